@@ -1,0 +1,6 @@
+name: jax
+framework: jax
+command: python train.py
+roles:
+  worker:
+    replicas: 2

@@ -1,0 +1,6 @@
+name: mpi
+framework: mpi
+command: python app.py
+roles:
+  worker:
+    replicas: 4

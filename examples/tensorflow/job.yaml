@@ -1,0 +1,6 @@
+name: tensorflow-mirrored
+framework: tensorflow
+command: python mirrored.py
+roles:
+  worker:
+    replicas: 2

@@ -1,0 +1,6 @@
+name: xgboost
+framework: xgboost
+command: python train.py
+roles:
+  worker:
+    replicas: 3
