@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+
+#include "agent/last_lines.h"
+#include "agent/masker.h"
+#include "os/process.h"
+#include "protocol/agent_messages.h"
+#include "protocol/channel.h"
+
+namespace covey {
+
+// One of a replica's processes, and its output on the way to the supervisor.
+class Child {
+ public:
+  Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets);
+
+  // `extra` comes beneath the order's own variables. Throws Error.
+  void start(const Strings& extra = {}, int third_descriptor = -1);
+
+  // How to run a shell command in this process's setting.
+  Program shell_program(const std::string& script) const;
+
+  void mark_ended();
+  // SIGUSR1 and the like: for the program itself, and not for its workers, which may not handle it.
+  void pass_signal(int signal) const;
+
+  // Reading pauses while the supervisor is behind. This takes it up again.
+  void resume_reading();
+  // Sends what is in the pipes now. With `close`, also ends the streams.
+  void drain(bool close);
+
+  const ProcessOrder& order() const { return order_; }
+  pid_t pid() const { return pid_; }
+  bool running() const { return pid_ > 0 && !ended_; }
+  Strings last_lines() const { return last_lines_.lines(); }
+
+ private:
+  struct Tap {
+    Masker masker;
+    std::unique_ptr<FdWatch> pipe;
+    bool paused = false;
+    bool used = false;
+  };
+
+  Program program_for(Strings argv, const Strings& extra) const;
+  void await_output(Stream stream);
+  bool read_once(Stream stream);
+  void forward(Stream stream, std::string_view text);
+  void close_stream(Stream stream);
+  Tap& tap(Stream stream) { return taps_.at(static_cast<size_t>(stream)); }
+
+  EventLoop& loop_;
+  Channel& supervisor_;
+  ProcessOrder order_;
+  std::array<Tap, 2> taps_;
+  LastLines last_lines_;
+  pid_t pid_ = 0;
+  bool ended_ = false;
+  bool shell_stays_ = false;
+};
+
+}  // namespace covey

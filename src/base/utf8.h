@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace covey {
+
+// The length of the valid UTF-8 character that `text` starts with, or 0.
+size_t utf8_character_size(std::string_view text);
+
+// How many leading bytes of `text` are valid UTF-8.
+size_t valid_utf8_size(std::string_view text);
+
+size_t count_characters(std::string_view text);
+
+// The first `count` characters.
+std::string_view first_characters(std::string_view text, size_t count);
+
+void append_utf8(std::string& text, char32_t code_point);
+
+enum class Colours : bool { kDrop, kKeep };
+
+// Safe to show on a terminal: invalid bytes and control characters become U+FFFD, and escape
+// sequences are removed, apart from colours if asked. Tabs stay.
+std::string printable(std::string_view text, Colours colours = Colours::kDrop);
+
+}  // namespace covey

@@ -1,0 +1,80 @@
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/job_input.h"
+#include "cli/terminal.h"
+
+namespace covey {
+namespace {
+
+Json diagnostics_json(const Diagnostics& diagnostics) {
+  Json list = Json::array();
+  for (const Diagnostic& diagnostic : diagnostics.sorted()) {
+    const Location& at = diagnostic.place.location;
+    list.push_back({{"severity", name_of(diagnostic.severity)},
+                    {"file", at.source ? Json(at.source->name) : Json()},
+                    {"line", at.line > 0 ? Json(at.line) : Json()},
+                    {"column", at.line > 0 ? Json(at.column) : Json()},
+                    {"field", diagnostic.place.field},
+                    {"message", diagnostic.message},
+                    {"hint", diagnostic.hint}});
+  }
+  return list;
+}
+
+class Check final : public CliCommand {
+ public:
+  std::vector<Argument> arguments() override {
+    std::vector<Argument> all = reading_.arguments();
+    all.push_back({"FILE", &files_, "Job files, or - for standard input", "", true});
+    all.push_back(json_argument(&json_));
+    return all;
+  }
+
+  int run() override {
+    const LoadOptions options = reading_.options();
+    Json results = Json::array();
+    bool all_valid = true;
+    for (const std::string& file : files_) {
+      const Diagnostics diagnostics = check(file, options);
+      const bool valid = !diagnostics.has_errors();
+      all_valid = all_valid && valid;
+      print_diagnostics(diagnostics);
+      if (json_) {
+        results.push_back(
+            {{"file", file}, {"valid", valid}, {"diagnostics", diagnostics_json(diagnostics)}});
+      } else if (valid) {
+        print_data(file + ": ok\n");
+      }
+    }
+    if (json_) print_json(results);
+    return all_valid ? kExitSuccess : kExitBadInput;
+  }
+
+ private:
+  static Diagnostics check(const std::string& file, const LoadOptions& options) {
+    Diagnostics diagnostics;
+    try {
+      if (auto job = load_job(read_input(file), options, diagnostics)) {
+        check_job(std::move(*job), diagnostics);
+      }
+    } catch (const Error& error) {
+      diagnostics.error({}, error.what());
+    }
+    return diagnostics;
+  }
+
+  Strings files_;
+  ReadingArguments reading_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+const CommandEntry kCheckCommand{"check", "Validate job files without running them",
+                                 "  covey check job.yaml\n"
+                                 "  covey check --json jobs/*.yaml",
+                                 make_command<Check>};
+
+}  // namespace covey

@@ -1,0 +1,87 @@
+#include "cli/command.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/overloaded.h"
+#include "cli/terminal.h"
+#include "spec/diagnostics.h"
+
+namespace covey {
+namespace {
+
+CLI::Option* declare(CLI::App& app, const Argument& argument) {
+  const auto on_text = [&](const std::function<void(const std::string&)>& take) {
+    return app.add_option_function<std::string>(argument.names, take, argument.help);
+  };
+  return std::visit(
+      Overloaded{
+          [&](bool* flag) { return app.add_flag(argument.names, *flag, argument.help); },
+          [&](Strings* list) {
+            const bool positional = !argument.names.starts_with('-');
+            return app.add_option(argument.names, *list, argument.help)
+                ->allow_extra_args(positional);
+          },
+          [&](std::optional<int>* number) {
+            return on_text([&argument, number](const std::string& text) {
+              const auto value = parse_integer(text);
+              if (!value || *value < argument.least || *value > std::numeric_limits<int>::max()) {
+                throw Error(format("{} expects a whole number from {} up, found {}",
+                                   argument.names.substr(0, argument.names.find(',')),
+                                   argument.least, quote(text)));
+              }
+              *number = static_cast<int>(*value);
+            });
+          },
+          [&](auto* text) { return on_text([text](const std::string& value) { *text = value; }); }},
+      argument.destination);
+}
+
+std::string explain_extras(const CLI::App& app, const std::vector<Argument>& arguments) {
+  const Strings extras = app.remaining();
+  const auto option = std::ranges::find_if(
+      extras, [](const std::string& word) { return word.size() > 1 && word.starts_with('-'); });
+  if (option == extras.end()) return "unexpected argument " + quote(extras.front());
+  Strings names;
+  for (const Argument& argument : arguments) {
+    for (std::string& name : split(argument.names, ',')) {
+      if (name.starts_with("--")) names.push_back(std::move(name));
+    }
+  }
+  const auto near = nearest(option->substr(0, option->find('=')), names);
+  return format("unknown option {}{}", quote(*option), near ? "; did you mean " + *near + "?" : "");
+}
+
+}  // namespace
+
+int run_command(const CommandEntry& entry, Strings words) {
+  const std::unique_ptr<CliCommand> command = entry.make();
+  const auto dashes = std::ranges::find(words, "--");
+  if (Strings* trailing = command->trailing_words(); trailing != nullptr && dashes != words.end()) {
+    trailing->assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+  CLI::App app(std::string(entry.summary), format("covey {}", entry.name));
+  app.footer(format("Examples:\n{}", entry.examples));
+  app.allow_extras();
+  const std::vector<Argument> arguments = command->arguments();
+  for (const Argument& argument : arguments) {
+    declare(app, argument)->type_name(argument.value_name)->required(argument.required);
+  }
+  std::string problem;
+  try {
+    std::ranges::reverse(words);
+    app.parse(words);
+    if (app.remaining_size() > 0) problem = explain_extras(app, arguments);
+  } catch (const CLI::CallForHelp&) {
+    print_data(app.help());
+    return kExitSuccess;
+  } catch (const CLI::ParseError& error) {
+    problem = error.what();
+  }
+  if (!problem.empty()) throw Error(format("{}\nSee `covey {} --help`.", problem, entry.name));
+  return command->run();
+}
+
+}  // namespace covey

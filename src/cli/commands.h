@@ -1,0 +1,24 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace covey {
+
+extern const CommandEntry kRunCommand;
+extern const CommandEntry kCheckCommand;
+extern const CommandEntry kPlanCommand;
+extern const CommandEntry kLsCommand;
+extern const CommandEntry kStatusCommand;
+extern const CommandEntry kLogsCommand;
+extern const CommandEntry kAttachCommand;
+extern const CommandEntry kWaitCommand;
+extern const CommandEntry kCancelCommand;
+extern const CommandEntry kRmCommand;
+
+inline Argument job_argument(std::string* job) {
+  return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};
+}
+
+inline Argument json_argument(bool* json) { return {"--json", json, "Print JSON"}; }
+
+}  // namespace covey

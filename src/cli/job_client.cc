@@ -1,0 +1,121 @@
+#include "cli/job_client.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "os/socket.h"
+#include "os/system.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+LogReader::Sink into(LogPrinter& printer) {
+  return [&printer](const Output& source, std::string_view bytes, Instant at) {
+    printer.feed(source, bytes, at);
+  };
+}
+
+// False if the deadline came first.
+bool await_readable(int fd, std::optional<Instant> deadline) {
+  for (pollfd wanted{fd, POLLIN, 0};;) {
+    const auto left = deadline ? std::clamp<Duration>(*deadline - now(), 0s, 1h) : 1h;
+    const auto ms = std::chrono::ceil<std::chrono::milliseconds>(left).count();
+    if (poll(&wanted, 1, static_cast<int>(ms)) > 0) return true;
+    if (deadline && now() >= *deadline) return false;
+  }
+}
+
+}  // namespace
+
+void show_logs(const JobClient::Logs& logs) {
+  const LogReader::Sink sink = into(logs.printer);
+  while ((!logs.wanted || logs.wanted()) && logs.reader.read_some(sink)) {
+  }
+  logs.printer.flush();
+}
+
+size_t seek_tail(LogReader& reader, size_t count, const LogPrinter::Options& options) {
+  reader.seek_last_lines(count);
+  const uint64_t start = reader.position();
+  LogPrinter counter(options, [](int, std::string_view) {});
+  show_logs({reader, counter});
+  counter.finish();
+  reader.rewind_to(start);
+  return counter.lines_seen() - std::min(counter.lines_seen(), count);
+}
+
+JobClient::JobClient(const Store& store, std::string id)
+    : store_(store), id_(std::move(id)), supervisor_(try_connect(store.dir_of(id_).control())) {}
+
+JobClient::JobClient(const Store& store, std::string id, Fd supervisor)
+    : store_(store), id_(std::move(id)), supervisor_(std::move(supervisor)) {}
+
+void JobClient::send(const ControlRequest& request) const {
+  std::string wire;
+  append_frame(wire, encode_request(request));
+  // If the supervisor has just gone, the reading side finds out.
+  ::send(supervisor_.get(), wire.data(), wire.size(), MSG_NOSIGNAL);
+}
+
+void JobClient::cancel(const CancelRequested& request) {
+  // A supervisor that is starting or ending is out of reach for a moment.
+  for (const Instant give_up = now() + 2s; !supervisor_; usleep(10'000)) {
+    const JobView job = store_.load(id_);
+    if (is_final(job.state.phase)) return;
+    if (now() > give_up) {
+      throw Error(format("cannot reach the supervisor of job {}; it was started on {}", id_,
+                         job.record.host),
+                  kExitUnavailable);
+    }
+    supervisor_ = try_connect(job.dir.control());
+  }
+  send(request);
+}
+
+std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Logs* logs) const {
+  if (logs != nullptr) send(FollowLogs{});
+  std::optional<State> final_state;
+  const auto on_frame = [&](const Json& header, std::string_view payload) {
+    auto notice = decode_notice(header);
+    if (!notice) return;
+    if (auto* ended = std::get_if<JobEnded>(&*notice)) final_state = std::move(ended->state);
+    const auto* unsaved = std::get_if<Output>(&*notice);
+    if (unsaved == nullptr || logs == nullptr || !logs->reader.filter().admits(*unsaved)) return;
+    show_logs(*logs);
+    logs->printer.feed(*unsaved, payload, now());
+  };
+  FrameReader frames;
+  while (!final_state && await_readable(supervisor_.get(), deadline) &&
+         frames.read_from(supervisor_.get(), on_frame) != FrameReader::Result::kClosed) {
+    if (logs != nullptr) show_logs(*logs);
+  }
+  return final_state;
+}
+
+JobView JobClient::await_end(std::optional<Instant> deadline, const Logs* logs) {
+  JobView job{store_.dir_of(id_), read_record(store_.dir_of(id_))};
+  if (auto state = supervisor_ ? listen(deadline, logs) : std::nullopt) {
+    job.state = std::move(*state);
+  } else {
+    // The job has ended, its supervisor has died, or it runs on another machine with this store.
+    for (useconds_t pause = 1000;; pause = std::min<useconds_t>(2 * pause, 500'000)) {
+      job = store_.load(id_);
+      if (is_final(job.state.phase) || (deadline && now() >= *deadline)) break;
+      if (logs != nullptr) show_logs(*logs);
+      usleep(pause);
+    }
+  }
+  if (logs != nullptr) {
+    show_logs(*logs);
+    logs->printer.finish();
+  }
+  return job;
+}
+
+}  // namespace covey

@@ -1,0 +1,65 @@
+#pragma once
+
+// The arguments with which `run` and `plan` are told their job: a file, or a command after `--`.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "formats/load.h"
+#include "frameworks/gang.h"
+#include "store/store.h"
+#include "targets/local/local_site.h"
+
+namespace covey {
+
+// How a file is to be read. `check` takes these too.
+struct ReadingArguments {
+  Strings set;
+
+  std::vector<Argument> arguments();
+  LoadOptions options() const;
+};
+
+class JobInput {
+ public:
+  std::vector<Argument> arguments();
+  Strings* trailing_words() { return &command_; }
+
+  // Reads and checks the job, and surveys this machine for it. Prints what is wrong, and is absent
+  // if there was an error.
+  std::optional<LocalJob> prepare(Store& store, std::string id, Severity obstacles) const;
+
+  // Absolute, or empty if the job is not from a file.
+  std::string file() const;
+
+ private:
+  std::optional<Job> read(Diagnostics& diagnostics) const;
+  Job job_from_command() const;
+  void apply_overrides(Job& job, Diagnostics& diagnostics) const;
+  void choose_target(const Job& job, Diagnostics& diagnostics) const;
+  std::string choose_output(const Job& job, Store& store, const std::string& id) const;
+
+  std::optional<std::string> file_;
+  Strings command_;
+  ReadingArguments reading_;
+  std::optional<std::string> framework_;
+  std::optional<std::string> name_;
+  std::optional<std::string> processes_;
+  std::optional<int> replicas_;
+  std::optional<int> gpus_;
+  std::optional<int> retries_;
+  std::optional<std::string> timeout_;
+  Strings env_;
+  std::optional<std::string> target_;
+  std::optional<std::string> output_;
+  bool no_gpu_ = false;
+};
+
+// Every check that does not depend on the machine's resources.
+Gang check_job(Job job, Diagnostics& diagnostics);
+
+Duration duration_argument(std::string_view flag, const std::string& text);
+
+}  // namespace covey

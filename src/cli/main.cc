@@ -1,0 +1,91 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "agent/stand_ins.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "os/fd.h"
+
+namespace covey {
+namespace {
+
+constexpr std::array kCommands{&kRunCommand,    &kCheckCommand, &kPlanCommand,   &kLsCommand,
+                               &kStatusCommand, &kLogsCommand,  &kAttachCommand, &kWaitCommand,
+                               &kCancelCommand, &kRmCommand};
+
+std::string overview() {
+  std::vector<Strings> rows;
+  for (const CommandEntry* entry : kCommands) {
+    rows.push_back({format("  {}", entry->name), std::string(entry->summary)});
+  }
+  return format(
+      "Covey runs a distributed training job from one short file.\n\n"
+      "Usage: covey COMMAND [ARGUMENTS]\n\nCommands:\n{}\n"
+      "Examples:\n"
+      "  covey run job.yaml\n"
+      "  covey run -f pytorch -n 4 -- python train.py\n"
+      "  covey logs last --rank 0\n\n"
+      "`covey COMMAND --help` says more, and `covey --version` prints the version.\n",
+      format_table(rows));
+}
+
+int dispatch(Strings words) {
+  if (words.empty()) {
+    write_all(STDERR_FILENO, overview());
+    return kExitBadInput;
+  }
+  if (words.size() == 2 && words.front() == "help") words = {words.back(), "--help"};
+  const std::string name = words.front();
+  words.erase(words.begin());
+  if (name == "--help" || name == "-h" || name == "help") {
+    print_data(overview());
+    return kExitSuccess;
+  }
+  if (name == "--version" || name == "version") {
+    print_data("covey " COVEY_VERSION "\n");
+    return kExitSuccess;
+  }
+  if (name == "__ssh" && !words.empty()) return stand_in_for_ssh(words);
+  if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
+  Strings names;
+  for (const CommandEntry* entry : kCommands) {
+    if (entry->name == name) return run_command(*entry, std::move(words));
+    names.emplace_back(entry->name);
+  }
+  throw Error(format("unknown command {}; {}", quote(name), suggest(name, names)));
+}
+
+// Whatever state the caller left things in.
+void prepare_process() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+  (void)signal(SIGPIPE, SIG_IGN);
+  (void)signal(SIGXFSZ, SIG_IGN);
+  (void)signal(SIGCHLD, SIG_DFL);
+}
+
+}  // namespace
+}  // namespace covey
+
+int main(int argc, char** argv) {
+  using namespace covey;
+  try {
+    prepare_process();
+    return dispatch(Strings(argv + 1, argv + argc));
+  } catch (const ReaderGone&) {
+    return 128 + SIGPIPE;
+  } catch (const Error& error) {
+    print_remark(error.what());
+    return error.exit_code();
+  } catch (const std::exception& error) {
+    print_remark(format("internal fault: {}; please report it", error.what()));
+    return kExitFault;
+  }
+}

@@ -1,0 +1,151 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <set>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/utf8.h"
+#include "cli/commands.h"
+#include "cli/job_client.h"
+#include "cli/job_input.h"
+#include "cli/outcome.h"
+#include "cli/signal_relay.h"
+#include "cli/terminal.h"
+#include "formats/covey_writer.h"
+#include "frameworks/planner.h"
+#include "os/file.h"
+#include "os/process.h"
+#include "os/process_tree.h"
+#include "os/socket.h"
+#include "os/system.h"
+#include "supervisor/supervisor.h"
+#include "targets/local/local_target.h"
+
+namespace covey {
+namespace {
+
+// A user's plugin that fails is bad input, so it is tried before the job exists.
+void try_external_plugins(const LocalJob& job, const JobDir& dir) {
+  if (std::ranges::none_of(job.gang.plugins, &Gang::NamedPlugin::external)) return;
+  LocalSite site(job, 1, dir.files(1), LocalSite::Mode::kPreview);
+  const Planner trial(job.gang, site, 1);
+}
+
+std::string describe_roles(const Job& job) {
+  Strings roles;
+  for (const Role& role : job.roles) {
+    std::string text = format("{} {}", role.replicas, role.name);
+    if (role.process_count() > 1) text += format(" x {} processes", role.process_count());
+    if (role.replicas > 0) roles.push_back(std::move(text));
+  }
+  return join(roles, ", ");
+}
+
+pid_t fork_supervisor(const LocalJob& job, Supervision supervision) {
+  std::vector<int> keep{supervision.journal.fd(), supervision.listener.get()};
+  if (supervision.lifeline) keep.insert(keep.end(), {STDIN_FILENO, supervision.lifeline.get()});
+  return fork_process("covey", keep, [&] {
+    // Out of the terminal's reach: what Ctrl-C means is for `covey run` to say.
+    setsid();
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) (void)::signal(signal, SIG_DFL);
+    supervision.make_target = [&job, dir = supervision.dir](EventLoop& loop,
+                                                            TargetListener& listener) {
+      return make_local_target(loop, listener, job, dir);
+    };
+    supervise(std::move(supervision));
+    return kExitSuccess;
+  });
+}
+
+class Run final : public CliCommand {
+ public:
+  std::vector<Argument> arguments() override {
+    std::vector<Argument> all = input_.arguments();
+    all.push_back({"-d,--detach", &detach_, "Print the job's id and leave it running"});
+    all.push_back({"--json", &json_, "Print the job's status at the end; its logs go to stderr"});
+    return all;
+  }
+
+  Strings* trailing_words() override { return input_.trailing_words(); }
+
+  int run() override {
+    Store store(default_home());
+    const std::optional<LocalJob> job = input_.prepare(store, new_job_id(), Severity::kError);
+    if (!job) return kExitBadInput;
+    const JobDir dir = store.dir_of(job->id);
+    try_external_plugins(*job, dir);
+    const Job& spec = job->gang.job;
+    const JobRecord record{job->id,     spec.name,        spec.framework,      "local",
+                           host_name(), input_.file(),    spec.directory,      job->output,
+                           now(),       charter_of(spec), job->gang.rank_count};
+
+    SignalRelay::hold_signals();
+    Supervision supervision{dir, record.charter, store.create(record, write_covey(spec))};
+    supervision.listener = try_listen(dir.control());
+    if (detach_) {
+      fork_supervisor(*job, std::move(supervision));
+      return report_detached(store, record);
+    }
+    auto [ours, theirs] = make_socket_pair();
+    supervision.lifeline = std::move(theirs);
+    adopt_orphans();
+    const pid_t supervisor = fork_supervisor(*job, std::move(supervision));
+    JobClient client(store, job->id, std::move(ours));
+    const SignalRelay relay(client.connection());
+    remark(format("started {} ({}): {}", printable(spec.name), job->id, describe_roles(spec)));
+    const JobView ended = follow(client, dir);
+    // If the supervisor died, its agents are already killing; this waits for them, and helps.
+    if (!wait_for(supervisor).ok()) kill_descendants();
+    remark(closing_message(ended, wants_colour(STDERR_FILENO)));
+    if (json_) write(STDOUT_FILENO, dump(status_json(ended, now())) + "\n");
+    const int signal = SignalRelay::interruption();
+    return signal != 0 ? 128 + signal : exit_code_for(ended);
+  }
+
+ private:
+  int report_detached(const Store& store, const JobRecord& record) const {
+    print_remark(format("started {} ({}); `covey attach {}` follows it", printable(record.name),
+                        record.id, record.id));
+    if (json_) {
+      print_json(summary_json(store.load(record.id), now()));
+    } else {
+      print_data(record.id + "\n");
+    }
+    return kExitSuccess;
+  }
+
+  JobView follow(JobClient& client, const JobDir& dir) {
+    const Outlet errors = outlet_for(STDERR_FILENO);
+    LogReader reader(dir, {});
+    LogPrinter printer({json_ ? errors : outlet_for(STDOUT_FILENO), errors, errors},
+                       [this](int fd, std::string_view text) { write(fd, text); });
+    const JobClient::Logs logs{reader, printer, [this] { return broken_.size() < 2; }};
+    return client.await_end(std::nullopt, &logs);
+  }
+
+  // An output that fails is dropped. The job goes on, and its logs are kept.
+  void write(int fd, std::string_view text) {
+    if (!broken_.contains(fd) && !SignalRelay::write(fd, text)) broken_.insert(fd);
+  }
+
+  void remark(const std::string& text) { write(STDERR_FILENO, format_remark(text)); }
+
+  JobInput input_;
+  bool detach_ = false;
+  bool json_ = false;
+  std::set<int> broken_;
+};
+
+}  // namespace
+
+const CommandEntry kRunCommand{
+    "run", "Run a job on this machine",
+    "  covey run job.yaml --set lr=0.01\n"
+    "  covey run -f pytorch -n 4 -- python train.py\n"
+    "  covey run job.yaml --output last     # carry on from the last run's checkpoints\n"
+    "  covey run --detach job.yaml",
+    make_command<Run>};
+
+}  // namespace covey

@@ -1,0 +1,43 @@
+#pragma once
+
+// Data goes to standard output and everything else to standard error.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "spec/diagnostics.h"
+
+namespace covey {
+
+// Thrown when whoever reads the data has stopped, as `head` does. It ends a command quietly.
+struct ReaderGone {};
+
+// Throws ReaderGone, or Error if the data cannot be written.
+void print_data(std::string_view text);
+void print_json(const Json& value);
+
+// "covey: text".
+std::string format_remark(std::string_view text);
+void print_remark(std::string_view text);
+void print_diagnostics(const Diagnostics& diagnostics);
+
+// Honours NO_COLOR, FORCE_COLOR and TERM=dumb.
+bool wants_colour(int fd);
+bool is_capable_terminal(int fd);
+
+enum class Style : uint8_t {
+  kBold = 1,
+  kDim = 2,
+  kRed = 31,
+  kGreen = 32,
+  kYellow = 33,
+  kCyan = 36
+};
+std::string styled(std::string_view text, Style style, bool colour);
+
+// Columns two spaces apart. Cells may hold colours.
+std::string format_table(const std::vector<Strings>& rows);
+
+}  // namespace covey

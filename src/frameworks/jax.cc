@@ -1,0 +1,60 @@
+// JAX. Without arguments, jax.distributed.initialize() learns its rank only from a launcher that it
+// knows, so Covey presents itself as Open MPI, which JAX tries before Slurm.
+
+#include "base/format.h"
+#include "frameworks/registry.h"
+#include "frameworks/role_set.h"
+
+namespace covey {
+namespace {
+
+class JaxPlugin final : public Plugin {
+ public:
+  void configure(const Field& options, Job& job) override {
+    Fields fields(options);
+    port_ = read_port(fields["port"], 6666);
+    const RoleSet roles("jax", {"worker"}, fields, job);
+    roles.require_any(job, {"worker"}, options.diagnostics());
+    training_roles_ = roles.playing(job, {"worker"});
+  }
+
+  Strings training_roles() const override { return training_roles_; }
+
+  void wire(Wiring& wiring) const override {
+    if (!wiring.trains()) return;
+    const std::string host = wiring.site.host(wiring.role, 0);
+    const int port = wiring.site.port("jax", port_);
+    const std::string coordinator = format("{}:{}", host, port);
+    wiring.set("JAX_COORDINATOR_ADDRESS", coordinator);
+    if (wiring.site.facts().one_machine) wiring.set("JAX_COORDINATOR_BIND_ADDRESS", coordinator);
+    wiring.set("OMPI_MCA_orte_hnp_uri", "");
+    wiring.set("COORDINATOR_ADDRESS", host);
+    wiring.set("COORDINATOR_PORT", port);
+    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "JAX_NUM_PROCESSES", "NUM_PROCESSES"}) {
+      wiring.set(name, wiring.gang.world_size);
+    }
+    const int gpus_each = wiring.role.resources.gpus / launched_per_replica(wiring.role);
+    for (ProcessPlan& process : wiring.mains()) {
+      for (const char* name : {"OMPI_COMM_WORLD_RANK", "JAX_PROCESS_ID", "PROCESS_ID"}) {
+        wiring.set(process, name, wiring.slot_of(process));
+      }
+      wiring.set(process, "OMPI_COMM_WORLD_LOCAL_RANK", process.index);
+      // JAX would otherwise take one GPU for each process and leave the rest idle.
+      Strings devices;
+      for (int gpu = 0; gpu < gpus_each; ++gpu) {
+        devices.push_back(std::to_string(process.index * gpus_each + gpu));
+      }
+      if (!devices.empty()) wiring.set(process, "JAX_LOCAL_DEVICE_IDS", join(devices, ","));
+    }
+  }
+
+ private:
+  Site::PortWish port_;
+  Strings training_roles_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plugin> make_jax_plugin() { return std::make_unique<JaxPlugin>(); }
+
+}  // namespace covey

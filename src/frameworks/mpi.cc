@@ -1,0 +1,160 @@
+// MPI, for Open MPI and MPICH, in two forms.
+//
+// With only workers, Covey runs mpirun on stand-ins. Each stand-in hands what mpirun gave it to the
+// agent of its rank, which starts the real process. So ranks have their own logs, variables, GPUs
+// and exit statuses, as under any other framework.
+//
+// With a launcher, the user's own mpirun finds the workers in a default hostfile.
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "frameworks/programs.h"
+#include "frameworks/registry.h"
+#include "frameworks/role_set.h"
+
+namespace covey {
+namespace {
+
+class MpiPlugin final : public Plugin {
+ public:
+  void configure(const Field& options, Job& job) override {
+    Diagnostics& diagnostics = options.diagnostics();
+    Fields fields(options);
+    mpirun_ = fields["mpirun"].texts();
+    roles_ = RoleSet("mpi", {"launcher", "worker"}, fields, job);
+    roles_.require_any(job, {"launcher", "worker"}, diagnostics);
+    roles_.require_single(job, "launcher", diagnostics);
+    roles_.require_concurrent(job, diagnostics);
+    const Role* launcher = roles_.find(job, "launcher");
+    const Role* worker = roles_.find(job, "worker");
+    if (launcher != nullptr) {
+      has_launcher_ = true;
+      job.find_role(launcher->name)->launch = Launch::kPerReplica;
+      if (worker != nullptr) job.find_role(worker->name)->launch = Launch::kPerReplica;
+      roles_.default_completion(job, "worker", Completion::kService);
+    } else if (worker != nullptr) {
+      configure_workers_alone(job, *worker, diagnostics);
+    }
+  }
+
+  Strings training_roles() const override { return training_roles_; }
+
+  bool runs(const Role& role) const override {
+    return has_launcher_ && roles_.part_of(role) == "worker";
+  }
+
+  void add_files(const Gang& gang, Site& site, PlannedFiles& files) const override {
+    const Role* worker = roles_.find(gang.job, "worker");
+    if (worker == nullptr) return;
+    // Open MPI refuses a host that is listed twice, so replicas that share one are merged.
+    std::vector<std::pair<std::string, int>> hosts;
+    for (int replica = 0; replica < worker->replicas; ++replica) {
+      const std::string host = site.facts().one_machine ? "localhost" : site.host(*worker, replica);
+      if (hosts.empty() || hosts.back().first != host) hosts.emplace_back(host, 0);
+      hosts.back().second += worker->process_count();
+      for (int process = 0; hands_over_ && process < worker->process_count(); ++process) {
+        files["mpi/doors"].content += format("{} {}\n", replica * worker->process_count() + process,
+                                             site.door(*worker, replica));
+      }
+    }
+    for (const auto& [host, slots] : hosts) {
+      files["mpi/hostfile"].content += format("{} slots={}\n", host, slots);
+      files["mpi/hostfile.hydra"].content += format("{}:{}\n", host, slots);
+    }
+  }
+
+  void wire(Wiring& wiring) const override {
+    const std::string part = roles_.part_of(wiring.role);
+    if (part.empty()) return;
+    const Role* worker = roles_.find(wiring.gang.job, "worker");
+    set_mpirun_defaults(wiring, worker);
+    if (hands_over_) {
+      hand_over(wiring);
+    } else if (part == "launcher" && worker != nullptr && wiring.site.facts().one_machine) {
+      stand_in_for_workers(wiring, *worker);
+    } else if (runs(wiring.role) && wiring.role.command.empty()) {
+      wiring.mains().front().kind = ProcessKind::kShell;
+      wiring.mains().front().command = {};
+    }
+  }
+
+ private:
+  void configure_workers_alone(const Job& job, const Role& worker, Diagnostics& diagnostics) {
+    training_roles_ = {worker.name};
+    hands_over_ = worker.launch == Launch::kPerProcess;
+    if (!hands_over_ && worker.replicas > 1) {
+      diagnostics.error(job.where_in(worker, "replicas"),
+                        "every replica would run the launcher and start a world of its own",
+                        "leave mpirun out of the command, or move it to a role named launcher");
+    }
+    if (hands_over_ && job.retries.scope == RetryScope::kReplica) {
+      diagnostics.error(job.where("retries.scope"), "an MPI rank cannot rejoin its world",
+                        "use `scope: job`");
+    }
+  }
+
+  // Each implementation ignores the others' variables.
+  static void set_mpirun_defaults(Wiring& wiring, const Role* worker) {
+    const Site::Facts& facts = wiring.site.facts();
+    wiring.suggest("OMPI_ALLOW_RUN_AS_ROOT", "1");
+    wiring.suggest("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+    wiring.suggest("OMPI_MCA_rmaps_base_oversubscribe", "1");
+    wiring.suggest("PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe");
+    // mpirun would bind every job on the machine to the same cores.
+    wiring.suggest("OMPI_MCA_hwloc_base_binding_policy", "none");
+    wiring.suggest("PRTE_MCA_hwloc_default_binding_policy", "none");
+    if (facts.one_machine) wiring.suggest("OMPI_MCA_mpi_yield_when_idle", "1");
+    if (!facts.interface.empty()) {
+      wiring.suggest("OMPI_MCA_btl_tcp_if_include", facts.interface);
+      wiring.suggest("HYDRA_IFACE", facts.interface);
+    }
+    if (worker == nullptr) return;
+    const std::string hostfile = facts.files + "/mpi/hostfile";
+    wiring.set("COVEY_HOSTFILE", hostfile);
+    wiring.set("OMPI_MCA_orte_default_hostfile", hostfile);
+    wiring.set("PRTE_MCA_prte_default_hostfile", hostfile);
+    wiring.set("HYDRA_HOST_FILE", hostfile + ".hydra");
+  }
+
+  void hand_over(Wiring& wiring) const {
+    wiring.plan.opens_door = true;
+    for (ProcessPlan& process : wiring.mains()) process.kind = ProcessKind::kHeld;
+    if (wiring.replica != 0) return;
+    const Site::Facts& facts = wiring.site.facts();
+    Strings argv = mpirun_;
+    if (argv.empty()) argv = {tool_beside(wiring.gang.job.command_of(wiring.role), "mpirun")};
+    argv.insert(argv.end(), {"-n", std::to_string(wiring.gang.world_size), facts.executable,
+                             "__mpi-rank", facts.files + "/mpi/doors"});
+    wiring.add_process("mpirun", ProcessKind::kLauncher, {.argv = argv});
+  }
+
+  // On one machine mpirun starts the ranks beside itself, so it needs what the workers were to
+  // have.
+  static void stand_in_for_workers(Wiring& wiring, const Role& worker) {
+    ProcessPlan& launcher = wiring.mains().front();
+    for (const EnvVar& variable : worker.env) {
+      if (std::ranges::count(wiring.role.env, variable.name, &EnvVar::name) > 0) continue;
+      std::erase_if(launcher.env, [&](const Setting& old) { return old.name == variable.name; });
+      launcher.env.push_back({variable.name, variable.value, "mpi", variable.source, true});
+    }
+    Strings gpus = wiring.site.gpus(wiring.role, 0).value_or(Strings{});
+    for (int replica = 0; replica < worker.replicas; ++replica) {
+      const Strings own = wiring.site.gpus(worker, replica).value_or(Strings{});
+      gpus.insert(gpus.end(), own.begin(), own.end());
+    }
+    if (!gpus.empty()) wiring.show_gpus(gpus);
+  }
+
+  RoleSet roles_;
+  Strings mpirun_;
+  Strings training_roles_;
+  bool has_launcher_ = false;
+  bool hands_over_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Plugin> make_mpi_plugin() { return std::make_unique<MpiPlugin>(); }
+
+}  // namespace covey

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spec/job.h"
+#include "spec/process_kind.h"
+
+namespace covey {
+
+struct Setting {
+  std::string name;
+  std::string value;   // For a secret, where to find it.
+  std::string set_by;  // A plugin's name, "covey" or "spec".
+  EnvSource source = EnvSource::kText;
+  bool overrides_spec = false;
+};
+
+struct ProcessPlan {
+  std::string name;  // Its index in the replica, or a helper's name.
+  ProcessKind kind = ProcessKind::kMain;
+  int index = 0;
+  std::optional<int> rank;
+  Command command;
+  std::string workdir;
+  std::vector<Setting> env;  // On top of what it inherits.
+};
+
+struct ReplicaPlan {
+  std::string host;
+  std::vector<ProcessPlan> processes;  // In the order in which they start.
+  bool opens_door = false;
+};
+
+struct PlannedFile {
+  std::string content;
+  bool executable = false;
+};
+// By path within Site::Facts::files.
+using PlannedFiles = std::map<std::string, PlannedFile>;
+
+}  // namespace covey

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "frameworks/external.h"
+#include "frameworks/gang.h"
+#include "frameworks/plan.h"
+#include "frameworks/site.h"
+
+namespace covey {
+
+// Works out one attempt of a gang on a site. Replicas are planned one at a time, because the whole
+// plan can be quadratic in their number. Throws the site's errors, and those of users' plugins.
+class Planner {
+ public:
+  Planner(const Gang& gang, Site& site, int attempt);
+
+  const PlannedFiles& files() const { return files_; }
+
+  // A replica that restarts alone has a later `attempt` than the gang.
+  ReplicaPlan plan(const Role& role, int replica, int attempt) const;
+
+ private:
+  const Gang& gang_;
+  Site& site_;
+  PlannedFiles files_;
+  std::vector<ExternalAnswer> answers_;
+};
+
+// One entry of `covey plan --json`. Secrets are masked.
+Json process_to_json(const Role& role, int replica, const std::string& host,
+                     const ProcessPlan& process);
+
+// What a variable's value is shown as.
+std::string shown_value(const Setting& setting);
+
+}  // namespace covey

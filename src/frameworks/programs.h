@@ -1,0 +1,20 @@
+#pragma once
+
+// What can be told from the text of a command.
+
+#include <string>
+
+#include "spec/job.h"
+
+namespace covey {
+
+// The interpreter that the command names, or else `python3`.
+std::string python_of(const Command& command);
+
+// A program from the same environment as the command's: beside it if that is given by its path.
+std::string tool_beside(const Command& command, const std::string& tool);
+
+// True if the command starts a replica's processes itself, as torchrun does.
+bool is_launcher(const Command& command);
+
+}  // namespace covey

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/json_fwd.h"
+#include "spec/job.h"
+
+namespace covey {
+
+// What a target tells the plugins about the place where one attempt runs. Asking twice gives the
+// same answer. A method that cannot provide what is asked throws Error.
+class Site {
+ public:
+  virtual ~Site() = default;
+
+  struct Facts {
+    std::string job_id;
+    std::string output;
+    std::string files;       // The directory in which the plugins' files appear.
+    std::string executable;  // Covey itself, as the job's processes can run it.
+    std::string interface;   // The network interface for collectives. Empty: theirs to choose.
+    bool one_machine = false;
+  };
+  virtual const Facts& facts() const = 0;
+
+  // The address at which the job's other processes reach a replica.
+  virtual std::string host(const Role& role, int replica) const = 0;
+
+  // A port on which the owner of `name` may listen. `usual` is the framework's custom, which a site
+  // is free to depart from unless the user asked for it (`fixed`).
+  struct PortWish {
+    int usual = 0;
+    bool fixed = false;
+  };
+  virtual int port(const std::string& name, PortWish wish) = 0;
+
+  // The entries of CUDA_VISIBLE_DEVICES for a replica. Absent: leave that variable alone.
+  virtual std::optional<Strings> gpus(const Role& role, int replica) const = 0;
+  virtual bool may_see_accelerators(const Role& role) const = 0;
+
+  // How many CPUs each process of the role can keep busy without crowding the others.
+  virtual int cpus_per_process(const Role& role) const = 0;
+
+  // A variable that the processes get from whoever started the job.
+  virtual std::optional<std::string> inherited(const std::string& name) const = 0;
+
+  // The address of the door of a replica's agent.
+  virtual std::string door(const Role& role, int replica) const = 0;
+
+  // A directory with a short path, for sockets and the like, that goes with the attempt.
+  virtual std::string scratch() = 0;
+
+  // Runs `covey-plugin-NAME` and returns what it printed.
+  virtual Json call_plugin(const std::string& name, const Json& request) = 0;
+};
+
+}  // namespace covey

@@ -1,0 +1,85 @@
+// TensorFlow: TF_CONFIG, in which every process is a task.
+
+#include "base/format.h"
+#include "base/json.h"
+#include "frameworks/registry.h"
+#include "frameworks/role_set.h"
+
+namespace covey {
+namespace {
+
+class TensorFlowPlugin final : public Plugin {
+ public:
+  void configure(const Field& options, Job& job) override {
+    const Strings trainers{"chief", "master", "worker"};
+    Diagnostics& diagnostics = options.diagnostics();
+    Fields fields(options);
+    port_ = read_port(fields["port"], 2222);
+    roles_ = RoleSet("tensorflow", parts(), fields, job);
+    roles_.require_any(job, trainers, diagnostics);
+    roles_.require_concurrent(job, diagnostics);
+    for (const char* part : {"chief", "master"}) {
+      roles_.require_single(job, part, diagnostics);
+      const Role* leader = roles_.find(job, part);
+      if (leader != nullptr && launched_per_replica(*leader) > 1) {
+        diagnostics.error(job.where_in(*leader, "processes"),
+                          format("tensorflow has only one {} process", part));
+      }
+    }
+    const Strings leaders = roles_.playing(job, {"chief", "master"});
+    if (leaders.size() > 1) {
+      diagnostics.error(job.where("roles." + leaders.back()),
+                        "tensorflow has a chief or a master, not both", "keep the chief");
+    }
+    roles_.default_completion(job, "ps", Completion::kService);
+    roles_.default_completion(job, "evaluator", Completion::kFinish);
+    // Under ParameterServerStrategy the workers only serve the chief, and never exit.
+    if (!leaders.empty() && roles_.find(job, "ps") != nullptr) {
+      roles_.default_completion(job, "worker", Completion::kFinish);
+    }
+    training_roles_ = roles_.playing(job, trainers);
+  }
+
+  Strings training_roles() const override { return training_roles_; }
+
+  void wire(Wiring& wiring) const override {
+    const std::string part = roles_.part_of(wiring.role);
+    if (part.empty()) return;
+    const std::string cluster = dump(cluster_of(wiring));
+    for (ProcessPlan& process : wiring.mains()) {
+      const int index = wiring.replica * launched_per_replica(wiring.role) + process.index;
+      wiring.set(
+          process, "TF_CONFIG",
+          format(R"({{"cluster":{},"task":{{"type":"{}","index":{}}},"environment":"cloud"}})",
+                 cluster, part, index));
+    }
+  }
+
+ private:
+  static Strings parts() { return {"chief", "evaluator", "master", "ps", "worker"}; }
+
+  Json cluster_of(const Wiring& wiring) const {
+    Json cluster = Json::object();
+    for (const std::string& part : parts()) {
+      const Role* role = roles_.find(wiring.gang.job, part);
+      for (int replica = 0; role != nullptr && replica < role->replicas; ++replica) {
+        for (int process = 0; process < launched_per_replica(*role); ++process) {
+          cluster[part].push_back(
+              format("{}:{}", wiring.site.host(*role, replica),
+                     process_port(wiring.site, wiring.gang, *role, replica, process, port_)));
+        }
+      }
+    }
+    return cluster;
+  }
+
+  Site::PortWish port_;
+  RoleSet roles_;
+  Strings training_roles_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plugin> make_tensorflow_plugin() { return std::make_unique<TensorFlowPlugin>(); }
+
+}  // namespace covey

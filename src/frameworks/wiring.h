@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "frameworks/gang.h"
+#include "frameworks/plan.h"
+#include "frameworks/site.h"
+
+namespace covey {
+
+// One replica's plan while the plugins work on it.
+class Wiring {
+ public:
+  Wiring(const Gang& of_gang, Site& on_site, const Role& of_role, int replica_index);
+
+  const Gang& gang;
+  Site& site;
+  const Role& role;
+  const int replica;
+  ReplicaPlan plan;
+
+  bool trains() const { return gang.standing_of(role).has_value(); }
+  // These two are for training roles only.
+  int node_rank() const;
+  int slot_of(const ProcessPlan& process) const;
+
+  // The processes that run the role's command.
+  std::span<ProcessPlan> mains() { return plan.processes; }
+
+  void set(ProcessPlan& process, const std::string& name, std::string value) const;
+  void set(ProcessPlan& process, const std::string& name, int value) const;
+  // For every process that runs the role's command.
+  void set(const std::string& name, const std::string& value);
+  void set(const std::string& name, int value);
+  // The same, unless the user's own environment has the variable.
+  void suggest(const std::string& name, const std::string& value);
+
+  void show_gpus(const Strings& gpus);
+
+  // Starts before the mains, with the first one's variables and no rank.
+  void add_process(const std::string& name, ProcessKind kind, Command command);
+
+  // The name under which what follows is recorded.
+  void begin(std::string plugin) { plugin_ = std::move(plugin); }
+  ReplicaPlan finish();
+
+ private:
+  std::string plugin_;
+  std::vector<ProcessPlan> added_;
+};
+
+}  // namespace covey

@@ -1,0 +1,103 @@
+// XGBoost: a tracker beside the first worker, and its address for all. Also LightGBM's machine list
+// and the variables of Kubeflow's XGBoostJob, for scripts that start a tracker of their own.
+
+#include "base/format.h"
+#include "frameworks/programs.h"
+#include "frameworks/registry.h"
+#include "frameworks/role_set.h"
+
+namespace covey {
+namespace {
+
+constexpr const char* kTracker = R"(import importlib.util, os, sys
+if importlib.util.find_spec("xgboost") is None:
+    sys.exit()  # A LightGBM job needs no tracker.
+import xgboost
+host, port = os.environ["DMLC_TRACKER_URI"], int(os.environ["DMLC_TRACKER_PORT"])
+count = int(os.environ["DMLC_NUM_WORKER"])
+tracker = xgboost.tracker.RabitTracker(n_workers=count, host_ip=host, port=port, sortby="task")
+if hasattr(tracker, "wait_for"):
+    tracker.start()
+    tracker.wait_for()
+else:
+    tracker.start(count)
+    tracker.join()
+)";
+
+class XgboostPlugin final : public Plugin {
+ public:
+  void configure(const Field& options, Job& job) override {
+    const Strings parts{"master", "worker"};
+    Fields fields(options);
+    tracker_port_ = read_port(fields["port"], 9091);
+    starts_tracker_ = fields["tracker"].boolean().value_or(true);
+    roles_ = RoleSet("xgboost", parts, fields, job);
+    roles_.require_any(job, parts, options.diagnostics());
+    roles_.require_single(job, "master", options.diagnostics());
+    roles_.require_concurrent(job, options.diagnostics());
+    training_roles_ = roles_.playing(job, parts);
+  }
+
+  Strings training_roles() const override { return training_roles_; }
+
+  void wire(Wiring& wiring) const override {
+    if (!wiring.trains()) return;
+    const int world_size = wiring.gang.world_size;
+    const std::string leader = wiring.site.host(*wiring.gang.trainers().front(), 0);
+    wiring.set("DMLC_TRACKER_URI", leader);
+    wiring.set("DMLC_TRACKER_PORT", wiring.site.port("xgboost-tracker", tracker_port_));
+    wiring.set("DMLC_NUM_WORKER", world_size);
+    wiring.set("MASTER_ADDR", leader);
+    wiring.set("MASTER_PORT", wiring.site.port("xgboost-master", {9999}));
+    wiring.set("WORLD_SIZE", world_size);
+    for (ProcessPlan& process : wiring.mains()) {
+      // The tracker ranks the workers by sorting these as text.
+      wiring.set(process, "DMLC_TASK_ID",
+                 format("{:0{}}", wiring.slot_of(process), std::to_string(world_size - 1).size()));
+      wiring.set(process, "RANK", wiring.slot_of(process));
+    }
+    wire_lightgbm(wiring);
+    if (starts_tracker_ && wiring.node_rank() == 0) {
+      // A sidecar, since it fails when a worker does, and must not get the blame.
+      wiring.add_process(
+          "tracker", ProcessKind::kSidecar,
+          {.argv = {python_of(wiring.gang.job.command_of(wiring.role)), "-c", kTracker}});
+    }
+  }
+
+ private:
+  void wire_lightgbm(Wiring& wiring) const {
+    const auto port_of = [&](const Role& role, int replica, int process) {
+      return process_port(wiring.site, wiring.gang, role, replica, process, {12400});
+    };
+    Strings machines;
+    Strings workers;
+    for (const Role* role : wiring.gang.trainers()) {
+      for (int replica = 0; replica < role->replicas; ++replica) {
+        const std::string host = wiring.site.host(*role, replica);
+        for (int process = 0; process < launched_per_replica(*role); ++process) {
+          machines.push_back(format("{}:{}", host, port_of(*role, replica, process)));
+          if (roles_.part_of(*role) == "worker") workers.push_back(host);
+        }
+      }
+    }
+    wiring.set("LIGHTGBM_MACHINES", join(machines, ","));
+    wiring.set("WORKER_ADDRS", join(workers, ","));
+    for (ProcessPlan& process : wiring.mains()) {
+      const int port = port_of(wiring.role, wiring.replica, process.index);
+      wiring.set(process, "LIGHTGBM_LOCAL_LISTEN_PORT", port);
+      wiring.set(process, "WORKER_PORT", port);
+    }
+  }
+
+  Site::PortWish tracker_port_;
+  bool starts_tracker_ = true;
+  RoleSet roles_;
+  Strings training_roles_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plugin> make_xgboost_plugin() { return std::make_unique<XgboostPlugin>(); }
+
+}  // namespace covey

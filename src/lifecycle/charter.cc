@@ -1,0 +1,36 @@
+#include "lifecycle/charter.h"
+
+#include "base/json.h"
+#include "spec/job.h"
+
+namespace covey {
+
+Charter charter_of(const Job& job) {
+  Charter charter{.retries = job.retries,
+                  .rules = job.rules,
+                  .success = job.success,
+                  .timeout = job.timeout,
+                  .start_timeout = job.start_timeout,
+                  .grace_period = job.grace_period};
+  for (const Role& role : job.roles) {
+    charter.roles.push_back(
+        {role.name, role.replicas, role.completion.value_or(Completion::kRequired),
+         role.min_succeeded.value_or(role.replicas), role.depends_on, role.rules});
+  }
+  return charter;
+}
+
+COVEY_JSON_ENUM(Completion)
+COVEY_JSON_ENUM(Milestone)
+COVEY_JSON_ENUM(RetryScope)
+COVEY_JSON_ENUM(Trigger)
+COVEY_JSON_ENUM(Action)
+COVEY_JSON_MEMBERS(Dependency, role, until)
+COVEY_JSON_MEMBERS(ExitCodeRange, first, last)
+COVEY_JSON_MEMBERS(Retries, max, scope, on_exit_codes, backoff, infrastructure)
+COVEY_JSON_MEMBERS(Rule, when, then, exit_codes, replica, max, after)
+COVEY_JSON_MEMBERS(SuccessPolicy, after, at_least)
+COVEY_JSON_MEMBERS(RoleCharter, name, replicas, completion, min_succeeded, depends_on, rules)
+COVEY_JSON_MEMBERS(Charter, roles, retries, rules, success, timeout, start_timeout, grace_period)
+
+}  // namespace covey

@@ -1,0 +1,18 @@
+#include "lifecycle/events.h"
+
+#include "base/json.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(ReplicaRun, role, index, attempt)
+COVEY_JSON_MEMBERS(ReplicaStarted, run, host, pids)
+COVEY_JSON_MEMBERS(ReplicaSucceeded, run)
+COVEY_JSON_MEMBERS(ReplicaFailed, run, failure)
+COVEY_JSON_MEMBERS(ReplicaEnded, run)
+COVEY_JSON_MEMBERS(CancelRequested, reason, grace)
+
+Json event_to_json(const Event& event) { return tagged_json(event); }
+
+std::optional<Event> event_from_json(const Json& json) { return from_tagged_json<Event>(json); }
+
+}  // namespace covey

@@ -1,0 +1,91 @@
+#pragma once
+
+// What happens to a job, and what the lifecycle wants done about it.
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "lifecycle/failure.h"
+
+namespace covey {
+
+// One run of one replica. `role` is the role's position in the job.
+struct ReplicaRun {
+  size_t role = 0;
+  int index = 0;
+  int attempt = 0;
+
+  auto operator<=>(const ReplicaRun&) const = default;
+};
+
+struct Admitted {
+  static constexpr const char* kType = "admitted";
+};
+struct ReplicaStarted {
+  static constexpr const char* kType = "started";
+  ReplicaRun run;
+  std::string host;
+  std::vector<int> pids;
+};
+// Every main process of the replica has exited with 0. Helpers may still be running.
+struct ReplicaSucceeded {
+  static constexpr const char* kType = "succeeded";
+  ReplicaRun run;
+};
+struct ReplicaFailed {
+  static constexpr const char* kType = "failed";
+  ReplicaRun run;
+  Failure failure;
+};
+// Nothing of the replica is left. A target reports this exactly once for each StartReplica.
+struct ReplicaEnded {
+  static constexpr const char* kType = "ended";
+  ReplicaRun run;
+};
+struct CancelRequested {
+  static constexpr const char* kType = "cancel";
+  std::string reason;
+  std::optional<Duration> grace;  // Shortens the job's grace period.
+};
+struct Tick {
+  static constexpr const char* kType = "tick";
+};
+struct SupervisorLost {
+  static constexpr const char* kType = "supervisorLost";
+};
+
+using Event = std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
+                           CancelRequested, Tick, SupervisorLost>;
+
+Json event_to_json(const Event& event);
+std::optional<Event> event_from_json(const Json& json);
+
+void to_json(Json& json, const ReplicaRun& value);
+void from_json(const Json& json, ReplicaRun& value);
+void to_json(Json& json, const CancelRequested& value);
+void from_json(const Json& json, CancelRequested& value);
+
+// The whole gang starts anew: nothing of the last attempt runs, and its rendezvous is void.
+struct OpenAttempt {
+  int attempt = 0;
+};
+struct StartReplica {
+  ReplicaRun run;
+};
+struct StopReplica {
+  ReplicaRun run;
+};
+struct KillReplica {
+  ReplicaRun run;
+};
+// A line for the job's log.
+struct Announce {
+  std::string text;
+};
+
+using Effect = std::variant<OpenAttempt, StartReplica, StopReplica, KillReplica, Announce>;
+
+}  // namespace covey

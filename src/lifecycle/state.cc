@@ -1,0 +1,40 @@
+#include "lifecycle/state.h"
+
+#include "base/json.h"
+
+namespace covey {
+
+const Failure* fatal_failure(const State& state) {
+  const bool blames = state.verdict && state.verdict->blames_failure && !state.failures.empty();
+  return blames ? &state.failures.back() : nullptr;
+}
+
+std::string reason_of(const State& state) {
+  if (const Failure* failure = fatal_failure(state)) {
+    const std::string& more = state.verdict->reason;
+    return describe(*failure) + (more.empty() ? "" : "; " + more);
+  }
+  if (state.verdict) return state.verdict->reason;
+  const bool restarting = state.phase == Phase::kRestarting && !state.failures.empty();
+  return restarting ? describe(state.failures.back()) : "";
+}
+
+std::string cause_of(const State& state) {
+  if (const Failure* failure = fatal_failure(state)) return std::string(name_of(failure->cause));
+  return state.verdict ? state.verdict->cause : "";
+}
+
+COVEY_JSON_ENUM(Phase)
+COVEY_JSON_ENUM(Stage)
+COVEY_JSON_ENUM(Outcome)
+COVEY_JSON_ENUM(Alarm)
+COVEY_JSON_MEMBERS(ReplicaState, stage, outcome, attempt, started, restart_at, quick_restarts, host,
+                   pids)
+COVEY_JSON_MEMBERS(RoleState, released, replicas, rule_uses)
+COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
+COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)
+COVEY_JSON_MEMBERS(State, phase, attempt, gang_attempt, started, gang_started, restart_at, ended,
+                   retries_used, infrastructure_retries_used, quick_restarts, rule_uses, roles,
+                   failures, verdict, timers)
+
+}  // namespace covey

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "lifecycle/events.h"
+
+namespace covey {
+
+enum class Phase : uint8_t {
+  kQueued,
+  kStarting,
+  kRunning,
+  kRestarting,
+  kSuspended,
+  kSucceeded,
+  kFailed,
+  kCancelled,
+};
+constexpr auto names_of(Phase) {
+  return enum_names("Queued", "Starting", "Running", "Restarting", "Suspended", "Succeeded",
+                    "Failed", "Cancelled");
+}
+constexpr bool is_final(Phase phase) { return phase >= Phase::kSucceeded; }
+
+// Whether a replica has processes. What became of them is its Outcome.
+enum class Stage : uint8_t { kWaiting, kStarting, kRunning, kStopping, kEnded };
+constexpr auto names_of(Stage) {
+  return enum_names("Waiting", "Starting", "Running", "Stopping", "Ended");
+}
+constexpr bool is_live(Stage stage) { return stage != Stage::kWaiting && stage != Stage::kEnded; }
+
+enum class Outcome : uint8_t { kOpen, kSucceeded, kFailed, kStopped };
+constexpr auto names_of(Outcome) { return enum_names("Open", "Succeeded", "Failed", "Stopped"); }
+
+struct ReplicaState {
+  Stage stage = Stage::kWaiting;
+  Outcome outcome = Outcome::kOpen;
+  int attempt = 0;
+  std::optional<Instant> started;
+  std::optional<Instant> restart_at;  // Set while it is due to run again on its own.
+  int quick_restarts = 0;
+  std::string host;
+  std::vector<int> pids;
+};
+
+struct RoleState {
+  bool released = false;  // Its dependencies were met in this attempt.
+  std::vector<ReplicaState> replicas;
+  std::vector<int> rule_uses;
+};
+
+// How the job will end, once its processes have gone.
+struct Verdict {
+  Phase phase = Phase::kFailed;
+  std::string cause;  // A word for programs; empty on success.
+  std::string reason;
+  bool blames_failure = false;  // The cause and the reason come from the last of State::failures.
+  bool stopping = false;        // False while `finish` roles are given time.
+};
+
+enum class Alarm : uint8_t {
+  kKill,
+  kRestartReplica,
+  kRestartJob,
+  kRule,
+  kTimeout,
+  kStart,
+  kFinish
+};
+constexpr auto names_of(Alarm) {
+  return enum_names("kill", "restartReplica", "restartJob", "rule", "timeout", "start", "finish");
+}
+
+// Timers are never withdrawn. One that has lost its point does nothing when it fires.
+struct Timer {
+  Instant due;
+  Alarm alarm = Alarm::kKill;
+  ReplicaRun run;
+  size_t rule = 0;  // Among the role's rules followed by the job's.
+};
+
+struct State {
+  Phase phase = Phase::kQueued;
+  int attempt = 0;       // The highest of any replica.
+  int gang_attempt = 0;  // The attempt with which the whole gang last started.
+  std::optional<Instant> started;
+  std::optional<Instant> gang_started;
+  std::optional<Instant> restart_at;
+  std::optional<Instant> ended;
+  int retries_used = 0;
+  int infrastructure_retries_used = 0;
+  int quick_restarts = 0;
+  std::vector<int> rule_uses;
+  std::vector<RoleState> roles;
+  std::vector<Failure> failures;  // The latest ones, without those that they caused.
+  std::optional<Verdict> verdict;
+  std::vector<Timer> timers;  // A heap, earliest first.
+};
+
+// Why the job ended or is restarting, in a sentence and in a word. Empty if there is nothing to
+// say.
+std::string reason_of(const State& state);
+std::string cause_of(const State& state);
+
+// The failure that ended the job, if one did.
+const Failure* fatal_failure(const State& state);
+
+void to_json(Json& json, const State& value);
+void from_json(const Json& json, State& value);
+
+}  // namespace covey

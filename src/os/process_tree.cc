@@ -1,0 +1,117 @@
+#include "os/process_tree.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <unordered_map>
+
+#include "os/file.h"
+#include "os/system.h"
+
+namespace covey {
+namespace {
+
+std::vector<pid_t> numbered_entries(const std::string& directory) {
+  std::vector<pid_t> pids;
+  for (const std::string& name : list_directory(directory)) {
+    if (const auto pid = parse_integer(name)) pids.push_back(static_cast<pid_t>(*pid));
+  }
+  return pids;
+}
+
+std::string read_proc(pid_t pid, const std::string& file) {
+  return try_read_file("/proc/" + std::to_string(pid) + "/" + file).value_or("");
+}
+
+struct Status {
+  pid_t parent = 0;
+  pid_t group = 0;
+  bool alive = false;
+};
+
+Status status_of(pid_t pid) {
+  // The command name comes first, in brackets, and may hold anything.
+  const std::string stat = read_proc(pid, "stat");
+  const Strings fields = split(trim(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
+  constexpr size_t kThreads = 17;
+  if (fields.size() <= kThreads) return {};
+  const auto number = [&](size_t i) {
+    return static_cast<pid_t>(parse_integer(fields[i]).value_or(0));
+  };
+  // A process whose first thread has exited shows as a zombie while the others run.
+  return {number(1), number(2), fields[0] != "Z" || number(kThreads) > 1};
+}
+
+// Asks the kernel for children where it keeps such lists, and otherwise reads every process once.
+class Family {
+ public:
+  Family() : has_lists_(exists("/proc/thread-self/children")) {
+    if (has_lists_) return;
+    for (const pid_t pid : numbered_entries("/proc"))
+      children_[status_of(pid).parent].push_back(pid);
+  }
+
+  std::vector<pid_t> children_of(pid_t parent) {
+    if (!has_lists_) return std::move(children_[parent]);
+    std::vector<pid_t> children;
+    for (const pid_t thread : numbered_entries("/proc/" + std::to_string(parent) + "/task")) {
+      const std::string list = read_proc(parent, "task/" + std::to_string(thread) + "/children");
+      for (const std::string& word : split(list, ' ')) {
+        if (const auto pid = parse_integer(word)) children.push_back(static_cast<pid_t>(*pid));
+      }
+    }
+    return children;
+  }
+
+ private:
+  bool has_lists_;
+  std::unordered_map<pid_t, std::vector<pid_t>> children_;
+};
+
+}  // namespace
+
+void adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared) {
+  Family family;
+  std::vector<Descendant> found;
+  for (std::vector<pid_t> parents{getpid()}; !parents.empty();) {
+    const pid_t parent = parents.back();
+    parents.pop_back();
+    for (const pid_t child : family.children_of(parent)) {
+      if (spared.contains(child)) continue;
+      parents.push_back(child);
+      if (const Status status = status_of(child); status.alive) {
+        found.push_back({child, status.group});
+      }
+    }
+  }
+  return found;
+}
+
+void kill_descendants(const std::unordered_set<pid_t>& spared) {
+  const Instant give_up = now() + std::chrono::seconds(5);
+  // One empty look is not proof: a process may have been changing parents during it.
+  int empty_looks = 0;
+  for (useconds_t pause = 200; empty_looks < 2 && now() < give_up;) {
+    const std::vector<Descendant> alive = descendants(spared);
+    empty_looks = alive.empty() ? empty_looks + 1 : 0;
+    for (const Descendant& process : alive) kill(process.pid, SIGKILL);
+    if (alive.empty()) continue;
+    usleep(pause);
+    pause = std::min<useconds_t>(pause * 2, 50'000);
+  }
+}
+
+void kill_processes_marked(const std::string& entry) {
+  for (const pid_t pid : numbered_entries("/proc")) {
+    const Strings environment = split(read_proc(pid, "environ"), '\0');
+    if (pid != getpid() && std::ranges::find(environment, entry) != environment.end()) {
+      kill(pid, SIGKILL);
+    }
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,31 @@
+#pragma once
+
+// Finding everything that a process started, including what left its group or session.
+
+#include <sys/types.h>
+
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+namespace covey {
+
+// From now on, orphans among this process's descendants become its children and not init's.
+void adopt_orphans();
+
+struct Descendant {
+  pid_t pid;
+  pid_t group;
+};
+
+// The living descendants of this process, without the subtrees of `spared`.
+std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared = {});
+
+// Kills until none is left, so a process that forks meanwhile does not escape. Gives up after some
+// seconds on one that is stuck in the kernel.
+void kill_descendants(const std::unordered_set<pid_t>& spared = {});
+
+// Kills this user's processes that were started with `entry` (NAME=value) in their environment.
+void kill_processes_marked(const std::string& entry);
+
+}  // namespace covey

@@ -1,0 +1,26 @@
+#pragma once
+
+// Unix stream sockets. An address is a path of any length, or `@name` for an abstract socket.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "os/fd.h"
+
+namespace covey {
+
+std::pair<Fd, Fd> make_socket_pair();
+
+// Empty, with errno set, on failure.
+Fd try_listen(const std::string& address);
+Fd try_connect(const std::string& address);
+
+// Empty if nobody is waiting, or if the caller is another user than this one or root.
+Fd accept_own_user(int listener);
+
+// The descriptors travel with one byte, which must be the first on the connection.
+void send_descriptors(int socket, const std::vector<int>& descriptors);
+std::vector<Fd> receive_descriptors(int socket);
+
+}  // namespace covey

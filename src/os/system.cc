@@ -1,0 +1,110 @@
+#include "os/system.h"
+
+#include <sched.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <ctime>
+
+#include "os/file.h"
+
+namespace covey {
+namespace {
+
+Duration read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec / 1000);
+}
+
+// The directories, from this process's own upward, that may hold limits of `controller`.
+Strings cgroup_directories(const std::string& controller) {
+  Strings directories;
+  for (const std::string& line : split(try_read_file("/proc/self/cgroup").value_or(""), '\n')) {
+    const Strings fields = split(line, ':');
+    if (fields.size() != 3) continue;
+    const bool unified = fields[1].empty();
+    if (!unified && !contains("," + fields[1] + ",", "," + controller + ",")) continue;
+    const std::string root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/" + controller;
+    for (std::string path = fields[2]; path.size() > 1; path = parent_of(path)) {
+      directories.push_back(root + path);
+    }
+    directories.push_back(root);
+  }
+  return directories;
+}
+
+std::string read_setting(const std::string& path) {
+  return std::string(trim(try_read_file(path).value_or("")));
+}
+
+}  // namespace
+
+Instant now() {
+  static const Duration boot = read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME);
+  return Instant(boot + read_clock(CLOCK_BOOTTIME));
+}
+
+std::optional<std::string> get_env(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+Strings current_environment() {
+  Strings entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string own_executable() {
+  std::array<char, PATH_MAX> path{};
+  if (readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) return "covey";
+  // After an upgrade in place, the path still leads to a covey.
+  return replace_all(path.data(), " (deleted)", "");
+}
+
+uint64_t random_number() {
+  uint64_t number = 0;
+  if (getrandom(&number, sizeof number, 0) != sizeof number) throw_errno("cannot get randomness");
+  return number;
+}
+
+int usable_cpus() {
+  cpu_set_t allowed;
+  int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                     ? CPU_COUNT(&allowed)
+                     : sysconf(_SC_NPROCESSORS_ONLN);
+  for (const std::string& directory : cgroup_directories("cpu")) {
+    Strings quota = split(read_setting(directory + "/cpu.max"), ' ');
+    if (quota.size() != 2) {
+      quota = {read_setting(directory + "/cpu.cfs_quota_us"),
+               read_setting(directory + "/cpu.cfs_period_us")};
+    }
+    const int64_t time = parse_integer(quota[0]).value_or(0);
+    const int64_t period = parse_integer(quota[1]).value_or(0);
+    if (time > 0 && period > 0) cpus = std::min(cpus, (time + period - 1) / period);
+  }
+  return static_cast<int>(std::max<int64_t>(cpus, 1));
+}
+
+int64_t usable_memory() {
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const std::string& directory : cgroup_directories("memory")) {
+    for (const char* name : {"/memory.max", "/memory.limit_in_bytes"}) {
+      bytes = std::min(bytes, parse_integer(read_setting(directory + name)).value_or(bytes));
+    }
+  }
+  return bytes;
+}
+
+}  // namespace covey

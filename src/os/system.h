@@ -1,0 +1,28 @@
+#pragma once
+
+// Facts about this process and this machine.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/text.h"
+#include "base/time.h"
+
+namespace covey {
+
+// The time of day. Within a process and its forks it never jumps, whatever is done to the clock.
+Instant now();
+
+std::optional<std::string> get_env(const std::string& name);
+Strings current_environment();
+
+std::string host_name();
+std::string own_executable();
+uint64_t random_number();
+
+// What this process may use, given its affinity and its control groups.
+int usable_cpus();
+int64_t usable_memory();
+
+}  // namespace covey

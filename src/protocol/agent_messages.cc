@@ -1,0 +1,35 @@
+#include "protocol/agent_messages.h"
+
+#include "base/json.h"
+
+namespace covey {
+
+COVEY_JSON_ENUM(Stream)
+COVEY_JSON_ENUM(ProcessKind)
+COVEY_JSON_MEMBERS(ProcessOrder, id, kind, script, argv, workdir, environment, reads_input)
+COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, door)
+COVEY_JSON_MEMBERS(PassSignal, signal)
+COVEY_JSON_MEMBERS(ProcessesStarted, host, pids)
+COVEY_JSON_MEMBERS(Output, id, stream)
+COVEY_JSON_MEMBERS(ProcessFailed, failure)
+COVEY_JSON_MEMBERS(RunCommand, script)
+COVEY_JSON_MEMBERS(ReleaseRank, rank, environment)
+COVEY_JSON_MEMBERS(DoorReply, exit_code, error)
+
+Json encode(const AgentOrder& message) { return tagged_json(message); }
+Json encode(const AgentReport& message) { return tagged_json(message); }
+Json encode(const DoorRequest& message) { return tagged_json(message); }
+Json encode(const DoorReply& message) { return message; }
+
+std::optional<AgentOrder> decode_order(const Json& header) {
+  return from_tagged_json<AgentOrder>(header);
+}
+std::optional<AgentReport> decode_report(const Json& header) {
+  return from_tagged_json<AgentReport>(header);
+}
+std::optional<DoorRequest> decode_door_request(const Json& header) {
+  return from_tagged_json<DoorRequest>(header);
+}
+DoorReply decode_door_reply(const Json& header) { return header.get<DoorReply>(); }
+
+}  // namespace covey

@@ -1,0 +1,107 @@
+#pragma once
+
+// What a supervisor and an agent say to each other, and what a job's own processes may ask of an
+// agent through its door.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "lifecycle/failure.h"
+#include "protocol/frame.h"
+#include "spec/process_kind.h"
+
+namespace covey {
+
+enum class Stream : uint8_t { kStdout, kStderr };
+constexpr auto names_of(Stream) { return enum_names("stdout", "stderr"); }
+
+struct ProcessOrder {
+  ProcessId id;
+  ProcessKind kind = ProcessKind::kMain;
+  std::string script;  // For `sh -c`, in place of argv.
+  Strings argv;
+  std::string workdir;
+  Strings environment;  // NAME=value, on top of the agent's own.
+  bool reads_input = false;
+};
+
+struct LaunchReplica {
+  static constexpr const char* kType = "launch";
+  int version = kProtocolVersion;
+  std::vector<ProcessOrder> processes;
+  Strings secrets;   // Values to mask in the output.
+  std::string door;  // Where to listen for DoorRequests; empty for nowhere.
+};
+// SIGTERM for everything in the replica.
+struct Terminate {
+  static constexpr const char* kType = "terminate";
+};
+struct Kill {
+  static constexpr const char* kType = "kill";
+};
+struct PassSignal {
+  static constexpr const char* kType = "signal";
+  int signal = 0;
+};
+using AgentOrder = std::variant<LaunchReplica, Terminate, Kill, PassSignal>;
+
+struct ProcessesStarted {
+  static constexpr const char* kType = "started";
+  std::string host;
+  std::vector<int> pids;
+};
+// The frame's payload is the bytes. None marks the end of the stream.
+struct Output {
+  static constexpr const char* kType = "output";
+  ProcessId id;
+  Stream stream = Stream::kStdout;
+};
+struct ProcessesSucceeded {
+  static constexpr const char* kType = "succeeded";
+};
+struct ProcessFailed {
+  static constexpr const char* kType = "failed";
+  Failure failure;
+};
+// An agent closes the connection once nothing of its replica is left.
+using AgentReport = std::variant<ProcessesStarted, Output, ProcessesSucceeded, ProcessFailed>;
+
+// Runs a shell command in the replica, on the three descriptors sent ahead.
+struct RunCommand {
+  static constexpr const char* kType = "run";
+  std::string script;
+};
+// Starts the replica's waiting process of this rank with the variables that an MPI launcher made
+// for it. A descriptor sent ahead becomes its descriptor 3.
+struct ReleaseRank {
+  static constexpr const char* kType = "release";
+  int rank = 0;
+  Strings environment;
+};
+using DoorRequest = std::variant<RunCommand, ReleaseRank>;
+
+// The answer to a DoorRequest, when the process has ended.
+struct DoorReply {
+  int exit_code = 0;
+  std::string error;
+};
+
+Json encode(const AgentOrder& message);
+Json encode(const AgentReport& message);
+Json encode(const DoorRequest& message);
+Json encode(const DoorReply& message);
+std::optional<AgentOrder> decode_order(const Json& header);
+std::optional<AgentReport> decode_report(const Json& header);
+std::optional<DoorRequest> decode_door_request(const Json& header);
+DoorReply decode_door_reply(const Json& header);
+
+void to_json(Json& json, const Output& value);
+void from_json(const Json& json, Output& value);
+void to_json(Json& json, const PassSignal& value);
+void from_json(const Json& json, PassSignal& value);
+
+}  // namespace covey

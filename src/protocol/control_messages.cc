@@ -1,0 +1,19 @@
+#include "protocol/control_messages.h"
+
+#include "base/json.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(JobEnded, state)
+
+Json encode_request(const ControlRequest& message) { return tagged_json(message); }
+Json encode_notice(const ControlNotice& message) { return tagged_json(message); }
+
+std::optional<ControlRequest> decode_request(const Json& header) {
+  return from_tagged_json<ControlRequest>(header);
+}
+std::optional<ControlNotice> decode_notice(const Json& header) {
+  return from_tagged_json<ControlNotice>(header);
+}
+
+}  // namespace covey

@@ -1,0 +1,36 @@
+#pragma once
+
+// What a client and a job's supervisor say to each other.
+
+#include <optional>
+#include <variant>
+
+#include "lifecycle/events.h"
+#include "lifecycle/state.h"
+#include "protocol/agent_messages.h"
+
+namespace covey {
+
+// Asks for LogsGrew and Output.
+struct FollowLogs {
+  static constexpr const char* kType = "follow";
+};
+using ControlRequest = std::variant<FollowLogs, CancelRequested, PassSignal>;
+
+struct LogsGrew {
+  static constexpr const char* kType = "logsGrew";
+};
+// The last message. It carries the state because the journal may be on a full disk.
+struct JobEnded {
+  static constexpr const char* kType = "ended";
+  State state;
+};
+// An Output here is one that could not be stored.
+using ControlNotice = std::variant<LogsGrew, Output, JobEnded>;
+
+Json encode_request(const ControlRequest& message);
+Json encode_notice(const ControlNotice& message);
+std::optional<ControlRequest> decode_request(const Json& header);
+std::optional<ControlNotice> decode_notice(const Json& header);
+
+}  // namespace covey

@@ -1,0 +1,53 @@
+#include "spec/job.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace covey {
+
+Place SourceMap::operator()(const std::string& path) const {
+  if (const auto exact = places_.find(path); exact != places_.end()) return exact->second;
+  for (std::string parent = path; !parent.empty();) {
+    const size_t end = parent.find_last_of(".[");
+    parent.resize(end == std::string::npos ? 0 : end);
+    if (const auto found = places_.find(parent); found != places_.end()) {
+      const bool same_names = found->second.field == parent;
+      return {found->second.location, same_names ? path : found->second.field};
+    }
+  }
+  return {{}, path};
+}
+
+const Role* Job::find_role(std::string_view role) const {
+  const auto found = std::ranges::find(roles, role, &Role::name);
+  return found == roles.end() ? nullptr : &*found;
+}
+
+Role* Job::find_role(std::string_view role) {
+  const auto found = std::ranges::find(roles, role, &Role::name);
+  return found == roles.end() ? nullptr : &*found;
+}
+
+Strings Job::role_names() const {
+  Strings names;
+  for (const Role& role : roles) names.push_back(role.name);
+  return names;
+}
+
+std::string Job::workdir_of(const Role& role) const {
+  return absolute(role.workdir.empty() ? workdir : role.workdir);
+}
+
+std::string Job::absolute(const std::string& path) const {
+  std::string result = (std::filesystem::path(directory) / path).lexically_normal();
+  if (result.size() > 1 && result.ends_with('/')) result.pop_back();
+  return result;
+}
+
+Place Job::where_in(const Role& role, std::string_view field) const {
+  std::string path = "roles." + role.name;
+  if (!field.empty()) path.append(".").append(field);
+  return where(path);
+}
+
+}  // namespace covey

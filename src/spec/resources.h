@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+
+namespace covey {
+
+class Field;
+
+// What one replica asks for. Zero is "not stated".
+struct Resources {
+  int64_t cpu_millis = 0;
+  int64_t memory_bytes = 0;
+  int gpus = 0;
+  std::map<std::string, std::string> extended;  // Other Kubernetes resources, as written.
+
+  bool operator==(const Resources&) const = default;
+};
+
+// A Kubernetes quantity: `2`, `500m`, `64Gi`, `1.5G`, `1e3`. `64GB` and `64GiB` work too.
+std::optional<double> parse_quantity(std::string_view text);
+
+std::string format_cpu(int64_t millis);
+std::string format_memory(int64_t bytes);
+
+// From a map, or from text like "cpu=16,memory=64Gi,nvidia.com/gpu=8".
+Resources read_resources(const Field& field);
+Json resources_to_json(const Resources& resources);
+
+}  // namespace covey

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+namespace covey {
+
+// Where one job's files are. A supervisor needs nothing else of the store.
+struct JobDir {
+  std::string path;
+
+  std::string record() const { return path + "/job.json"; }
+  std::string journal() const { return path + "/journal"; }
+  std::string control() const { return path + "/control"; }
+  std::string logs() const { return path + "/logs"; }
+  std::string files(int attempt) const { return path + "/files/" + std::to_string(attempt); }
+};
+
+}  // namespace covey

@@ -1,0 +1,116 @@
+#include "store/journal.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "os/file.h"
+
+namespace covey {
+namespace {
+
+constexpr const char* kFinalState = "final";
+
+// Set aside at the start, so that the outcome is recorded even if the job fills the disk.
+constexpr off_t kReservedBytes = 256 << 10;
+
+// An open file description's lock can be asked about without being taken, and survives a fork.
+struct flock whole_file() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET}; }
+
+bool has_writer(const Fd& journal) {
+  struct flock lock = whole_file();
+  // Where locks do not work, a job is better shown as running than ended by mistake.
+  return fcntl(journal.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+Json parse_line(std::string_view line) {
+  Json json = Json::parse(line, nullptr, false);
+  return json.is_object() ? json : Json::object();
+}
+
+std::optional<State> final_state(std::string_view text) {
+  text = trim(text);
+  const Json last = parse_line(text.substr(text.rfind('\n') + 1));
+  if (last.value("type", "") != kFinalState) return std::nullopt;
+  return last.at("state").get<State>();
+}
+
+// Returns the time of the last event.
+Instant apply_events(std::string_view text, Lifecycle& lifecycle) {
+  Instant last;
+  for (const std::string& line : split(text, '\n')) {
+    const Json json = parse_line(line);
+    const auto event = json.contains("at") ? event_from_json(json) : std::nullopt;
+    if (!event) continue;
+    last = json.at("at").get<Instant>();
+    lifecycle.apply(*event, last);
+  }
+  return last;
+}
+
+Replay replay(const JobDir& dir, const Charter& charter) {
+  const Fd file = open_file(dir.journal(), O_RDONLY);
+  // In this order: once the writer is gone, the file holds all that it ever will.
+  const bool supervised = has_writer(file);
+  const std::string text = read_all(file.get());
+  if (auto state = final_state(text)) return {std::move(*state)};
+  Lifecycle lifecycle(charter);
+  const Instant last = apply_events(text, lifecycle);
+  if (supervised) return {lifecycle.state()};
+
+  const bool died = !is_final(lifecycle.state().phase);
+  lifecycle.apply(SupervisorLost{}, last);
+  try {
+    Journal journal(dir);
+    if (died) journal.append(SupervisorLost{}, last);
+    journal.finish(lifecycle.state());
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): another reader has it, or it is read-only.
+  }
+  return {lifecycle.state(), died};
+}
+
+}  // namespace
+
+Journal::Journal(const JobDir& dir) : fd_(open_file(dir.journal(), O_WRONLY | O_APPEND | O_CREAT)) {
+  struct flock lock = whole_file();
+  if (fcntl(fd_.get(), F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES)) {
+    throw Error(dir.journal() + " already has a writer");
+  }
+  if (file_size(fd_.get()) > 0) {
+    unwritten_ = "\n";  // Its last line may be cut short.
+  } else {
+    fallocate(fd_.get(), FALLOC_FL_KEEP_SIZE, 0, kReservedBytes);
+  }
+}
+
+void Journal::append(const Event& event, Instant at) {
+  Json line{{"at", at}};
+  line.update(event_to_json(event));
+  write_line(line);
+}
+
+void Journal::finish(const State& state) {
+  write_line({{"type", kFinalState}, {"state", state}});
+  // Gives back what was reserved and not used.
+  [[maybe_unused]] const int ignored =
+      ftruncate(fd_.get(), static_cast<off_t>(file_size(fd_.get())));
+  fd_.reset();
+}
+
+void Journal::write_line(const Json& line) {
+  unwritten_ += dump(line) + "\n";
+  const ssize_t written = write(fd_.get(), unwritten_.data(), unwritten_.size());
+  if (written > 0) unwritten_.erase(0, static_cast<size_t>(written));
+}
+
+Replay replay_journal(const JobDir& dir, const Charter& charter) {
+  try {
+    return replay(dir, charter);
+  } catch (const Json::exception&) {
+    throw Error(dir.journal() + " is damaged; `covey rm` removes the job");
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,105 @@
+#include "store/log_reader.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "os/file.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kIndexBlock = 8192;
+constexpr size_t kMostOpenFiles = 128;
+constexpr size_t kLongestLookBack = size_t{64} << 10U;
+
+}  // namespace
+
+bool LogFilter::admits(const Output& source) const {
+  const ProcessId& id = source.id;
+  if (attempt && id.attempt != *attempt) return false;
+  if (is_remark(source)) return !role && !replica && !rank;
+  return role.value_or(id.role) == id.role && replica.value_or(id.replica) == id.replica &&
+         (!rank || id.rank == rank);
+}
+
+LogReader::LogReader(const JobDir& dir, LogFilter filter)
+    : directory_(dir.logs()), filter_(std::move(filter)) {}
+
+bool LogReader::open_index() {
+  if (!index_) index_ = try_open(directory_ + "/index", O_RDONLY);
+  return static_cast<bool>(index_);
+}
+
+std::string_view LogReader::bytes_of(const Output& source, uint64_t offset, size_t size) {
+  const std::string name = log_file_of(source);
+  if (files_.size() >= kMostOpenFiles && !files_.contains(name)) files_.clear();
+  Fd& file = files_[name];
+  if (!file) file = try_open(directory_ + "/" + name, O_RDONLY);
+  read_at(file.get(), offset, size, buffer_);
+  return buffer_;
+}
+
+void LogReader::seek_last_lines(size_t count) {
+  if (!open_index()) return;
+  uint64_t end = file_size(index_.get());
+  size_t lines = 0;
+  std::string block;
+  while (end > 0 && lines <= count) {
+    const uint64_t start = end - std::min<uint64_t>(end, kIndexBlock);
+    read_at(index_.get(), start, end - start, block);
+    // The block's first line belongs to the block before, unless there is none.
+    const size_t first = start == 0 ? 0 : block.find('\n') + 1;
+    Strings entries = split(std::string_view(block).substr(first), '\n');
+    if (entries.empty()) entries.emplace_back();
+    end -= entries.back().size();
+    entries.pop_back();
+    if (entries.empty()) end = start;
+    for (; !entries.empty() && lines <= count; entries.pop_back()) {
+      end -= entries.back().size() + 1;
+      const auto piece = parse_piece(entries.back());
+      if (!piece || !filter_.admits(piece->source)) continue;
+      lines += static_cast<size_t>(
+          std::ranges::count(bytes_of(piece->source, piece->offset, piece->size), '\n'));
+    }
+  }
+  rewind_to(end);
+}
+
+void LogReader::rewind_to(uint64_t position) {
+  position_ = position;
+  joined_late_ = position > 0;
+  joined_streams_.clear();
+}
+
+bool LogReader::read_some(const Sink& sink) {
+  if (!open_index()) return false;
+  std::string block;
+  read_at(index_.get(), position_, kIndexBlock, block);
+  const size_t whole = block.rfind('\n') + 1;
+  if (whole == 0 && block.size() < kIndexBlock) return false;
+  position_ += whole == 0 ? block.size() : whole;
+  for (const std::string& line : split(std::string_view(block).substr(0, whole), '\n')) {
+    const auto piece = parse_piece(line);
+    if (piece && filter_.admits(piece->source)) deliver(*piece, sink);
+  }
+  return true;
+}
+
+void LogReader::deliver(const LogPiece& piece, const Sink& sink) {
+  if (piece.size == 0) {
+    sink(piece.source, {}, piece.at);
+    return;
+  }
+  if (joined_late_ && joined_streams_.insert(log_file_of(piece.source)).second) {
+    // The piece may continue a line that began before the place where reading did.
+    const size_t back = std::min<uint64_t>(piece.offset, kLongestLookBack);
+    const std::string_view before = bytes_of(piece.source, piece.offset - back, back);
+    const std::string_view line_start = before.substr(before.rfind('\n') + 1);
+    if (!line_start.empty()) sink(piece.source, line_start, piece.at);
+  }
+  const std::string_view bytes = bytes_of(piece.source, piece.offset, piece.size);
+  if (!bytes.empty()) sink(piece.source, bytes, piece.at);
+}
+
+}  // namespace covey

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "os/fd.h"
+#include "store/job_dir.h"
+#include "store/log_index.h"
+
+namespace covey {
+
+struct LogFilter {
+  std::optional<std::string> role;
+  std::optional<int> replica;
+  std::optional<int> rank;
+  std::optional<int> attempt;
+
+  bool admits(const Output& source) const;
+};
+
+// Reads a job's logs in the order they were written, while they grow, in bounded memory.
+class LogReader {
+ public:
+  // Empty `bytes` ends the stream.
+  using Sink = std::function<void(const Output& source, std::string_view bytes, Instant at)>;
+
+  LogReader(const JobDir& dir, LogFilter filter);
+
+  // Moves to a place with at least `count` lines after it, if there are as many.
+  void seek_last_lines(size_t count);
+
+  // Hands on the next few pieces. False once there are no more, for now.
+  bool read_some(const Sink& sink);
+
+  const LogFilter& filter() const { return filter_; }
+  uint64_t position() const { return position_; }
+  void rewind_to(uint64_t position);
+
+ private:
+  bool open_index();
+  std::string_view bytes_of(const Output& source, uint64_t offset, size_t size);
+  void deliver(const LogPiece& piece, const Sink& sink);
+
+  std::string directory_;
+  LogFilter filter_;
+  Fd index_;
+  uint64_t position_ = 0;
+  bool joined_late_ = false;
+  std::unordered_set<std::string> joined_streams_;
+  std::unordered_map<std::string, Fd> files_;
+  std::string buffer_;
+};
+
+}  // namespace covey

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "base/json_fwd.h"
+#include "base/time.h"
+#include "lifecycle/charter.h"
+#include "store/job_dir.h"
+
+namespace covey {
+
+// What is known of a job when it is created. It never changes, and holds no secret.
+struct JobRecord {
+  std::string id;
+  std::string name;
+  std::string framework;
+  std::string target;
+  std::string host;
+  std::string file;       // Empty for a job given on the command line.
+  std::string directory;  // Where the spec's relative paths start.
+  std::string output;
+  Instant created;
+  Charter charter;
+  int ranks = 0;
+};
+
+// `spec` is the job in Covey's own format, stored beside the record.
+void write_record(const JobDir& dir, const JobRecord& record, const Json& spec);
+
+// Throws Error.
+JobRecord read_record(const JobDir& dir);
+
+}  // namespace covey

@@ -1,0 +1,82 @@
+#include "store/report.h"
+
+#include "base/json.h"
+
+namespace covey {
+namespace {
+
+Json time_or_null(std::optional<Instant> time) {
+  return time ? Json(format_instant(*time)) : Json();
+}
+
+Json failure_json(const Failure& failure) {
+  const bool has_code = failure.signal == 0 && failure.exit_code != 0;
+  return {{"attempt", failure.who.attempt},
+          {"cause", name_of(failure.cause)},
+          {"role", failure.who.role},
+          {"replica", failure.who.replica},
+          {"process", failure.who.process},
+          {"rank", failure.who.rank},
+          {"host", failure.host},
+          {"time", format_instant(failure.at)},
+          {"exitCode", has_code ? Json(failure.exit_code) : Json()},
+          {"signal", failure.signal != 0 ? Json(signal_name(failure.signal)) : Json()},
+          {"message", describe(failure)},
+          {"lines", failure.lines}};
+}
+
+}  // namespace
+
+std::string_view replica_status(const ReplicaState& replica) {
+  if (replica.restart_at) return "Restarting";
+  const bool undecided = replica.outcome == Outcome::kOpen ||
+                         (replica.outcome == Outcome::kStopped && is_live(replica.stage));
+  return undecided ? name_of(replica.stage) : name_of(replica.outcome);
+}
+
+Json summary_json(const JobView& job, Instant now) {
+  const State& state = job.state;
+  const Duration elapsed = state.started ? state.ended.value_or(now) - *state.started : Duration{};
+  const std::string cause = cause_of(state);
+  return {{"id", job.record.id},
+          {"name", job.record.name},
+          {"state", name_of(state.phase)},
+          {"attempt", state.attempt},
+          {"reason", reason_of(state)},
+          {"cause", cause.empty() ? Json() : Json(cause)},
+          {"framework", job.record.framework},
+          {"target", job.record.target},
+          {"createdAt", format_instant(job.record.created)},
+          {"startedAt", time_or_null(state.started)},
+          {"endedAt", time_or_null(state.ended)},
+          {"elapsedSeconds", to_seconds(elapsed)},
+          {"output", job.record.output}};
+}
+
+Json status_json(const JobView& job, Instant now) {
+  Json json = summary_json(job, now);
+  json["host"] = job.record.host;
+  json["file"] = job.record.file.empty() ? Json() : Json(job.record.file);
+  json["logs"] = job.dir.logs();
+  Json replicas = Json::array();
+  for (size_t role = 0; role < job.state.roles.size(); ++role) {
+    for (int index = 0; const ReplicaState& replica : job.state.roles[role].replicas) {
+      replicas.push_back({{"role", job.record.charter.roles.at(role).name},
+                          {"replica", index++},
+                          {"state", replica_status(replica)},
+                          {"attempt", replica.attempt},
+                          {"host", replica.host},
+                          {"pids", replica.pids}});
+    }
+  }
+  json["replicas"] = std::move(replicas);
+  const Failure* fatal = fatal_failure(job.state);
+  json["failure"] = fatal != nullptr ? failure_json(*fatal) : Json();
+  json["failures"] = Json::array();
+  for (const Failure& failure : job.state.failures) {
+    json["failures"].push_back(failure_json(failure));
+  }
+  return json;
+}
+
+}  // namespace covey

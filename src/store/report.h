@@ -1,0 +1,24 @@
+#pragma once
+
+// A job as users see it: the JSON of `ls` and `status`.
+
+#include "base/json_fwd.h"
+#include "lifecycle/state.h"
+#include "store/job_dir.h"
+#include "store/record.h"
+
+namespace covey {
+
+struct JobView {
+  JobDir dir;
+  JobRecord record;
+  State state;
+};
+
+// "Waiting", "Running", "Succeeded" and so on, for one replica.
+std::string_view replica_status(const ReplicaState& replica);
+
+Json summary_json(const JobView& job, Instant now);
+Json status_json(const JobView& job, Instant now);
+
+}  // namespace covey

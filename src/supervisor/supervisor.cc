@@ -1,0 +1,127 @@
+#include "supervisor/supervisor.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <deque>
+
+#include "base/overloaded.h"
+#include "os/system.h"
+#include "store/log_writer.h"
+#include "supervisor/clients.h"
+
+namespace covey {
+namespace {
+
+// With its `covey run` gone nobody is waiting for a job, and nobody could hurry it along.
+constexpr Duration kOrphanGrace = std::chrono::seconds(1);
+
+class Supervisor final : public TargetListener {
+ public:
+  explicit Supervisor(Supervision supervision)
+      : dir_(supervision.dir),
+        journal_(std::move(supervision.journal)),
+        logs_(dir_),
+        lifecycle_(std::move(supervision.charter)),
+        clients_(loop_, std::move(supervision.listener),
+                 [this](const ControlRequest& request) { serve(request); }),
+        signals_(loop_, {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2},
+                 [this](int signal, int) { on_signal(signal); }),
+        target_(supervision.make_target(loop_, *this)) {
+    if (!supervision.lifeline) return;
+    clients_.add(std::move(supervision.lifeline),
+                 [this] { on_event(CancelRequested{"its `covey run` was killed", kOrphanGrace}); });
+  }
+
+  void run() {
+    on_event(Admitted{});
+    loop_.run();
+    target_.reset();
+    unlink(dir_.control().c_str());
+    journal_.finish(lifecycle_.state());
+    clients_.tell_ended(lifecycle_.state());
+  }
+
+  // An effect may cause an event. It waits its turn, so the journal has the order that was applied.
+  void on_event(Event event) override {
+    events_.push_back(std::move(event));
+    if (events_.size() > 1) return;
+    for (; !events_.empty(); events_.pop_front()) {
+      if (is_final(lifecycle_.state().phase)) continue;
+      const Instant at = now();
+      journal_.append(events_.front(), at);
+      for (const Effect& effect : lifecycle_.apply(events_.front(), at)) carry_out(effect);
+    }
+    if (is_final(lifecycle_.state().phase)) loop_.stop();
+    arm_timer();
+  }
+
+  void on_output(const Output& source, std::string_view bytes) override {
+    if (logs_.append(source, bytes, now())) {
+      clients_.tell_logs_grew();
+      return;
+    }
+    if (const int error = errno; !std::exchange(warned_of_logs_, true)) {
+      remark("cannot store logs: " + error_text(error) +
+             "; the job carries on, and its output is shown but not kept");
+    }
+    clients_.tell_unsaved(source, bytes);
+  }
+
+ private:
+  void carry_out(const Effect& effect) {
+    std::visit(Overloaded{[this](const OpenAttempt& open) { target_->open_attempt(open.attempt); },
+                          [this](const StartReplica& start) { target_->start(start.run); },
+                          [this](const StopReplica& stop) { target_->stop(stop.run); },
+                          [this](const KillReplica& kill) { target_->kill(kill.run); },
+                          [this](const Announce& announce) { remark(announce.text); }},
+               effect);
+  }
+
+  void remark(const std::string& text) {
+    on_output(remarks_of(lifecycle_.state().attempt), text + "\n");
+  }
+
+  void arm_timer() {
+    const std::optional<Instant> deadline = lifecycle_.deadline();
+    if (!deadline || deadline == armed_for_) return;
+    armed_for_ = deadline;
+    countdown_.set(*deadline - now(), [this] {
+      armed_for_.reset();
+      on_event(Tick{});
+    });
+  }
+
+  void serve(const ControlRequest& request) {
+    if (const auto* cancel = std::get_if<CancelRequested>(&request)) on_event(*cancel);
+    if (const auto* pass = std::get_if<PassSignal>(&request)) target_->pass_signal(pass->signal);
+  }
+
+  void on_signal(int signal) {
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      target_->pass_signal(signal);
+    } else {
+      on_event(CancelRequested{"its supervisor got " + signal_name(signal)});
+    }
+  }
+
+  JobDir dir_;
+  EventLoop loop_;
+  Journal journal_;
+  LogWriter logs_;
+  Lifecycle lifecycle_;
+  Clients clients_;
+  SignalWatch signals_;
+  Countdown countdown_{loop_};
+  std::optional<Instant> armed_for_;
+  std::deque<Event> events_;
+  bool warned_of_logs_ = false;
+  std::unique_ptr<Target> target_;
+};
+
+}  // namespace
+
+void supervise(Supervision supervision) { Supervisor(std::move(supervision)).run(); }
+
+}  // namespace covey

@@ -1,0 +1,117 @@
+#include "targets/local/local_site.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/utf8.h"
+#include "os/capture.h"
+#include "os/system.h"
+#include "spec/limits.h"
+#include "targets/local/gpus.h"
+
+namespace covey {
+
+LocalSite::LocalSite(const LocalJob& job, int attempt, std::string files, Mode mode)
+    : job_(job),
+      attempt_(attempt),
+      mode_(mode),
+      facts_{job.id, job.output, std::move(files), own_executable(), "lo", true},
+      cpus_(usable_cpus()) {}
+
+LocalSite::~LocalSite() {
+  std::error_code ignored;
+  if (!scratch_.empty()) std::filesystem::remove_all(scratch_, ignored);
+}
+
+std::string LocalSite::host(const Role& /*role*/, int /*replica*/) const { return "127.0.0.1"; }
+
+int LocalSite::port(const std::string& name, PortWish wish) {
+  if (const auto known = ports_.find(name); known != ports_.end()) return known->second;
+  int port = wish.usual;
+  if (mode_ == Mode::kPreview) {
+    while (!previewed_ports_.insert(port).second && !wish.fixed) ++port;
+  } else if (wish.fixed) {
+    reservations_.reserve(port);
+  } else {
+    port = reservations_.reserve_any();
+  }
+  return ports_[name] = port;
+}
+
+std::optional<Strings> LocalSite::gpus(const Role& role, int replica) const {
+  if (!job_.share.gpus) return std::nullopt;
+  auto first = job_.share.gpus->begin() + ptrdiff_t{replica} * role.resources.gpus;
+  for (const Role* earlier = job_.gang.job.roles.data(); earlier != &role; ++earlier) {
+    first += ptrdiff_t{earlier->replicas} * earlier->resources.gpus;
+  }
+  return Strings(first, first + role.resources.gpus);
+}
+
+bool LocalSite::may_see_accelerators(const Role& role) const {
+  if (job_.share.gpus) return role.resources.gpus > 0;
+  const auto visible = get_env("CUDA_VISIBLE_DEVICES");
+  return visible != "" && visible != "-1" && has_accelerator_devices();
+}
+
+int LocalSite::cpus_per_process(const Role& role) const {
+  int64_t processes = 0;
+  int64_t asked_millis = 0;
+  for (const Role& other : job_.gang.job.roles) {
+    processes += int64_t{other.replicas} * other.process_count();
+    asked_millis += other.replicas * other.resources.cpu_millis;
+  }
+  double share = static_cast<double>(cpus_) / static_cast<double>(std::max<int64_t>(processes, 1));
+  if (role.resources.cpu_millis > 0) {
+    // What it asks for, scaled down when the job asks for more than there is.
+    const double scale = std::min(1.0, cpus_ * 1000.0 / static_cast<double>(asked_millis));
+    share = static_cast<double>(role.resources.cpu_millis) / 1000 * scale / role.process_count();
+  }
+  return std::max(1, static_cast<int>(share));
+}
+
+std::optional<std::string> LocalSite::inherited(const std::string& name) const {
+  return get_env(name);
+}
+
+std::string LocalSite::door(const Role& role, int replica) const {
+  return format("@covey/{}/{}/{}-{}", job_.id, attempt_, role.name, replica);
+}
+
+std::string LocalSite::scratch() {
+  if (!scratch_.empty()) return scratch_;
+  // A socket's path has 107 bytes at most, and Ray needs 70 of them.
+  const std::string preferred = get_env("TMPDIR").value_or("");
+  std::string path = preferred.starts_with('/') && preferred.size() <= 20 ? preferred : "/tmp";
+  path += "/covey-XXXXXX";
+  if (mode_ == Mode::kPreview) return path;
+  if (mkdtemp(path.data()) == nullptr) throw_errno("cannot create " + path);
+  return scratch_ = path;
+}
+
+Json LocalSite::call_plugin(const std::string& name, const Json& request) {
+  const auto path = find_external_plugin(name);
+  if (!path) throw Error(format("there is no covey-plugin-{} on PATH", name));
+  const Captured result =
+      capture({{std::filesystem::absolute(*path)}, current_environment(), job_.gang.job.directory},
+              dump(request), {std::chrono::seconds(30), 8 * kMaxExpandedBytes});
+  if (!result.status.ok()) {
+    Strings lines = split(trim(result.errors), '\n');
+    if (lines.size() > 10) lines.erase(lines.begin(), lines.end() - 10);
+    std::string message =
+        format("covey-plugin-{} exited with code {}", name, result.status.shell_code());
+    for (const std::string& line : lines) message += "\n  " + printable(line);
+    throw Error(message);
+  }
+  const auto shallow = [](int depth, auto, Json&) { return depth < int{kMaxNesting}; };
+  Json answer = Json::parse(result.output, shallow, false);
+  if (!answer.is_object()) {
+    throw Error(format("covey-plugin-{} must print a JSON object, and printed {}", name,
+                       quote(trim(result.output))));
+  }
+  return answer;
+}
+
+}  // namespace covey

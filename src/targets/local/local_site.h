@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "frameworks/gang.h"
+#include "frameworks/site.h"
+#include "targets/local/machine.h"
+#include "targets/local/ports.h"
+
+namespace covey {
+
+// A job as the local target is given it.
+struct LocalJob {
+  Gang gang;
+  MachineShare share;
+  std::string id;
+  std::string output;
+};
+
+// This machine, for one attempt. What it reserves is given back when it is destroyed.
+class LocalSite final : public Site {
+ public:
+  // A preview reserves nothing, and shows the frameworks' usual ports.
+  enum class Mode : uint8_t { kPreview, kReal };
+
+  LocalSite(const LocalJob& job, int attempt, std::string files, Mode mode);
+  LocalSite(const LocalSite&) = delete;
+  LocalSite& operator=(const LocalSite&) = delete;
+  ~LocalSite() override;
+
+  const Facts& facts() const override { return facts_; }
+  std::string host(const Role& role, int replica) const override;
+  int port(const std::string& name, PortWish wish) override;
+  std::optional<Strings> gpus(const Role& role, int replica) const override;
+  bool may_see_accelerators(const Role& role) const override;
+  int cpus_per_process(const Role& role) const override;
+  std::optional<std::string> inherited(const std::string& name) const override;
+  std::string door(const Role& role, int replica) const override;
+  std::string scratch() override;
+  Json call_plugin(const std::string& name, const Json& request) override;
+
+ private:
+  const LocalJob& job_;
+  int attempt_;
+  Mode mode_;
+  Facts facts_;
+  int cpus_;
+  PortReservations reservations_;
+  std::unordered_map<std::string, int> ports_;
+  std::unordered_set<int> previewed_ports_;
+  std::string scratch_;
+};
+
+}  // namespace covey

@@ -1,0 +1,182 @@
+#include "targets/local/local_target.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+
+#include "agent/agent.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "base/overloaded.h"
+#include "frameworks/planner.h"
+#include "os/file.h"
+#include "os/process.h"
+#include "os/process_tree.h"
+#include "os/socket.h"
+#include "os/system.h"
+#include "protocol/channel.h"
+
+namespace covey {
+namespace {
+
+// An agent that has not obeyed a Kill by then is stuck itself.
+constexpr Duration kAgentPatience = std::chrono::seconds(7);
+
+class LocalTarget final : public Target {
+ public:
+  LocalTarget(EventLoop& loop, TargetListener& listener, const LocalJob& job, JobDir dir)
+      : loop_(loop), listener_(listener), job_(job), dir_(std::move(dir)) {
+    adopt_orphans();
+    raise_open_file_limit();
+  }
+
+  ~LocalTarget() override {
+    if (has_children()) kill_descendants();
+    while (try_reap()) {
+    }
+  }
+
+  void open_attempt(int attempt) override {
+    planner_.reset();
+    site_.emplace(job_, attempt, dir_.files(attempt), LocalSite::Mode::kReal);
+    try {
+      planner_.emplace(job_.gang, *site_, attempt);
+      for (const auto& [name, file] : planner_->files()) {
+        const std::string path = dir_.files(attempt) + "/" + name;
+        make_directories(parent_of(path));
+        write_file(path, file.content, file.executable ? 0755 : 0644);
+      }
+    } catch (const Error& error) {
+      planner_.reset();
+      attempt_error_ = error.what();
+    }
+  }
+
+  void start(const ReplicaRun& run) override {
+    const Role& role = job_.gang.job.roles.at(run.role);
+    try {
+      if (!planner_ || !site_) throw Error(attempt_error_);
+      const ReplicaPlan plan = planner_->plan(role, run.index, run.attempt);
+      LaunchReplica launch = launch_order(role, run, plan);
+      if (plan.opens_door) launch.door = site_->door(role, run.index);
+      fork_agent(run, format("agent:{}-{}", role.name, run.index)).send(encode(AgentOrder{launch}));
+    } catch (const Error& error) {
+      listener_.on_event(ReplicaFailed{run,
+                                       {.cause = Cause::kStartFailed,
+                                        .who = {run.attempt, role.name, run.index},
+                                        .host = host_name(),
+                                        .at = now(),
+                                        .detail = error.what()}});
+      listener_.on_event(ReplicaEnded{run});
+    }
+  }
+
+  void stop(const ReplicaRun& run) override {
+    if (const auto agent = agents_.find(run); agent != agents_.end()) {
+      agent->second.channel->send(encode(AgentOrder{Terminate{}}));
+    }
+  }
+
+  void kill(const ReplicaRun& run) override {
+    const auto found = agents_.find(run);
+    if (found == agents_.end() || found->second.patience) return;
+    Agent& agent = found->second;
+    agent.channel->send(encode(AgentOrder{Kill{}}));
+    ::kill(agent.pid, SIGCONT);
+    agent.patience = std::make_unique<Countdown>(loop_);
+    agent.patience->set(kAgentPatience, [pid = agent.pid] { ::kill(pid, SIGKILL); });
+  }
+
+  void pass_signal(int signal) override {
+    for (auto& [run, agent] : agents_) agent.channel->send(encode(AgentOrder{PassSignal{signal}}));
+  }
+
+ private:
+  struct Agent {
+    pid_t pid = 0;
+    std::unique_ptr<Channel> channel;
+    std::unique_ptr<Countdown> patience;
+  };
+
+  LaunchReplica launch_order(const Role& role, const ReplicaRun& run,
+                             const ReplicaPlan& plan) const {
+    LaunchReplica launch;
+    for (const auto& [reference, value] : job_.share.secrets) launch.secrets.push_back(value);
+    const bool is_first = job_.gang.training_roles.empty() && run.role == 0 && run.index == 0;
+    for (const ProcessPlan& process : plan.processes) {
+      ProcessOrder order{{run.attempt, role.name, run.index, process.name, process.rank},
+                         process.kind,
+                         process.command.script,
+                         process.command.argv,
+                         process.workdir};
+      for (const Setting& setting : process.env) {
+        order.environment.push_back(setting.name + "=" +
+                                    (setting.source == EnvSource::kText
+                                         ? setting.value
+                                         : job_.share.secrets.at({setting.source, setting.value})));
+      }
+      order.reads_input = process.rank == 0 || (is_first && process.name == "0");
+      launch.processes.push_back(std::move(order));
+    }
+    return launch;
+  }
+
+  Channel& fork_agent(const ReplicaRun& run, const std::string& name) {
+    auto [ours, theirs] = make_socket_pair();
+    const pid_t pid = fork_process(name, {STDIN_FILENO, theirs.get()},
+                                   [&fd = theirs] { return run_agent(std::move(fd)); });
+    Agent& agent = agents_[run];
+    agent.pid = pid;
+    agent.channel = std::make_unique<Channel>(
+        loop_, std::move(ours),
+        [this, run](const Json& header, std::string_view payload) { hear(run, header, payload); },
+        [this, run] { bury(run); });
+    return *agent.channel;
+  }
+
+  void hear(const ReplicaRun& run, const Json& header, std::string_view payload) {
+    const auto report = decode_report(header);
+    if (!report) return;
+    std::visit(
+        Overloaded{[&](const ProcessesStarted& started) {
+                     listener_.on_event(ReplicaStarted{run, started.host, started.pids});
+                   },
+                   [&](const Output& output) { listener_.on_output(output, payload); },
+                   [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
+                   [&](const ProcessFailed& failed) {
+                     listener_.on_event(ReplicaFailed{run, failed.failure});
+                   }},
+        *report);
+  }
+
+  // An agent's connection closes only when it exits.
+  void bury(const ReplicaRun& run) {
+    const auto agent = agents_.extract(run);
+    const ExitStatus status = wait_for(agent.mapped().pid);
+    if (!status.ok()) {
+      std::unordered_set<pid_t> others;
+      for (const auto& [other, living] : agents_) others.insert(living.pid);
+      kill_descendants(others);
+    }
+    listener_.on_event(ReplicaEnded{run});
+  }
+
+  EventLoop& loop_;
+  TargetListener& listener_;
+  const LocalJob& job_;
+  JobDir dir_;
+  std::optional<LocalSite> site_;
+  std::optional<Planner> planner_;
+  std::string attempt_error_;
+  std::map<ReplicaRun, Agent> agents_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_local_target(EventLoop& loop, TargetListener& listener,
+                                          const LocalJob& job, JobDir dir) {
+  return std::make_unique<LocalTarget>(loop, listener, job, std::move(dir));
+}
+
+}  // namespace covey

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "os/event_loop.h"
+#include "store/job_dir.h"
+#include "targets/local/local_site.h"
+#include "targets/target.h"
+
+namespace covey {
+
+// Runs each replica under an agent that is a fork of this process. This process adopts whatever an
+// agent leaves behind by dying, and kills it. The job's first process gets this one's input.
+std::unique_ptr<Target> make_local_target(EventLoop& loop, TargetListener& listener,
+                                          const LocalJob& job, JobDir dir);
+
+}  // namespace covey

@@ -1,0 +1,202 @@
+#include "targets/local/machine.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/format.h"
+#include "frameworks/registry.h"
+#include "os/file.h"
+#include "os/process.h"
+#include "os/system.h"
+#include "spec/limits.h"
+#include "targets/local/gpus.h"
+
+namespace covey {
+namespace {
+
+class Survey {
+ public:
+  Survey(const Job& job, Severity obstacles, Diagnostics& diagnostics)
+      : job_(job), obstacles_(obstacles), diagnostics_(diagnostics) {}
+
+  void check_workdirs() {
+    for (const Role& role : job_.roles) {
+      // An earlier role may be there to make it.
+      if (!role.depends_on.empty() || is_directory(job_.workdir_of(role))) continue;
+      obstacle(role.workdir.empty() ? job_.where("workdir") : job_.where_in(role, "workdir"),
+               "there is no directory " + quote(job_.workdir_of(role)),
+               "a relative workdir starts at the job's file");
+    }
+  }
+
+  void check_cpu_and_memory() {
+    const int64_t cpu = total(&Resources::cpu_millis);
+    if (cpu > 0 && cpu > int64_t{usable_cpus()} * 1000) {
+      diagnostics_.warning(first_asking(&Resources::cpu_millis, "cpu"),
+                           format("the job asks for {:g} CPUs and this machine has {}; they will "
+                                  "be shared",
+                                  static_cast<double>(cpu) / 1000, usable_cpus()));
+    }
+    const int64_t memory = total(&Resources::memory_bytes);
+    if (memory > 0 && memory > usable_memory()) {
+      const auto gibibytes = [](int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); };
+      diagnostics_.warning(
+          first_asking(&Resources::memory_bytes, "memory"),
+          format("the job asks for {:.1f} GiB of memory and this machine has {:.1f}",
+                 gibibytes(memory), gibibytes(usable_memory())));
+    }
+  }
+
+  std::optional<Strings> find_gpus() {
+    const int64_t wanted = total(&Resources::gpus);
+    if (wanted == 0) return std::nullopt;
+    const Place place = first_asking(&Resources::gpus, "gpu");
+    const auto uuids = query_nvml();
+    const auto visible = get_env("CUDA_VISIBLE_DEVICES");
+    Strings gpus = usable_gpus(uuids, visible);
+    if (std::ssize(gpus) >= wanted) {
+      if (!uuids) {
+        diagnostics_.warning(place,
+                             "no NVIDIA driver answers, so CUDA_VISIBLE_DEVICES is taken on trust");
+      }
+      return gpus;
+    }
+    std::string found = format("this machine has {}", gpus.size());
+    if (visible) found = format("CUDA_VISIBLE_DEVICES={} leaves {}", quote(*visible), gpus.size());
+    if (!uuids && gpus.empty()) found = "this machine has none (no NVIDIA driver answers)";
+    obstacle(place, format("the job asks for {} and {}", counted(wanted, "GPU"), found),
+             "ask for fewer, or pass --no-gpu to run without");
+    gpus.clear();
+    while (obstacles_ != Severity::kError && std::ssize(gpus) < wanted) {
+      gpus.push_back(std::to_string(gpus.size()));
+    }
+    return gpus;
+  }
+
+  void read_secrets(const Env& env, MachineShare& share) {
+    for (const EnvVar& variable : env) {
+      const std::pair key(variable.source, variable.value);
+      if (!variable.is_secret() || share.secrets.contains(key)) continue;
+      const auto value = read_secret(variable);
+      if (!value) continue;
+      if (value->size() + variable.name.size() >= kMaxArgumentBytes ||
+          value->find('\0') != std::string::npos) {
+        obstacle(variable.place, "this secret is not text of at most 128 KiB",
+                 "pass the file's path instead");
+      }
+      share.secrets[key] = *value;
+    }
+  }
+
+  void check_unsupported() {
+    if (!job_.output.claim.empty()) {
+      diagnostics_.note(
+          job_.where("output.claim"),
+          "claims exist on Kubernetes only; here the job gets a directory of its own");
+    }
+    if (job_.sweep) {
+      obstacle(job_.where("sweep"), "this release of Covey cannot run sweeps yet",
+               "remove it, and give each run its values with --set");
+    }
+    if (job_.code) obstacle(job_.where("code"), "this release of Covey cannot fetch code yet");
+    if (!job_.volumes.empty()) {
+      obstacle(job_.where("volumes"), "this release of Covey cannot mount volumes yet");
+    }
+    const auto idle = [&](const Place& place) {
+      diagnostics_.warning(place, "has no effect in this release of Covey");
+    };
+    if (job_.stall_timeout) idle(job_.where("stallTimeout"));
+    if (!job_.preload.empty()) idle(job_.where("preload"));
+    for (const Role& role : job_.roles) {
+      if (role.elastic) idle(job_.where_in(role, "elastic"));
+    }
+  }
+
+ private:
+  std::optional<std::string> read_secret(const EnvVar& variable) {
+    if (variable.source == EnvSource::kFromEnv) {
+      auto value = get_env(variable.value);
+      if (!value)
+        obstacle(variable.place, quote(variable.value) + " is not set", "export it first");
+      return value;
+    }
+    if (variable.source == EnvSource::kSecret) {
+      // The same file then works on a laptop.
+      auto value = get_env(variable.name);
+      if (!value) {
+        obstacle(variable.place, "Kubernetes secrets cannot be read on this machine",
+                 format("export {} to stand in for it", variable.name));
+      }
+      return value;
+    }
+    const std::string path = variable.value.starts_with("~/")
+                                 ? get_env("HOME").value_or("~") + variable.value.substr(1)
+                                 : job_.absolute(variable.value);
+    auto value = try_read_file(path, kMaxArgumentBytes + 1);
+    if (!value) {
+      obstacle(variable.place, format("cannot read {}: {}", quote(path), error_text(errno)));
+      return std::nullopt;
+    }
+    // Editors and `echo` end a file with a line break that is no part of the secret.
+    if (value->ends_with('\n')) value->pop_back();
+    if (value->ends_with('\r')) value->pop_back();
+    if (value->starts_with("\uFEFF")) value->erase(0, 3);
+    return value;
+  }
+
+  template <typename Amount>
+  int64_t total(Amount Resources::* amount) const {
+    int64_t sum = 0;
+    for (const Role& role : job_.roles) sum += int64_t{role.replicas} * (role.resources.*amount);
+    return sum;
+  }
+
+  template <typename Amount>
+  Place first_asking(Amount Resources::* amount, const std::string& name) const {
+    const auto asks = [&](const Role& role) { return role.resources.*amount > 0; };
+    return job_.where_in(*std::ranges::find_if(job_.roles, asks), "resources." + name);
+  }
+
+  void obstacle(Place place, std::string message, std::string hint = {}) {
+    diagnostics_.add({obstacles_, std::move(place), std::move(message), std::move(hint)});
+  }
+
+  const Job& job_;
+  Severity obstacles_;
+  Diagnostics& diagnostics_;
+};
+
+}  // namespace
+
+void drop_gpus(Job& job) {
+  for (Role& role : job.roles) role.resources.gpus = 0;
+}
+
+MachineShare survey_machine(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
+  Survey survey(gang.job, obstacles, diagnostics);
+  survey.check_unsupported();
+  survey.check_workdirs();
+  survey.check_cpu_and_memory();
+  MachineShare share{survey.find_gpus()};
+  survey.read_secrets(gang.job.env, share);
+  for (const Role& role : gang.job.roles) survey.read_secrets(role.env, share);
+  return share;
+}
+
+std::optional<std::string> find_external_plugin(const std::string& name) {
+  return find_program("covey-plugin-" + name, get_env("PATH").value_or(""));
+}
+
+void check_external_plugins(const Gang& gang, Diagnostics& diagnostics) {
+  Strings built_in;
+  for (const BuiltIn& plugin : built_in_plugins()) built_in.emplace_back(plugin.name);
+  for (const Gang::NamedPlugin& named : gang.plugins) {
+    if (!named.external || find_external_plugin(named.name)) continue;
+    diagnostics.error(
+        gang.job.where("plugins." + named.name),
+        format("is not built in, and there is no covey-plugin-{} on PATH", named.name),
+        suggest(named.name, built_in));
+  }
+}
+
+}  // namespace covey
