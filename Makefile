@@ -1,0 +1,23 @@
+# CMake does the building. The other targets first install whatever they need and do not find.
+
+PREFIX ?= /usr/local
+
+.PHONY: build demo test lint format bench install clean
+.NOTPARALLEL:
+
+build:
+	cmake --preset release
+	cmake --build --preset release
+
+demo test lint format:
+	@scripts/$@.sh
+
+# For example: make bench ARGS="startup memory"
+bench:
+	@scripts/bench.sh $(ARGS)
+
+install: build
+	cmake --install build --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build .mypy_cache .pytest_cache .ruff_cache

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Runs the benchmarks. Arguments go to `python -m bench`.
+
+# shellcheck source=scripts/packages.sh
+source "$(dirname "$0")/packages.sh"
+
+need_debian build processes
+need_env torch
+env_is_ready torch || die "The peers come from conda-forge: install micromamba, mamba or conda."
+[[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build >&2
+
+PATH=$PATH:/usr/sbin:/sbin exec "$envs/torch/bin/python" -m bench \
+  --covey "${COVEY_BIN:-build/covey}" --peers "$envs/torch/bin" "$@"

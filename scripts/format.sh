@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Formats all C++ and Python in place.
+
+# shellcheck source=scripts/packages.sh
+source "$(dirname "$0")/packages.sh"
+
+need_debian format
+need_env torch
+ruff=$(python_tool ruff)
+
+project_files '*.cc' '*.h' | xargs clang-format-19 -i
+"$ruff" check --select I --fix --quiet
+"$ruff" format

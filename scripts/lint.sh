@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Runs every formatter check and linter, and fails at the end if any of them did.
+
+# shellcheck source=scripts/packages.sh
+source "$(dirname "$0")/packages.sh"
+
+failed=()
+
+check() {
+  local name=$1
+  shift
+  say "$name"
+  "$@" || failed+=("$name")
+}
+
+# One run for each directory, because several examples have a train.py.
+check_types() {
+  local directory status=0
+  "$mypy" bench scripts || status=1
+  for directory in $(project_files 'examples/*.py' | xargs dirname | sort -u); do
+    "$mypy" --no-error-summary "$directory" || status=1
+  done
+  return "$status"
+}
+
+need_debian build unit format lint
+need_env torch
+ruff=$(python_tool ruff)
+mypy=$(python_tool mypy)
+mapfile -t cpp < <(project_files '*.cc' '*.h')
+mapfile -t units < <(project_files 'src/*.cc' 'tests/unit/*.cc')
+mapfile -t shell < <(project_files '*.sh' .ci/run)
+
+check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
+check "ruff check" "$ruff" check
+check "ruff format" "$ruff" format --check
+check mypy check_types
+check ShellCheck shellcheck --external-sources "${shell[@]}"
+cmake --preset asan >/dev/null
+check clang-tidy python3 scripts/tidy.py --build build/asan --passed "$cache/tidy" "${units[@]}"
+
+((${#failed[@]} == 0)) || die "Failed: ${failed[*]}. \`make format\` mends the layout."
