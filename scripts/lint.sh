@@ -13,12 +13,12 @@ check() {
   "$@" || failed+=("$name")
 }
 
-# One run for each directory, because several examples have a train.py.
+# One run for each example, because several are called train.py.
 check_types() {
-  local directory status=0
+  local example status=0
   "$mypy" bench scripts || status=1
-  for directory in $(project_files 'examples/*.py' | xargs dirname | sort -u); do
-    "$mypy" --no-error-summary "$directory" || status=1
+  for example in $(project_files 'examples/*.py' 'examples/*/covey-plugin-*'); do
+    "$mypy" --no-error-summary "$example" || status=1
   done
   return "$status"
 }

@@ -23,8 +23,12 @@ ctest --preset asan --no-tests=error
 
 say "End-to-end tests"
 [[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build
-# A user's PATH on Debian lacks the directories of some network tools.
-PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs COVEY_BIN=${COVEY_BIN:-$PWD/build/covey} \
+# The tests' jobs run Python, which a fresh Debian has under neither name.
+mkdir -p build/test-bin
+ln -sf "$python" build/test-bin/python
+ln -sf "$python" build/test-bin/python3
+PATH=$PATH:/usr/sbin:/sbin:$PWD/build/test-bin \
+  COVEY_ENVS=$envs COVEY_BIN=${COVEY_BIN:-$PWD/build/covey} \
   "$python" -m pytest tests/e2e "$@"
 
 if ((${#absent[@]} > 0)); then
