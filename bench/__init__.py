@@ -1,0 +1,1 @@
+"""Covey's benchmarks. docs/performance.md has the method."""
