@@ -13,7 +13,10 @@ done
 python=$envs/torch/bin/python
 if ! env_is_ready torch; then
   need_debian pytest
-  python=/usr/bin/python3
+  # The tests' jobs run the `python` beside pytest's, and Debian has only `python3`.
+  python=$PWD/build/test-bin/python
+  mkdir -p "${python%/*}"
+  ln -sf /usr/bin/python3 "$python"
 fi
 
 say "Unit tests"
@@ -23,12 +26,8 @@ ctest --preset asan --no-tests=error
 
 say "End-to-end tests"
 [[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build
-# The tests' jobs run Python, which a fresh Debian has under neither name.
-mkdir -p build/test-bin
-ln -sf "$python" build/test-bin/python
-ln -sf "$python" build/test-bin/python3
-PATH=$PATH:/usr/sbin:/sbin:$PWD/build/test-bin \
-  COVEY_ENVS=$envs COVEY_BIN=${COVEY_BIN:-$PWD/build/covey} \
+# A user's PATH on Debian lacks the directories of some network tools.
+PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs COVEY_BIN=${COVEY_BIN:-$PWD/build/covey} \
   "$python" -m pytest tests/e2e "$@"
 
 if ((${#absent[@]} > 0)); then
