@@ -26,6 +26,28 @@ Json make_request(const std::string& name, const Gang& gang, const Site& site, i
             {"files", site.facts().files}}}};
 }
 
+// A plugin may send back the entries it was given. They hold variables that it may not change.
+void drop_echoed_variables(const Json& given, Json& reply) {
+  if (!reply.contains("processes") || !reply["processes"].is_array()) return;
+  const auto key_of = [](const Json& process) {
+    return dump(Json::array({process.value("role", Json()), process.value("replica", Json()),
+                             process.value("process", Json())}));
+  };
+  std::map<std::string, const Json*> given_env;
+  for (const Json& process : given) given_env[key_of(process)] = &process.at("env");
+  for (Json& process : reply["processes"]) {
+    if (!process.contains("env") || !process["env"].is_object()) continue;
+    const auto before = given_env.find(key_of(process));
+    if (before == given_env.end()) continue;
+    for (const auto& variable : before->second->items()) {
+      const std::string& name = variable.key();
+      if (is_reserved_variable(name) && process["env"].value(name, Json()) == variable.value()) {
+        process["env"].erase(name);
+      }
+    }
+  }
+}
+
 ExternalAnswer::Change read_change(Fields& fields) {
   ExternalAnswer::Change change;
   for (const Field& entry : fields["env"].entries()) {
@@ -72,7 +94,9 @@ ExternalAnswer ask_external(const std::string& name, const Gang& gang, Site& sit
                             Json processes, PlannedFiles& files) {
   Json request = make_request(name, gang, site, attempt);
   request["processes"] = std::move(processes);
-  const Node reply = node_from_json(site.call_plugin(name, request));
+  Json changes = site.call_plugin(name, request);
+  drop_echoed_variables(request["processes"], changes);
+  const Node reply = node_from_json(changes);
   ExternalAnswer answer{name};
   Diagnostics diagnostics;
   read_answer(Field(reply, "", diagnostics), gang.job, answer, files);
@@ -91,7 +115,10 @@ void ExternalAnswer::apply(Wiring& wiring) const {
         const auto before = std::ranges::find(process.env, name, &Setting::name);
         if (before == process.env.end() || before->value != value) wiring.set(process, name, value);
       }
-      if (change.command) process.command = *change.command;
+      // A script that comes back as it was shown stays a script.
+      if (change.command && change.command->to_argv() != process.command.to_argv()) {
+        process.command = *change.command;
+      }
     };
     make(for_all);
     // From the general to the particular.
