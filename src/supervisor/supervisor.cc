@@ -16,6 +16,11 @@ namespace {
 
 // With its `covey run` gone nobody is waiting for a job, and nobody could hurry it along.
 constexpr Duration kOrphanGrace = std::chrono::seconds(1);
+// A full disk may still take a small piece, which readers would show before the unsaved ones that
+// are on their way to them. So storing rests this long after a failure.
+constexpr Duration kLogPause = std::chrono::seconds(10);
+// A stop that takes longer is explained.
+constexpr Duration kQuietStop = std::chrono::seconds(1);
 
 class Supervisor final : public TargetListener {
  public:
@@ -58,13 +63,17 @@ class Supervisor final : public TargetListener {
   }
 
   void on_output(const Output& source, std::string_view bytes) override {
-    if (logs_.append(source, bytes, now())) {
-      clients_.tell_logs_grew();
-      return;
-    }
-    if (const int error = errno; !std::exchange(warned_of_logs_, true)) {
-      remark("cannot store logs: " + error_text(error) +
-             "; the job carries on, and its output is shown but not kept");
+    if (const Instant at = now(); at >= logs_paused_until_) {
+      if (logs_.append(source, bytes, at)) {
+        clients_.tell_logs_grew();
+        return;
+      }
+      const int error = errno;
+      logs_paused_until_ = at + kLogPause;
+      if (!std::exchange(warned_of_logs_, true)) {
+        remark("cannot store logs: " + error_text(error) +
+               "; the job carries on, and its output is shown but not kept");
+      }
     }
     clients_.tell_unsaved(source, bytes);
   }
@@ -94,8 +103,21 @@ class Supervisor final : public TargetListener {
   }
 
   void serve(const ControlRequest& request) {
-    if (const auto* cancel = std::get_if<CancelRequested>(&request)) on_event(*cancel);
+    if (const auto* cancel = std::get_if<CancelRequested>(&request)) {
+      on_event(*cancel);
+      explain_slow_stop();
+    }
     if (const auto* pass = std::get_if<PassSignal>(&request)) target_->pass_signal(pass->signal);
+  }
+
+  // Somebody is waiting, and a long grace period would look like a hang.
+  void explain_slow_stop() {
+    if (slow_stop_) return;
+    slow_stop_.emplace(loop_).set(kQuietStop, [this] {
+      remark(
+          "waiting for the processes to end; a second Ctrl-C in `covey run`, or "
+          "`covey cancel --force`, kills them now");
+    });
   }
 
   void on_signal(int signal) {
@@ -114,8 +136,10 @@ class Supervisor final : public TargetListener {
   Clients clients_;
   SignalWatch signals_;
   Countdown countdown_{loop_};
+  std::optional<Countdown> slow_stop_;
   std::optional<Instant> armed_for_;
   std::deque<Event> events_;
+  Instant logs_paused_until_;
   bool warned_of_logs_ = false;
   std::unique_ptr<Target> target_;
 };
