@@ -46,7 +46,7 @@ std::string explain_exit_code(int code) {
 }
 
 std::string replica_label(const ProcessId& id) {
-  const std::string replica = format("{}-{}", id.role, id.replica);
+  std::string replica = format("{}-{}", id.role, id.replica);
   if (id.process.empty() || id.process == "0") return replica;
   return format("{}{}{}", replica, parse_integer(id.process) ? '.' : '/', id.process);
 }

@@ -81,11 +81,9 @@ struct Launch {
 }
 
 [[gnu::noinline]] pid_t vfork_into(Launch& launch) {
-  // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
   // posix_spawn cannot ask for a signal on the parent's death, and fork is slower.
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (pid == 0) become(launch);
-  // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
   return pid;
 }
 
