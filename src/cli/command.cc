@@ -38,8 +38,13 @@ CLI::Option* declare(CLI::App& app, const Argument& argument) {
       argument.destination);
 }
 
-std::string explain_extras(const CLI::App& app, const std::vector<Argument>& arguments) {
+std::string explain_extras(const CLI::App& app, const std::vector<Argument>& arguments,
+                           bool takes_command) {
   const Strings extras = app.remaining();
+  if (takes_command && !extras.front().starts_with('-')) {
+    return format("unexpected argument {}; a command goes after --, like: -- python train.py",
+                  quote(extras.front()));
+  }
   const auto option = std::ranges::find_if(
       extras, [](const std::string& word) { return word.size() > 1 && word.starts_with('-'); });
   if (option == extras.end()) return "unexpected argument " + quote(extras.front());
@@ -73,7 +78,9 @@ int run_command(const CommandEntry& entry, Strings words) {
   try {
     std::ranges::reverse(words);
     app.parse(words);
-    if (app.remaining_size() > 0) problem = explain_extras(app, arguments);
+    if (app.remaining_size() > 0) {
+      problem = explain_extras(app, arguments, command->trailing_words() != nullptr);
+    }
   } catch (const CLI::CallForHelp&) {
     print_data(app.help());
     return kExitSuccess;

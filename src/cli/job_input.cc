@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/shell.h"
+#include "base/utf8.h"
 #include "cli/terminal.h"
 #include "formats/covey_reader.h"
 #include "os/file.h"
@@ -111,6 +113,11 @@ std::optional<Job> JobInput::read(Diagnostics& diagnostics) const {
   if (!exists(*file_) && *file_ != "-" && framework_) {
     throw Error(format("there is no file {}; a command goes after --", quote(*file_)));
   }
+  if (file_->ends_with(".py") || file_->ends_with(".sh")) {
+    throw Error(format("{} is a script, not a job file; a command goes after --, like: -- {} {}",
+                       quote(*file_), file_->ends_with(".py") ? "python" : "sh",
+                       shell_join({*file_})));
+  }
   return load_job(read_input(*file_), reading_.options(), diagnostics);
 }
 
@@ -127,14 +134,19 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
     from_flag("name", "--name");
   }
   if (retries_) job.retries.max = *retries_;
-  if (timeout_) job.timeout = duration_argument("--timeout", *timeout_);
+  if (timeout_) {
+    job.timeout = duration_argument("--timeout", *timeout_);
+    if (job.timeout == Duration::zero()) {
+      throw Error("--timeout 0 would fail the job at once; leave it out for no limit");
+    }
+  }
   for (const std::string& text : env_) {
     auto [name, value] = assignment("--env", text);
     for (Role& role : job.roles) {
       std::erase_if(role.env, [&name = name](const EnvVar& old) { return old.name == name; });
     }
     std::erase_if(job.env, [&name = name](const EnvVar& old) { return old.name == name; });
-    job.env.push_back({name, value, EnvSource::kText, {{}, "--env"}});
+    job.env.push_back({name, value, EnvSource::kText, {{}, "--env " + printable(name)}});
   }
   if (processes_ || replicas_ || gpus_) {
     Role& role = role_to_resize(job);
@@ -173,7 +185,14 @@ std::string JobInput::choose_output(const Job& job, Store& store, const std::str
   const bool may_name_job = !contains(*output_, "/") && !is_directory(*output_);
   if (*output_ == "last" && may_name_job) store.resolve(*output_);
   const auto earlier = may_name_job ? store.try_resolve(*output_) : std::nullopt;
-  if (!earlier) return absolute_path(*output_);
+  if (!earlier) {
+    // A mistyped job would otherwise start again from nothing, unnoticed.
+    if (may_name_job) {
+      print_remark(format("there is no job or directory {}, so the output is a new directory",
+                          quote(*output_)));
+    }
+    return absolute_path(*output_);
+  }
   std::string output = read_record(store.dir_of(*earlier)).output;
   print_remark(format("using the output of job {}, {}", *earlier, output));
   return output;
