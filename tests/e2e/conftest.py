@@ -1,0 +1,23 @@
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from harness import BINARY, Covey
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _signals_as_in_a_terminal() -> None:
+    """Under `nohup` or `&`, covey would inherit ignored signals. A handler is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture
+def covey(tmp_path: Path) -> Iterator[Covey]:
+    if not BINARY.exists():
+        pytest.exit(f"there is no {BINARY}; run `make build`, or set COVEY_BIN", returncode=2)
+    sandbox = Covey(tmp_path)
+    yield sandbox
+    sandbox.close()
