@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "base/shell.h"
+#include "os/process_tree.h"
 #include "os/system.h"
 
 namespace covey {
@@ -90,7 +91,15 @@ void Child::mark_ended() {
 }
 
 void Child::pass_signal(int signal) const {
-  if (running()) kill(shell_stays_ ? -pid_ : pid_, signal);
+  if (!running()) return;
+  if (!shell_stays_) {
+    kill(pid_, signal);
+    return;
+  }
+  // Any program of the script may be the one that is meant, but a `tee` beside it would die.
+  for (const Descendant& process : descendants()) {
+    if (process.group == pid_ && awaits_signal(process.pid, signal)) kill(process.pid, signal);
+  }
 }
 
 void Child::await_output(Stream stream) {

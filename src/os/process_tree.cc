@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <unordered_map>
 
 #include "os/file.h"
@@ -89,6 +90,15 @@ std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared) {
     }
   }
   return found;
+}
+
+bool awaits_signal(pid_t pid, int signal) {
+  return std::ranges::any_of(split(read_proc(pid, "status"), '\n'), [&](const std::string& line) {
+    // A program that uses sigwait or signalfd blocks the signal instead of catching it.
+    if (!line.starts_with("SigCgt:") && !line.starts_with("SigBlk:")) return false;
+    const uint64_t mask = std::strtoull(line.substr(line.find(':') + 1).c_str(), nullptr, 16);
+    return ((mask >> static_cast<unsigned>(signal - 1)) & 1U) != 0;
+  });
 }
 
 void kill_descendants(const std::unordered_set<pid_t>& spared) {

@@ -21,6 +21,9 @@ struct Descendant {
 // The living descendants of this process, without the subtrees of `spared`.
 std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared = {});
 
+// Whether the process has arranged to receive the signal, rather than die of it or ignore it.
+bool awaits_signal(pid_t pid, int signal);
+
 // Kills until none is left, so a process that forks meanwhile does not escape. Gives up after some
 // seconds on one that is stuck in the kernel.
 void kill_descendants(const std::unordered_set<pid_t>& spared = {});

@@ -43,6 +43,14 @@ def test_user_signals_reach_every_rank_and_the_job_goes_on(covey: Covey, command
     assert len(run.finish().texts) == 2 * len(["ready", "SIGUSR1", "SIGUSR2", "saved"])
 
 
+def test_a_user_signal_spares_the_rest_of_a_pipeline(covey: Covey) -> None:
+    run = start(covey, "python train.py 0 | tee /dev/null")
+    run.send(signal.SIGUSR1)
+    run.await_output("got SIGUSR1", 2)
+    covey.write("go", "")
+    assert run.finish().texts.count("saved") == 2
+
+
 @each_kind_of_command
 def test_sigterm_is_passed_on_once_and_leaves_time_to_save(covey: Covey, command: str) -> None:
     # Longer than what Covey gives to processes that a rank merely left behind.
