@@ -127,12 +127,13 @@ size_t ShellScript::step(std::string_view code) {
     return 1;
   }
   if (context == Context::kHereDocument) {
-    if (c == '\n' && trim(current_line()) == here_documents_.front().delimiter) {
+    const HereDocument& document = here_documents_.front();
+    if (c == '\n' && document.as_read(current_line()) == document.delimiter) {
       here_documents_.erase(here_documents_.begin());
       if (here_documents_.empty()) stack_.pop_back();
       return 1;
     }
-    if (here_documents_.front().quoted) return 1;
+    if (document.quoted) return 1;
   }
   if (c == '\\') {
     dangling_backslash_ = code.size() == 1;
@@ -177,7 +178,9 @@ size_t ShellScript::step_commands(std::string_view code) {
   if (c == '\'') stack_.push_back(Context::kSingleQuotes);
   if (c == '"') stack_.push_back(Context::kDoubleQuotes);
   if (c == '(') stack_.push_back(Context::kCommands);
-  if (c == ')' && stack_.size() > 1) stack_.pop_back();
+  if (starts_keyword(code, "case")) stack_.push_back(Context::kCase);
+  const bool closes = stack_.back() == Context::kCase ? starts_keyword(code, "esac") : c == ')';
+  if (closes && stack_.size() > 1) stack_.pop_back();
   if (c == '#' && (text_.empty() || is_one_of(text_.back(), " \t\n;&|("))) {
     stack_.push_back(Context::kComment);
   }
@@ -189,6 +192,7 @@ size_t ShellScript::read_here_delimiter(std::string_view code) {
   std::string_view rest = code.substr(code.starts_with("<<-") ? 3 : 2);
   take_while(rest, " \t");
   HereDocument& document = here_documents_.emplace_back();
+  document.strips_tabs = code.starts_with("<<-");
   while (!rest.empty() && !is_one_of(rest.front(), " \t\n;&|()<>")) {
     document.quoted = document.quoted || is_one_of(rest.front(), "'\"\\");
     take_word_part(rest, document.delimiter);
@@ -207,6 +211,24 @@ std::string_view ShellScript::current_line() const {
   return std::string_view(text_).substr(text_.rfind('\n') + 1);
 }
 
+std::string_view ShellScript::HereDocument::as_read(std::string_view line) const {
+  if (strips_tabs) take_while(line, "\t");
+  return line;
+}
+
+// A word is a keyword only where a command could start.
+bool ShellScript::starts_keyword(std::string_view code, std::string_view keyword) const {
+  if (!code.starts_with(keyword) || code.size() == keyword.size() ||
+      !is_one_of(code[keyword.size()], " \t\n;&|)<>")) {
+    return false;
+  }
+  std::string_view before = text_;
+  before = before.substr(0, before.find_last_not_of(" \t") + 1);
+  const std::string word(before.substr(before.find_last_of(" \t\n;&|()") + 1));
+  return word.empty() || (before.size() < text_.size() &&
+                          contains(" ! { do elif else if then until while ", " " + word + " "));
+}
+
 bool ShellScript::follows_variable_name() const {
   const auto before = std::find_if_not(text_.rbegin(), text_.rend(), is_word_character);
   return before != text_.rend() && *before == '$';
@@ -216,6 +238,7 @@ std::optional<std::string> ShellScript::quoted(std::string_view data, char next)
   if (dangling_backslash_) return std::nullopt;
   switch (stack_.back()) {
     case Context::kCommands:
+    case Context::kCase:
       // Unquoted, `2` before `>` would name a descriptor and `b` after `$a` another variable.
       if (is_plain(data) && !is_one_of(next, "<>=") && !follows_variable_name()) {
         return std::string(data);
@@ -229,9 +252,15 @@ std::optional<std::string> ShellScript::quoted(std::string_view data, char next)
       return replace_all(data, "\n", " ");
     case Context::kHereDocument: {
       const HereDocument& document = here_documents_.front();
-      const std::string line = std::string(current_line()).append(data);
-      const bool could_end_it = contains(data, "\n") || trim(line) == document.delimiter;
-      if (could_end_it || (!document.quoted && follows_variable_name())) return std::nullopt;
+      const std::string line = std::string(document.as_read(current_line())).append(data);
+      const bool could_end_it = contains(data, "\n") || line == document.delimiter ||
+                                document.delimiter.starts_with(line + next);
+      // dash drops a byte that is not ASCII if the line so far could have been the delimiter.
+      const auto differs = std::ranges::mismatch(line, document.delimiter).in1;
+      const bool loses_byte = differs != line.begin() && differs != line.end() &&
+                              static_cast<unsigned char>(*differs) >= 0x80;
+      if (could_end_it || loses_byte || document.as_read(line) != line) return std::nullopt;
+      if (!document.quoted && follows_variable_name()) return std::nullopt;
       return document.quoted ? std::string(data) : escape_each(data, "\\$`");
     }
     case Context::kArithmetic:

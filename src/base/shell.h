@@ -33,6 +33,7 @@ class ShellScript {
  private:
   enum class Context : uint8_t {
     kCommands,
+    kCase,  // Commands, among which `)` ends a pattern.
     kSingleQuotes,
     kDoubleQuotes,
     kBackticks,
@@ -44,6 +45,9 @@ class ShellScript {
   struct HereDocument {
     std::string delimiter;
     bool quoted = false;
+    bool strips_tabs = false;
+
+    std::string_view as_read(std::string_view line) const;
   };
 
   size_t step(std::string_view code);
@@ -51,6 +55,7 @@ class ShellScript {
   size_t step_substitution(std::string_view code);
   size_t read_here_delimiter(std::string_view code);
   void end_line();
+  bool starts_keyword(std::string_view code, std::string_view keyword) const;
   bool follows_variable_name() const;
   std::string_view current_line() const;
   std::optional<std::string> quoted(std::string_view data, char next) const;
