@@ -78,6 +78,7 @@ void ParamExpander::expand(Node& scalar, const std::string& path, Output output)
   }
   output.append_code(code.append(rest));
   scalar.text = output.text();
+  scalar.quoted = true;
 }
 
 void ParamExpander::expand_text(Node& scalar, const std::string& path) {

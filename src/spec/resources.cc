@@ -55,7 +55,8 @@ void read_resource(const std::string& name, const Field& value, Resources& resou
   } else if (name == "cpu") {
     resources.cpu_millis = std::llround(std::ceil(*amount * 1000 - 1e-6));
   } else {
-    resources.memory_bytes = std::llround(std::ceil(*amount));
+    // 8.3 times 1e9 comes out a hair above the whole number.
+    resources.memory_bytes = std::llround(std::ceil(*amount * (1 - 1e-15)));
     if (resources.memory_bytes > 0 && resources.memory_bytes < (1 << 20)) {
       value.warning(format("{} is {}", quote(*text), counted(resources.memory_bytes, "byte")),
                     "megabytes are Mi or M, gigabytes Gi or G");

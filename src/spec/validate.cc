@@ -83,6 +83,16 @@ void check_size(const Job& job, Diagnostics& diagnostics) {
   }
 }
 
+void check_success(const Job& job, Diagnostics& diagnostics) {
+  int64_t replicas = 0;
+  for (const Role& role : job.roles) replicas += role.elastic ? role.elastic->max : role.replicas;
+  for (const auto& [field, count] :
+       {std::pair{"success.after", job.success.after}, {"success.atLeast", job.success.at_least}}) {
+    if (count <= replicas) continue;
+    diagnostics.error(job.where(field), "is more than the job's " + counted(replicas, "replica"));
+  }
+}
+
 void check_dependencies(const Job& job, Diagnostics& diagnostics) {
   enum class Mark : uint8_t { kNew, kOnPath, kDone };
   std::unordered_map<const Role*, Mark> marks;
@@ -124,6 +134,7 @@ void validate(const Job& job, Diagnostics& diagnostics) {
   }
   for (const Role& role : job.roles) check_role(job, role, diagnostics);
   check_size(job, diagnostics);
+  check_success(job, diagnostics);
   check_dependencies(job, diagnostics);
 }
 
