@@ -41,7 +41,21 @@ std::string restore_parameter_braces(std::string_view text) {
   return replace_all(replace_all(text, kHiddenOpen, "${{"), kHiddenClose, "}}");
 }
 
-// JSON is YAML, except for escaped surrogate pairs and tabs around the outermost value.
+// The character that `text` starts with, if a JSON string may hold it bare and a YAML one may not.
+std::optional<char32_t> character_to_escape(std::string_view text) {
+  if (text.starts_with('\x7F')) return 0x7F;
+  if (text.size() > 1 && text[0] == '\xC2' && static_cast<unsigned char>(text[1]) < 0xA0) {
+    return static_cast<unsigned char>(text[1]);
+  }
+  if (text.starts_with("\u2028")) return 0x2028;
+  if (text.starts_with("\u2029")) return 0x2029;
+  if (text.starts_with("\uFFFE")) return 0xFFFE;
+  if (text.starts_with("\uFFFF")) return 0xFFFF;
+  return std::nullopt;
+}
+
+// JSON is YAML, except for those characters, escaped surrogate pairs and tabs around the outermost
+// value.
 std::string json_as_yaml(std::string text) {
   const std::string_view content = trim(text);
   if (!content.starts_with('{') && !content.starts_with('[')) return text;
@@ -54,7 +68,15 @@ std::string json_as_yaml(std::string text) {
     return parse_integer(std::string_view(text).substr(at + 2, 4), 16).value_or(0);
   };
   std::string result;
+  bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view rest = std::string_view(text).substr(at);
+    if (const auto code = in_string ? character_to_escape(rest) : std::nullopt) {
+      result += format("\\u{:04x}", static_cast<uint32_t>(*code));
+      at += utf8_character_size(rest) - 1;
+      continue;
+    }
+    if (text[at] == '"') in_string = !in_string;
     if (text[at] != '\\') {
       result += text[at];
       continue;
