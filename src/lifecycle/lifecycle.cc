@@ -154,7 +154,8 @@ void Lifecycle::fire(const Timer& timer) {
       break;
     case Alarm::kRestartReplica:
       if (const ReplicaState& replica = replica_of(timer.run);
-          replica.attempt == timer.run.attempt && replica.restart_at && !is_live(replica.stage)) {
+          replica.attempt == timer.run.attempt && replica.restart_at == timer.due &&
+          !is_live(replica.stage)) {
         start(timer.run.role, timer.run.index);
       }
       break;
@@ -373,7 +374,7 @@ int Lifecycle::total(int Tally::* count) const {
 
 void Lifecycle::count(size_t role, const ReplicaState& replica, int sign) {
   Tally& tally = tallies_[role];
-  const bool stays = !replica.restart_at;
+  const bool stays = !replica.restart_at && !replica.awaits_rule;
   if (is_live(replica.stage)) tally.live += sign;
   if (replica.stage == Stage::kStarting) tally.starting += sign;
   if (replica.started) tally.started += sign;

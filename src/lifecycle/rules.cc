@@ -33,6 +33,9 @@ void Lifecycle::respond(const Occasion& occasion) {
       return;
     }
     set_timer({now_ + rule.after, Alarm::kRule, occasion.run, *index});
+    if (occasion.trigger == Trigger::kFailed) {
+      update(occasion.run, [](ReplicaState& replica) { replica.awaits_rule = true; });
+    }
     // The delay is there to see whether a replacement comes up.
     if (occasion.trigger == Trigger::kLost) schedule_restart(occasion.run, now_);
     return;
@@ -97,10 +100,13 @@ void Lifecycle::follow_rule(size_t index, const Occasion& occasion) {
 }
 
 void Lifecycle::fire_delayed_rule(const Timer& timer) {
-  if (state_.verdict || gang_is_stopping() || timer.run.attempt < state_.gang_attempt) return;
   const Rule& rule = rule_at(timer.run.role, timer.rule);
   const ReplicaState& replica = replica_of(timer.run);
   const bool same_run = replica.attempt == timer.run.attempt;
+  if (same_run && rule.when == Trigger::kFailed) {
+    update(timer.run, [](ReplicaState& waiting) { waiting.awaits_rule = false; });
+  }
+  if (state_.verdict || gang_is_stopping() || timer.run.attempt < state_.gang_attempt) return;
   const bool pending = rule.when == Trigger::kPending;
   if (pending ? !same_run || replica.stage != Stage::kStarting : !same_run && replica.started) {
     return;
@@ -108,7 +114,21 @@ void Lifecycle::fire_delayed_rule(const Timer& timer) {
   const std::string text =
       format("{} {} {} ago", name_of_replica(timer.run), pending ? "was asked to start" : "ended",
              format_duration(rule.after));
-  follow_rule(timer.rule, {rule.when, {timer.run.role, timer.run.index, replica.attempt}, text});
+  Occasion occasion{rule.when, {timer.run.role, timer.run.index, replica.attempt}, text};
+  if (rule_uses(timer.run.role, timer.rule) < rule.max.value_or(kUnlimited)) {
+    follow_rule(timer.rule, occasion);
+    return;
+  }
+  // Other replicas used the rule up meanwhile, so whatever comes after it has to answer.
+  Failure failure;
+  for (const Failure& past : state_.failures) {
+    if (past.who.role == charter_.roles[timer.run.role].name &&
+        past.who.replica == timer.run.index) {
+      failure = past;
+    }
+  }
+  if (rule.when == Trigger::kFailed || rule.when == Trigger::kLost) occasion.failure = &failure;
+  respond(occasion);
 }
 
 void Lifecycle::restart_if_affordable(Action action, const Occasion& occasion) {

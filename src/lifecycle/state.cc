@@ -28,8 +28,8 @@ COVEY_JSON_ENUM(Phase)
 COVEY_JSON_ENUM(Stage)
 COVEY_JSON_ENUM(Outcome)
 COVEY_JSON_ENUM(Alarm)
-COVEY_JSON_MEMBERS(ReplicaState, stage, outcome, attempt, started, restart_at, quick_restarts, host,
-                   pids)
+COVEY_JSON_MEMBERS(ReplicaState, stage, outcome, attempt, started, restart_at, awaits_rule,
+                   quick_restarts, host, pids)
 COVEY_JSON_MEMBERS(RoleState, released, replicas, rule_uses)
 COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
 COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)

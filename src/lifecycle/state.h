@@ -42,6 +42,7 @@ struct ReplicaState {
   int attempt = 0;
   std::optional<Instant> started;
   std::optional<Instant> restart_at;  // Set while it is due to run again on its own.
+  bool awaits_rule = false;           // It failed, and a rule with `after` has yet to answer.
   int quick_restarts = 0;
   std::string host;
   std::vector<int> pids;
