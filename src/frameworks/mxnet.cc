@@ -43,7 +43,11 @@ class MxnetPlugin final : public Plugin {
     wiring.set("DMLC_NUM_SERVER", size_of("server"));
     wiring.set("DMLC_NUM_WORKER", size_of("worker"));
     wiring.set("DMLC_ROLE", part);
-    if (wiring.site.facts().one_machine) wiring.suggest("DMLC_NODE_HOST", "127.0.0.1");
+    if (wiring.site.facts().one_machine) {
+      wiring.suggest("DMLC_NODE_HOST", "127.0.0.1");
+    } else {
+      wiring.set("DMLC_USE_KUBERNETES", 1);  // Makes ps-lite listen on every address.
+    }
     for (ProcessPlan& process : wiring.mains()) {
       const int index = wiring.replica * launched_per_replica(wiring.role) + process.index;
       if (part == "worker") wiring.set(process, "DMLC_WORKER_ID", index);

@@ -54,6 +54,10 @@ bool names_launcher(const Strings& words, size_t at) {
 
 bool runs_launcher_module(const Strings& words, size_t python) {
   for (size_t at = python + 1; at + 1 < words.size() && words[at].starts_with('-'); ++at) {
+    if (is_among(words[at], {"-W", "-X"})) {
+      ++at;
+      continue;
+    }
     if (words[at] != "-m") continue;
     return is_among(words[at + 1], {"torch.distributed.run", "torch.distributed.launch",
                                     "paddle.distributed.launch", "accelerate.commands.launch",

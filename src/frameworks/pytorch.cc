@@ -30,9 +30,8 @@ class PyTorchPlugin final : public Plugin {
     wiring.set("MASTER_PORT", port);
     wiring.set("WORLD_SIZE", wiring.gang.world_size);
     wiring.set("NODE_RANK", wiring.node_rank());
-    for (ProcessPlan& process : wiring.mains())
-      wiring.set(process, "RANK", wiring.slot_of(process));
     if (wiring.role.launch == Launch::kPerReplica) {
+      wiring.set("RANK", wiring.node_rank());
       wiring.set("PET_MASTER_ADDR", address);
       wiring.set("PET_MASTER_PORT", port);
       wiring.set("PET_NNODES", wiring.gang.node_count);
@@ -52,6 +51,7 @@ class PyTorchPlugin final : public Plugin {
  private:
   static void wire_ranks(Wiring& wiring) {
     for (ProcessPlan& process : wiring.mains()) {
+      wiring.set(process, "RANK", wiring.slot_of(process));
       wiring.set(process, "LOCAL_RANK", process.index);
       wiring.set(process, "ROLE_RANK", wiring.slot_of(process));
     }
