@@ -10,6 +10,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/overloaded.h"
+#include "os/capture.h"
 #include "os/process_tree.h"
 #include "os/system.h"
 
@@ -41,10 +42,20 @@ class Agent {
   void run() {
     loop_.run();
     for (Child& child : children_) child.drain(true);
+    if (stopping_ && !cleanup_.empty()) clean_up();
     supervisor_.finish();
   }
 
  private:
+  void clean_up() const {
+    try {
+      capture({cleanup_, current_environment()}, {}, {30s, size_t{1} << 20U});
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // There is nothing further to try.
+    }
+    if (has_children()) kill_descendants();
+  }
+
   void obey(const Json& header) {
     auto order = decode_order(header);
     if (!order) return;
@@ -74,13 +85,18 @@ class Agent {
       children_.emplace_back(loop_, supervisor_, std::move(order), secrets_);
     }
     door_address_ = launch.door;
-    if (launch.version == kProtocolVersion) {
-      start_next();
-    } else {
-      report_start_failure(children_.at(0),
-                           Error(format("its agent speaks protocol version {}, its supervisor {}",
-                                        kProtocolVersion, launch.version)));
+    cleanup_ = launch.cleanup;
+    try {
+      if (launch.version != kProtocolVersion) {
+        throw Error(format("its agent speaks protocol version {}, its supervisor {}",
+                           kProtocolVersion, launch.version));
+      }
+      if (launch.view) enter_view(*launch.view);
+    } catch (const Error& error) {
+      report_start_failure(children_.back(), error);
+      return;
     }
+    start_next();
   }
 
   // Starts processes in order, up to and including the next init process.
@@ -98,7 +114,7 @@ class Agent {
       report_start_failure(children_.back(), error);
       return;
     }
-    ProcessesStarted started{host_name()};
+    ProcessesStarted started{host_};
     for (const Child& child : children_) {
       if (child.order().kind == ProcessKind::kMain) started.pids.push_back(child.pid());
     }
@@ -194,7 +210,7 @@ class Agent {
       return;
     }
     if (std::exchange(failed_, true)) return;
-    failure.host = host_name();
+    failure.host = host_;
     failure.lines = child.last_lines();
     report(ProcessFailed{std::move(failure)});
   }
@@ -267,6 +283,8 @@ class Agent {
   Countdown countdown_{loop_};
   std::optional<Door> door_;
   std::string door_address_;
+  std::string host_ = host_name();  // The machine's, whatever the replica comes to be called.
+  Strings cleanup_;
   Strings secrets_;
   std::deque<Child> children_;
   std::unordered_map<pid_t, Child*> by_pid_;

@@ -46,7 +46,12 @@ int stand_in_for_ssh(const Strings& words) {
   auto word = words.begin() + 1;
   skip_ssh_options(word, words.end());
   if (word == words.end()) become_real_ssh(words);
-  const auto door = find_door(words.front() + "/doors", word->substr(word->find('@') + 1));
+  const std::string host = word->substr(word->find('@') + 1);
+  auto door = find_door(words.front() + "/doors", host);
+  // A pod goes by its name under several domains, all of which are in the replica's hosts file.
+  if (!door && contains(try_read_file("/etc/hosts").value_or(""), " " + host + " ")) {
+    door = find_door(words.front() + "/doors", host.substr(0, host.find('.')));
+  }
   if (!door) become_real_ssh(words);
   skip_ssh_options(++word, words.end());
   const std::string script =

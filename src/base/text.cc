@@ -107,6 +107,15 @@ std::optional<double> parse_decimal(std::string_view text) {
   return value;
 }
 
+std::string dns_label(std::string_view text) {
+  constexpr size_t kLongest = 63;
+  std::string label = lower(text.substr(0, kLongest));
+  std::ranges::replace_if(label, [](char c) { return !is_letter(c) && !is_digit(c); }, '-');
+  label.erase(label.find_last_not_of('-') + 1);
+  label.erase(0, label.find_first_not_of('-'));
+  return label.empty() ? "job" : label;
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   std::string text = std::to_string(count).append(" ").append(noun);
   if (count != 1) text += noun.ends_with('s') ? "es" : "s";

@@ -50,6 +50,9 @@ std::string join(const Range& pieces, std::string_view separator) {
 std::optional<int64_t> parse_integer(std::string_view text, int base = 10);
 std::optional<double> parse_decimal(std::string_view text);
 
+// Lower case, with a hyphen for each character that a host name cannot have.
+std::string dns_label(std::string_view text);
+
 // "1 process", "2 processes".
 std::string counted(int64_t count, std::string_view noun);
 

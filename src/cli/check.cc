@@ -56,8 +56,10 @@ class Check final : public CliCommand {
   static Diagnostics check(const std::string& file, const LoadOptions& options) {
     Diagnostics diagnostics;
     try {
-      if (auto job = load_job(read_input(file), options, diagnostics)) {
-        check_job(std::move(*job), diagnostics);
+      for (LoadedJob& loaded : load_jobs(read_input(file), options, diagnostics)) {
+        check_external_plugins(check_job(std::move(loaded.job), loaded.diagnostics),
+                               loaded.diagnostics);
+        diagnostics.absorb(loaded.diagnostics);
       }
     } catch (const Error& error) {
       diagnostics.error({}, error.what());

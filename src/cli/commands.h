@@ -7,6 +7,7 @@ namespace covey {
 extern const CommandEntry kRunCommand;
 extern const CommandEntry kCheckCommand;
 extern const CommandEntry kPlanCommand;
+extern const CommandEntry kConvertCommand;
 extern const CommandEntry kLsCommand;
 extern const CommandEntry kStatusCommand;
 extern const CommandEntry kLogsCommand;

@@ -4,12 +4,19 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "base/shell.h"
 #include "base/utf8.h"
 #include "cli/terminal.h"
 #include "formats/covey_reader.h"
+#include "formats/covey_writer.h"
 #include "os/file.h"
+#include "os/system.h"
+#include "spec/expansion.h"
+#include "spec/objects.h"
 #include "spec/validate.h"
+#include "targets/local/checkout.h"
+#include "targets/local/container.h"
 
 namespace covey {
 namespace {
@@ -42,6 +49,20 @@ Role& role_to_resize(Job& job) {
   return *worker;
 }
 
+std::string stored_form_of(Job job) {
+  blank_secret_objects(job);
+  if (job.code) job.code->url = without_credentials(job.code->url);
+  return dump(write_covey(job));
+}
+
+void start_in_checkout(Job& job, const std::string& checkout) {
+  job.workdir = checkout;
+  for (Role& role : job.roles) {
+    if (!role.workdir.empty() && !role.workdir.starts_with('/'))
+      role.workdir.insert(0, checkout + "/");
+  }
+}
+
 }  // namespace
 
 Duration duration_argument(std::string_view flag, const std::string& text) {
@@ -53,20 +74,29 @@ Duration duration_argument(std::string_view flag, const std::string& text) {
 }
 
 std::vector<Argument> ReadingArguments::arguments() {
-  return {{"--set", &set, "Set a parameter of the job; may be repeated", "NAME=VALUE"}};
+  return {
+      {"--set", &set, "Set a parameter of the job; may be repeated", "NAME=VALUE"},
+      {"--job", &job, "Which of the file's jobs to take", "NAME"},
+      {"--runtime", &runtimes, "A file with Kubeflow Trainer runtimes; may be repeated", "FILE"},
+      {"-e,--env", &env,
+       "A ksonnet environment; or, for run and plan, NAME=VALUE for every process", "NAME"},
+      {"--envsubst", &envsubst, "Fill in $VAR and ${VAR} from the environment"}};
 }
 
 LoadOptions ReadingArguments::options() const {
-  LoadOptions options;
+  LoadOptions options{.job = job};
   for (const std::string& text : set) options.set.push_back(assignment("--set", text));
+  for (const std::string& file : runtimes) options.runtimes.push_back(read_input(file));
+  for (const std::string& text : env) {
+    if (!contains(text, "=")) options.ksonnet_environment = text;
+  }
+  if (envsubst) options.envsubst = get_env;
   return options;
 }
 
 Gang check_job(Job job, Diagnostics& diagnostics) {
   validate(job, diagnostics);
-  Gang gang = assemble(std::move(job), diagnostics);
-  check_external_plugins(gang, diagnostics);
-  return gang;
+  return assemble(std::move(job), diagnostics);
 }
 
 std::vector<Argument> JobInput::arguments() {
@@ -79,7 +109,11 @@ std::vector<Argument> JobInput::arguments() {
       {"--gpus", &gpus_, "GPUs for each replica", "N"},
       {"--no-gpu", &no_gpu_, "Drop the job's GPU requests"},
       {"--name", &name_, "The job's name", "NAME"},
-      {"-e,--env", &env_, "Set a variable in every process; may be repeated", "NAME=VALUE"},
+      {"--command", &entry_point_, "What to run in place of an image's entry point", "COMMAND"},
+      {"--workdir", &workdir_, "Where the job's code is, if not beside its file", "DIR"},
+      {"--volume", &volumes_, "Put a directory in place of a claim or volume; may be repeated",
+       "NAME=DIR"},
+      {"--container", &container_, "Run each replica in its image, through podman or docker"},
       {"--retries", &retries_, "How often to restart after a failure", "N"},
       {"--timeout", &timeout_, "Fail the job after this long, like 90s or 1h30m", "DURATION"},
       {"--output", &output_, "Use this directory, or an earlier job's, as the output", "DIR|JOB"},
@@ -140,7 +174,9 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
       throw Error("--timeout 0 would fail the job at once; leave it out for no limit");
     }
   }
-  for (const std::string& text : env_) {
+  if (workdir_) job.workdir = absolute_path(*workdir_);
+  for (const std::string& text : reading_.env) {
+    if (file_ && !contains(text, "=")) continue;
     auto [name, value] = assignment("--env", text);
     for (Role& role : job.roles) {
       std::erase_if(role.env, [&name = name](const EnvVar& old) { return old.name == name; });
@@ -168,19 +204,61 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
   if (no_gpu_) drop_gpus(job);
 }
 
-void JobInput::choose_target(const Job& job, Diagnostics& diagnostics) const {
+void JobInput::choose_target(const Job& job, Severity obstacles, Diagnostics& diagnostics) const {
   const Node flag = Node::plain(target_.value_or(""));
   const auto type =
       target_ ? Field(flag, "--on", diagnostics).choice<TargetType>() : job.target.type;
   if (!type || type == TargetType::kLocal) return;
-  diagnostics.error(target_ ? Place{{}, "--on"} : job.where("target"),
-                    format("this release of Covey cannot run on {} yet", name_of(*type)),
-                    "pass --on local to run on this machine");
+  diagnostics.add({target_ ? Severity::kError : obstacles,
+                   target_ ? Place{{}, "--on"} : job.where("target"),
+                   type == TargetType::kYarn
+                       ? "YARN is not a target of Covey"
+                       : format("this release of Covey cannot run on {} yet", name_of(*type)),
+                   "pass --on local to run on this machine"});
 }
 
-std::string JobInput::choose_output(const Job& job, Store& store, const std::string& id) const {
+LocalOptions JobInput::local_options() const {
+  LocalOptions options{.workdir = workdir_.value_or("")};
+  for (const std::string& text : volumes_) {
+    const auto [name, directory] = assignment("--volume", text);
+    if (!exists(directory))
+      throw Error(format("--volume {}: there is no {}", name, quote(directory)));
+    options.volumes[name] = absolute_path(directory);
+  }
+  if (container_) options.engine = find_container_engine();
+  if (container_ && !options.engine)
+    throw Error("--container needs podman or docker, and neither is on PATH");
+  return options;
+}
+
+void JobInput::fill_in_entry_point(Gang& gang, Diagnostics& diagnostics) const {
+  if (!entry_point_) return;
+  if (trim(*entry_point_).empty()) throw Error("--command is empty");
+  bool used = false;
+  for (Role& role : gang.job.roles) {
+    if (!gang.lacks_command(role)) continue;
+    used = true;
+    const Command arguments = std::exchange(role.setup.entry_arguments, {});
+    role.command = {.script = *entry_point_};
+    if (arguments.empty()) continue;
+    const bool plain =
+        is_single_program(*entry_point_) && only_alphanumeric_or(*entry_point_, " _./:=,+-");
+    Strings argv = plain ? shell_commands(*entry_point_).front()
+                         : Strings{"sh", "-c", escape_references(*entry_point_) + " \"$@\"", "sh"};
+    argv.insert(argv.end(), arguments.argv.begin(), arguments.argv.end());
+    role.command = {.argv = std::move(argv), .expands = true};
+  }
+  if (!used)
+    diagnostics.warning({{}, "--command"},
+                        "has no effect, because every role has a command of its own");
+}
+
+std::string JobInput::choose_output(const LocalJob& local, Store& store) const {
+  const Job& job = local.gang.job;
   if (!output_) {
-    return job.output.path.empty() ? store.default_output(id) : job.absolute(job.output.path);
+    if (!job.output.path.empty()) return job.absolute(job.output.path);
+    const auto claim = local.options.volumes.find(job.output.claim);
+    return claim != local.options.volumes.end() ? claim->second : store.default_output(local.id);
   }
   const bool may_name_job = !contains(*output_, "/") && !is_directory(*output_);
   if (*output_ == "last" && may_name_job) store.resolve(*output_);
@@ -203,15 +281,23 @@ std::optional<LocalJob> JobInput::prepare(Store& store, std::string id, Severity
   std::optional<LocalJob> local;
   if (std::optional<Job> job = read(diagnostics)) {
     apply_overrides(*job, diagnostics);
-    choose_target(*job, diagnostics);
-    local.emplace(check_job(std::move(*job), diagnostics));
-    local->share = survey_machine(local->gang, obstacles, diagnostics);
+    choose_target(*job, obstacles, diagnostics);
+    const std::string checkout = store.dir_of(id).code();
+    std::string spec = stored_form_of(*job);
+    if (job->code && job->code->mount_path.empty()) start_in_checkout(*job, checkout);
+    local = LocalJob{.gang = check_job(std::move(*job), diagnostics),
+                     .id = std::move(id),
+                     .options = local_options(),
+                     .checkout = checkout,
+                     .spec = std::move(spec)};
+    check_external_plugins(local->gang, diagnostics);
+    fill_in_entry_point(local->gang, diagnostics);
+    local->share = survey_machine(local->gang, local->options, obstacles, diagnostics);
   }
   print_diagnostics(diagnostics);
   if (!local || diagnostics.has_errors()) return std::nullopt;
   if (no_gpu_) local->share.gpus.emplace();
-  local->output = choose_output(local->gang.job, store, id);
-  local->id = std::move(id);
+  local->output = choose_output(*local, store);
   return local;
 }
 

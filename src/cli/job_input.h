@@ -17,6 +17,10 @@ namespace covey {
 // How a file is to be read. `check` takes these too.
 struct ReadingArguments {
   Strings set;
+  std::optional<std::string> job;
+  Strings runtimes;
+  Strings env;  // NAME=VALUE is a variable for the job, and a bare name a ksonnet environment.
+  bool envsubst = false;
 
   std::vector<Argument> arguments();
   LoadOptions options() const;
@@ -38,8 +42,10 @@ class JobInput {
   std::optional<Job> read(Diagnostics& diagnostics) const;
   Job job_from_command() const;
   void apply_overrides(Job& job, Diagnostics& diagnostics) const;
-  void choose_target(const Job& job, Diagnostics& diagnostics) const;
-  std::string choose_output(const Job& job, Store& store, const std::string& id) const;
+  void choose_target(const Job& job, Severity obstacles, Diagnostics& diagnostics) const;
+  LocalOptions local_options() const;
+  void fill_in_entry_point(Gang& gang, Diagnostics& diagnostics) const;
+  std::string choose_output(const LocalJob& local, Store& store) const;
 
   std::optional<std::string> file_;
   Strings command_;
@@ -51,13 +57,16 @@ class JobInput {
   std::optional<int> gpus_;
   std::optional<int> retries_;
   std::optional<std::string> timeout_;
-  Strings env_;
+  std::optional<std::string> entry_point_;
+  std::optional<std::string> workdir_;
+  Strings volumes_;
+  bool container_ = false;
   std::optional<std::string> target_;
   std::optional<std::string> output_;
   bool no_gpu_ = false;
 };
 
-// Every check that does not depend on the machine's resources.
+// Every check that does not depend on the machine.
 Gang check_job(Job job, Diagnostics& diagnostics);
 
 Duration duration_argument(std::string_view flag, const std::string& text);

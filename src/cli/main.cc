@@ -15,9 +15,9 @@
 namespace covey {
 namespace {
 
-constexpr std::array kCommands{&kRunCommand,    &kCheckCommand, &kPlanCommand,   &kLsCommand,
-                               &kStatusCommand, &kLogsCommand,  &kAttachCommand, &kWaitCommand,
-                               &kCancelCommand, &kRmCommand};
+constexpr std::array kCommands{&kRunCommand,  &kCheckCommand,  &kPlanCommand, &kConvertCommand,
+                               &kLsCommand,   &kStatusCommand, &kLogsCommand, &kAttachCommand,
+                               &kWaitCommand, &kCancelCommand, &kRmCommand};
 
 std::string overview() {
   std::vector<Strings> rows;

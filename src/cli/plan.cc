@@ -40,7 +40,12 @@ std::string format_process(const Role& role, int replica, const ProcessPlan& pro
         format("  $ {}\n", one_line(command.script.empty() ? shell_join(command.argv)
                                                            : std::string(trim(command.script))));
   }
-  text += format("  in {}\n", one_line(process.workdir));
+  if (command.empty() && process.kind != ProcessKind::kShell) {
+    text +=
+        format("  $ <the image's entry point> {}\n", one_line(shell_join(process.entry_arguments)));
+  }
+  text += format("  in {}\n",
+                 one_line(process.working_dir.empty() ? process.workdir : process.working_dir));
   std::vector<Strings> rows;
   for (const Setting& setting : process.env) {
     std::string value = one_line(setting.name + "=" + shown_value(setting));

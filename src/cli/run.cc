@@ -13,7 +13,6 @@
 #include "cli/outcome.h"
 #include "cli/signal_relay.h"
 #include "cli/terminal.h"
-#include "formats/covey_writer.h"
 #include "frameworks/planner.h"
 #include "os/file.h"
 #include "os/process.h"
@@ -21,6 +20,7 @@
 #include "os/socket.h"
 #include "os/system.h"
 #include "supervisor/supervisor.h"
+#include "targets/local/checkout.h"
 #include "targets/local/local_target.h"
 
 namespace covey {
@@ -31,6 +31,19 @@ void try_external_plugins(const LocalJob& job, const JobDir& dir) {
   if (std::ranges::none_of(job.gang.plugins, &Gang::NamedPlugin::external)) return;
   LocalSite site(job, 1, dir.files(1), LocalSite::Mode::kPreview);
   const Planner trial(job.gang, site, 1);
+}
+
+// If it cannot be fetched, there never was a job.
+void fetch_code(const LocalJob& job, Store& store) {
+  const GitCode code = job.gang.job.code.value();
+  print_remark("fetching " + printable(without_credentials(code.url)));
+  try {
+    check_out(code, job.gang.job.directory, job.checkout);
+  } catch (const Error&) {
+    store.remove(job.id);
+    rmdir(store.default_output(job.id).c_str());
+    throw;
+  }
 }
 
 std::string describe_roles(const Job& job) {
@@ -81,8 +94,10 @@ class Run final : public CliCommand {
                            host_name(), input_.file(),    spec.directory,      job->output,
                            now(),       charter_of(spec), job->gang.rank_count};
 
+    if (!spec.code) SignalRelay::hold_signals();
+    Supervision supervision{dir, record.charter, store.create(record, Json::parse(job->spec))};
+    if (spec.code) fetch_code(*job, store);
     SignalRelay::hold_signals();
-    Supervision supervision{dir, record.charter, store.create(record, write_covey(spec))};
     supervision.listener = try_listen(dir.control());
     if (detach_) {
       fork_supervisor(*job, std::move(supervision));

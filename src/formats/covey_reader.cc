@@ -168,6 +168,7 @@ Role read_role(const Field& field) {
   role.min_succeeded = fields["minSucceeded"].integer(0);
   role.depends_on = read_dependencies(fields["dependsOn"]);
   role.rules = read_rules(fields["rules"]);
+  role.hostname = fields["hostname"].text().value_or("");
   if (const Field pod = fields["pod"]; !pod.entries().empty()) role.pod = pod.node();
   return role;
 }
@@ -223,6 +224,7 @@ std::vector<Volume> read_volumes(const Field& field) {
     const Field mount_path = fields.required("mountPath");
     volumes.push_back({mount_path.text().value_or("/"), read_storage(fields),
                        fields["readOnly"].boolean().value_or(false)});
+    volumes.back().place = item.place();
     if (!volumes.back().mount_path.starts_with('/')) mount_path.expected("an absolute path");
   }
   return volumes;
@@ -289,8 +291,11 @@ void read_fields(const Field& root, Job& job) {
   job.volumes = read_volumes(fields["volumes"]);
   if (const Field code = fields["code"]) {
     Fields git(code);
-    job.code = {git.required("git").text().value_or(""), git["ref"].text().value_or("")};
-    if (fields["workdir"]) code.error("stands in place of `workdir`", "keep one of the two");
+    job.code = {git.required("git").text().value_or(""), git["ref"].text().value_or(""),
+                git["mountPath"].text().value_or("")};
+    if (fields["workdir"] && !git["mountPath"]) {
+      code.error("stands in place of `workdir`", "keep one of the two");
+    }
   }
   job.target = read_target(fields["target"]);
   job.queue = fields["queue"].text().value_or("");
@@ -300,6 +305,16 @@ void read_fields(const Field& root, Job& job) {
   }
   if (const Field sweep = fields["sweep"]) job.sweep = read_sweep(sweep);
   job.preload = fields["preload"].texts();
+
+  job.hostname = fields["hostname"].text().value_or("");
+  job.ship_workdir = fields["shipWorkdir"].boolean().value_or(true);
+  job.is_template = fields["template"].boolean().value_or(false);
+  for (const Field& object : fields["objects"].items()) {
+    if (!object["kind"]) object.error("is not a Kubernetes object: it has no `kind`");
+    job.objects.push_back(object.node());
+  }
+  if (const Field cluster = fields["cluster"]; !cluster.entries().empty())
+    job.cluster = cluster.node();
 }
 
 }  // namespace

@@ -74,6 +74,7 @@ Json write_role(const Role& role) {
     json["dependsOn"][dependency.role] = name_of(dependency.until);
   }
   put(json, "rules", write_rules(role.rules));
+  put(json, "hostname", role.hostname);
   put(json, "pod", node_to_json(role.pod));
   return json;
 }
@@ -108,13 +109,17 @@ Json write_covey(const Job& job) {
   Json json{{"name", job.name}};
   if (job.framework != "none") json["framework"] = job.framework;
   put(json, "image", job.image);
+  if (job.is_template) json["template"] = true;
   put(json, "workdir", job.workdir);
+  if (!job.ship_workdir) json["shipWorkdir"] = false;
   if (job.code) {
     json["code"] = {{"git", job.code->url}};
     put(json["code"], "ref", job.code->ref);
+    put(json["code"], "mountPath", job.code->mount_path);
   }
   put(json, "command", write_command(job.command));
   put(json, "env", write_env(job.env));
+  put(json, "hostname", job.hostname);
   put(json, "plugins", write_plugins(job.plugins));
   put(json, "retries", write_retries(job.retries));
   put(json, "rules", write_rules(job.rules));
@@ -133,6 +138,8 @@ Json write_covey(const Job& job) {
   for (const auto& [key, value] : job.labels) append(json["labels"], key, value);
   put(json, "preload", job.preload);
   for (const Role& role : job.roles) append(json["roles"], role.name, write_role(role));
+  put(json, "cluster", node_to_json(job.cluster));
+  for (const Node& object : job.objects) json["objects"].push_back(node_to_json(object));
   escape_strings(json);
 
   // Parameters are not looked for in these two, so they need no escaping.

@@ -2,17 +2,49 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
-#include "formats/covey_reader.h"
+#include "base/format.h"
 #include "formats/encoding.h"
+#include "formats/jsonnet/jsonnet.h"
 #include "formats/yaml_reader.h"
 #include "os/file.h"
 #include "spec/limits.h"
 #include "spec/validate.h"
 
 namespace covey {
+namespace {
+
+std::optional<std::vector<Node>> parse(const std::shared_ptr<const Source>& source,
+                                       const LoadOptions& options, Diagnostics& diagnostics) {
+  // kubectl lets the last of two equal keys win, and published manifests rely on it.
+  const bool is_manifest =
+      contains(source->text, "apiVersion") && !contains(source->text, "\nroles:");
+  auto documents =
+      parse_yaml(source, diagnostics, is_manifest ? Severity::kWarning : Severity::kError);
+  if (documents && options.envsubst) {
+    for (Node& document : *documents)
+      substitute_environment(document, options.envsubst, diagnostics);
+  }
+  return documents;
+}
+
+Strings names_of_jobs(const std::vector<LoadedJob>& jobs) {
+  Strings names;
+  for (const LoadedJob& loaded : jobs) names.push_back(loaded.job.name);
+  return names;
+}
+
+void keep_named(const std::string& name, std::vector<LoadedJob>& jobs, Diagnostics& diagnostics) {
+  const Strings names = names_of_jobs(jobs);
+  std::erase_if(jobs, [&](const LoadedJob& loaded) { return loaded.job.name != name; });
+  if (jobs.empty())
+    diagnostics.error({{}, "--job"}, "the file has no job " + quote(name), suggest(name, names));
+}
+
+}  // namespace
 
 Input read_input(const std::string& path) {
   namespace fs = std::filesystem;
@@ -31,26 +63,65 @@ Input read_input(const std::string& path) {
   return input;
 }
 
+std::vector<LoadedJob> load_jobs(const Input& input, const LoadOptions& options,
+                                 Diagnostics& diagnostics) {
+  const auto source = decode_source(input.name, input.bytes, diagnostics);
+  if (!source) return {};
+  std::string directory = input.directory;
+  Params set = options.set;
+  std::optional<std::vector<Node>> documents;
+  if (!is_jsonnet(*source)) {
+    if (options.ksonnet_environment) {
+      diagnostics.error({{}, "--env"},
+                        "expects NAME=VALUE, unless the file is a ksonnet component");
+    }
+    documents = parse(source, options, diagnostics);
+  } else if (auto result =
+                 run_jsonnet(source, directory, set, options.ksonnet_environment, diagnostics)) {
+    directory = result->directory;
+    set = result->unused;
+    documents = parse(std::make_shared<Source>(Source{input.name + " (its output)", result->json}),
+                      options, diagnostics);
+  }
+  if (!documents) return {};
+
+  std::vector<Node> runtimes;
+  for (const Input& file : options.runtimes) {
+    const auto text = decode_source(file.name, file.bytes, diagnostics);
+    auto more = text ? parse(text, options, diagnostics) : std::nullopt;
+    if (more) std::ranges::move(*more, std::back_inserter(runtimes));
+  }
+  std::vector<LoadedJob> jobs =
+      read_documents(std::move(*documents), std::move(runtimes), set, diagnostics);
+  if (jobs.empty() && !diagnostics.has_errors()) {
+    diagnostics.error({{source}}, "the file is empty",
+                      "the shortest job is one line, like `command: python train.py`");
+  }
+  for (LoadedJob& loaded : jobs) {
+    loaded.job.directory = directory;
+    if (loaded.job.name.empty()) loaded.job.name = input.default_name;
+  }
+  if (options.job && !jobs.empty()) keep_named(*options.job, jobs, diagnostics);
+  return jobs;
+}
+
+void drop_templates(std::vector<LoadedJob>& jobs) {
+  const auto is_template = [](const LoadedJob& loaded) { return loaded.job.is_template; };
+  if (!std::ranges::all_of(jobs, is_template)) std::erase_if(jobs, is_template);
+}
+
 std::optional<Job> load_job(const Input& input, const LoadOptions& options,
                             Diagnostics& diagnostics) {
-  const auto source = decode_source(input.name, input.bytes, diagnostics);
-  if (!source) return std::nullopt;
-  auto documents = parse_yaml(source, diagnostics);
-  if (!documents) return std::nullopt;
-  if (documents->empty() || !documents->front().is_map()) {
-    diagnostics.error({documents->empty() ? Location{source} : documents->front().location},
-                      documents->empty() ? "the file is empty" : "this is not a job spec",
-                      "the shortest job is one line, like `command: python train.py`");
+  std::vector<LoadedJob> jobs = load_jobs(input, options, diagnostics);
+  drop_templates(jobs);
+  if (jobs.empty()) return std::nullopt;
+  if (jobs.size() > 1) {
+    diagnostics.error({jobs[1].job.where("").location}, format("the file has {} jobs", jobs.size()),
+                      "pick one with --job NAME; " + suggest("", names_of_jobs(jobs)));
     return std::nullopt;
   }
-  if (documents->size() > 1) {
-    diagnostics.error({(*documents)[1].location}, "a second document starts here",
-                      "keep one job in a file");
-  }
-  Job job = read_covey(std::move(documents->front()), options.set, diagnostics);
-  job.directory = input.directory;
-  if (job.name.empty()) job.name = input.default_name;
-  return job;
+  diagnostics.absorb(jobs.front().diagnostics);
+  return std::move(jobs.front().job);
 }
 
 }  // namespace covey

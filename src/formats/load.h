@@ -1,13 +1,13 @@
 #pragma once
 
-// From a file of any format to a Job.
+// From a file of any format to its jobs.
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "spec/diagnostics.h"
-#include "spec/job.h"
-#include "spec/params.h"
+#include "formats/documents.h"
+#include "formats/envsubst.h"
 
 namespace covey {
 
@@ -20,12 +20,23 @@ struct Input {
 
 struct LoadOptions {
   Params set;
+  std::optional<std::string> job;  // Only the job of this name.
+  std::optional<std::string> ksonnet_environment;
+  std::vector<Input> runtimes;
+  EnvironmentLookup envsubst;  // Empty: placeholders stay.
 };
 
 // `-` is standard input, and a directory stands for the job.yaml in it. Throws Error.
 Input read_input(const std::string& path);
 
-// Absent if the input holds no job at all. Otherwise the job may still have errors.
+// In the order of the file. If there are none, `diagnostics` says why.
+std::vector<LoadedJob> load_jobs(const Input& input, const LoadOptions& options,
+                                 Diagnostics& diagnostics);
+
+// Removes the templates, unless there is nothing else.
+void drop_templates(std::vector<LoadedJob>& jobs);
+
+// The input's one job, which may still have errors. Absent if it has none, or several.
 std::optional<Job> load_job(const Input& input, const LoadOptions& options,
                             Diagnostics& diagnostics);
 

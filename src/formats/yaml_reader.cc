@@ -14,31 +14,32 @@
 namespace covey {
 namespace {
 
-// `[python, ${{ script }}]` is not YAML, but it is what people write. While libyaml reads, the
-// braces are swapped for as many noncharacters, which keeps columns right.
-constexpr std::string_view kHiddenOpen = "$\uFDD0\uFDD0";
-constexpr std::string_view kHiddenClose = "\uFDD1\uFDD1";
+// `[python, ${{ script }}]` and `{replicas: ${N}}` are not YAML, but they are what people write.
+// While libyaml reads, the braces are swapped for noncharacters, which keeps columns right.
+constexpr std::string_view kHiddenOpen = "\uFDD0";
+constexpr std::string_view kHiddenClose = "\uFDD1";
 
 std::string hide_parameter_braces(std::string_view text) {
   constexpr size_t kLongestPlaceholder = 200;
   std::string result;
-  for (size_t open = text.find("${{"); open != std::string_view::npos; open = text.find("${{")) {
-    result += text.substr(0, open);
-    text.remove_prefix(open + 3);
-    const size_t close = text.substr(0, kLongestPlaceholder).find("}}");
-    if (close != std::string_view::npos && is_parameter_name(trim(text.substr(0, close)))) {
-      result.append(kHiddenOpen).append(text.substr(0, close)).append(kHiddenClose);
-      text.remove_prefix(close + 2);
-    } else {
-      result += "${{";
-    }
+  for (size_t open = text.find("${"); open != std::string_view::npos; open = text.find("${")) {
+    result += text.substr(0, open + 1);
+    text.remove_prefix(open + 1);
+    const size_t braces = text.starts_with("{{") ? 2 : 1;
+    const size_t close = text.substr(0, kLongestPlaceholder).find(std::string(braces, '}'));
+    if (close == std::string_view::npos) continue;
+    const std::string_view name = text.substr(braces, close - braces);
+    if (!is_parameter_name(trim(name.substr(0, name.find(":-"))))) continue;
+    result += replace_all(replace_all(text.substr(0, close + braces), "{", kHiddenOpen), "}",
+                          kHiddenClose);
+    text.remove_prefix(close + braces);
   }
   return result.append(text);
 }
 
 std::string restore_parameter_braces(std::string_view text) {
   if (!contains(text, kHiddenOpen)) return std::string(text);
-  return replace_all(replace_all(text, kHiddenOpen, "${{"), kHiddenClose, "}}");
+  return replace_all(replace_all(text, kHiddenOpen, "{"), kHiddenClose, "}");
 }
 
 // The character that `text` starts with, if a JSON string may hold it bare and a YAML one may not.

@@ -10,6 +10,7 @@ class EnvPlugin final : public Plugin {
   void configure(const Field& options, Job& /*job*/) override {
     Fields fields(options);
     threads_ = fields["threads"].integer(0);
+    task_index_ = fields["taskIndex"].boolean().value_or(true);
   }
 
   void wire(Wiring& wiring) const override {
@@ -17,8 +18,10 @@ class EnvPlugin final : public Plugin {
       wiring.set(process, "COVEY_LOCAL_RANK", process.index);
     }
     if (wiring.trains()) wiring.set("COVEY_WORLD_SIZE", wiring.gang.world_size);
-    wiring.set("VC_TASK_INDEX", wiring.replica);
-    wiring.set("VK_TASK_INDEX", wiring.replica);
+    if (task_index_) {
+      wiring.set("VC_TASK_INDEX", wiring.replica);
+      wiring.set("VK_TASK_INDEX", wiring.replica);
+    }
     wiring.suggest("PYTHONUNBUFFERED", "1");
     // MKL and OpenBLAS follow this one too.
     if (!threads_) {
@@ -30,6 +33,7 @@ class EnvPlugin final : public Plugin {
 
  private:
   std::optional<int> threads_;
+  bool task_index_ = true;
 };
 
 }  // namespace

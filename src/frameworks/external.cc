@@ -70,7 +70,10 @@ void read_answer(const Field& root, const Job& job, ExternalAnswer& answer, Plan
   for (const Field& item : fields["processes"].items()) {
     Fields target(item);
     // So that a plugin may send back the entries it was given.
-    target.accept({"kind", "rank", "host", "workdir", "setBy"});
+    target.accept({"kind", "host", "workdir", "image", "entryArguments", "setBy"});
+    if (target["rank"] && !target["process"]) {
+      target["rank"].error("selects no process; use role, replica and process");
+    }
     const Field role = target["role"];
     if (role && job.find_role(role.node().text) == nullptr) role.error("the job has no such role");
     std::tuple key(role.text().value_or(""), target["replica"].integer(0).value_or(-1),

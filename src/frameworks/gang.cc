@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "frameworks/programs.h"
 #include "frameworks/registry.h"
+#include "spec/pod.h"
 
 namespace covey {
 namespace {
@@ -92,13 +93,11 @@ void settle_roles(Gang& gang, Diagnostics& diagnostics) {
   Job& job = gang.job;
   for (Role& role : job.roles) {
     if (!role.completion) role.completion = Completion::kRequired;
-    const bool supplied = std::ranges::any_of(gang.plugins, [&](const Gang::NamedPlugin& named) {
-      return named.plugin && named.plugin->runs(role);
-    });
+    const bool has_entry_point = !job.image_of(role).empty() || !job.ship_workdir;
     const bool reported = diagnostics.has_error_at("command") ||
                           diagnostics.has_error_at(job.where_in(role).field) ||
                           diagnostics.has_error_at(job.where_in(role, "command").field);
-    if (job.command_of(role).empty() && !supplied && !reported && role.replicas > 0) {
+    if (gang.lacks_command(role) && !has_entry_point && !reported) {
       diagnostics.error(job.where(job.roles.size() == 1 ? "command" : "roles." + role.name),
                         job.roles.size() == 1 ? "is required" : "has no command",
                         "add `command: python train.py`, at the top level or in a role");
@@ -116,7 +115,9 @@ void settle_roles(Gang& gang, Diagnostics& diagnostics) {
     }
   }
   const bool can_end = std::ranges::any_of(job.roles, [](const Role& role) {
-    return role.completion == Completion::kRequired && role.replicas > 0;
+    const bool has_succeed_rule = std::ranges::count(role.rules, Action::kSucceed, &Rule::then) > 0;
+    return role.replicas > 0 && (role.completion == Completion::kRequired ||
+                                 (role.completion == Completion::kFinish && has_succeed_rule));
   });
   if (!can_end && !diagnostics.has_error_at("roles")) {
     diagnostics.error(job.where("roles"), "no role is `required`, so the job would end at once",
@@ -147,6 +148,13 @@ std::vector<const Role*> Gang::trainers() const {
   return roles;
 }
 
+bool Gang::lacks_command(const Role& role) const {
+  return role.replicas > 0 && job.command_of(role).empty() &&
+         std::ranges::none_of(plugins, [&](const NamedPlugin& named) {
+           return named.plugin && named.plugin->runs(role);
+         });
+}
+
 int launched_per_replica(const Role& role) {
   return role.launch == Launch::kPerReplica ? 1 : role.process_count();
 }
@@ -156,6 +164,7 @@ Gang assemble(Job job, Diagnostics& diagnostics) {
   check_framework(gang.job, diagnostics);
   const bool shared_is_launcher = is_launcher(gang.job.command);
   for (Role& role : gang.job.roles) {
+    adopt_pod(gang.job, role, diagnostics);
     if (role.launch) continue;
     const bool launcher = role.command.empty() ? shared_is_launcher : is_launcher(role.command);
     role.launch = launcher ? Launch::kPerReplica : Launch::kPerProcess;

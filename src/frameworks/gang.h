@@ -37,6 +37,9 @@ struct Gang {
 
   const std::optional<Standing>& standing_of(const Role& role) const;
   std::vector<const Role*> trainers() const;
+
+  // True if the role has replicas, and only its image's entry point says what they run.
+  bool lacks_command(const Role& role) const;
 };
 
 // How many processes Covey itself starts in each replica of the role.

@@ -12,7 +12,8 @@ class JaxPlugin final : public Plugin {
  public:
   void configure(const Field& options, Job& job) override {
     Fields fields(options);
-    port_ = read_port(fields["port"], 6666);
+    dialect_ = read_dialect(fields);
+    port_ = read_port(fields, dialect_ == Dialect::kTrainer ? 29500 : 6666);
     const RoleSet roles("jax", {"worker"}, fields, job);
     roles.require_any(job, {"worker"}, options.diagnostics());
     training_roles_ = roles.playing(job, {"worker"});
@@ -25,19 +26,27 @@ class JaxPlugin final : public Plugin {
     const std::string host = wiring.site.host(wiring.role, 0);
     const int port = wiring.site.port("jax", port_);
     const std::string coordinator = format("{}:{}", host, port);
-    wiring.set("JAX_COORDINATOR_ADDRESS", coordinator);
+    const auto set_place = [&](const char* count, const char* rank) {
+      wiring.set(count, wiring.gang.world_size);
+      for (ProcessPlan& process : wiring.mains())
+        wiring.set(process, rank, wiring.slot_of(process));
+    };
+    wiring.speak(dialect_);
+    if (dialect_ != Dialect::kKubeflow) {
+      wiring.set("JAX_COORDINATOR_ADDRESS", coordinator);
+      set_place("JAX_NUM_PROCESSES", "JAX_PROCESS_ID");
+    }
+    if (dialect_ != Dialect::kTrainer) {
+      wiring.set("COORDINATOR_ADDRESS", host);
+      wiring.set("COORDINATOR_PORT", port);
+      set_place("NUM_PROCESSES", "PROCESS_ID");
+    }
+    if (dialect_ != Dialect::kCovey) return;
     if (wiring.site.facts().one_machine) wiring.set("JAX_COORDINATOR_BIND_ADDRESS", coordinator);
     wiring.set("OMPI_MCA_orte_hnp_uri", "");
-    wiring.set("COORDINATOR_ADDRESS", host);
-    wiring.set("COORDINATOR_PORT", port);
-    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "JAX_NUM_PROCESSES", "NUM_PROCESSES"}) {
-      wiring.set(name, wiring.gang.world_size);
-    }
+    set_place("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK");
     const int gpus_each = wiring.role.resources.gpus / launched_per_replica(wiring.role);
     for (ProcessPlan& process : wiring.mains()) {
-      for (const char* name : {"OMPI_COMM_WORLD_RANK", "JAX_PROCESS_ID", "PROCESS_ID"}) {
-        wiring.set(process, name, wiring.slot_of(process));
-      }
       wiring.set(process, "OMPI_COMM_WORLD_LOCAL_RANK", process.index);
       // JAX would otherwise take one GPU for each process and leave the rest idle.
       Strings devices;
@@ -49,6 +58,7 @@ class JaxPlugin final : public Plugin {
   }
 
  private:
+  Dialect dialect_ = Dialect::kCovey;
   Site::PortWish port_;
   Strings training_roles_;
 };

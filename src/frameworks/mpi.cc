@@ -22,6 +22,10 @@ class MpiPlugin final : public Plugin {
     Diagnostics& diagnostics = options.diagnostics();
     Fields fields(options);
     mpirun_ = fields["mpirun"].texts();
+    dialect_ = read_dialect(fields);
+    uses_hydra_ = fields["implementation"].one_of({"OpenMPI", "Intel", "MPICH"}).value_or(0) > 0;
+    launcher_is_worker_ = fields["launcherIsWorker"].boolean().value_or(false);
+    kubexec_ = fields["kubexec"].boolean().value_or(false);
     roles_ = RoleSet("mpi", {"launcher", "worker"}, fields, job);
     roles_.require_any(job, {"launcher", "worker"}, diagnostics);
     roles_.require_single(job, "launcher", diagnostics);
@@ -58,6 +62,12 @@ class MpiPlugin final : public Plugin {
                                              site.door(*worker, replica));
       }
     }
+    if (const Role* launcher = roles_.find(gang.job, "launcher");
+        launcher != nullptr && launcher_is_worker_) {
+      if (!site.facts().one_machine) hosts.emplace(hosts.begin(), site.host(*launcher, 0), 0);
+      hosts.front().second += worker->process_count();
+    }
+    if (has_etc_mpi()) add_etc_mpi(gang.job, *worker, site, files);
     for (const auto& [host, slots] : hosts) {
       files["mpi/hostfile"].content += format("{} slots={}\n", host, slots);
       files["mpi/hostfile.hydra"].content += format("{}:{}\n", host, slots);
@@ -68,7 +78,10 @@ class MpiPlugin final : public Plugin {
     const std::string part = roles_.part_of(wiring.role);
     if (part.empty()) return;
     const Role* worker = roles_.find(wiring.gang.job, "worker");
-    set_mpirun_defaults(wiring, worker);
+    // Volcano's plugin names the hosts, and leaves the rest to the command.
+    set_mpirun_defaults(wiring, dialect_ == Dialect::kVolcano ? nullptr : worker);
+    if (dialect_ == Dialect::kKubeflow && !kubexec_) wiring.set("K_MPI_JOB_ROLE", part);
+    if (part == "launcher" && worker != nullptr) wire_operators_launcher(wiring, *worker);
     if (hands_over_) {
       hand_over(wiring);
     } else if (part == "launcher" && worker != nullptr && wiring.site.facts().one_machine) {
@@ -80,6 +93,45 @@ class MpiPlugin final : public Plugin {
   }
 
  private:
+  bool has_etc_mpi() const {
+    return dialect_ == Dialect::kKubeflow || dialect_ == Dialect::kTrainer;
+  }
+
+  Strings names_of_hosts(const Job& job, const Role& worker, const Site& site) const {
+    Strings names;
+    const Role* launcher = roles_.find(job, "launcher");
+    if (launcher != nullptr && launcher_is_worker_) names.push_back(site.name(*launcher, 0));
+    for (int replica = 0; replica < worker.replicas; ++replica)
+      names.push_back(site.name(worker, replica));
+    return names;
+  }
+
+  // The files that Kubeflow's operators give a launcher, for commands that name them.
+  void add_etc_mpi(const Job& job, const Role& worker, const Site& site,
+                   PlannedFiles& files) const {
+    PlannedFile& discover = files["mpi/etc/discover_hosts.sh"] = {"#!/bin/sh\n", true};
+    const int slots = worker.process_count();
+    for (const std::string& name : names_of_hosts(job, worker, site)) {
+      files["mpi/etc/hostfile"].content +=
+          format("{}{}{}\n", name, uses_hydra_ ? ":" : " slots=", slots);
+      discover.content +=
+          kubexec_ ? format("echo {}:{}\n", name, slots) : format("echo {}\n", name);
+    }
+    if (kubexec_) files["mpi/etc/kubexec.sh"] = {"#!/bin/sh\nexec \"$COVEY_SSH\" \"$@\"\n", true};
+  }
+
+  void wire_operators_launcher(Wiring& wiring, const Role& worker) const {
+    if (dialect_ == Dialect::kVolcano) {
+      wiring.set("MPI_HOST", join(names_of_hosts(wiring.gang.job, worker, wiring.site), ","));
+    }
+    if (!has_etc_mpi()) return;
+    wiring.mount("mpi/etc", "/etc/mpi");
+    wiring.set("I_MPI_HYDRA_HOST_FILE", wiring.site.facts().files + "/mpi/hostfile.hydra");
+    if (kubexec_) return;
+    wiring.set("OMPI_MCA_orte_set_default_slots", worker.process_count());
+    wiring.set("I_MPI_PERHOST", worker.process_count());
+  }
+
   void configure_workers_alone(const Job& job, const Role& worker, Diagnostics& diagnostics) {
     training_roles_ = {worker.name};
     hands_over_ = worker.launch == Launch::kPerProcess;
@@ -134,9 +186,15 @@ class MpiPlugin final : public Plugin {
   static void stand_in_for_workers(Wiring& wiring, const Role& worker) {
     ProcessPlan& launcher = wiring.mains().front();
     for (const EnvVar& variable : worker.env) {
-      if (std::ranges::count(wiring.role.env, variable.name, &EnvVar::name) > 0) continue;
+      if (variable.expands || std::ranges::count(wiring.role.env, variable.name, &EnvVar::name) > 0)
+        continue;
       std::erase_if(launcher.env, [&](const Setting& old) { return old.name == variable.name; });
       launcher.env.push_back({variable.name, variable.value, "mpi", variable.source, true});
+    }
+    for (const Volume& volume : worker.setup.volumes) {
+      std::vector<Volume>& mounted = wiring.plan.volumes;
+      if (std::ranges::count(mounted, volume.mount_path, &Volume::mount_path) == 0)
+        mounted.push_back(volume);
     }
     Strings gpus = wiring.site.gpus(wiring.role, 0).value_or(Strings{});
     for (int replica = 0; replica < worker.replicas; ++replica) {
@@ -149,6 +207,10 @@ class MpiPlugin final : public Plugin {
   RoleSet roles_;
   Strings mpirun_;
   Strings training_roles_;
+  Dialect dialect_ = Dialect::kCovey;
+  bool uses_hydra_ = false;
+  bool launcher_is_worker_ = false;
+  bool kubexec_ = false;  // The files of the MPIJob versions that used `kubectl exec`.
   bool has_launcher_ = false;
   bool hands_over_ = false;
 };

@@ -12,7 +12,8 @@ class MxnetPlugin final : public Plugin {
   void configure(const Field& options, Job& job) override {
     Diagnostics& diagnostics = options.diagnostics();
     Fields fields(options);
-    port_ = read_port(fields["port"], 9091);
+    port_ = read_port(fields, 9091);
+    dialect_ = read_dialect(fields);
     roles_ = RoleSet("mxnet", parts(), fields, job);
     roles_.require_any(job, {"tuner", "worker"}, diagnostics);
     roles_.require_single(job, "scheduler", diagnostics);
@@ -31,9 +32,11 @@ class MxnetPlugin final : public Plugin {
   void wire(Wiring& wiring) const override {
     const std::string part = roles_.part_of(wiring.role);
     if (part.empty()) return;
+    wiring.speak(dialect_);
     Json cluster = cluster_of(wiring);
     Json labels = Json::object();
-    for (const auto& entry : cluster.items()) labels[entry.key()] = "";
+    for (const auto& entry : cluster.items())
+      labels[entry.key()] = tuner_key_of(*roles_.find(wiring.gang.job, entry.key()));
     const auto size_of = [&](const char* other) {
       return cluster.contains(other) ? static_cast<int>(cluster[other].size()) : 0;
     };
@@ -43,11 +46,10 @@ class MxnetPlugin final : public Plugin {
     wiring.set("DMLC_NUM_SERVER", size_of("server"));
     wiring.set("DMLC_NUM_WORKER", size_of("worker"));
     wiring.set("DMLC_ROLE", part);
-    if (wiring.site.facts().one_machine) {
-      wiring.suggest("DMLC_NODE_HOST", "127.0.0.1");
-    } else {
-      wiring.set("DMLC_USE_KUBERNETES", 1);  // Makes ps-lite listen on every address.
-    }
+    const bool one_machine = wiring.site.facts().one_machine;
+    if (one_machine) wiring.suggest("DMLC_NODE_HOST", "127.0.0.1");
+    // Makes ps-lite listen on every address.
+    if (!one_machine || dialect_ == Dialect::kKubeflow) wiring.set("DMLC_USE_KUBERNETES", 1);
     for (ProcessPlan& process : wiring.mains()) {
       const int index = wiring.replica * launched_per_replica(wiring.role) + process.index;
       if (part == "worker") wiring.set(process, "DMLC_WORKER_ID", index);
@@ -61,6 +63,11 @@ class MxnetPlugin final : public Plugin {
  private:
   static Strings parts() {
     return {"scheduler", "server", "tuner", "tunerserver", "tunertracker", "worker"};
+  }
+
+  static std::string tuner_key_of(const Role& role) {
+    Diagnostics ignored;
+    return Field(role.pod, "", ignored)["metadata"]["annotations"]["tuner-server-key"].node().text;
   }
 
   Json cluster_of(const Wiring& wiring) const {
@@ -78,6 +85,7 @@ class MxnetPlugin final : public Plugin {
     return cluster;
   }
 
+  Dialect dialect_ = Dialect::kCovey;
   Site::PortWish port_;
   RoleSet roles_;
   Strings training_roles_;

@@ -13,7 +13,8 @@ class PaddlePlugin final : public Plugin {
   void configure(const Field& options, Job& job) override {
     const Strings parts{"master", "worker"};
     Fields fields(options);
-    port_ = read_port(fields["port"], 36543);
+    port_ = read_port(fields, 36543);
+    dialect_ = read_dialect(fields);
     roles_ = RoleSet("paddle", parts, fields, job);
     roles_.require_any(job, {"worker"}, options.diagnostics());
     roles_.require_concurrent(job, options.diagnostics());
@@ -24,6 +25,7 @@ class PaddlePlugin final : public Plugin {
 
   void wire(Wiring& wiring) const override {
     if (!wiring.trains()) return;
+    wiring.speak(dialect_);
     wiring.set("PADDLE_JOB_ID", wiring.gang.job.name);
     wiring.set("PADDLE_NNODES", wiring.gang.node_count);
     wiring.set("PADDLE_MASTER",
@@ -64,6 +66,7 @@ class PaddlePlugin final : public Plugin {
     }
   }
 
+  Dialect dialect_ = Dialect::kCovey;
   Site::PortWish port_;
   RoleSet roles_;
   Strings training_roles_;

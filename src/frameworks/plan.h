@@ -26,11 +26,15 @@ struct ProcessPlan {
   Command command;
   std::string workdir;
   std::vector<Setting> env;  // On top of what it inherits.
+  std::string image;
+  std::string working_dir;  // Inside the replica. Where it is given, it stands in for `workdir`.
+  Strings entry_arguments;  // For the image's entry point, if there is no command.
 };
 
 struct ReplicaPlan {
   std::string host;
   std::vector<ProcessPlan> processes;  // In the order in which they start.
+  std::vector<Volume> volumes;
   bool opens_door = false;
 };
 

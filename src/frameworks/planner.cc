@@ -66,11 +66,18 @@ Json process_to_json(const Role& role, int replica, const std::string& host,
     append(env, setting.name, shown_value(setting));
     append(set_by, setting.name, setting.set_by);
   }
-  return {{"role", role.name},          {"replica", replica},
-          {"process", process.name},    {"kind", name_of(process.kind)},
-          {"rank", process.rank},       {"host", host},
-          {"workdir", process.workdir}, {"command", process.command.to_argv()},
-          {"env", std::move(env)},      {"setBy", std::move(set_by)}};
+  return {{"role", role.name},
+          {"replica", replica},
+          {"process", process.name},
+          {"kind", name_of(process.kind)},
+          {"rank", process.rank},
+          {"host", host},
+          {"workdir", process.working_dir.empty() ? process.workdir : process.working_dir},
+          {"image", process.image.empty() ? Json() : Json(process.image)},
+          {"entryArguments", process.entry_arguments},
+          {"command", process.command.to_argv()},
+          {"env", std::move(env)},
+          {"setBy", std::move(set_by)}};
 }
 
 }  // namespace covey

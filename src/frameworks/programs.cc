@@ -3,43 +3,15 @@
 #include <algorithm>
 
 #include "base/shell.h"
+#include "spec/commands.h"
 
 namespace covey {
 namespace {
-
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool is_python(std::string_view word) {
   const std::string_view name = base_name(word);
   return name.starts_with("python") &&
          name.find_first_not_of("0123456789.", 6) == std::string::npos;
-}
-
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
-// Each simple command, with the scripts inside `sh -c` opened up.
-void collect_commands(const Strings& words, int depth, std::vector<Strings>& commands) {
-  const auto shell = std::ranges::find_if(words, [](const std::string& word) {
-    return is_among(base_name(word), {"sh", "bash", "dash", "zsh", "ash"});
-  });
-  const auto flag = std::find_if(shell, words.end(), [](const std::string& word) {
-    return word.starts_with('-') && !word.starts_with("--") && contains(word, "c");
-  });
-  if (depth > 3 || flag == words.end() || flag + 1 == words.end()) {
-    commands.push_back(words);
-    return;
-  }
-  for (const Strings& inner : shell_commands(*(flag + 1))) {
-    collect_commands(inner, depth + 1, commands);
-  }
-}
-
-std::vector<Strings> commands_of(const Command& command) {
-  std::vector<Strings> commands;
-  collect_commands(command.to_argv(), 0, commands);
-  return commands;
 }
 
 bool names_launcher(const Strings& words, size_t at) {
@@ -69,7 +41,7 @@ bool runs_launcher_module(const Strings& words, size_t python) {
 }  // namespace
 
 std::string python_of(const Command& command) {
-  for (const Strings& words : commands_of(command)) {
+  for (const Strings& words : programs_of(command)) {
     const auto python = std::ranges::find_if(words, is_python);
     if (python != words.end() && only_alphanumeric_or(*python, "/._-+@ ")) return *python;
   }
@@ -82,7 +54,7 @@ std::string tool_beside(const Command& command, const std::string& tool) {
 }
 
 bool is_launcher(const Command& command) {
-  for (const Strings& words : commands_of(command)) {
+  for (const Strings& words : programs_of(command)) {
     const auto program = std::ranges::find_if_not(words, is_assignment);
     if (program == words.end()) continue;
     // After one of these, the real program may be any later word.

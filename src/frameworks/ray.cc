@@ -57,7 +57,8 @@ class RayPlugin final : public Plugin {
   void configure(const Field& options, Job& job) override {
     Diagnostics& diagnostics = options.diagnostics();
     Fields fields(options);
-    port_ = read_port(fields["port"], 6379);
+    port_ = read_port(fields, 6379);
+    const bool replaces_commands = read_dialect(fields) == Dialect::kVolcano;
     dashboard_port_ = read_port(fields["dashboardPort"], 8265);
     client_port_ = read_port(fields["clientPort"], 10001);
     roles_ = RoleSet("ray", {"head", "worker"}, fields, job);
@@ -68,7 +69,9 @@ class RayPlugin final : public Plugin {
     }
     roles_.default_completion(job, "worker", Completion::kService);
     for (Role& role : job.roles) {
-      if (runs(role)) role.launch = Launch::kPerReplica;
+      if (!runs(role)) continue;
+      role.launch = Launch::kPerReplica;
+      if (replaces_commands) role.command = {};
     }
   }
 

@@ -99,6 +99,17 @@ Site::PortWish read_port(const Field& option, int usual) {
   return {port.value_or(usual), port.has_value()};
 }
 
+Site::PortWish read_port(Fields& options, int usual) {
+  const auto preferred = options["preferredPort"].integer(1, 65535);
+  Site::PortWish wish = read_port(options["port"], preferred.value_or(usual));
+  wish.preferred = preferred.has_value();
+  return wish;
+}
+
+Dialect read_dialect(Fields& options) {
+  return options["variables"].choice<Dialect>().value_or(Dialect::kCovey);
+}
+
 int process_port(Site& site, const Gang& gang, const Role& role, int replica, int process,
                  Site::PortWish wish) {
   wish.usual += process;

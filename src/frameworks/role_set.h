@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "frameworks/dialect.h"
 #include "frameworks/gang.h"
 #include "frameworks/site.h"
 #include "spec/field.h"
@@ -38,7 +39,11 @@ class RoleSet {
   std::vector<std::pair<std::string, std::string>> parts_;  // Part and role name.
 };
 
+// From the options `port`, which must be had, and `preferredPort`.
+Site::PortWish read_port(Fields& options, int usual);
 Site::PortWish read_port(const Field& option, int usual);
+
+Dialect read_dialect(Fields& options);
 
 // A port of its own for each process. A fixed port counts up through the processes on a host.
 int process_port(Site& site, const Gang& gang, const Role& role, int replica, int process,

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/json_fwd.h"
+#include "frameworks/plan.h"
 #include "spec/job.h"
 
 namespace covey {
@@ -27,11 +28,20 @@ class Site {
   // The address at which the job's other processes reach a replica.
   virtual std::string host(const Role& role, int replica) const = 0;
 
+  // The name by which they know it, which under a `hostname` pattern may be another.
+  virtual std::string name(const Role& role, int replica) const { return host(role, replica); }
+  // What that name resolves to.
+  virtual std::string address(const Role& role, int replica) const { return host(role, replica); }
+
+  // For `$(NAME)` in other values. Only a site that is about to start processes gives the real one.
+  virtual std::string secret(const Setting& /*setting*/) const { return "***"; }
+
   // A port on which the owner of `name` may listen. `usual` is the framework's custom, which a site
   // is free to depart from unless the user asked for it (`fixed`).
   struct PortWish {
     int usual = 0;
     bool fixed = false;
+    bool preferred = false;  // To be used if it is free.
   };
   virtual int port(const std::string& name, PortWish wish) = 0;
 

@@ -5,9 +5,15 @@
 #include "base/format.h"
 #include "base/shell.h"
 #include "frameworks/registry.h"
+#include "spec/commands.h"
 
 namespace covey {
 namespace {
+
+// For scripts that start sshd among other things. In the foreground it waits, as the real one
+// would.
+constexpr const char* kIdleSshd =
+    "#!/bin/sh\ncase \" $*\" in *\" -D\"* | *\" -eD\"*) exec sleep 2147483647 ;; esac\n";
 
 class SshPlugin final : public Plugin {
  public:
@@ -19,9 +25,13 @@ class SshPlugin final : public Plugin {
       for (int replica = 0; replica < role.replicas; ++replica) {
         const std::string door = site.door(role, replica);
         doors += format("{}-{} {}\n", role.name, replica, door);
+        if (const std::string name = gang.job.hostname_of(role, replica); !name.empty()) {
+          doors += format("{} {}\n", name.substr(0, name.find('.')), door);
+        }
         if (!site.facts().one_machine) doors += format("{} {}\n", site.host(role, replica), door);
       }
     }
+    files["ssh/bin/sshd"] = {kIdleSshd, true};
     files["ssh/bin/ssh"] = {
         format("#!/bin/sh\nexec {} \"$@\"\n",
                shell_join({site.facts().executable, "__ssh", site.facts().files + "/ssh"})),
@@ -30,6 +40,16 @@ class SshPlugin final : public Plugin {
 
   void wire(Wiring& wiring) const override {
     wiring.plan.opens_door = true;
+    const Command& command = wiring.gang.job.command_of(wiring.role);
+    if (only_runs_sshd(command)) {
+      wiring.mains().front().kind = ProcessKind::kShell;
+      wiring.plan.processes.resize(1);
+    } else if (!wiring.gang.job.hostname.empty() &&
+               contains(join(command.to_argv(), " "), "sshd")) {
+      wiring.mount("ssh/bin/sshd", "/usr/sbin/sshd");
+      wiring.plan.volumes.push_back(
+          {.mount_path = "/run/sshd", .kind = Volume::Kind::kScratch, .name = "sshd"});
+    }
     const std::string directory = wiring.site.facts().files + "/ssh/bin";
     wiring.set("COVEY_SSH", directory + "/ssh");
     if (const auto path = wiring.site.inherited("PATH"))

@@ -14,7 +14,10 @@ class TensorFlowPlugin final : public Plugin {
     const Strings trainers{"chief", "master", "worker"};
     Diagnostics& diagnostics = options.diagnostics();
     Fields fields(options);
-    port_ = read_port(fields["port"], 2222);
+    port_ = read_port(fields, 2222);
+    dialect_ = read_dialect(fields);
+    sparse_ = fields["sparse"].boolean().value_or(false);
+    also_alone_ = fields["alsoAlone"].boolean().value_or(dialect_ == Dialect::kCovey);
     roles_ = RoleSet("tensorflow", parts(), fields, job);
     roles_.require_any(job, trainers, diagnostics);
     roles_.require_concurrent(job, diagnostics);
@@ -43,20 +46,39 @@ class TensorFlowPlugin final : public Plugin {
   Strings training_roles() const override { return training_roles_; }
 
   void wire(Wiring& wiring) const override {
-    const std::string part = roles_.part_of(wiring.role);
-    if (part.empty()) return;
-    const std::string cluster = dump(cluster_of(wiring));
+    std::string part = roles_.part_of(wiring.role);
+    // The operators tell a role of any name about the cluster.
+    if (part.empty() && dialect_ != Dialect::kCovey) part = wiring.role.name;
+    int64_t replicas = 0;
+    for (const Role& role : wiring.gang.job.roles) replicas += role.replicas;
+    if (part.empty() || (replicas == 1 && !also_alone_)) return;
+    wiring.speak(dialect_);
+    const Json cluster = cluster_of(wiring);
     for (ProcessPlan& process : wiring.mains()) {
       const int index = wiring.replica * launched_per_replica(wiring.role) + process.index;
-      wiring.set(
-          process, "TF_CONFIG",
-          format(R"({{"cluster":{},"task":{{"type":"{}","index":{}}},"environment":"cloud"}})",
-                 cluster, part, index));
+      Json config{{"cluster", sparse_ ? sparse_view(cluster, part, index) : cluster},
+                  {"task", {{"type", part}, {"index", index}}}};
+      if (!sparse_ && dialect_ != Dialect::kVolcano) config["environment"] = "cloud";
+      wiring.set(process, "TF_CONFIG", dump(config));
     }
   }
 
  private:
-  static Strings parts() { return {"chief", "evaluator", "master", "ps", "worker"}; }
+  Strings parts() const {
+    if (dialect_ == Dialect::kVolcano) return {"ps", "worker", "chief", "evaluator"};
+    return {"chief", "evaluator", "master", "ps", "worker"};
+  }
+
+  // For workers that come and go: each knows itself and the parameter servers.
+  static Json sparse_view(const Json& cluster, const std::string& part, int index) {
+    Json view{{"worker", Json::object()}, {"ps", Json::array()}};
+    const auto position = static_cast<size_t>(index);
+    if (part == "ps") view["ps"].push_back(cluster["ps"][position]);
+    if (part != "worker") return view;
+    view["worker"][std::to_string(index)] = cluster["worker"][position];
+    view["ps"] = cluster.value("ps", Json::array());
+    return view;
+  }
 
   Json cluster_of(const Wiring& wiring) const {
     Json cluster = Json::object();
@@ -74,6 +96,9 @@ class TensorFlowPlugin final : public Plugin {
   }
 
   Site::PortWish port_;
+  Dialect dialect_ = Dialect::kCovey;
+  bool sparse_ = false;
+  bool also_alone_ = true;  // Whether a job of one replica gets a TF_CONFIG.
   RoleSet roles_;
   Strings training_roles_;
 };

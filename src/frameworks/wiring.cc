@@ -2,36 +2,25 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
+
+#include "base/format.h"
+#include "spec/expansion.h"
 
 namespace covey {
-namespace {
-
-// The job's variables and then the role's, each replacing what a plugin set.
-void add_spec_env(const Job& job, const Role& role, std::vector<Setting>& env) {
-  if (job.env.empty() && role.env.empty()) return;
-  std::unordered_map<std::string, size_t> positions;
-  for (size_t i = 0; i < env.size(); ++i) positions[env[i].name] = i;
-  for (const Env* layer : {&job.env, &role.env}) {
-    for (const EnvVar& variable : *layer) {
-      const auto [position, is_new] = positions.emplace(variable.name, env.size());
-      if (is_new) env.emplace_back();
-      Setting& setting = env[position->second];
-      if (!setting.overrides_spec)
-        setting = {variable.name, variable.value, "spec", variable.source};
-    }
-  }
-}
-
-}  // namespace
 
 Wiring::Wiring(const Gang& of_gang, Site& on_site, const Role& of_role, int replica_index)
     : gang(of_gang), site(on_site), role(of_role), replica(replica_index) {
   plan.host = site.host(role, replica);
+  plan.volumes = gang.job.volumes;
+  plan.volumes.insert(plan.volumes.end(), role.setup.volumes.begin(), role.setup.volumes.end());
   const int count = launched_per_replica(role);
   const std::string workdir = gang.job.workdir_of(role);
   for (int index = 0; index < count; ++index) {
     ProcessPlan& process = plan.processes.emplace_back(ProcessPlan{
         std::to_string(index), ProcessKind::kMain, index, {}, gang.job.command_of(role), workdir});
+    process.image = gang.job.image_of(role);
+    process.working_dir = role.setup.working_dir;
     if (const auto& standing = gang.standing_of(role)) {
       process.rank = standing->first_rank + replica * count + index;
     }
@@ -50,7 +39,7 @@ int Wiring::slot_of(const ProcessPlan& process) const {
 void Wiring::set(ProcessPlan& process, const std::string& name, std::string value) const {
   auto setting = std::ranges::find(process.env, name, &Setting::name);
   if (setting == process.env.end()) setting = process.env.emplace(setting);
-  *setting = {name, std::move(value), plugin_};
+  *setting = {name, std::move(value), plugin_, EnvSource::kText, overrides_spec_};
 }
 
 void Wiring::set(ProcessPlan& process, const std::string& name, int value) const {
@@ -64,7 +53,14 @@ void Wiring::set(const std::string& name, const std::string& value) {
 void Wiring::set(const std::string& name, int value) { set(name, std::to_string(value)); }
 
 void Wiring::suggest(const std::string& name, const std::string& value) {
+  const bool overrides = std::exchange(overrides_spec_, false);
   if (!site.inherited(name)) set(name, value);
+  overrides_spec_ = overrides;
+}
+
+void Wiring::mount(const std::string& file, const std::string& mount_path) {
+  if (std::ranges::count(plan.volumes, mount_path, &Volume::mount_path) > 0) return;
+  plan.volumes.push_back({mount_path, {site.facts().files + "/" + file}, true});
 }
 
 void Wiring::show_gpus(const Strings& gpus) {
@@ -75,16 +71,86 @@ void Wiring::show_gpus(const Strings& gpus) {
 }
 
 void Wiring::add_process(const std::string& name, ProcessKind kind, Command command) {
-  added_.push_back({name, kind, 0, {}, std::move(command), plan.processes.front().workdir});
+  const ProcessPlan& first = plan.processes.front();
+  added_.push_back(
+      {name, kind, 0, {}, std::move(command), first.workdir, {}, first.image, first.working_dir});
+}
+
+std::optional<std::string> Wiring::pod_fact(std::string_view name) const {
+  if (name == kPodAddress) return site.address(role, replica);
+  if (name == kNodeName) return site.host(role, replica);
+  if (name == kPodId) return format("{}-{}-{}", site.facts().job_id, role.name, replica);
+  if (name != kPodName) return std::nullopt;
+  const std::string host = gang.job.hostname_of(role, replica);
+  return host.empty() ? format("{}-{}-{}", gang.job.name, role.name, replica)
+                      : host.substr(0, host.find('.'));
+}
+
+// Adds the spec's variables, each replacing what a plugin set, and fills in `$(NAME)`.
+void Wiring::complete(ProcessPlan& process, std::initializer_list<const Env*> spec_env,
+                      const Command& entry_arguments) {
+  std::vector<Setting>& env = process.env;
+  std::unordered_map<std::string, size_t> positions;
+  const auto index_env = [&] {
+    for (size_t i = positions.size(); i < env.size(); ++i) positions[env[i].name] = i;
+  };
+  const auto expand = [&](const std::string& text) {
+    index_env();
+    return expand_references(text, [&](std::string_view name) -> std::optional<std::string> {
+      const auto found = positions.find(std::string(name));
+      if (found == positions.end()) return pod_fact(name);
+      const Setting& setting = env[found->second];
+      return setting.source == EnvSource::kText ? setting.value : site.secret(setting);
+    });
+  };
+  for (const Env* layer : spec_env) {
+    for (const EnvVar& variable : *layer) {
+      index_env();
+      Setting setting{variable.name, variable.expands ? expand(variable.value) : variable.value,
+                      "spec", variable.source};
+      const auto old = positions.find(variable.name);
+      if (old == positions.end()) {
+        env.push_back(std::move(setting));
+      } else if (!env[old->second].overrides_spec) {
+        env[old->second] = std::move(setting);
+      }
+    }
+  }
+  if (std::exchange(process.command.expands, false)) {
+    for (std::string& word : process.command.argv) word = expand(word);
+  }
+  for (const std::string& word : entry_arguments.argv)
+    process.entry_arguments.push_back(expand(word));
+  for (Volume& volume : plan.volumes) volume.sub_path = expand(volume.sub_path);
 }
 
 ReplicaPlan Wiring::finish() {
-  for (ProcessPlan& process : added_) {
-    process.env = plan.processes.front().env;
-    std::erase_if(process.env, [](const Setting& setting) { return setting.name == "COVEY_RANK"; });
+  const Job& job = gang.job;
+  std::vector<Setting> shared;
+  if (!added_.empty() || !role.setup.companions.empty()) shared = plan.processes.front().env;
+  std::erase_if(shared, [](const Setting& setting) { return setting.name == "COVEY_RANK"; });
+  for (ProcessPlan& process : plan.processes)
+    complete(process, {&job.env, &role.env}, role.setup.entry_arguments);
+
+  std::vector<ProcessPlan> before;
+  for (const Companion& companion : role.setup.companions) {
+    before.push_back({companion.name,
+                      companion.kind,
+                      0,
+                      {},
+                      companion.command,
+                      job.workdir_of(role),
+                      shared,
+                      companion.image,
+                      companion.working_dir});
+    complete(before.back(), {&companion.env}, companion.entry_arguments);
   }
-  plan.processes.insert(plan.processes.begin(), added_.begin(), added_.end());
-  for (ProcessPlan& process : plan.processes) add_spec_env(gang.job, role, process.env);
+  for (ProcessPlan& process : added_) {
+    process.env = shared;
+    complete(process, {&job.env, &role.env}, {});
+    before.push_back(std::move(process));
+  }
+  plan.processes.insert(plan.processes.begin(), before.begin(), before.end());
   return std::move(plan);
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "frameworks/dialect.h"
 #include "frameworks/gang.h"
 #include "frameworks/plan.h"
 #include "frameworks/site.h"
@@ -37,17 +38,31 @@ class Wiring {
   // The same, unless the user's own environment has the variable.
   void suggest(const std::string& name, const std::string& value);
 
+  // From here on, what this plugin sets replaces the spec's own variables, unless it is `kCovey`.
+  void speak(Dialect dialect) { overrides_spec_ = dialect != Dialect::kCovey; }
+
+  // Makes one of the plugins' files or directories appear at `mount_path`.
+  void mount(const std::string& file, const std::string& mount_path);
+
   void show_gpus(const Strings& gpus);
 
   // Starts before the mains, with the first one's variables and no rank.
   void add_process(const std::string& name, ProcessKind kind, Command command);
 
   // The name under which what follows is recorded.
-  void begin(std::string plugin) { plugin_ = std::move(plugin); }
+  void begin(std::string plugin) {
+    plugin_ = std::move(plugin);
+    overrides_spec_ = false;
+  }
   ReplicaPlan finish();
 
  private:
+  void complete(ProcessPlan& process, std::initializer_list<const Env*> spec_env,
+                const Command& entry_arguments);
+  std::optional<std::string> pod_fact(std::string_view name) const;
+
   std::string plugin_;
+  bool overrides_spec_ = false;
   std::vector<ProcessPlan> added_;
 };
 

@@ -29,8 +29,12 @@ class XgboostPlugin final : public Plugin {
   void configure(const Field& options, Job& job) override {
     const Strings parts{"master", "worker"};
     Fields fields(options);
-    tracker_port_ = read_port(fields["port"], 9091);
-    starts_tracker_ = fields["tracker"].boolean().value_or(true);
+    dialect_ = read_dialect(fields);
+    const int usual_port = dialect_ == Dialect::kTrainer ? 29500 : 9091;
+    port_ = read_port(fields, dialect_ == Dialect::kKubeflow ? 9999 : usual_port);
+    // Under the operators, the script starts the tracker.
+    starts_tracker_ = fields["tracker"].boolean().value_or(dialect_ == Dialect::kCovey) &&
+                      dialect_ != Dialect::kKubeflow;
     roles_ = RoleSet("xgboost", parts, fields, job);
     roles_.require_any(job, parts, options.diagnostics());
     roles_.require_single(job, "master", options.diagnostics());
@@ -42,21 +46,9 @@ class XgboostPlugin final : public Plugin {
 
   void wire(Wiring& wiring) const override {
     if (!wiring.trains()) return;
-    const int world_size = wiring.gang.world_size;
-    const std::string leader = wiring.site.host(*wiring.gang.trainers().front(), 0);
-    wiring.set("DMLC_TRACKER_URI", leader);
-    wiring.set("DMLC_TRACKER_PORT", wiring.site.port("xgboost-tracker", tracker_port_));
-    wiring.set("DMLC_NUM_WORKER", world_size);
-    wiring.set("MASTER_ADDR", leader);
-    wiring.set("MASTER_PORT", wiring.site.port("xgboost-master", {9999}));
-    wiring.set("WORLD_SIZE", world_size);
-    for (ProcessPlan& process : wiring.mains()) {
-      // The tracker ranks the workers by sorting these as text.
-      wiring.set(process, "DMLC_TASK_ID",
-                 format("{:0{}}", wiring.slot_of(process), std::to_string(world_size - 1).size()));
-      wiring.set(process, "RANK", wiring.slot_of(process));
-    }
-    wire_lightgbm(wiring);
+    wiring.speak(dialect_);
+    if (dialect_ != Dialect::kKubeflow) wire_tracker(wiring);
+    if (dialect_ != Dialect::kTrainer) wire_master(wiring);
     if (starts_tracker_ && wiring.node_rank() == 0) {
       // A sidecar, since it fails when a worker does, and must not get the blame.
       wiring.add_process(
@@ -66,15 +58,47 @@ class XgboostPlugin final : public Plugin {
   }
 
  private:
+  static std::string leader_of(const Wiring& wiring) {
+    return wiring.site.host(*wiring.gang.trainers().front(), 0);
+  }
+
+  void wire_tracker(Wiring& wiring) const {
+    const int world_size = wiring.gang.world_size;
+    wiring.set("DMLC_TRACKER_URI", leader_of(wiring));
+    wiring.set("DMLC_TRACKER_PORT", wiring.site.port("xgboost-tracker", port_));
+    wiring.set("DMLC_NUM_WORKER", world_size);
+    for (ProcessPlan& process : wiring.mains()) {
+      // The tracker ranks the workers by sorting these as text.
+      wiring.set(process, "DMLC_TASK_ID",
+                 dialect_ == Dialect::kTrainer ? std::to_string(wiring.node_rank())
+                                               : format("{:0{}}", wiring.slot_of(process),
+                                                        std::to_string(world_size - 1).size()));
+    }
+  }
+
+  void wire_master(Wiring& wiring) const {
+    const bool is_operator = dialect_ == Dialect::kKubeflow;
+    wiring.set("MASTER_ADDR", leader_of(wiring));
+    wiring.set("MASTER_PORT",
+               wiring.site.port("xgboost-master", is_operator ? port_ : Site::PortWish{9999}));
+    wiring.set("WORLD_SIZE", wiring.gang.world_size);
+    for (ProcessPlan& process : wiring.mains())
+      wiring.set(process, "RANK", wiring.slot_of(process));
+    if (!is_operator || wiring.gang.node_count > 1) wire_lightgbm(wiring);
+  }
+
   void wire_lightgbm(Wiring& wiring) const {
     const auto port_of = [&](const Role& role, int replica, int process) {
+      // Kubeflow's scripts take every worker to listen on the same port, at its own address.
+      if (dialect_ == Dialect::kKubeflow) return wiring.site.port("lightgbm", {port_.usual});
       return process_port(wiring.site, wiring.gang, role, replica, process, {12400});
     };
     Strings machines;
     Strings workers;
     for (const Role* role : wiring.gang.trainers()) {
       for (int replica = 0; replica < role->replicas; ++replica) {
-        const std::string host = wiring.site.host(*role, replica);
+        const std::string host = dialect_ == Dialect::kKubeflow ? wiring.site.name(*role, replica)
+                                                                : wiring.site.host(*role, replica);
         for (int process = 0; process < launched_per_replica(*role); ++process) {
           machines.push_back(format("{}:{}", host, port_of(*role, replica, process)));
           if (roles_.part_of(*role) == "worker") workers.push_back(host);
@@ -90,7 +114,8 @@ class XgboostPlugin final : public Plugin {
     }
   }
 
-  Site::PortWish tracker_port_;
+  Dialect dialect_ = Dialect::kCovey;
+  Site::PortWish port_;
   bool starts_tracker_ = true;
   RoleSet roles_;
   Strings training_roles_;

@@ -257,11 +257,16 @@ void Lifecycle::judge() {
   const SuccessPolicy& success = charter_.success;
   const int succeeded = total(&Tally::succeeded);
   if (success.after > 0 && succeeded >= success.after) conclude({Phase::kSucceeded});
-  if (!state_.verdict && all_settled(Completion::kRequired)) {
+  // With no required role, a rule is to end the job. If none does, the `finish` roles decide.
+  const bool any_required = std::ranges::any_of(charter_.roles, [](const RoleCharter& role) {
+    return role.completion == Completion::kRequired && role.replicas > 0;
+  });
+  const Completion deciding = any_required ? Completion::kRequired : Completion::kFinish;
+  if (!state_.verdict && all_settled(deciding)) {
     bool enough = succeeded >= std::max(success.after, success.at_least);
     for (size_t role = 0; role < tallies_.size(); ++role) {
       const RoleCharter& charter = charter_.roles[role];
-      enough = enough && (charter.completion != Completion::kRequired ||
+      enough = enough && (charter.completion != deciding ||
                           tallies_[role].succeeded >= charter.min_succeeded);
     }
     conclude(enough ? Verdict{Phase::kSucceeded}

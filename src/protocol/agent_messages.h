@@ -11,6 +11,7 @@
 
 #include "base/json_fwd.h"
 #include "lifecycle/failure.h"
+#include "os/view.h"
 #include "protocol/frame.h"
 #include "spec/process_kind.h"
 
@@ -35,6 +36,8 @@ struct LaunchReplica {
   std::vector<ProcessOrder> processes;
   Strings secrets;   // Values to mask in the output.
   std::string door;  // Where to listen for DoorRequests; empty for nowhere.
+  std::optional<View> view;
+  Strings cleanup;  // A command to run last, if the replica did not end by itself.
 };
 // SIGTERM for everything in the replica.
 struct Terminate {

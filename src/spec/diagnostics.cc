@@ -66,6 +66,11 @@ void Diagnostics::add(Diagnostic diagnostic) {
   kept_.push_back(std::move(diagnostic));
 }
 
+void Diagnostics::absorb(const Diagnostics& other) {
+  for (const Diagnostic& diagnostic : other.kept_) add(diagnostic);
+  omitted_ += other.omitted_;
+}
+
 bool Diagnostics::full() const { return kept_.size() >= kMostKept; }
 
 std::vector<Diagnostic> Diagnostics::sorted() const {

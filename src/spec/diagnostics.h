@@ -45,6 +45,7 @@ class Diagnostics {
   void warning(Place place, std::string message, std::string hint = {});
   void note(Place place, std::string message, std::string hint = {});
   void add(Diagnostic diagnostic);
+  void absorb(const Diagnostics& other);
 
   size_t error_count() const { return error_count_; }
   bool has_errors() const { return error_count_ > 0; }

@@ -144,6 +144,9 @@ void Field::warning(std::string message, std::string hint) const {
 void Field::expected(std::string_view what, std::string hint) const {
   // An unknown parameter was reported already, and leaves its placeholder behind.
   if (contains(node().text, "${{") && diagnostics_->has_error_at(path_)) return;
+  if (node().text.starts_with('$') && !node().text.starts_with("${{")) {
+    hint = "this is a placeholder: export the variable, and pass --envsubst";
+  }
   error(format("expected {}, found {}", what, describe(node())), std::move(hint));
 }
 

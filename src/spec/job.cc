@@ -44,6 +44,19 @@ std::string Job::absolute(const std::string& path) const {
   return result;
 }
 
+std::string Job::cluster_namespace() const {
+  const Node* stated = cluster.find("namespace");
+  return stated != nullptr && !stated->text.empty() ? stated->text : "default";
+}
+
+std::string Job::hostname_of(const Role& role, int replica) const {
+  std::string host = role.hostname.empty() ? hostname : role.hostname;
+  host = replace_all(host, "{role}", dns_label(role.name));
+  host = replace_all(host, "{replica}", std::to_string(replica));
+  host = replace_all(host, "{namespace}", dns_label(cluster_namespace()));
+  return replace_all(host, "{job}", dns_label(name));
+}
+
 Place Job::where_in(const Role& role, std::string_view field) const {
   std::string path = "roles." + role.name;
   if (!field.empty()) path.append(".").append(field);

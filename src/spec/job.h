@@ -14,6 +14,7 @@
 #include "spec/diagnostics.h"
 #include "spec/node.h"
 #include "spec/policy.h"
+#include "spec/process_kind.h"
 #include "spec/resources.h"
 
 namespace covey {
@@ -22,6 +23,7 @@ namespace covey {
 struct Command {
   std::string script;
   Strings argv;
+  bool expands = false;  // Has `$(NAME)` to fill in from the environment, as Kubernetes does.
 
   bool empty() const { return script.empty() && argv.empty(); }
   Strings to_argv() const { return script.empty() ? argv : Strings{"sh", "-c", script}; }
@@ -36,6 +38,7 @@ struct EnvVar {
   std::string value;  // For a secret, where to find it.
   EnvSource source = EnvSource::kText;
   Place place;
+  bool expands = false;  // As in Command.
 
   bool is_secret() const { return source != EnvSource::kText; }
 };
@@ -47,6 +50,54 @@ constexpr auto names_of(Launch) { return enum_names("perProcess", "perReplica");
 struct Elastic {
   int min = 1;
   int max = 1;
+};
+
+// A directory or a Kubernetes claim.
+struct Storage {
+  std::string path;
+  std::string claim;
+};
+
+struct Volume {
+  enum class Kind : uint8_t {
+    kStorage,
+    kScratch,  // Empty at the start of an attempt, and the replica's own.
+    kFiles,    // A ConfigMap or a Secret.
+    kForeign,  // Something that only a cluster has.
+  };
+
+  std::string mount_path;
+  Storage storage;
+  bool read_only = false;
+  Kind kind = Kind::kStorage;
+  std::string name;
+  std::string sub_path;
+  bool may_create = false;
+  std::map<std::string, std::string> files;
+  bool secret = false;
+  int file_mode = 0644;
+  Place place;
+};
+
+// An init container or a sidecar.
+struct Companion {
+  std::string name;
+  ProcessKind kind = ProcessKind::kSidecar;
+  std::string image;
+  Command command;
+  Command entry_arguments;
+  std::string working_dir;
+  Env env;
+  Place place;
+};
+
+// What a role's `pod` asks of a replica on any target. adopt_pod works it out.
+struct PodSetup {
+  Command entry_arguments;  // For the image's entry point, if the role has no command.
+  std::string working_dir;
+  std::vector<Volume> volumes;
+  std::vector<Companion> companions;  // In the order in which they start.
+  std::vector<std::pair<std::string, std::string>> host_aliases;  // Address and name.
 };
 
 struct Role {
@@ -65,7 +116,9 @@ struct Role {
   std::vector<Dependency> depends_on;
   std::vector<Rule> rules;
   std::optional<Elastic> elastic;
+  std::string hostname;
   Node pod;
+  PodSetup setup;
 
   int process_count() const { return process_per_gpu ? std::max(resources.gpus, 1) : processes; }
 };
@@ -76,25 +129,14 @@ struct PluginChoice {
   Node options;  // A map, or null.
 };
 
-// A directory or a Kubernetes claim.
-struct Storage {
-  std::string path;
-  std::string claim;
-};
-
-struct Volume {
-  std::string mount_path;
-  Storage storage;
-  bool read_only = false;
-};
-
 struct GitCode {
   std::string url;
   std::string ref;
+  std::string mount_path;  // Empty: the checkout is the workdir.
 };
 
-enum class TargetType : uint8_t { kLocal, kKubernetes, kSlurm };
-constexpr auto names_of(TargetType) { return enum_names("local", "kubernetes", "slurm"); }
+enum class TargetType : uint8_t { kLocal, kKubernetes, kSlurm, kYarn };
+constexpr auto names_of(TargetType) { return enum_names("local", "kubernetes", "slurm", "yarn"); }
 
 struct TargetChoice {
   TargetType type = TargetType::kLocal;
@@ -148,6 +190,12 @@ struct Job {
   std::optional<Sweep> sweep;
   Strings preload;
 
+  std::string hostname;       // A pattern for the replicas' host names. Empty: the target's choice.
+  bool ship_workdir = true;   // False: the code is in the image.
+  bool is_template = false;   // Chosen only by name, or when its file has no other job.
+  std::vector<Node> objects;  // ConfigMaps, Secrets and claims for the job's use.
+  Node cluster;               // What only the system that the job came from can act on.
+
   std::string directory;  // Absolute. Relative paths in the job start here.
   SourceMap where;
 
@@ -163,6 +211,11 @@ struct Job {
   }
   std::string workdir_of(const Role& role) const;
   std::string absolute(const std::string& path) const;
+
+  std::string cluster_namespace() const;
+
+  // A replica's host name, with its domain. Empty if the job has no pattern for it.
+  std::string hostname_of(const Role& role, int replica) const;
 
   // Where `field` of a role was written.
   Place where_in(const Role& role, std::string_view field = {}) const;

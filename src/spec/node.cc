@@ -44,6 +44,11 @@ void Node::erase(std::string_view key) {
   std::erase_if(entries, [&](const Entry& entry) { return entry.key == key; });
 }
 
+void Node::prune() {
+  for (Entry& entry : entries) entry.value.prune();
+  std::erase_if(entries, [](const Entry& entry) { return entry.value.is_blank(); });
+}
+
 std::optional<bool> yaml_boolean(std::string_view text) {
   for (const std::string_view word : {"true", "yes", "on", "y"}) {
     if (equal_ignoring_case(text, word)) return true;
@@ -92,7 +97,9 @@ Json node_to_json(const Node& node) {
   if (!node.quoted) {
     if (const auto value = yaml_boolean(node.text)) return *value;
     if (const auto value = yaml_integer(node.text)) return *value;
-    if (const auto value = yaml_decimal(node.text)) return *value;
+    // `1.10` stays text: as a number it would lose a digit.
+    if (const auto value = yaml_decimal(node.text); value && dump(*value) == node.text)
+      return *value;
   }
   return node.text;
 }

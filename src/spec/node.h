@@ -34,12 +34,17 @@ struct Node {
   bool is_list() const { return kind == Kind::kList; }
   bool is_map() const { return kind == Kind::kMap; }
 
+  bool is_blank() const { return !is_scalar() && items.empty() && entries.empty(); }
+
   const Node* find(std::string_view key) const;
   Node* find(std::string_view key);
 
   // The value of `key`, added as null if absent. Anything but a map becomes an empty map first.
   Node& at(std::string_view key);
   void erase(std::string_view key);
+
+  // Removes blank values from this map and the maps directly within. Lists are left alone.
+  void prune();
 };
 
 struct Node::Entry {

@@ -31,7 +31,7 @@ constexpr std::array<Suffix, 12> kSuffixes{{{"Ei", 1LL << 60},
 constexpr double kLargestAmount = 8e13;
 
 void read_resource(const std::string& name, const Field& value, Resources& resources) {
-  if (name == "gpu" || name == "nvidia.com/gpu") {
+  if (name == "gpu" || name == "nvidia.com/gpu" || name == "alpha.kubernetes.io/nvidia-gpu") {
     resources.gpus = value.integer(0, 1024).value_or(0);
     return;
   }
@@ -111,6 +111,17 @@ Resources read_resources(const Field& field) {
     const Node amount = Node::plain(item.substr(equals + 1), field.node().location);
     read_resource(lower(trim(item.substr(0, equals))),
                   Field(amount, field.place().field, field.diagnostics()), resources);
+  }
+  return resources;
+}
+
+Resources read_container_resources(const Field& field) {
+  Resources resources;
+  Fields fields(field, Severity::kWarning);
+  fields.accept({"claims"});
+  fields.redirect({"cpu", "memory", "nvidia.com/gpu"}, "this goes under `limits` or `requests`");
+  for (const char* side : {"limits", "requests"}) {
+    for (const Field& entry : fields[side].entries()) read_resource(entry.key(), entry, resources);
   }
   return resources;
 }

@@ -30,6 +30,10 @@ std::string format_memory(int64_t bytes);
 
 // From a map, or from text like "cpu=16,memory=64Gi,nvidia.com/gpu=8".
 Resources read_resources(const Field& field);
+
+// From a container's `requests` and `limits`. A request counts where there are both.
+Resources read_container_resources(const Field& field);
+
 Json resources_to_json(const Resources& resources);
 
 }  // namespace covey

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/utf8.h"
 #include "spec/limits.h"
+#include "spec/objects.h"
 
 namespace covey {
 namespace {
@@ -28,26 +29,19 @@ void check_name(const Job& job, Diagnostics& diagnostics) {
   }
 }
 
-void check_env(const Env& env, Diagnostics& diagnostics) {
-  for (const EnvVar& variable : env) {
-    if (!is_variable_name(variable.name)) {
-      diagnostics.error(variable.place, quote(variable.name) + " is not a variable name",
-                        "a name has no '=', spaces or control characters");
-    } else if (is_reserved_variable(variable.name)) {
-      diagnostics.error(variable.place, "Covey sets this variable itself", "remove it");
-    } else if (variable.name.size() + 1 + variable.value.size() > kMaxArgumentBytes) {
-      diagnostics.error(variable.place, "is longer than Linux's limit of 128 KiB for a variable",
-                        "put the value in a file");
-    }
-  }
-}
-
 void check_command(const Command& command, const Place& place, Diagnostics& diagnostics) {
   const Strings argv = command.to_argv();
   if (std::ranges::any_of(argv, [](const auto& word) { return word.size() > kMaxArgumentBytes; })) {
     diagnostics.error(place, "is longer than Linux's limit of 128 KiB for an argument",
                       "put the script or the data in a file");
   }
+}
+
+void check_hostname(const Job& job, const Role& role, Diagnostics& diagnostics) {
+  if (only_alphanumeric_or(job.hostname_of(role, 0), "-._")) return;
+  diagnostics.error(role.hostname.empty() ? job.where("hostname") : job.where_in(role, "hostname"),
+                    "is not a pattern for host names",
+                    "use letters, digits, '-', '.', {job}, {role}, {replica} and {namespace}");
 }
 
 void check_role(const Job& job, const Role& role, Diagnostics& diagnostics) {
@@ -57,6 +51,7 @@ void check_role(const Job& job, const Role& role, Diagnostics& diagnostics) {
                       "use up to 63 letters, digits, '-' and '_'");
   }
   check_env(role.env, diagnostics);
+  check_hostname(job, role, diagnostics);
   check_command(role.command, job.where_in(role, "command"), diagnostics);
   if (role.elastic && (role.replicas < role.elastic->min || role.replicas > role.elastic->max)) {
     diagnostics.error(job.where_in(role, "elastic"),
@@ -124,8 +119,23 @@ void check_dependencies(const Job& job, Diagnostics& diagnostics) {
 
 }  // namespace
 
+void check_env(const Env& env, Diagnostics& diagnostics) {
+  for (const EnvVar& variable : env) {
+    if (!is_variable_name(variable.name)) {
+      diagnostics.error(variable.place, quote(variable.name) + " is not a variable name",
+                        "a name has no '=', spaces or control characters");
+    } else if (is_reserved_variable(variable.name)) {
+      diagnostics.error(variable.place, "Covey sets this variable itself", "remove it");
+    } else if (variable.name.size() + 1 + variable.value.size() > kMaxArgumentBytes) {
+      diagnostics.error(variable.place, "is longer than Linux's limit of 128 KiB for a variable",
+                        "put the value in a file");
+    }
+  }
+}
+
 void validate(const Job& job, Diagnostics& diagnostics) {
   check_name(job, diagnostics);
+  check_objects(job, diagnostics);
   check_env(job.env, diagnostics);
   check_command(job.command, job.where("command"), diagnostics);
   if (job.roles.size() > kMostRoles) {

@@ -11,6 +11,8 @@ namespace covey {
 // Checks what must hold across fields, whatever the job's format, framework and target.
 void validate(const Job& job, Diagnostics& diagnostics);
 
+void check_env(const Env& env, Diagnostics& diagnostics);
+
 // The variables that Covey itself gives every process, which a spec may not set.
 bool is_reserved_variable(std::string_view name);
 

@@ -11,6 +11,7 @@ struct JobDir {
   std::string record() const { return path + "/job.json"; }
   std::string journal() const { return path + "/journal"; }
   std::string control() const { return path + "/control"; }
+  std::string code() const { return path + "/code"; }
   std::string logs() const { return path + "/logs"; }
   std::string files(int attempt) const { return path + "/files/" + std::to_string(attempt); }
 };

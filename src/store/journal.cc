@@ -65,8 +65,8 @@ Replay replay(const JobDir& dir, const Charter& charter) {
     Journal journal(dir);
     if (died) journal.append(SupervisorLost{}, last);
     journal.finish(lifecycle.state());
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): another reader has it, or it is read-only.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Another reader is doing the same, or the store is read-only.
   }
   return {lifecycle.state(), died};
 }

@@ -28,6 +28,30 @@ LocalSite::~LocalSite() {
 
 std::string LocalSite::host(const Role& /*role*/, int /*replica*/) const { return "127.0.0.1"; }
 
+std::string LocalSite::name(const Role& role, int replica) const {
+  const bool resolves = job_.share.has_views || job_.options.engine;
+  const std::string name = resolves ? job_.gang.job.hostname_of(role, replica) : "";
+  return name.empty() ? host(role, replica) : name;
+}
+
+// Pods often listen on one port, each at its own name, so each name gets a loopback address of its
+// own. Not under ssh: there mpirun has to see that the workers are this very machine.
+std::string LocalSite::address(const Role& role, int replica) const {
+  const bool uses_ssh = std::ranges::count(job_.gang.plugins, "ssh", &Gang::NamedPlugin::name) > 0;
+  if (uses_ssh || name(role, replica) == host(role, replica)) return host(role, replica);
+  auto number = static_cast<size_t>(replica);
+  for (const Role* earlier = job_.gang.job.roles.data(); earlier != &role; ++earlier) {
+    number += static_cast<size_t>(earlier->replicas);
+  }
+  const size_t network = std::hash<std::string>()(job_.id) % 60'000 + 256 + number / 250;
+  return format("127.{}.{}.{}", network / 256, network % 256, number % 250 + 1);
+}
+
+std::string LocalSite::secret(const Setting& setting) const {
+  return mode_ == Mode::kReal ? job_.share.secrets.at({setting.source, setting.value})
+                              : Site::secret(setting);
+}
+
 int LocalSite::port(const std::string& name, PortWish wish) {
   if (const auto known = ports_.find(name); known != ports_.end()) return known->second;
   int port = wish.usual;
@@ -35,7 +59,7 @@ int LocalSite::port(const std::string& name, PortWish wish) {
     while (!previewed_ports_.insert(port).second && !wish.fixed) ++port;
   } else if (wish.fixed) {
     reservations_.reserve(port);
-  } else {
+  } else if (!wish.preferred || !reservations_.reserve_if_free(port)) {
     port = reservations_.reserve_any();
   }
   return ports_[name] = port;
@@ -73,7 +97,7 @@ int LocalSite::cpus_per_process(const Role& role) const {
 }
 
 std::optional<std::string> LocalSite::inherited(const std::string& name) const {
-  return get_env(name);
+  return job_.options.engine ? std::nullopt : get_env(name);
 }
 
 std::string LocalSite::door(const Role& role, int replica) const {

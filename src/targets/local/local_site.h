@@ -17,6 +17,9 @@ struct LocalJob {
   MachineShare share;
   std::string id;
   std::string output;
+  LocalOptions options;
+  std::string checkout;  // Where the job's `code` is.
+  std::string spec;      // The job as it was given, in Covey's format and without secrets, as JSON.
 };
 
 // This machine, for one attempt. What it reserves is given back when it is destroyed.
@@ -32,6 +35,9 @@ class LocalSite final : public Site {
 
   const Facts& facts() const override { return facts_; }
   std::string host(const Role& role, int replica) const override;
+  std::string name(const Role& role, int replica) const override;
+  std::string address(const Role& role, int replica) const override;
+  std::string secret(const Setting& setting) const override;
   int port(const std::string& name, PortWish wish) override;
   std::optional<Strings> gpus(const Role& role, int replica) const override;
   bool may_see_accelerators(const Role& role) const override;

@@ -16,6 +16,8 @@
 #include "os/socket.h"
 #include "os/system.h"
 #include "protocol/channel.h"
+#include "targets/local/container.h"
+#include "targets/local/stage.h"
 
 namespace covey {
 namespace {
@@ -42,7 +44,9 @@ class LocalTarget final : public Target {
     site_.emplace(job_, attempt, dir_.files(attempt), LocalSite::Mode::kReal);
     try {
       planner_.emplace(job_.gang, *site_, attempt);
-      for (const auto& [name, file] : planner_->files()) {
+      PlannedFiles files = planner_->files();
+      if (is_staged()) files["etc/hosts"] = {hosts_file(job_, *site_)};
+      for (const auto& [name, file] : files) {
         const std::string path = dir_.files(attempt) + "/" + name;
         make_directories(parent_of(path));
         write_file(path, file.content, file.executable ? 0755 : 0644);
@@ -57,9 +61,22 @@ class LocalTarget final : public Target {
     const Role& role = job_.gang.job.roles.at(run.role);
     try {
       if (!planner_ || !site_) throw Error(attempt_error_);
-      const ReplicaPlan plan = planner_->plan(role, run.index, run.attempt);
+      ReplicaPlan plan = planner_->plan(role, run.index, run.attempt);
+      // Without their images, there is no knowing what these would run.
+      std::erase_if(plan.processes, [&](const ProcessPlan& process) {
+        return process.command.empty() && process.kind != ProcessKind::kShell &&
+               !job_.options.engine;
+      });
       LaunchReplica launch = launch_order(role, run, plan);
       if (plan.opens_door) launch.door = site_->door(role, run.index);
+      if (is_staged()) {
+        View view = stage_replica(job_, *site_, role, run.index, plan);
+        if (job_.options.engine) {
+          run_in_containers(job_, *site_, plan, view, launch);
+        } else {
+          enter_on_host(std::move(view), launch);
+        }
+      }
       fork_agent(run, format("agent:{}-{}", role.name, run.index)).send(encode(AgentOrder{launch}));
     } catch (const Error& error) {
       listener_.on_event(ReplicaFailed{run,
@@ -99,22 +116,36 @@ class LocalTarget final : public Target {
     std::unique_ptr<Countdown> patience;
   };
 
+  bool is_staged() const { return job_.share.has_views || job_.options.engine; }
+
+  static void enter_on_host(View view, LaunchReplica& launch) {
+    for (ProcessOrder& order : launch.processes) {
+      // Last, so that the spec's own value wins.
+      if (!view.hostname.empty()) order.environment.push_back("HOSTNAME=" + view.hostname);
+    }
+    launch.view = std::move(view);
+  }
+
   LaunchReplica launch_order(const Role& role, const ReplicaRun& run,
                              const ReplicaPlan& plan) const {
     LaunchReplica launch;
     for (const auto& [reference, value] : job_.share.secrets) launch.secrets.push_back(value);
+    for (const Volume& volume : plan.volumes) {
+      for (const auto& [name, content] : volume.files) {
+        if (volume.secret) launch.secrets.push_back(content);
+      }
+    }
     const bool is_first = job_.gang.training_roles.empty() && run.role == 0 && run.index == 0;
     for (const ProcessPlan& process : plan.processes) {
       ProcessOrder order{{run.attempt, role.name, run.index, process.name, process.rank},
                          process.kind,
                          process.command.script,
                          process.command.argv,
-                         process.workdir};
+                         start_directory(job_, process)};
       for (const Setting& setting : process.env) {
+        const bool plain = setting.source == EnvSource::kText;
         order.environment.push_back(setting.name + "=" +
-                                    (setting.source == EnvSource::kText
-                                         ? setting.value
-                                         : job_.share.secrets.at({setting.source, setting.value})));
+                                    (plain ? setting.value : site_->secret(setting)));
       }
       order.reads_input = process.rank == 0 || (is_first && process.name == "0");
       launch.processes.push_back(std::move(order));

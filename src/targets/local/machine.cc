@@ -9,7 +9,9 @@
 #include "os/process.h"
 #include "os/system.h"
 #include "spec/limits.h"
+#include "spec/objects.h"
 #include "targets/local/gpus.h"
+#include "targets/local/pod_survey.h"
 
 namespace covey {
 namespace {
@@ -20,6 +22,7 @@ class Survey {
       : job_(job), obstacles_(obstacles), diagnostics_(diagnostics) {}
 
   void check_workdirs() {
+    if (job_.code && job_.code->mount_path.empty()) return;
     for (const Role& role : job_.roles) {
       // An earlier role may be there to make it.
       if (!role.depends_on.empty() || is_directory(job_.workdir_of(role))) continue;
@@ -88,8 +91,8 @@ class Survey {
     }
   }
 
-  void check_unsupported() {
-    if (!job_.output.claim.empty()) {
+  void check_unsupported(const LocalOptions& options) {
+    if (!job_.output.claim.empty() && !options.volumes.contains(job_.output.claim)) {
       diagnostics_.note(
           job_.where("output.claim"),
           "claims exist on Kubernetes only; here the job gets a directory of its own");
@@ -98,17 +101,13 @@ class Survey {
       obstacle(job_.where("sweep"), "this release of Covey cannot run sweeps yet",
                "remove it, and give each run its values with --set");
     }
-    if (job_.code) obstacle(job_.where("code"), "this release of Covey cannot fetch code yet");
-    if (!job_.volumes.empty()) {
-      obstacle(job_.where("volumes"), "this release of Covey cannot mount volumes yet");
-    }
     const auto idle = [&](const Place& place) {
       diagnostics_.warning(place, "has no effect in this release of Covey");
     };
     if (job_.stall_timeout) idle(job_.where("stallTimeout"));
     if (!job_.preload.empty()) idle(job_.where("preload"));
     for (const Role& role : job_.roles) {
-      if (role.elastic) idle(job_.where_in(role, "elastic"));
+      if (role.elastic && job_.ship_workdir) idle(job_.where_in(role, "elastic"));
     }
   }
 
@@ -121,11 +120,16 @@ class Survey {
       return value;
     }
     if (variable.source == EnvSource::kSecret) {
+      const Strings parts = split(variable.value, '/');
+      const auto data = parts.empty() ? std::nullopt : object_data(job_, "Secret", parts.front());
+      if (data && data->contains(parts.back())) return data->at(parts.back());
       // The same file then works on a laptop.
       auto value = get_env(variable.name);
       if (!value) {
-        obstacle(variable.place, "Kubernetes secrets cannot be read on this machine",
-                 format("export {} to stand in for it", variable.name));
+        obstacle(
+            variable.place,
+            quote(variable.value) + " is in a Kubernetes Secret or ConfigMap, and not in this file",
+            format("export {} to stand in for it", variable.name));
       }
       return value;
     }
@@ -172,14 +176,20 @@ void drop_gpus(Job& job) {
   for (Role& role : job.roles) role.resources.gpus = 0;
 }
 
-MachineShare survey_machine(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
+MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Severity obstacles,
+                            Diagnostics& diagnostics) {
   Survey survey(gang.job, obstacles, diagnostics);
-  survey.check_unsupported();
+  survey.check_unsupported(options);
   survey.check_workdirs();
   survey.check_cpu_and_memory();
   MachineShare share{survey.find_gpus()};
   survey.read_secrets(gang.job.env, share);
-  for (const Role& role : gang.job.roles) survey.read_secrets(role.env, share);
+  for (const Role& role : gang.job.roles) {
+    survey.read_secrets(role.env, share);
+    for (const Companion& companion : role.setup.companions)
+      survey.read_secrets(companion.env, share);
+  }
+  survey_pods(gang, options, obstacles, share, diagnostics);
   return share;
 }
 

@@ -57,7 +57,7 @@ int PortReservations::reserve_any() {
 }
 
 void PortReservations::reserve(int port) {
-  if (port > 65535 || !try_reserve(port, true)) {
+  if (!reserve_if_free(port)) {
     throw Error(format("port {} is not free; without `port`, Covey picks one that is", port));
   }
 }

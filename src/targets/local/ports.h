@@ -17,6 +17,8 @@ class PortReservations {
   int reserve_any();
   void reserve(int port);
 
+  bool reserve_if_free(int port) { return port <= 65535 && try_reserve(port, true); }
+
  private:
   bool try_reserve(int port, bool tolerate_time_wait);
 

@@ -1,0 +1,62 @@
+#include "convert/convert.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "convert/adapt.h"
+#include "convert/losses.h"
+#include "formats/covey_writer.h"
+#include "formats/documents.h"
+#include "formats/kubeflow/writer.h"
+#include "formats/submarine/submarine.h"
+#include "formats/volcano/volcano.h"
+
+namespace covey {
+namespace {
+
+Json write_documents(const Job& job, Format target) {
+  if (target == Format::kSubmarine) return Json::array({write_submarine(job)});
+  Json documents = Json::array();
+  for (const Node& object : job.objects) documents.push_back(node_to_json(object));
+  documents.push_back(target == Format::kKubeflow ? write_kubeflow_job(job)
+                                                  : write_volcano_job(job));
+  return documents;
+}
+
+}  // namespace
+
+Json convert(const Job& job, Format target, Strings& notes) {
+  const bool has_secret = std::ranges::any_of(job.objects, [](const Node& object) {
+    return object.find("kind") != nullptr && object.find("kind")->text == "Secret";
+  });
+  if (has_secret && target != Format::kSubmarine) {
+    notes.emplace_back("the result holds the file's Secrets: keep it as you would the original");
+  }
+  if (target == Format::kCovey) return Json::array({write_covey(job)});
+
+  const Job adapted = adapt_to_operator(job, target, notes);
+  Json documents = write_documents(adapted, target);
+  Diagnostics diagnostics;
+  std::vector<LoadedJob> read_back =
+      read_documents({node_from_json(documents)}, {}, {}, diagnostics);
+  if (!read_back.empty()) diagnostics.absorb(read_back.front().diagnostics);
+  for (const Diagnostic& problem : diagnostics.sorted()) {
+    if (problem.severity != Severity::kError) continue;
+    throw Error(format("{} cannot be written for {}: {}: {}", quote(job.name), name_of(target),
+                       problem.place.field, problem.message));
+  }
+  read_back.at(0).job.directory = job.directory;
+  std::ranges::move(find_losses(adapted, read_back.at(0).job, name_of(target)),
+                    std::back_inserter(notes));
+  if (std::ranges::any_of(job.roles,
+                          [&](const Role& role) { return job.image_of(role).empty(); })) {
+    notes.push_back(format("{} needs an image for every role; add one", name_of(target)));
+  }
+  if (job.ship_workdir && !job.code)
+    notes.emplace_back("the workdir is not shipped: the code has to be in the image");
+  return documents;
+}
+
+}  // namespace covey

@@ -1,0 +1,24 @@
+#pragma once
+
+// Tells a file's documents apart by their content, and hands each to the reader of its format.
+
+#include <string>
+#include <vector>
+
+#include "spec/diagnostics.h"
+#include "spec/job.h"
+#include "spec/params.h"
+
+namespace covey {
+
+struct LoadedJob {
+  Job job;
+  Diagnostics
+      diagnostics;  // About this job alone, so that one broken job does not stop the others.
+};
+
+// `runtimes` are further Trainer runtimes. What concerns no single job goes to `diagnostics`.
+std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<Node> runtimes,
+                                      const Params& set, Diagnostics& diagnostics);
+
+}  // namespace covey

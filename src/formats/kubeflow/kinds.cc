@@ -1,0 +1,133 @@
+#include "formats/kubeflow/kinds.h"
+
+#include <algorithm>
+
+namespace covey {
+namespace {
+
+using enum RestartPolicy;
+
+constexpr auto kKinds = std::to_array<KubeflowKind>({
+    {"TFJob", "tensorflow", "tfReplicaSpecs", "Chief Master PS Worker Evaluator", "tensorflow",
+     "tfjob-port", 2222, kNever},
+    {"PyTorchJob", "pytorch", "pytorchReplicaSpecs", "Master Worker", "pytorch", "pytorchjob-port",
+     23456, kOnFailure},
+    {"XGBoostJob", "xgboost", "xgbReplicaSpecs", "Master Worker", "xgboost", "xgboostjob-port",
+     9999, kNever},
+    {"PaddleJob", "paddle", "paddleReplicaSpecs", "Master Worker", "paddle", "master", 36543,
+     kOnFailure},
+    {"JAXJob", "jax", "jaxReplicaSpecs", "Worker", "jax", "jaxjob-port", 6666, kNever},
+    {"MXJob", "mxnet", "mxReplicaSpecs", "Scheduler Server Worker TunerTracker TunerServer Tuner",
+     "mxnet", "mxjob-port", 9091, kNever},
+    {"MPIJob", "mpi", "mpiReplicaSpecs", "Launcher Worker", "mpi", "", 0, kNever},
+});
+
+// The role whose success is the job's.
+Role* find_leader(Job& job, const KubeflowPolicy& policy) {
+  for (const std::string_view name : {std::string_view(policy.leader),
+                                      {"chief"},
+                                      {"master"},
+                                      {"launcher"},
+                                      {"scheduler"},
+                                      {"tuner"},
+                                      {"worker"}}) {
+    Role* role = job.find_role(name);
+    if (role != nullptr && role->replicas > 0) return role;
+  }
+  return nullptr;
+}
+
+void set_success_rule(Job& job, const KubeflowKind& kind, const KubeflowPolicy& policy) {
+  Role* leader = find_leader(job, policy);
+  if (leader == nullptr) return;
+  for (Role& role : job.roles) {
+    const bool serves =
+        role.name == "ps" || role.name.starts_with("tuner") || kind.framework == "mpi";
+    role.completion = serves ? Completion::kService : Completion::kFinish;
+  }
+  leader->completion = Completion::kRequired;
+  const bool first_decides =
+      kind.framework == "tensorflow" && (!policy.all_workers || leader->name != "worker");
+  const bool any_decides = policy.any_worker && leader->name == "worker";
+  if (leader->replicas == 1 || !(first_decides || any_decides)) return;
+  // One replica ends the job, and the others get time to follow.
+  leader->completion = Completion::kFinish;
+  leader->rules.push_back({.when = Trigger::kSucceeded, .then = Action::kSucceed});
+  if (first_decides) leader->rules.back().replica = policy.leader_index;
+}
+
+void set_restarts(Job& job, const KubeflowPolicy& policy) {
+  const bool any_restarts = std::ranges::any_of(
+      policy.restarts, [](const auto& entry) { return entry.second != kNever; });
+  if (any_restarts) {
+    job.retries = {.max = policy.backoff_limit.value_or(kUnlimited), .scope = RetryScope::kReplica};
+  }
+  for (Role& role : job.roles) {
+    const auto stated = policy.restarts.find(role.name);
+    const RestartPolicy restart = stated != policy.restarts.end() ? stated->second : kNever;
+    const bool decides = role.completion == Completion::kRequired || !role.rules.empty();
+    if (restart == kNever && policy.tolerate_workers && role.name == "worker") {
+      role.rules.push_back({.when = Trigger::kFailed, .then = Action::kIgnore});
+    } else if (restart == kNever && any_restarts) {
+      role.rules.push_back({.when = Trigger::kFailed, .then = Action::kFail});
+      role.rules.push_back({.when = Trigger::kLost, .then = Action::kFail});
+    } else if (restart == kExitCode) {
+      role.rules.push_back({Trigger::kFailed, Action::kFail, {{1, 127}}});
+    } else if (restart == kAlways && !decides) {
+      role.rules.push_back(
+          {.when = Trigger::kSucceeded, .then = Action::kRestartReplica, .max = kUnlimited});
+      role.completion = Completion::kService;
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> KubeflowKind::type_of(std::string_view role) const {
+  for (const std::string& type : split(types, ' ')) {
+    if (equal_ignoring_case(type, role)) return type;
+  }
+  return std::nullopt;
+}
+
+const KubeflowKind* find_kubeflow_kind(std::string_view kind) {
+  const auto* found = std::ranges::find_if(
+      kKinds, [&](const KubeflowKind& known) { return equal_ignoring_case(known.kind, kind); });
+  return found == kKinds.end() ? nullptr : found;
+}
+
+const KubeflowKind* kubeflow_kind_for(std::string_view framework) {
+  const auto* found = std::ranges::find(kKinds, framework, &KubeflowKind::framework);
+  return found == kKinds.end() ? nullptr : found;
+}
+
+void behave_like_kubeflow(Job& job, const KubeflowKind& kind, const KubeflowPolicy& policy) {
+  job.framework = kind.framework;
+  if (job.hostname.empty()) job.hostname = "{job}-{role}-{replica}";
+  plugin_options(job, "env").at("taskIndex") = Node::plain("false");
+  drop_plugin(job, "svc");
+  Node& options = plugin_options(job, job.framework);
+  options.at("variables") = Node::plain("kubeflow");
+  const Role* leader = find_leader(job, policy);
+  const auto port = leader != nullptr ? named_port(*leader, kind.port_name) : std::nullopt;
+  if (kind.port != 0 && port.value_or(kind.port) != kind.port) {
+    options.at("preferredPort") = Node::plain(std::to_string(*port));
+  }
+  set_success_rule(job, kind, policy);
+  set_restarts(job, policy);
+}
+
+RestartPolicy restart_policy_of(const Job& job, const Role& role) {
+  RestartPolicy policy =
+      job.retries.max > 0 || job.retries.scope == RetryScope::kReplica ? kOnFailure : kNever;
+  for (const Rule& rule : role.rules) {
+    const bool restarts = rule.then >= Action::kRestartJob;
+    if (rule.when == Trigger::kSucceeded && restarts) return kAlways;
+    if (rule.when != Trigger::kFailed) continue;
+    if (!rule.exit_codes.empty() && !restarts) return kExitCode;
+    return restarts ? kOnFailure : kNever;
+  }
+  return policy;
+}
+
+}  // namespace covey

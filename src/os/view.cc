@@ -1,0 +1,190 @@
+#include "os/view.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <filesystem>
+
+#include "base/format.h"
+#include "os/file.h"
+#include "os/process.h"
+
+namespace covey {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kHostRoot = "/.covey-host";
+
+void write_setting(const char* path, const std::string& text) {
+  if (!write_all(open_file(path, O_WRONLY).get(), text))
+    throw_errno(format("cannot write {}", path));
+}
+
+void enter_namespaces() {
+  const uid_t user = geteuid();
+  const gid_t group = getegid();
+  if (unshare(CLONE_NEWNS | CLONE_NEWUTS) != 0) {
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWUTS) != 0)
+      throw_errno("cannot make a user namespace");
+    // The user stays who they are, and what they start gets no privileges.
+    write_setting("/proc/self/setgroups", "deny");
+    write_setting("/proc/self/uid_map", format("{0} {0} 1", user));
+    write_setting("/proc/self/gid_map", format("{0} {0} 1", group));
+  }
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
+    throw_errno("cannot make mounts private");
+}
+
+bool try_bind(const std::string& source, const std::string& target) {
+  return mount(source.c_str(), target.c_str(), nullptr, MS_BIND | MS_REC, nullptr) == 0;
+}
+
+void make_mount_point(const std::string& path, bool directory) {
+  if (directory) {
+    make_directories(path);
+  } else {
+    make_directories(parent_of(path));
+    open_file(path, O_WRONLY | O_CREAT);
+  }
+}
+
+std::string path_of(const Fd& fd) { return format("/proc/self/fd/{}", fd.get()); }
+
+// Puts a directory in memory over `target`, with each entry of `original` bound into it.
+void mirror(const std::string& original, const std::string& target) {
+  const Fd directory = open_file(original, O_PATH | O_DIRECTORY);
+  struct stat info{};
+  fstat(directory.get(), &info);
+  const Strings names = list_directory(original);
+  if (mount("tmpfs", target.c_str(), "tmpfs", 0,
+            format("mode={:o}", info.st_mode % 010000).c_str()) != 0) {
+    throw_errno("cannot mount over " + original);
+  }
+  // Keeps the copy out of itself, when the stage lies within what is mirrored.
+  mount(nullptr, target.c_str(), nullptr, MS_UNBINDABLE, nullptr);
+  for (const std::string& name : names) {
+    const std::string source = path_of(directory) + "/" + name;
+    const std::string copy = target + "/" + name;
+    std::error_code error;
+    const fs::file_status status = fs::symlink_status(source, error);
+    if (fs::is_symlink(status)) {
+      fs::copy_symlink(source, copy, error);
+    } else if (!error) {
+      make_mount_point(copy, fs::is_directory(status));
+      try_bind(source, copy);  // An entry may have gone meanwhile.
+    }
+  }
+  mount(nullptr, target.c_str(), nullptr, MS_PRIVATE, nullptr);
+}
+
+void make_read_only(const std::string& path) {
+  struct statvfs info{};
+  statvfs(path.c_str(), &info);
+  // In a user namespace, a remount has to repeat the flags that the mount came with.
+  unsigned long flags = MS_REMOUNT | MS_BIND | MS_RDONLY;
+  for (const auto& [has, flag] : std::initializer_list<std::pair<unsigned long, unsigned long>>{
+           {ST_NOSUID, MS_NOSUID}, {ST_NODEV, MS_NODEV}, {ST_NOEXEC, MS_NOEXEC}}) {
+    if ((info.f_flag & has) != 0) flags |= flag;
+  }
+  if (mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0)
+    throw_errno("cannot make " + path + " read-only");
+}
+
+class Builder {
+ public:
+  explicit Builder(const std::string& stage) {
+    mirror("/", stage);
+    const std::string host_root = stage + kHostRoot;
+    make_directories(host_root);
+    if (syscall(SYS_pivot_root, stage.c_str(), host_root.c_str()) != 0 || chdir("/") != 0) {
+      throw_errno("cannot change the root");
+    }
+  }
+
+  // Returns the target with its links resolved.
+  std::string add(const Fd& source, const std::string& wanted) {
+    std::string target = absolute_path(wanted);
+    const bool directory = is_directory(path_of(source));
+    if (!exists(target)) {
+      std::string holder = parent_of(target);
+      while (!exists(holder)) holder = parent_of(holder);
+      if (!may_write_in(holder)) {
+        mirror(holder, holder);
+        in_memory_.push_back(holder);
+      }
+      make_mount_point(target, directory);
+      for (std::string made = parent_of(target); made != holder; made = parent_of(made))
+        in_memory_.push_back(made);
+    }
+    if (!try_bind(path_of(source), target)) throw_errno("cannot mount " + wanted);
+    volumes_.push_back(target);
+    return target;
+  }
+
+  static void finish() {
+    umount2(kHostRoot, MNT_DETACH);
+    rmdir(kHostRoot);
+  }
+
+ private:
+  // Inside a volume, a mount point is made for real, as Kubernetes would.
+  bool may_write_in(const std::string& directory) const {
+    const auto holds = [&](const std::string& volume) {
+      return (directory + "/").starts_with(volume + "/");
+    };
+    return std::ranges::count(in_memory_, directory) > 0 ||
+           (std::ranges::any_of(volumes_, holds) && access(directory.c_str(), W_OK) == 0);
+  }
+
+  Strings in_memory_{"/"};
+  Strings volumes_;
+};
+
+}  // namespace
+
+void enter_view(const View& view) {
+  enter_namespaces();
+  const std::string hostname = view.hostname.substr(0, HOST_NAME_MAX - 1);
+  if (!hostname.empty() && sethostname(hostname.data(), hostname.size()) != 0)
+    throw_errno("cannot set the host name");
+  // Outer mounts first. All sources are opened beforehand, since a mount may hide one.
+  std::vector<Mount> mounts = view.mounts;
+  std::ranges::stable_sort(
+      mounts, {}, [](const Mount& entry) { return std::ranges::count(entry.target, '/'); });
+  std::vector<Fd> sources;
+  for (const Mount& entry : mounts) sources.push_back(open_file(entry.source, O_PATH));
+  Builder builder(view.stage);
+  Strings read_only;
+  for (size_t i = 0; i < mounts.size(); ++i) {
+    const std::string target = builder.add(sources[i], mounts[i].target);
+    if (mounts[i].read_only) read_only.push_back(target);
+  }
+  std::ranges::for_each(read_only, make_read_only);
+  Builder::finish();
+}
+
+std::optional<std::string> why_views_are_forbidden() {
+  Pipe report = make_pipe();
+  const pid_t pid = fork_process("probe", {report.writer.get()}, [&] {
+    try {
+      enter_view({"probe", "/tmp"});
+    } catch (const Error& error) {
+      write_all(report.writer.get(), error.what());
+    }
+    return kExitSuccess;
+  });
+  report.writer.reset();
+  std::string reason = read_all(report.reader.get());
+  if (!wait_for(pid).ok()) reason = "the attempt was killed";
+  return reason.empty() ? std::nullopt : std::optional(std::move(reason));
+}
+
+}  // namespace covey

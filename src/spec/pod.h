@@ -1,0 +1,13 @@
+#pragma once
+
+#include "spec/diagnostics.h"
+#include "spec/job.h"
+
+namespace covey {
+
+// Works out what a role's pod template means away from Kubernetes, and adds that to the role: its
+// command if it has none, its variables, and its `setup`. The first container is the role's own.
+// Fields that a pod does not have are warned about.
+void adopt_pod(const Job& job, Role& role, Diagnostics& diagnostics);
+
+}  // namespace covey

@@ -1,0 +1,128 @@
+#include "targets/local/pod_survey.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/format.h"
+#include "os/file.h"
+#include "os/view.h"
+#include "targets/local/stage.h"
+
+namespace covey {
+namespace {
+
+std::vector<const Volume*> volumes_of(const Job& job) {
+  std::vector<const Volume*> volumes;
+  for (const Volume& volume : job.volumes) volumes.push_back(&volume);
+  for (const Role& role : job.roles) {
+    for (const Volume& volume : role.setup.volumes) {
+      if (role.replicas > 0) volumes.push_back(&volume);
+    }
+  }
+  return volumes;
+}
+
+void check_host_programs(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
+  const Job& job = gang.job;
+  std::set<std::string> images;
+  for (const Role& role : job.roles) {
+    if (!job.image_of(role).empty()) images.insert(quote(job.image_of(role)));
+    if (gang.lacks_command(role)) {
+      diagnostics.add({obstacles, job.where_in(role),
+                       "has no command, and leaves that to its image's entry point",
+                       "pass --command 'python train.py', or --container to run the image"});
+    }
+    for (const Companion& companion : role.setup.companions) {
+      if (!companion.command.empty()) continue;
+      diagnostics.warning(companion.place, "has no command, so it is left out",
+                          "--container runs its image");
+    }
+  }
+  if (images.empty()) return;
+  diagnostics.note(
+      {}, format("commands run on this machine, and image {} is not used; --container would use it",
+                 join(images, ", ")));
+}
+
+void check_images(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
+  const Job& job = gang.job;
+  for (const Role& role : job.roles) {
+    const bool lacks = job.image_of(role).empty() ||
+                       std::ranges::count(role.setup.companions, "", &Companion::image) > 0;
+    if (lacks && role.replicas > 0)
+      diagnostics.add({obstacles, job.where_in(role), "has no image for --container to run"});
+  }
+  if (job.framework == "mpi" && !gang.training_roles.empty() &&
+      gang.trainers().front()->launch == Launch::kPerProcess) {
+    diagnostics.add({obstacles, job.where("framework"),
+                     "under --container, MPI needs a launcher role",
+                     "add one whose command is `mpirun ...`"});
+  }
+}
+
+void check_volumes(const Job& job, const LocalOptions& options, Severity obstacles,
+                   Diagnostics& diagnostics) {
+  Strings names{job.output.claim};
+  std::set<std::string> reported;
+  for (const Volume* volume : volumes_of(job)) {
+    const std::string& name = volume->storage.claim.empty() ? volume->name : volume->storage.claim;
+    names.insert(names.end(), {volume->storage.claim, volume->name});
+    const auto directory = directory_for(*volume, job, options);
+    const bool needs_one = volume->kind == Volume::Kind::kForeign ||
+                           (volume->kind == Volume::Kind::kStorage && !is_new_claim(*volume, job));
+    if (directory ? exists(*directory) || volume->may_create : !needs_one) continue;
+    if (!reported.insert(name + directory.value_or("")).second) continue;
+    diagnostics.add(
+        {obstacles, volume->place,
+         directory ? format("there is no {} on this machine", quote(*directory))
+                   : format("{} exists only on the cluster", quote(name)),
+         name.empty() ? "" : format("pass --volume {}=DIR to put a directory in its place", name)});
+  }
+  std::erase(names, "");
+  for (const auto& [name, directory] : options.volumes) {
+    if (std::ranges::count(names, name) > 0) continue;
+    diagnostics.error({{}, "--volume"}, "the job has no volume or claim " + quote(name),
+                      suggest(name, names));
+  }
+}
+
+bool check_views(const Job& job, Severity obstacles, Diagnostics& diagnostics) {
+  const auto volumes = volumes_of(job);
+  const auto mounted = std::ranges::find_if(
+      volumes, [](const Volume* volume) { return volume->mount_path != "/dev/shm"; });
+  const bool mounts_code = job.code && !job.code->mount_path.empty();
+  const bool wanted = mounted != volumes.end() || mounts_code || !job.hostname.empty() ||
+                      std::ranges::any_of(job.roles, [](const Role& role) {
+                        return !role.hostname.empty() || !role.setup.working_dir.empty();
+                      });
+  if (!wanted) return false;
+  const auto reason = why_views_are_forbidden();
+  if (!reason) return true;
+  const std::string message =
+      format("mount namespaces are forbidden on this machine ({})", *reason);
+  if (mounted != volumes.end() || mounts_code) {
+    diagnostics.add({obstacles, mounts_code ? job.where("code") : (*mounted)->place,
+                     "cannot be mounted: " + message,
+                     "allow unprivileged user namespaces, or pass --container"});
+  } else {
+    diagnostics.warning({}, message + ", so there are no pod host names, /etc/volcano or /etc/mpi",
+                        "addresses are given as 127.0.0.1, and host lists are in $COVEY_HOSTS_DIR "
+                        "and $COVEY_HOSTFILE");
+  }
+  return false;
+}
+
+}  // namespace
+
+void survey_pods(const Gang& gang, const LocalOptions& options, Severity obstacles,
+                 MachineShare& share, Diagnostics& diagnostics) {
+  check_volumes(gang.job, options, obstacles, diagnostics);
+  if (options.engine) {
+    check_images(gang, obstacles, diagnostics);
+  } else {
+    check_host_programs(gang, obstacles, diagnostics);
+    share.has_views = check_views(gang.job, obstacles, diagnostics);
+  }
+}
+
+}  // namespace covey
