@@ -29,7 +29,10 @@ std::string hide_parameter_braces(std::string_view text) {
     const size_t close = text.substr(0, kLongestPlaceholder).find(std::string(braces, '}'));
     if (close == std::string_view::npos) continue;
     const std::string_view name = text.substr(braces, close - braces);
-    if (!is_parameter_name(trim(name.substr(0, name.find(":-"))))) continue;
+    if (!is_parameter_name(trim(name.substr(0, name.find(":-")))) ||
+        name.find_first_of("\"'\n") != std::string_view::npos) {
+      continue;
+    }
     result += replace_all(replace_all(text.substr(0, close + braces), "{", kHiddenOpen), "}",
                           kHiddenClose);
     text.remove_prefix(close + braces);
@@ -98,7 +101,10 @@ std::string_view as_text(const yaml_char_t* text) {
   return text == nullptr ? std::string_view() : reinterpret_cast<const char*>(text);
 }
 
-std::string hint_for(std::string_view problem, char at) {
+std::string hint_for(std::string_view problem, std::string_view text, char at) {
+  if (contains(text, ":\u00A0"))
+    return "the file has a no-break space after a colon; use a plain one";
+  if (at == '`' && contains(text, "```")) return "remove the Markdown fence around the text";
   if (at == '\t' || contains(problem, "tab")) return "indent with spaces, not tabs";
   if (contains(problem, "mapping values are not allowed")) {
     return "check the indentation, and put text that contains ': ' in quotes";
@@ -193,7 +199,7 @@ class Parser {
           format(" {} that starts on line {}", parser_.context, parser_.context_mark.line + 1);
     }
     const char at = source_->text[offset_of(parser_.problem_mark.index)];
-    give_up(location(parser_.problem_mark), message, hint_for(parser_.problem, at));
+    give_up(location(parser_.problem_mark), message, hint_for(parser_.problem, source_->text, at));
   }
 
   void charge(const Weight& weight, size_t depth) {

@@ -178,7 +178,11 @@ void drop_plugin(Job& job, const std::string& name) {
 }
 
 void keep(Job& job, std::string_view section, const Field& field) {
-  if (field && !field.node().is_blank()) job.cluster.at(section).at(field.key()) = field.node();
+  if (!field || field.node().is_blank()) return;
+  Node& kept = job.cluster.at(section).at(field.key()) = field.node();
+  // Covey reads "2" as a number, and the API server would not.
+  if (field.key() == "minAvailable" || field.key() == "ttlSecondsAfterFinished")
+    kept.quoted = false;
 }
 
 std::optional<Duration> read_seconds(const Field& field) {
