@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NoReturn
 
-from bench import idle, logs, memory, scaling, startup
+from bench import check, idle, logs, memory, scaling, startup
 from bench.harness import Bench, BenchError
 from bench.table import Row, format_table
 
@@ -18,6 +18,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "scaling": scaling.measure,
     "logs": logs.measure,
     "idle": idle.measure,
+    "check": check.measure,
 }
 
 
