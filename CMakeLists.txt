@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(covey VERSION 0.1.0 LANGUAGES CXX)
 
 option(COVEY_TESTS "Build the unit tests" OFF)
+option(COVEY_FUZZ "Build the fuzzer; needs Clang" OFF)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
 set(COVEY_SANITIZERS "" CACHE STRING "A value for -fsanitize=")
 
@@ -63,6 +64,9 @@ if(NOT COVEY_SANITIZERS)
 endif()
 install(TARGETS covey)
 
+if(COVEY_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 if(COVEY_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

@@ -2,7 +2,7 @@
 
 PREFIX ?= /usr/local
 
-.PHONY: build demo test lint format bench install clean
+.PHONY: build demo test lint format bench fuzz install clean
 .NOTPARALLEL:
 
 build:
@@ -15,6 +15,10 @@ demo test lint format:
 # For example: make bench ARGS="startup memory"
 bench:
 	@scripts/bench.sh $(ARGS)
+
+# For example: make fuzz ARGS=-max_total_time=60
+fuzz:
+	@scripts/fuzz.sh $(ARGS)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"

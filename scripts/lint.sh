@@ -28,7 +28,7 @@ need_env torch
 ruff=$(python_tool ruff)
 mypy=$(python_tool mypy)
 mapfile -t cpp < <(project_files '*.cc' '*.h')
-mapfile -t units < <(project_files 'src/*.cc' 'tests/unit/*.cc')
+mapfile -t units < <(project_files 'src/*.cc' 'tests/unit/*.cc' 'tests/fuzz/*.cc')
 mapfile -t shell < <(project_files '*.sh' .ci/run)
 
 check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"

@@ -1,0 +1,48 @@
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "base/json.h"
+#include "exercise.h"
+#include "formats/encoding.h"
+#include "formats/yaml_reader.h"
+#include "os/file.h"
+
+namespace covey::testing {
+namespace {
+
+void for_each_value(Json& value, const std::function<void(Json&)>& visit) {
+  visit(value);
+  if (!value.is_structured()) return;
+  for (Json& item : value) for_each_value(item, visit);
+}
+
+Json documents_in(const std::string& path) {
+  Diagnostics diagnostics;
+  Json documents = Json::array();
+  const auto parsed = parse_yaml(decode_source(path, read_file(path), diagnostics), diagnostics);
+  for (const Node& document : parsed.value()) documents.push_back(node_to_json(document));
+  return documents;
+}
+
+// What a fuzzer of bytes is slow to find: a well-formed file with one value of the wrong shape.
+TEST(DamagedFiles, AnyValueOfTheWrongShapeIsReportedOrSurvivesConversion) {
+  const Json wrong = Json::parse(R"([null, "", 0, [null], {"x": {}}])");
+  size_t cases = 0;
+  for (const std::string& name : list_directory(COVEY_SEEDS)) {
+    Json documents = documents_in(COVEY_SEEDS "/" + name);
+    for_each_value(documents, [&](Json& value) {
+      for (Json replacement : wrong) {
+        value.swap(replacement);
+        const std::string text = dump(documents);
+        value.swap(replacement);
+        EXPECT_NO_THROW(exercise_readers(name, text)) << text;
+        ++cases;
+      }
+    });
+  }
+  EXPECT_GT(cases, 1000U);
+}
+
+}  // namespace
+}  // namespace covey::testing
