@@ -13,6 +13,8 @@ declare -A debian_packages=(
            nlohmann-json3-dev libyaml-dev libsqlite3-dev libjsonnet-dev"
   [unit]="libgtest-dev libgmock-dev librapidcheck-dev"
   [processes]="iproute2 util-linux procps"
+  [manifests]="git podman runc catatonit busybox-static"
+  [fuzz]="clang-19 libclang-rt-19-dev"
   [pytest]="python3-pytest python3-pytest-xdist python3-yaml"
   [venv]="python3-venv ca-certificates"
   [format]="clang-format-19"

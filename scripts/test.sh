@@ -4,7 +4,7 @@
 # shellcheck source=scripts/packages.sh
 source "$(dirname "$0")/packages.sh"
 
-need_debian build unit processes
+need_debian build unit processes manifests
 absent=()
 for name in torch tensorflow mpich; do
   need_env "$name"

@@ -110,8 +110,14 @@ class MpiPlugin final : public Plugin {
   void add_etc_mpi(const Job& job, const Role& worker, const Site& site,
                    PlannedFiles& files) const {
     PlannedFile& discover = files["mpi/etc/discover_hosts.sh"] = {"#!/bin/sh\n", true};
-    const int slots = worker.process_count();
-    for (const std::string& name : names_of_hosts(job, worker, site)) {
+    int slots = worker.process_count();
+    Strings names = names_of_hosts(job, worker, site);
+    // Open MPI refuses two lines for one machine, whatever names they give it.
+    if (site.facts().one_machine && !uses_hydra_ && !names.empty()) {
+      slots *= static_cast<int>(names.size());
+      names.resize(1);
+    }
+    for (const std::string& name : names) {
       files["mpi/etc/hostfile"].content +=
           format("{}{}{}\n", name, uses_hydra_ ? ":" : " slots=", slots);
       discover.content +=
@@ -184,6 +190,9 @@ class MpiPlugin final : public Plugin {
   // On one machine mpirun starts the ranks beside itself, so it needs what the workers were to
   // have.
   static void stand_in_for_workers(Wiring& wiring, const Role& worker) {
+    // Open MPI 5 would take a pod's name for another machine, which it cannot reach over loopback.
+    if (wiring.site.name(worker, 0) != wiring.site.host(worker, 0))
+      wiring.suggest("PRTE_MCA_prte_do_not_resolve", "0");
     ProcessPlan& launcher = wiring.mains().front();
     for (const EnvVar& variable : worker.env) {
       if (variable.expands || std::ranges::count(wiring.role.env, variable.name, &EnvVar::name) > 0)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 #include <filesystem>
 
@@ -32,8 +33,11 @@ void enter_namespaces() {
   const uid_t user = geteuid();
   const gid_t group = getegid();
   if (unshare(CLONE_NEWNS | CLONE_NEWUTS) != 0) {
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWUTS) != 0)
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWUTS) != 0) {
+      // The system's words for this one speak of a full disk.
+      if (errno == ENOSPC) throw Error("a limit in /proc/sys/user allows no more of them");
       throw_errno("cannot make a user namespace");
+    }
     // The user stays who they are, and what they start gets no privileges.
     write_setting("/proc/self/setgroups", "deny");
     write_setting("/proc/self/uid_map", format("{0} {0} 1", user));

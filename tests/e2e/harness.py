@@ -162,6 +162,7 @@ class Covey:
         self.root = root
         self.cwd = root / "work"
         self.bin = root / "bin"
+        self.binary = BINARY
         self.patience = PATIENCE
         # The words that come before the binary's path in every command.
         self.wrapper: tuple[str, ...] = ()
@@ -197,6 +198,14 @@ class Covey:
         """Put an executable on PATH."""
         self.write(str(self.bin / name), script).chmod(0o755)
 
+    def commit(self, directory: Path, tag: str) -> None:
+        """Commit and tag all that is in a directory, making it a git repository if need be."""
+        git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com")
+        for words in (("init",), ("add", "."), ("commit", "-m", tag), ("tag", tag)):
+            subprocess.run(
+                [*git, *words], cwd=directory, env=self.env, capture_output=True, check=True
+            )
+
     def use_conda_env(self, name: str) -> None:
         """Put a conda environment first on PATH, or skip the test."""
         programs = CONDA_ENVS / name / "bin"
@@ -226,7 +235,7 @@ class Covey:
         out_file, err_file = stem.with_suffix(".out"), stem.with_suffix(".err")
         with out_file.open("wb") as out, err_file.open("wb") as err:
             process = subprocess.Popen(
-                [*self.wrapper, str(BINARY), *map(str, words)],
+                [*self.wrapper, str(self.binary), *map(str, words)],
                 cwd=self.cwd,
                 env=self.env,
                 start_new_session=True,
