@@ -43,6 +43,16 @@ find_package(nlohmann_json 3.11 REQUIRED CONFIG)
 # Static where possible: loading shared libraries would be a large part of a short run.
 find_library(YAML_LIBRARY NAMES libyaml.a yaml REQUIRED)
 find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
+find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
+find_library(SSL_LIBRARY NAMES libssl.a ssl REQUIRED)
+find_library(CRYPTO_LIBRARY NAMES libcrypto.a crypto REQUIRED)
+find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+configure_file(src/base/version.h.in ${generated}/base/version.h @ONLY)
+file(READ docs/openapi.yaml openapi)
+file(CONFIGURE OUTPUT ${generated}/openapi_text.h CONTENT "R\"openapi(@openapi@)openapi\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS docs/openapi.yaml)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.cc$")
@@ -53,10 +63,10 @@ target_include_directories(covey_core SYSTEM PUBLIC
 target_link_libraries(covey_core
                       PUBLIC nlohmann_json::nlohmann_json
                       PRIVATE Boost::headers CLI11::CLI11 ${YAML_LIBRARY} ${SQLITE_LIBRARY}
+                              ${ARCHIVE_LIBRARY} ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${Z_LIBRARY}
                               ${CMAKE_DL_LIBS})
 
 add_executable(covey src/cli/main.cc)
-target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(covey PRIVATE covey_core)
 if(NOT COVEY_SANITIZERS)
   # The C library stays shared, for NVML's sake.

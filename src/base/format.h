@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <string>
 
 namespace covey {
@@ -13,5 +14,8 @@ template <typename... Args>
 std::string format(fmt::format_string<Args...> pattern, Args&&... arguments) {
   return format_arguments(pattern, fmt::make_format_args(arguments...));
 }
+
+// Rounded for people: "812 bytes", "3.4 MiB".
+std::string format_size(int64_t bytes);
 
 }  // namespace covey

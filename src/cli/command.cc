@@ -27,9 +27,9 @@ CLI::Option* declare(CLI::App& app, const Argument& argument) {
             return on_text([&argument, number](const std::string& text) {
               const auto value = parse_integer(text);
               if (!value || *value < argument.least || *value > std::numeric_limits<int>::max()) {
-                throw Error(format("{} expects a whole number from {} up, found {}",
+                throw Error(format("{} expects a whole number{}, found {}",
                                    argument.names.substr(0, argument.names.find(',')),
-                                   argument.least, quote(text)));
+                                   argument.least < 0 ? "" : format(" from {} up", argument.least), quote(text)));
               }
               *number = static_cast<int>(*value);
             });
@@ -59,6 +59,21 @@ std::string explain_extras(const CLI::App& app, const std::vector<Argument>& arg
 }
 
 }  // namespace
+
+std::pair<std::string, std::string> assignment(std::string_view flag, const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw Error(format("{} expects NAME=VALUE, found {}", flag, quote(text)));
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+std::string choose_action(std::string_view command, const std::string& word, const Strings& actions) {
+  if (std::ranges::count(actions, word) > 0) return word;
+  if (word == "ls" && std::ranges::count(actions, "list") > 0) return "list";
+  if (word == "rm" && std::ranges::count(actions, "delete") > 0) return "delete";
+  throw Error(format("`covey {}` has no action {}; {}", command, quote(word), suggest(word, actions)));
+}
 
 int run_command(const CommandEntry& entry, Strings words) {
   const std::unique_ptr<CliCommand> command = entry.make();

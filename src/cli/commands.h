@@ -15,6 +15,13 @@ extern const CommandEntry kAttachCommand;
 extern const CommandEntry kWaitCommand;
 extern const CommandEntry kCancelCommand;
 extern const CommandEntry kRmCommand;
+extern const CommandEntry kSubmitCommand;
+extern const CommandEntry kWhyCommand;
+extern const CommandEntry kSuspendCommand;
+extern const CommandEntry kResumeCommand;
+extern const CommandEntry kServerCommand;
+extern const CommandEntry kQueueCommand;
+extern const CommandEntry kTemplateCommand;
 
 inline Argument job_argument(std::string* job) {
   return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};

@@ -1,4 +1,4 @@
-// wait, cancel and rm.
+// wait, cancel, suspend, resume and rm.
 
 #include <unistd.h>
 
@@ -6,33 +6,28 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/job_client.h"
 #include "cli/job_input.h"
+#include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "os/file.h"
 #include "os/system.h"
 
 namespace covey {
 namespace {
 
 Argument jobs_argument(Strings* jobs) {
-  return {"JOB", jobs, "Ids, unique prefixes, names (their newest run) or `last`", "", true};
+  return {"JOB", jobs, "Ids, unique prefixes, names (their newest run), `last`, or a sweep's id", "", true};
 }
 
-// All of them first, so that one mistyped name changes nothing.
-Strings resolve_all(Store& store, const Strings& references) {
-  Strings ids;
-  for (const std::string& reference : references) {
-    std::string id = store.resolve(reference);
-    if (std::ranges::count(ids, id) == 0) ids.push_back(std::move(id));
+Argument json_lines_argument(bool* json) { return {"--json", json, "Print each job's status as a line of JSON"}; }
+
+void report(const Json& job, bool json) {
+  if (is_final(phase_of(job))) {
+    print_remark(closing_message(job, wants_colour(STDERR_FILENO)));
+  } else {
+    print_remark(format("{} ({}) is {}", shown(job, "name"), shown(job, "id"), shown(job, "state")));
   }
-  return ids;
-}
-
-void report(const JobView& job, bool json) {
-  print_remark(closing_message(job, wants_colour(STDERR_FILENO)));
-  if (json) print_data(dump(status_json(job, now())) + "\n");
+  if (json) print_data(dump(job) + "\n");
 }
 
 class Wait final : public CliCommand {
@@ -40,19 +35,19 @@ class Wait final : public CliCommand {
   std::vector<Argument> arguments() override {
     return {jobs_argument(&jobs_),
             {"--timeout", &timeout_, "Give up after this long, with exit code 124", "DURATION"},
-            {"--json", &json_, "Print each job's status as a line of JSON"}};
+            json_lines_argument(&json_)};
   }
 
   int run() override {
     std::optional<Instant> deadline;
     if (timeout_) deadline = now() + duration_argument("--timeout", *timeout_);
-    Store store(default_home());
+    const auto jobs = open_jobs();
     int exit_code = kExitSuccess;
-    for (const std::string& id : resolve_all(store, jobs_)) {
-      const JobView job = JobClient(store, id).await_end(deadline);
-      if (!is_final(job.state.phase)) {
-        print_remark(format("job {} is still {}", id, name_of(job.state.phase)));
-        if (json_) print_data(dump(status_json(job, now())) + "\n");
+    for (const std::string& id : jobs->resolve_all(jobs_)) {
+      const Json job = jobs->await_end(id, deadline);
+      if (!is_final(phase_of(job))) {
+        print_remark(format("job {} is still {}", id, shown(job, "state")));
+        if (json_) print_data(dump(job) + "\n");
         return kExitWaitTimedOut;
       }
       report(job, json_);
@@ -70,20 +65,14 @@ class Wait final : public CliCommand {
 class Cancel final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
-    return {jobs_argument(&jobs_),
-            {"--force", &force_, "Kill at once, without the grace period"},
-            {"--json", &json_, "Print each job's status as a line of JSON"}};
+    return {jobs_argument(&jobs_), {"--force", &force_, "Kill at once, without the grace period"}, json_lines_argument(&json_)};
   }
 
   int run() override {
-    Store store(default_home());
-    CancelRequested request{"by `covey cancel`"};
-    if (force_) request.grace = Duration::zero();
-    std::vector<JobClient> clients;
-    for (const std::string& id : resolve_all(store, jobs_)) {
-      clients.emplace_back(store, id).cancel(request);
-    }
-    for (JobClient& client : clients) report(client.await_end(std::nullopt), json_);
+    const auto jobs = open_jobs();
+    const Strings ids = jobs->resolve_all(jobs_);
+    for (const std::string& id : ids) jobs->begin_cancel(id, force_);
+    for (const std::string& id : ids) report(jobs->await_end(id, std::nullopt), json_);
     return kExitSuccess;
   }
 
@@ -93,60 +82,73 @@ class Cancel final : public CliCommand {
   bool json_ = false;
 };
 
-class Rm final : public CliCommand {
+template <bool kSuspends>
+class Pause final : public CliCommand {
  public:
-  std::vector<Argument> arguments() override {
-    return {jobs_argument(&jobs_),
-            {"-f,--force", &force_, "Kill a job that is still running"},
-            {"--output", &with_output_, "Also delete the output directory, if Covey made it"}};
-  }
+  std::vector<Argument> arguments() override { return {jobs_argument(&jobs_), json_lines_argument(&json_)}; }
 
   int run() override {
-    Store store(default_home());
-    const Strings ids = resolve_all(store, jobs_);
-    for (const std::string& id : ids) {
-      if (force_ || !is_running(store, id)) continue;
-      throw Error(format("job {} is still running; cancel it first, or pass --force", id));
-    }
-    for (const std::string& id : ids) {
-      if (is_running(store, id)) {
-        JobClient client(store, id);
-        client.cancel({"by `covey rm --force`", Duration::zero()});
-        client.await_end(std::nullopt);
+    const auto jobs = open_jobs();
+    Strings ids = jobs->resolve_all(jobs_);
+    const bool is_one = ids.size() == 1;
+    std::erase_if(ids, [&](const std::string& id) {
+      const Json job = jobs->status(id);
+      if (job["queue"].is_null()) throw Error(format("job {} was started by `covey run`, and has no queue to wait in", id));
+      if (is_one && is_final(phase_of(job))) throw Error(format("job {} has already ended: it is {}", id, shown(job, "state")));
+      return is_final(phase_of(job));
+    });
+    if (!kSuspends) std::ranges::reverse(ids);
+    const auto ask = [&](const std::string& id, const char* action) {
+      try {
+        return jobs->server().call({"POST", format("/jobs/{}/{}", id, action)});
+      } catch (const HttpError& error) {
+        Json job = jobs->status(id);
+        if (error.status() != 409 || !is_final(phase_of(job))) throw;
+        return job;  // It ended meanwhile.
       }
-      store.remove(id);
-      remove_output(store, id);
+    };
+    for (const std::string& id : kSuspends ? ids : Strings()) ask(id, "suspend");
+    for (const std::string& id : ids) {
+      Json job = ask(id, kSuspends ? "suspend?wait=30s" : "resume");
+      while (kSuspends && phase_of(job) != Phase::kSuspended && !is_final(phase_of(job))) job = ask(id, "suspend?wait=30s");
+      report(job, json_);
     }
     return kExitSuccess;
   }
 
  private:
-  static bool is_running(const Store& store, const std::string& id) {
-    try {
-      return !is_final(store.load(id).state.phase);
-    } catch (const Error&) {
-      return false;  // Damaged, and removing it is the cure.
-    }
+  Strings jobs_;
+  bool json_ = false;
+};
+
+class Rm final : public CliCommand {
+ public:
+  std::vector<Argument> arguments() override {
+    return {jobs_argument(&jobs_),
+            {"-f,--force", &force_, "Kill a job that has not ended"},
+            {"--output", &with_output_, "Also delete the output directory, if Covey made it"}};
   }
 
-  void remove_output(Store& store, const std::string& id) const {
-    const std::string output = store.default_output(id);
-    if (!exists(output)) return;
-    const bool empty = list_directory(output).empty();
-    std::string heir;
-    if (empty || with_output_) {
-      store.list(
-          [&](const Json& job) {
-            if (job["output"] == output) heir = job.value("id", "");
-            return heir.empty();
-          },
-          [](const std::string&) {});
+  int run() override {
+    const auto jobs = open_jobs();
+    const Strings ids = jobs->resolve_all(jobs_);
+    for (const std::string& id : force_ ? Strings() : ids) {
+      const Phase phase = phase_if_readable(*jobs, id);
+      if (is_final(phase)) continue;
+      throw Error(format("job {} is still {}; cancel it first, or pass --force", id, is_parked(phase) ? lower(name_of(phase)) : "running"));
     }
-    if (heir.empty() && (empty || with_output_)) {
-      remove_tree(output);
-    } else if (!empty) {
-      print_remark(format("kept the output of {} in {}{}", id, output,
-                          heir.empty() ? "" : format(", which job {} uses", heir)));
+    for (const std::string& id : ids) {
+      if (const std::string remark = jobs->remove(id, force_, with_output_); !remark.empty()) print_remark(remark);
+    }
+    return kExitSuccess;
+  }
+
+ private:
+  static Phase phase_if_readable(Jobs& jobs, const std::string& id) {
+    try {
+      return phase_of(jobs.status(id));
+    } catch (const Error&) {
+      return Phase::kFailed;  // Damaged, and removing it is the cure.
     }
   }
 
@@ -166,6 +168,14 @@ const CommandEntry kCancelCommand{"cancel", "Stop jobs, and return once their pr
                                   "  covey cancel last\n"
                                   "  covey cancel --force $(covey ls -q --state running)",
                                   make_command<Cancel>};
+
+const CommandEntry kSuspendCommand{"suspend", "Stop submitted jobs, and keep them until they are resumed",
+                                   "  covey suspend resnet", make_command<Pause<true>>};
+
+const CommandEntry kResumeCommand{"resume", "Put suspended jobs back in their queue",
+                                  "  covey resume resnet\n"
+                                  "  covey resume $(covey ls -q --state suspended)",
+                                  make_command<Pause<false>>};
 
 const CommandEntry kRmCommand{"rm", "Delete jobs' records and logs, keeping their output",
                               "  covey rm last\n"

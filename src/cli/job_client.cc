@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "display/log_tail.h"
 #include "os/socket.h"
 #include "os/system.h"
 
@@ -14,12 +15,6 @@ namespace covey {
 namespace {
 
 using namespace std::chrono_literals;
-
-LogReader::Sink into(LogPrinter& printer) {
-  return [&printer](const Output& source, std::string_view bytes, Instant at) {
-    printer.feed(source, bytes, at);
-  };
-}
 
 // False if the deadline came first.
 bool await_readable(int fd, std::optional<Instant> deadline) {
@@ -40,20 +35,10 @@ void show_logs(const JobClient::Logs& logs) {
   logs.printer.flush();
 }
 
-size_t seek_tail(LogReader& reader, size_t count, const LogPrinter::Options& options) {
-  reader.seek_last_lines(count);
-  const uint64_t start = reader.position();
-  LogPrinter counter(options, [](int, std::string_view) {});
-  show_logs({reader, counter});
-  counter.finish();
-  reader.rewind_to(start);
-  return counter.lines_seen() - std::min(counter.lines_seen(), count);
-}
-
-JobClient::JobClient(const Store& store, std::string id)
+JobClient::JobClient(Store& store, std::string id)
     : store_(store), id_(std::move(id)), supervisor_(try_connect(store.dir_of(id_).control())) {}
 
-JobClient::JobClient(const Store& store, std::string id, Fd supervisor)
+JobClient::JobClient(Store& store, std::string id, Fd supervisor)
     : store_(store), id_(std::move(id)), supervisor_(std::move(supervisor)) {}
 
 void JobClient::send(const ControlRequest& request) const {

@@ -4,19 +4,19 @@
 #include <optional>
 #include <string>
 
-#include "cli/log_printer.h"
+#include "display/log_printer.h"
 #include "protocol/control_messages.h"
 #include "store/log_reader.h"
 #include "store/store.h"
 
 namespace covey {
 
-// A command's link to one job: its supervisor while there is one to be reached, and its files.
+// A command's link to a job of `covey run`: its supervisor while there is one to be reached, and its files.
 class JobClient {
  public:
-  JobClient(const Store& store, std::string id);
+  JobClient(Store& store, std::string id);
   // With a connection that is already open.
-  JobClient(const Store& store, std::string id, Fd supervisor);
+  JobClient(Store& store, std::string id, Fd supervisor);
 
   // Throws Error if the job is running but out of reach. Does nothing if it has ended.
   void cancel(const CancelRequested& request);
@@ -36,15 +36,12 @@ class JobClient {
   void send(const ControlRequest& request) const;
   std::optional<State> listen(std::optional<Instant> deadline, const Logs* logs) const;
 
-  const Store& store_;
+  Store& store_;
   std::string id_;
   Fd supervisor_;
 };
 
 // Shows what the reader has, up to now.
 void show_logs(const JobClient::Logs& logs);
-
-// The reader moves to the last `count` lines. Returns how many lines a printer then has to skip.
-size_t seek_tail(LogReader& reader, size_t count, const LogPrinter::Options& options);
 
 }  // namespace covey

@@ -7,27 +7,17 @@
 #include "base/json.h"
 #include "base/shell.h"
 #include "base/utf8.h"
+#include "cli/jobs.h"
 #include "cli/terminal.h"
 #include "formats/covey_reader.h"
-#include "formats/covey_writer.h"
+#include "formats/sweep.h"
 #include "os/file.h"
 #include "os/system.h"
-#include "spec/expansion.h"
-#include "spec/objects.h"
 #include "spec/validate.h"
-#include "targets/local/checkout.h"
 #include "targets/local/container.h"
 
 namespace covey {
 namespace {
-
-std::pair<std::string, std::string> assignment(std::string_view flag, const std::string& text) {
-  const size_t equals = text.find('=');
-  if (equals == 0 || equals == std::string::npos) {
-    throw Error(format("{} expects NAME=VALUE, found {}", flag, quote(text)));
-  }
-  return {text.substr(0, equals), text.substr(equals + 1)};
-}
 
 // "train" for `python -u src/train.py --lr 1`.
 std::string name_for_command(const Strings& words) {
@@ -47,20 +37,6 @@ Role& role_to_resize(Job& job) {
     throw Error("-n, --replicas and --gpus apply to a job's only role, or the one named worker");
   }
   return *worker;
-}
-
-std::string stored_form_of(Job job) {
-  blank_secret_objects(job);
-  if (job.code) job.code->url = without_credentials(job.code->url);
-  return dump(write_covey(job));
-}
-
-void start_in_checkout(Job& job, const std::string& checkout) {
-  job.workdir = checkout;
-  for (Role& role : job.roles) {
-    if (!role.workdir.empty() && !role.workdir.starts_with('/'))
-      role.workdir.insert(0, checkout + "/");
-  }
 }
 
 }  // namespace
@@ -83,20 +59,20 @@ std::vector<Argument> ReadingArguments::arguments() {
       {"--envsubst", &envsubst, "Fill in $VAR and ${VAR} from the environment"}};
 }
 
+Params ReadingArguments::parameters() const {
+  Params params;
+  for (const std::string& text : set) params.push_back(assignment("--set", text));
+  return params;
+}
+
 LoadOptions ReadingArguments::options() const {
-  LoadOptions options{.job = job};
-  for (const std::string& text : set) options.set.push_back(assignment("--set", text));
+  LoadOptions options{.set = parameters(), .job = job};
   for (const std::string& file : runtimes) options.runtimes.push_back(read_input(file));
   for (const std::string& text : env) {
     if (!contains(text, "=")) options.ksonnet_environment = text;
   }
   if (envsubst) options.envsubst = get_env;
   return options;
-}
-
-Gang check_job(Job job, Diagnostics& diagnostics) {
-  validate(job, diagnostics);
-  return assemble(std::move(job), diagnostics);
 }
 
 std::vector<Argument> JobInput::arguments() {
@@ -125,7 +101,6 @@ std::vector<Argument> JobInput::arguments() {
 std::string JobInput::file() const { return file_ && *file_ != "-" ? absolute_path(*file_) : ""; }
 
 Job JobInput::job_from_command() const {
-  if (!reading_.set.empty()) throw Error("--set needs a job file that has `params`");
   Job job{.name = name_for_command(command_)};
   // One word with spaces is a shell command, as it would be for ssh.
   if (command_.size() == 1 && contains(command_.front(), " ") && !exists(command_.front())) {
@@ -138,8 +113,9 @@ Job JobInput::job_from_command() const {
   return job;
 }
 
-std::optional<Job> JobInput::read(Diagnostics& diagnostics) const {
+std::optional<Job> JobInput::read(const Params& set, Diagnostics& diagnostics) const {
   if (file_ && !command_.empty()) throw Error("give a job file or a command after --, not both");
+  if (!command_.empty() && !set.empty()) throw Error("--set and --sweep need a job file that has `params`");
   if (!command_.empty()) return job_from_command();
   if (!file_) {
     throw Error("give a job file, or a command after --, like: -f pytorch -n 4 -- python train.py");
@@ -152,7 +128,9 @@ std::optional<Job> JobInput::read(Diagnostics& diagnostics) const {
                        quote(*file_), file_->ends_with(".py") ? "python" : "sh",
                        shell_join({*file_})));
   }
-  return load_job(read_input(*file_), reading_.options(), diagnostics);
+  if (!read_once_) read_once_.emplace(read_input(*file_), reading_.options());
+  read_once_->second.set = set;
+  return load_job(read_once_->first, read_once_->second, diagnostics);
 }
 
 void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
@@ -217,82 +195,72 @@ void JobInput::choose_target(const Job& job, Severity obstacles, Diagnostics& di
                    "pass --on local to run on this machine"});
 }
 
-LocalOptions JobInput::local_options() const {
-  LocalOptions options{.workdir = workdir_.value_or("")};
+LocalOptions JobInput::local_options(bool runs_here) const {
+  LocalOptions options{.workdir = workdir_.value_or(""), .entry_point = entry_point_};
   for (const std::string& text : volumes_) {
     const auto [name, directory] = assignment("--volume", text);
-    if (!exists(directory))
+    if (runs_here && !exists(directory))
       throw Error(format("--volume {}: there is no {}", name, quote(directory)));
     options.volumes[name] = absolute_path(directory);
   }
-  if (container_) options.engine = find_container_engine();
-  if (container_ && !options.engine)
-    throw Error("--container needs podman or docker, and neither is on PATH");
+  if (!container_ || !runs_here) return options;
+  options.engine = find_container_engine();
+  if (!options.engine) throw Error("--container needs podman or docker, and neither is on PATH");
   return options;
 }
 
-void JobInput::fill_in_entry_point(Gang& gang, Diagnostics& diagnostics) const {
-  if (!entry_point_) return;
-  if (trim(*entry_point_).empty()) throw Error("--command is empty");
-  bool used = false;
-  for (Role& role : gang.job.roles) {
-    if (!gang.lacks_command(role)) continue;
-    used = true;
-    const Command arguments = std::exchange(role.setup.entry_arguments, {});
-    role.command = {.script = *entry_point_};
-    if (arguments.empty()) continue;
-    const bool plain =
-        is_single_program(*entry_point_) && only_alphanumeric_or(*entry_point_, " _./:=,+-");
-    Strings argv = plain ? shell_commands(*entry_point_).front()
-                         : Strings{"sh", "-c", escape_references(*entry_point_) + " \"$@\"", "sh"};
-    argv.insert(argv.end(), arguments.argv.begin(), arguments.argv.end());
-    role.command = {.argv = std::move(argv), .expands = true};
-  }
-  if (!used)
-    diagnostics.warning({{}, "--command"},
-                        "has no effect, because every role has a command of its own");
-}
-
-std::string JobInput::choose_output(const LocalJob& local, Store& store) const {
-  const Job& job = local.gang.job;
-  if (!output_) {
-    if (!job.output.path.empty()) return job.absolute(job.output.path);
-    const auto claim = local.options.volumes.find(job.output.claim);
-    return claim != local.options.volumes.end() ? claim->second : store.default_output(local.id);
-  }
-  const bool may_name_job = !contains(*output_, "/") && !is_directory(*output_);
-  if (*output_ == "last" && may_name_job) store.resolve(*output_);
-  const auto earlier = may_name_job ? store.try_resolve(*output_) : std::nullopt;
-  if (!earlier) {
+std::optional<std::string> JobInput::stated_output(Jobs& jobs) const {
+  if (!output_) return std::nullopt;
+  if (contains(*output_, "/") || is_directory(*output_)) return absolute_path(*output_);
+  std::string earlier;
+  try {
+    earlier = jobs.resolve(*output_);
+  } catch (const Error& error) {
+    if (*output_ == "last" || !std::string_view(error.what()).starts_with("there is no job")) throw;
     // A mistyped job would otherwise start again from nothing, unnoticed.
-    if (may_name_job) {
-      print_remark(format("there is no job or directory {}, so the output is a new directory",
-                          quote(*output_)));
-    }
+    print_remark(format("there is no job or directory {}, so the output is a new directory", quote(*output_)));
     return absolute_path(*output_);
   }
-  std::string output = read_record(store.dir_of(*earlier)).output;
-  print_remark(format("using the output of job {}, {}", *earlier, output));
+  std::string output = jobs.status(earlier)["output"];
+  print_remark(format("using the output of job {}, {}", earlier, output));
   return output;
+}
+
+std::string JobInput::choose_output(const LocalJob& local, const Store& store) const {
+  if (output_) return stated_output(*open_local_jobs()).value();
+  const Job& job = local.gang.job;
+  if (!job.output.path.empty()) return job.absolute(job.output.path);
+  const auto claim = local.options.volumes.find(job.output.claim);
+  return claim != local.options.volumes.end() ? claim->second : store.default_output(local.id);
+}
+
+Json JobInput::as_template_request() const {
+  if (file_ || !command_.empty()) throw Error("give a template, a job file or a command, not several");
+  if (framework_ || processes_ || replicas_ || gpus_ || retries_ || timeout_ || workdir_ ||
+      !reading_.env.empty() || !reading_.runtimes.empty() || reading_.envsubst) {
+    throw Error("a template is changed through its parameters, with --set; `covey template show` prints it");
+  }
+  Json request{{"name", name_}, {"job", reading_.job}, {"on", target_}, {"noGpu", no_gpu_}, {"container", container_},
+               {"command", entry_point_}, {"volumes", local_options(false).volumes}};
+  for (const auto& [name, value] : set()) request["set"][name] = value;
+  return request;
+}
+
+std::optional<Job> JobInput::load(const Params& set, Severity obstacles, Diagnostics& diagnostics) const {
+  std::optional<Job> job = read(set, diagnostics);
+  if (!job) return job;
+  apply_overrides(*job, diagnostics);
+  choose_target(*job, obstacles, diagnostics);
+  return job;
 }
 
 std::optional<LocalJob> JobInput::prepare(Store& store, std::string id, Severity obstacles) const {
   Diagnostics diagnostics;
   std::optional<LocalJob> local;
-  if (std::optional<Job> job = read(diagnostics)) {
-    apply_overrides(*job, diagnostics);
-    choose_target(*job, obstacles, diagnostics);
-    const std::string checkout = store.dir_of(id).code();
-    std::string spec = stored_form_of(*job);
-    if (job->code && job->code->mount_path.empty()) start_in_checkout(*job, checkout);
-    local = LocalJob{.gang = check_job(std::move(*job), diagnostics),
-                     .id = std::move(id),
-                     .options = local_options(),
-                     .checkout = checkout,
-                     .spec = std::move(spec)};
-    check_external_plugins(local->gang, diagnostics);
-    fill_in_entry_point(local->gang, diagnostics);
-    local->share = survey_machine(local->gang, local->options, obstacles, diagnostics);
+  if (std::optional<Job> job = load(set(), obstacles, diagnostics)) {
+    narrow_sweep(*job, set());
+    const JobDir dir = store.dir_of(id);
+    local = prepare_local_job(std::move(*job), std::move(id), dir, local_options(true), obstacles, diagnostics);
   }
   print_diagnostics(diagnostics);
   if (!local || diagnostics.has_errors()) return std::nullopt;

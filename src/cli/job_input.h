@@ -1,6 +1,6 @@
 #pragma once
 
-// The arguments with which `run` and `plan` are told their job: a file, or a command after `--`.
+// The arguments with which `run`, `submit` and `plan` are told their job: a file, or a command after `--`.
 
 #include <optional>
 #include <string>
@@ -8,11 +8,12 @@
 
 #include "cli/command.h"
 #include "formats/load.h"
-#include "frameworks/gang.h"
+#include "launch/local_job.h"
 #include "store/store.h"
-#include "targets/local/local_site.h"
 
 namespace covey {
+
+class Jobs;
 
 // How a file is to be read. `check` takes these too.
 struct ReadingArguments {
@@ -23,6 +24,7 @@ struct ReadingArguments {
   bool envsubst = false;
 
   std::vector<Argument> arguments();
+  Params parameters() const;
   LoadOptions options() const;
 };
 
@@ -31,6 +33,11 @@ class JobInput {
   std::vector<Argument> arguments();
   Strings* trailing_words() { return &command_; }
 
+  Params set() const { return reading_.parameters(); }
+
+  // Reads the job with these parameters, and applies the flags. The file is read only once.
+  std::optional<Job> load(const Params& set, Severity obstacles, Diagnostics& diagnostics) const;
+
   // Reads and checks the job, and surveys this machine for it. Prints what is wrong, and is absent
   // if there was an error.
   std::optional<LocalJob> prepare(Store& store, std::string id, Severity obstacles) const;
@@ -38,14 +45,23 @@ class JobInput {
   // Absolute, or empty if the job is not from a file.
   std::string file() const;
 
+  // `runs_here`: what they name has to be on this machine.
+  LocalOptions local_options(bool runs_here) const;
+  bool wants_container() const { return container_; }
+
+  // The directory that --output means.
+  std::optional<std::string> stated_output(Jobs& jobs) const;
+
+  // The flags as keys of a submission, for a job that only the server has. Throws Error for those
+  // that need the job itself.
+  Json as_template_request() const;
+
  private:
-  std::optional<Job> read(Diagnostics& diagnostics) const;
+  std::optional<Job> read(const Params& set, Diagnostics& diagnostics) const;
   Job job_from_command() const;
   void apply_overrides(Job& job, Diagnostics& diagnostics) const;
   void choose_target(const Job& job, Severity obstacles, Diagnostics& diagnostics) const;
-  LocalOptions local_options() const;
-  void fill_in_entry_point(Gang& gang, Diagnostics& diagnostics) const;
-  std::string choose_output(const LocalJob& local, Store& store) const;
+  std::string choose_output(const LocalJob& local, const Store& store) const;
 
   std::optional<std::string> file_;
   Strings command_;
@@ -64,10 +80,8 @@ class JobInput {
   std::optional<std::string> target_;
   std::optional<std::string> output_;
   bool no_gpu_ = false;
+  mutable std::optional<std::pair<Input, LoadOptions>> read_once_;
 };
-
-// Every check that does not depend on the machine.
-Gang check_job(Job job, Diagnostics& diagnostics);
 
 Duration duration_argument(std::string_view flag, const std::string& text);
 

@@ -4,8 +4,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "cli/commands.h"
-#include "cli/job_client.h"
+#include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
 
@@ -36,35 +37,26 @@ class Logs final : public CliCommand {
 
   int run() override {
     if (raw_ && (json_ || tail_)) throw Error("--raw does not go with --json or --tail");
-    Store store(default_home());
-    const JobView job = store.load(store.resolve(job_));
-    check_filter(job);
+    const auto jobs = open_jobs();
+    const std::string id = jobs->resolve(job_);
+    check_filter(jobs->status(id));
     const Outlet outlet = outlet_for(STDOUT_FILENO);
     LogPrinter::Options options{outlet, outlet, json_ ? outlet : outlet_for(STDERR_FILENO)};
     if (raw_ || json_) options.style = raw_ ? LogStyle::kRaw : LogStyle::kJson;
-    LogReader reader(job.dir, filter_);
-    if (tail_) options.lines_to_skip = seek_tail(reader, static_cast<size_t>(*tail_), options);
-    LogPrinter printer(options, write_data);
-    const JobClient::Logs logs{reader, printer};
-    if (follow_) {
-      JobClient(store, job.record.id).await_end(std::nullopt, &logs);
-    } else {
-      show_logs(logs);
-      printer.finish();
-    }
+    jobs->show_logs(id, {filter_, tail_, follow_, options, write_data});
     return kExitSuccess;
   }
 
  private:
   // A filter that can match nothing would look like a job that printed nothing.
-  void check_filter(const JobView& job) {
+  void check_filter(const Json& job) {
     Strings roles;
     int most_replicas = 0;
     if (filter_.role) filter_.role = lower(*filter_.role);
-    for (const RoleCharter& role : job.record.charter.roles) {
-      roles.push_back(role.name);
-      if (filter_.role.value_or(role.name) == role.name) {
-        most_replicas = std::max(most_replicas, role.replicas);
+    for (const Json& replica : job["replicas"]) {
+      if (replica["replica"] == 0) roles.push_back(replica["role"]);
+      if (filter_.role.value_or(roles.back()) == roles.back()) {
+        most_replicas = std::max(most_replicas, replica.value("replica", 0) + 1);
       }
     }
     if (filter_.role && std::ranges::count(roles, *filter_.role) == 0) {
@@ -78,9 +70,9 @@ class Logs final : public CliCommand {
                                       asked.value_or(0), first, first + count - 1));
     };
     check("replica", filter_.replica, 0, most_replicas);
-    check("rank", filter_.rank, 0, job.record.ranks);
-    if (!follow_ || is_final(job.state.phase))
-      check("attempt", filter_.attempt, 1, job.state.attempt);
+    check("rank", filter_.rank, 0, job["ranks"]);
+    if (!follow_ || is_final(phase_of(job)))
+      check("attempt", filter_.attempt, 1, job["attempt"]);
   }
 
   std::string job_;
@@ -98,16 +90,15 @@ class Attach final : public CliCommand {
   }
 
   int run() override {
-    Store store(default_home());
-    const std::string id = store.resolve(job_);
+    const auto jobs = open_jobs();
+    const std::string id = jobs->resolve(job_);
     const Outlet errors = outlet_for(STDERR_FILENO);
-    LogPrinter::Options options{outlet_for(STDOUT_FILENO), errors, errors};
-    LogReader reader(store.dir_of(id), {});
-    if (tail_) options.lines_to_skip = seek_tail(reader, static_cast<size_t>(*tail_), options);
-    LogPrinter printer(options, write_data);
-    const JobClient::Logs logs{reader, printer};
     if (errors.terminal) print_remark(format("attached to {}; Ctrl-C leaves it running", id));
-    const JobView job = JobClient(store, id).await_end(std::nullopt, &logs);
+    if (const Json why = jobs->why(id); is_parked(phase_of(why)) && !shown(why, "reason").empty()) {
+      print_remark(format("it is {}: {}", lower(shown(why, "state")), shown(why, "reason")));
+    }
+    jobs->show_logs(id, {{}, tail_, true, {outlet_for(STDOUT_FILENO), errors, errors}, write_data});
+    const Json job = jobs->await_end(id, std::nullopt);
     print_remark(closing_message(job, errors.colour));
     return exit_code_for(job);
   }

@@ -5,19 +5,16 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
 #include "spec/field.h"
-#include "store/store.h"
+#include "spec/policy.h"
 
 namespace covey {
 namespace {
 
 constexpr int kRowsForPeople = 50;
-
-Phase phase_of(const Json& summary) {
-  return enum_named<Phase>(summary.value("state", "")).value_or(Phase::kQueued);
-}
 
 // "2026-03-01 14:05", in this machine's time zone.
 std::string local_time(const std::string& rfc3339) {
@@ -29,16 +26,14 @@ std::string local_time(const std::string& rfc3339) {
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M", &time)};
 }
 
-Strings row_for(const Json& job, bool colour) {
-  const auto elapsed = std::chrono::duration<double>(job.value("elapsedSeconds", 0.0));
-  const std::string reason = printable(replace_all(job.value("reason", ""), "\n", " "));
-  return {job.value("id", ""),
-          printable(job.value("name", "")),
-          styled_phase(phase_of(job), colour),
-          std::to_string(job.value("attempt", 0)),
-          local_time(job.value("createdAt", "")),
-          format_elapsed(std::chrono::duration_cast<Duration>(elapsed)),
-          std::string(first_characters(reason, 100))};
+Strings row_for(const Json& job, bool colour, bool with_queues) {
+  const std::string reason = replace_all(shown(job, "reason"), "\n", " ");
+  const std::string point = job["group"].is_null() ? "" : " " + format_pairs(job["params"]);
+  Strings row{shown(job, "id"), shown(job, "name") + std::string(first_characters(point, 60)),
+              styled_phase(phase_of(job), colour), shown(job, "attempt"), local_time(shown(job, "createdAt")),
+              elapsed_of(job), std::string(first_characters(reason, 100))};
+  if (with_queues) row.insert(row.begin() + 3, {shown(job, "queue"), shown(job, "owner")});
+  return row;
 }
 
 class Ls final : public CliCommand {
@@ -46,7 +41,11 @@ class Ls final : public CliCommand {
   std::vector<Argument> arguments() override {
     return {
         {"--state", &state_, "Only jobs in this state, like running or failed", "STATE"},
-        {"--name", &name_, "Only jobs with this name", "NAME"},
+        {"--name", &query_.name, "Only jobs with this name", "NAME"},
+        {"--queue", &query_.queue, "Only jobs of this queue", "NAME"},
+        {"--owner,--user", &query_.owner, "Only jobs that this user submitted", "USER"},
+        {"--group", &query_.group, "Only the jobs of this sweep", "ID"},
+        {"-l,--label", &labels_, "Only jobs with this label; may be repeated", "NAME=VALUE"},
         {"--limit", &limit_, "At most this many (the table stops at 50 by default)", "N", false, 1},
         {"-a,--all", &all_, "No limit"},
         {"-q,--quiet", &quiet_, "Print ids only"},
@@ -56,23 +55,19 @@ class Ls final : public CliCommand {
   int run() override {
     Diagnostics diagnostics;
     const Node state = state_ ? Node::plain(*state_) : Node();
-    const auto phase = Field(state, "--state", diagnostics).choice<Phase>();
+    for (const std::string& text : labels_) query_.labels.insert(assignment("--label", text));
+    query_.phase = Field(state, "--state", diagnostics).choice<Phase>();
     print_diagnostics(diagnostics);
     if (diagnostics.has_errors()) return kExitBadInput;
 
     const int limit = limit_.value_or(json_ || quiet_ || all_ ? kUnlimited : kRowsForPeople);
     Json jobs = Json::array();
     bool cut = false;
-    Store(default_home())
-        .list(
-            [&](const Json& job) {
-              if ((phase && phase_of(job) != phase) || (name_ && job["name"] != *name_))
-                return true;
-              cut = std::ssize(jobs) == limit;
-              if (!cut) jobs.push_back(job);
-              return !cut;
-            },
-            print_remark);
+    open_jobs()->list(query_, limit, [&](const Json& job) {
+      cut = std::ssize(jobs) == limit;
+      if (!cut) jobs.push_back(job);
+      return !cut;
+    });
     print(jobs);
     if (cut && !limit_) print_remark("there are older jobs; --all shows them");
     return kExitSuccess;
@@ -89,13 +84,16 @@ class Ls final : public CliCommand {
     } else {
       const bool colour = wants_colour(STDOUT_FILENO);
       std::vector<Strings> rows{{"ID", "NAME", "STATE", "ATTEMPT", "CREATED", "TIME", "REASON"}};
-      for (const Json& job : jobs) rows.push_back(row_for(job, colour));
+      const bool with_queues = std::ranges::any_of(jobs, [](const Json& job) { return !job["queue"].is_null(); });
+      if (with_queues) rows.front().insert(rows.front().begin() + 3, {"QUEUE", "OWNER"});
+      for (const Json& job : jobs) rows.push_back(row_for(job, colour, with_queues));
       print_data(format_table(rows));
     }
   }
 
   std::optional<std::string> state_;
-  std::optional<std::string> name_;
+  JobQuery query_;
+  Strings labels_;
   std::optional<int> limit_;
   bool all_ = false;
   bool quiet_ = false;
@@ -106,7 +104,8 @@ class Ls final : public CliCommand {
 
 const CommandEntry kLsCommand{"ls", "List jobs, newest first",
                               "  covey ls\n"
-                              "  covey ls --state failed --json",
+                              "  covey ls --queue research --state queued\n"
+"  covey ls --state failed --json",
                               make_command<Ls>};
 
 }  // namespace covey

@@ -8,16 +8,18 @@
 #include "agent/stand_ins.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/version.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "launch/order.h"
 #include "os/fd.h"
+#include "server/server.h"
+#include "store/store.h"
 
 namespace covey {
 namespace {
 
-constexpr std::array kCommands{&kRunCommand,  &kCheckCommand,  &kPlanCommand, &kConvertCommand,
-                               &kLsCommand,   &kStatusCommand, &kLogsCommand, &kAttachCommand,
-                               &kWaitCommand, &kCancelCommand, &kRmCommand};
+constexpr std::array kCommands{&kRunCommand, &kSubmitCommand, &kCheckCommand, &kPlanCommand, &kConvertCommand, &kLsCommand, &kStatusCommand, &kLogsCommand, &kWhyCommand, &kAttachCommand, &kWaitCommand, &kCancelCommand, &kSuspendCommand, &kResumeCommand, &kRmCommand, &kServerCommand, &kQueueCommand, &kTemplateCommand};
 
 std::string overview() {
   std::vector<Strings> rows;
@@ -48,11 +50,16 @@ int dispatch(Strings words) {
     return kExitSuccess;
   }
   if (name == "--version" || name == "version") {
-    print_data("covey " COVEY_VERSION "\n");
+    print_data(format("covey {}\n", version()));
     return kExitSuccess;
   }
   if (name == "__ssh" && !words.empty()) return stand_in_for_ssh(words);
   if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
+  if (name == "__supervise") return carry_out_order();
+  if (name == "__private-server") {
+    serve({default_home(), true});
+    return kExitSuccess;
+  }
   Strings names;
   for (const CommandEntry* entry : kCommands) {
     if (entry->name == name) return run_command(*entry, std::move(words));

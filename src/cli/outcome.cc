@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "base/utf8.h"
+#include "cli/jobs.h"
 #include "cli/terminal.h"
 #include "os/file.h"
 
@@ -15,12 +17,11 @@ Style style_of(Phase phase) {
   return phase == Phase::kRunning ? Style::kCyan : Style::kYellow;
 }
 
-std::string logs_command(const JobView& job, const ProcessId& who) {
-  std::string command = "covey logs " + job.record.id;
-  command += who.rank ? format(" --rank {}", *who.rank)
-                      : format(" --role {} --replica {}", who.role, who.replica);
-  if (job.state.attempt > 1) command += format(" --attempt {}", who.attempt);
-  return command;
+std::string logs_command(const Json& job, const Json& failure) {
+  std::string command = "covey logs " + shown(job, "id");
+  command += failure["rank"].is_null() ? format(" --role {} --replica {}", shown(failure, "role"), shown(failure, "replica"))
+                                       : " --rank " + shown(failure, "rank");
+  return job["attempt"] > 1 ? command + " --attempt " + shown(failure, "attempt") : command;
 }
 
 }  // namespace
@@ -29,34 +30,56 @@ std::string styled_phase(Phase phase, bool colour) {
   return styled(name_of(phase), style_of(phase), colour);
 }
 
-std::string format_last_lines(const Failure& failure) {
-  if (failure.lines.empty()) return {};
-  std::string text = format("Last lines of {}:\n", describe(failure.who));
-  for (const std::string& line : failure.lines) text += "  | " + line + "\n";
+std::string shown(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null()) return {};
+  if (!found->is_string()) return dump(*found);
+  Strings lines = split(found->get_ref<const std::string&>(), '\n');
+  for (std::string& line : lines) line = printable(line);
+  return join(lines, "\n");
+}
+
+std::string elapsed_of(const Json& job) {
+  const std::chrono::duration<double> elapsed(job.value("elapsedSeconds", 0.0));
+  return format_elapsed(std::chrono::duration_cast<Duration>(elapsed));
+}
+
+std::string format_pairs(const Json& object) {
+  Strings pairs;
+  for (const auto& item : object.items()) pairs.push_back(printable(item.key() + "=" + item.value().get<std::string>()));
+  return join(pairs, " ");
+}
+
+std::string format_amount(const Json& amount, const char* if_none, bool with_zeros) {
+  const auto counts = [&](const char* key) { return amount.at(key).is_number() && (with_zeros || amount.at(key) > 0); };
+  Strings parts;
+  if (counts("cpu")) parts.push_back("cpu=" + shown(amount, "cpu"));
+  if (counts("memory")) parts.push_back("memory=" + replace_all(replace_all(format_size(amount["memory"]), "iB", "i"), " ", ""));
+  if (counts("gpu")) parts.push_back("gpu=" + shown(amount, "gpu"));
+  return parts.empty() ? if_none : join(parts, ",");
+}
+
+std::string format_last_lines(const Json& failure) {
+  if (!failure.contains("lines") || failure["lines"].empty()) return {};
+  std::string text = format("Last lines of {}:\n", shown(failure, "who"));
+  for (const Json& line : failure["lines"]) text += "  | " + printable(line.get<std::string>()) + "\n";
   return text;
 }
 
-std::string closing_message(const JobView& job, bool colour) {
-  const State& state = job.state;
-  const Duration elapsed =
-      state.started && state.ended ? *state.ended - *state.started : Duration{};
-  const std::string verb =
-      state.phase == Phase::kCancelled ? "was cancelled" : lower(name_of(state.phase));
-  std::string text = format("{} ({}) {} after {}", printable(job.record.name), job.record.id,
-                            styled(verb, style_of(state.phase), colour), format_elapsed(elapsed));
-  if (state.attempt > 1) text += format(" and {} attempts", state.attempt);
-  if (const std::string reason = reason_of(state); !reason.empty()) text += ": " + reason;
-  if (const Failure* failure = fatal_failure(state);
-      failure != nullptr && !failure->lines.empty()) {
-    text += format("\n{}All of its output: {}", format_last_lines(*failure),
-                   logs_command(job, failure->who));
+std::string closing_message(const Json& job, bool colour) {
+  const Phase phase = phase_of(job);
+  const std::string verb = phase == Phase::kCancelled ? "was cancelled" : lower(name_of(phase));
+  std::string text = format("{} ({}) {}", shown(job, "name"), shown(job, "id"), styled(verb, style_of(phase), colour));
+  text += job["attempt"] == 0 ? " before it started" : " after " + elapsed_of(job);
+  if (job["attempt"] > 1) text += format(" and {} attempts", shown(job, "attempt"));
+  if (const std::string reason = shown(job, "reason"); !reason.empty()) text += ": " + reason;
+  if (const std::string lines = format_last_lines(job["failure"]); !lines.empty()) {
+    text += format("\n{}All of its output: {}", lines, logs_command(job, job["failure"]));
   }
-  if (!list_directory(job.record.output).empty()) text += "\nOutput is in " + job.record.output;
+  if (!list_directory(job["output"]).empty()) text += "\nOutput is in " + shown(job, "output");
   return text;
 }
 
-int exit_code_for(const JobView& job) {
-  return job.state.phase == Phase::kSucceeded ? kExitSuccess : kExitJobFailed;
-}
+int exit_code_for(const Json& job) { return phase_of(job) == Phase::kSucceeded ? kExitSuccess : kExitJobFailed; }
 
 }  // namespace covey

@@ -1,21 +1,33 @@
 #pragma once
 
-// How a job's state is put to a person.
+// How a job's state is put to a person. A job is the JSON of `status`.
 
 #include <string>
 
-#include "store/report.h"
+#include "base/json_fwd.h"
+#include "lifecycle/state.h"
 
 namespace covey {
 
 std::string styled_phase(Phase phase, bool colour);
 
+// A key's text made safe for a terminal, or nothing for null.
+std::string shown(const Json& object, const char* key);
+
+std::string elapsed_of(const Json& job);
+
+// "lr=0.1 seed=2".
+std::string format_pairs(const Json& object);
+
+// "cpu=2,memory=4Gi,gpu=1", from the API's form.
+std::string format_amount(const Json& amount, const char* if_none, bool with_zeros = false);
+
 // The failed process's last lines, indented, under a heading. Empty if there are none.
-std::string format_last_lines(const Failure& failure);
+std::string format_last_lines(const Json& failure);
 
 // What `run`, `attach` and `wait` say at the end, on standard error.
-std::string closing_message(const JobView& job, bool colour);
+std::string closing_message(const Json& job, bool colour);
 
-int exit_code_for(const JobView& job);
+int exit_code_for(const Json& job);
 
 }  // namespace covey

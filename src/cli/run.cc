@@ -14,6 +14,7 @@
 #include "cli/signal_relay.h"
 #include "cli/terminal.h"
 #include "frameworks/planner.h"
+#include "launch/local_job.h"
 #include "os/file.h"
 #include "os/process.h"
 #include "os/process_tree.h"
@@ -90,12 +91,14 @@ class Run final : public CliCommand {
     const JobDir dir = store.dir_of(job->id);
     try_external_plugins(*job, dir);
     const Job& spec = job->gang.job;
-    const JobRecord record{job->id,     spec.name,        spec.framework,      "local",
-                           host_name(), input_.file(),    spec.directory,      job->output,
-                           now(),       charter_of(spec), job->gang.rank_count};
+    JobRecord record = record_of(job->gang);
+    record.id = job->id;
+    record.file = input_.file();
+    record.output = job->output;
+    record.created = now();
 
     if (!spec.code) SignalRelay::hold_signals();
-    Supervision supervision{dir, record.charter, store.create(record, Json::parse(job->spec))};
+    Supervision supervision{dir, Lifecycle(record.charter), store.create(record, Json::parse(job->spec))};
     if (spec.code) fetch_code(*job, store);
     SignalRelay::hold_signals();
     supervision.listener = try_listen(dir.control());
@@ -110,17 +113,17 @@ class Run final : public CliCommand {
     JobClient client(store, job->id, std::move(ours));
     const SignalRelay relay(client.connection());
     remark(format("started {} ({}): {}", printable(spec.name), job->id, describe_roles(spec)));
-    const JobView ended = follow(client, dir);
+    const Json ended = status_json(follow(client, dir), now());
     // If the supervisor died, its agents are already killing; this waits for them, and helps.
     if (!wait_for(supervisor).ok()) kill_descendants();
     remark(closing_message(ended, wants_colour(STDERR_FILENO)));
-    if (json_) write(STDOUT_FILENO, dump(status_json(ended, now())) + "\n");
+    if (json_) write(STDOUT_FILENO, dump(ended) + "\n");
     const int signal = SignalRelay::interruption();
     return signal != 0 ? 128 + signal : exit_code_for(ended);
   }
 
  private:
-  int report_detached(const Store& store, const JobRecord& record) const {
+  int report_detached(Store& store, const JobRecord& record) const {
     print_remark(format("started {} ({}); `covey attach {}` follows it", printable(record.name),
                         record.id, record.id));
     if (json_) {

@@ -5,69 +5,66 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "os/system.h"
-#include "store/store.h"
 
 namespace covey {
 namespace {
 
 constexpr size_t kMostReplicasListed = 32;
 
-std::string format_replicas(const JobView& job) {
+Strings replica_row(const Json& replica) {
+  const std::string state = shown(replica, "state");
+  Strings pids;
+  if (state == "Starting" || state == "Running" || state == "Stopping") {
+    for (const Json& pid : replica["pids"]) pids.push_back(dump(pid));
+  }
+  return {format("{}-{}", shown(replica, "role"), shown(replica, "replica")), state,
+          replica["attempt"] > 0 ? shown(replica, "attempt") : "", shown(replica, "host"), join(pids, " ")};
+}
+
+std::string format_replicas(const Json& replicas) {
   std::vector<Strings> rows{{"REPLICA", "STATE", "ATTEMPT", "HOST", "PIDS"}};
-  for (size_t role = 0; role < job.state.roles.size(); ++role) {
-    const std::string& name = job.record.charter.roles.at(role).name;
-    const std::vector<ReplicaState>& replicas = job.state.roles[role].replicas;
-    std::map<std::string_view, int> counts;
-    for (int index = 0; const ReplicaState& replica : replicas) {
-      ++counts[replica_status(replica)];
-      if (replicas.size() > kMostReplicasListed) continue;
-      Strings pids;
-      for (const int pid : replica.pids) pids.push_back(std::to_string(pid));
-      rows.push_back({format("{}-{}", name, index++), std::string(replica_status(replica)),
-                      replica.attempt > 0 ? std::to_string(replica.attempt) : "", replica.host,
-                      is_live(replica.stage) ? join(pids, " ") : ""});
+  for (size_t first = 0, end = 0; first < replicas.size(); first = end) {
+    std::map<std::string, int> counts;
+    for (; end < replicas.size() && replicas[end]["role"] == replicas[first]["role"]; ++end) ++counts[shown(replicas[end], "state")];
+    if (end - first <= kMostReplicasListed) {
+      for (size_t i = first; i < end; ++i) rows.push_back(replica_row(replicas[i]));
+      continue;
     }
-    if (replicas.size() <= kMostReplicasListed) continue;
-    for (const auto& [status, count] : counts) {
-      rows.push_back({format("{} x {}", name, count), std::string(status)});
-    }
+    for (const auto& [state, count] : counts) rows.push_back({format("{} x {}", shown(replicas[first], "role"), count), state});
   }
   return format_table(rows);
 }
 
-std::string format_status(const JobView& job, bool colour) {
-  const State& state = job.state;
-  std::vector<Strings> facts{{"Job:", format("{} ({})", printable(job.record.name), job.record.id)},
-                             {"State:", styled_phase(state.phase, colour)}};
-  if (const std::string reason = reason_of(state); !reason.empty()) {
-    facts.push_back({"Reason:", reason});
-  }
-  facts.push_back({"Attempt:", std::to_string(state.attempt)});
-  facts.push_back({"Framework:", job.record.framework});
-  if (state.started) {
-    facts.push_back({"Started:", format_instant(*state.started)});
-    facts.push_back({"Time:", format_elapsed(state.ended.value_or(now()) - *state.started)});
-  }
-  if (!job.record.file.empty()) facts.push_back({"File:", printable(job.record.file)});
-  facts.push_back({"Output:", printable(job.record.output)});
-  facts.push_back({"Logs:", printable(job.dir.logs())});
-  std::string text = format_table(facts) + "\n" + format_replicas(job);
-  if (state.failures.size() > (fatal_failure(state) != nullptr ? 1 : 0)) {
+std::string format_status(const Json& job, bool colour) {
+  std::vector<Strings> facts{{"Job:", format("{} ({})", shown(job, "name"), shown(job, "id"))},
+                             {"State:", styled_phase(phase_of(job), colour)}};
+  const auto add = [&](const char* label, std::string text) {
+    if (!text.empty()) facts.push_back({label, std::move(text)});
+  };
+  add("Reason:", shown(job, "reason"));
+  add("Attempt:", shown(job, "attempt"));
+  add("Framework:", shown(job, "framework"));
+  add("Owner:", shown(job, "owner"));
+  add("Queue:", shown(job, "queue") + (job["priority"] != 0 ? ", priority " + shown(job, "priority") : ""));
+  add("Sweep:", shown(job, "group"));
+  add("Params:", format_pairs(job["params"]));
+  add("Labels:", format_pairs(job["labels"]));
+  add("Started:", shown(job, "startedAt"));
+  add("Time:", job["startedAt"].is_null() ? "" : elapsed_of(job));
+  add("File:", shown(job, "file"));
+  add("Output:", shown(job, "output"));
+  add("Logs:", shown(job, "logs"));
+  std::string text = format_table(facts) + "\n" + format_replicas(job["replicas"]);
+  if (job["failures"].size() > (job["failure"].is_null() ? 0U : 1U)) {
     text += "\nFailures:\n";
-    for (const Failure& failure : state.failures) {
-      text += format("  attempt {}: {}\n", failure.who.attempt, describe(failure));
-    }
+    for (const Json& failure : job["failures"]) text += format("  attempt {}: {}\n", shown(failure, "attempt"), shown(failure, "message"));
   }
-  if (const Failure* failure = fatal_failure(state);
-      failure != nullptr && !failure->lines.empty()) {
-    text += "\n" + format_last_lines(*failure);
-  }
-  return text;
+  const std::string lines = format_last_lines(job["failure"]);
+  return lines.empty() ? text : text + "\n" + lines;
 }
 
 class Status final : public CliCommand {
@@ -77,10 +74,11 @@ class Status final : public CliCommand {
   }
 
   int run() override {
-    Store store(default_home());
-    const JobView job = store.load(store.resolve(job_));
+    const auto jobs = open_jobs();
+    Json job = jobs->status(jobs->resolve(job_));
+    if (phase_of(job) == Phase::kQueued) job["reason"] = jobs->why(job["id"])["reason"];
     if (json_) {
-      print_json(status_json(job, now()));
+      print_json(job);
     } else {
       print_data(format_status(job, wants_colour(STDOUT_FILENO)));
     }

@@ -39,14 +39,12 @@ void print_diagnostics(const Diagnostics& diagnostics) {
 
 bool is_capable_terminal(int fd) { return isatty(fd) != 0 && get_env("TERM") != "dumb"; }
 
+Outlet outlet_for(int fd) { return {fd, is_capable_terminal(fd), wants_colour(fd)}; }
+
 bool wants_colour(int fd) {
   if (!get_env("NO_COLOR").value_or("").empty()) return false;
   const std::string forced = get_env("FORCE_COLOR").value_or("");
   return (!forced.empty() && forced != "0") || is_capable_terminal(fd);
-}
-
-std::string styled(std::string_view text, Style style, bool colour) {
-  return colour ? format("\x1b[{}m{}\x1b[0m", static_cast<int>(style), text) : std::string(text);
 }
 
 std::string format_table(const std::vector<Strings>& rows) {
@@ -65,6 +63,14 @@ std::string format_table(const std::vector<Strings>& rows) {
     text.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
   }
   return text;
+}
+
+void print_listing(const Json& items, const std::vector<Strings>& rows, bool json) {
+  if (json) {
+    print_json(items);
+  } else {
+    print_data(format_table(rows));
+  }
 }
 
 }  // namespace covey

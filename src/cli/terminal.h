@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "display/log_printer.h"
+#include "display/style.h"
 #include "spec/diagnostics.h"
 
 namespace covey {
@@ -26,18 +28,12 @@ void print_diagnostics(const Diagnostics& diagnostics);
 // Honours NO_COLOR, FORCE_COLOR and TERM=dumb.
 bool wants_colour(int fd);
 bool is_capable_terminal(int fd);
-
-enum class Style : uint8_t {
-  kBold = 1,
-  kDim = 2,
-  kRed = 31,
-  kGreen = 32,
-  kYellow = 33,
-  kCyan = 36
-};
-std::string styled(std::string_view text, Style style, bool colour);
+Outlet outlet_for(int fd);
 
 // Columns two spaces apart. Cells may hold colours.
 std::string format_table(const std::vector<Strings>& rows);
+
+// The items as JSON, or else their table.
+void print_listing(const Json& items, const std::vector<Strings>& rows, bool json);
 
 }  // namespace covey

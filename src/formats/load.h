@@ -8,6 +8,7 @@
 
 #include "formats/documents.h"
 #include "formats/envsubst.h"
+#include "formats/jsonnet/file_tree.h"
 
 namespace covey {
 
@@ -24,6 +25,7 @@ struct LoadOptions {
   std::optional<std::string> ksonnet_environment;
   std::vector<Input> runtimes;
   EnvironmentLookup envsubst;  // Empty: placeholders stay.
+  FileTree imports;
 };
 
 // `-` is standard input, and a directory stands for the job.yaml in it. Throws Error.

@@ -10,6 +10,8 @@ COVEY_JSON_MEMBERS(ReplicaSucceeded, run)
 COVEY_JSON_MEMBERS(ReplicaFailed, run, failure)
 COVEY_JSON_MEMBERS(ReplicaEnded, run)
 COVEY_JSON_MEMBERS(CancelRequested, reason, grace)
+COVEY_JSON_MEMBERS(SuspendRequested, reason, requeue)
+COVEY_JSON_MEMBERS(StartRefused, reason)
 
 Json event_to_json(const Event& event) { return tagged_json(event); }
 

@@ -50,6 +50,20 @@ struct CancelRequested {
   std::string reason;
   std::optional<Duration> grace;  // Shortens the job's grace period.
 };
+// Stops the job without ending it, at no cost in retries. Admitted starts it again.
+struct SuspendRequested {
+  static constexpr const char* kType = "suspend";
+  std::string reason;
+  bool requeue = false;  // It was preempted, and needs no ResumeRequested.
+};
+struct ResumeRequested {
+  static constexpr const char* kType = "resume";
+};
+// What the job needs could not be had, so it is never admitted.
+struct StartRefused {
+  static constexpr const char* kType = "refused";
+  std::string reason;
+};
 struct Tick {
   static constexpr const char* kType = "tick";
 };
@@ -58,7 +72,7 @@ struct SupervisorLost {
 };
 
 using Event = std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
-                           CancelRequested, Tick, SupervisorLost>;
+                           CancelRequested, SuspendRequested, ResumeRequested, StartRefused, Tick, SupervisorLost>;
 
 Json event_to_json(const Event& event);
 std::optional<Event> event_from_json(const Json& json);
@@ -67,6 +81,8 @@ void to_json(Json& json, const ReplicaRun& value);
 void from_json(const Json& json, ReplicaRun& value);
 void to_json(Json& json, const CancelRequested& value);
 void from_json(const Json& json, CancelRequested& value);
+void to_json(Json& json, const SuspendRequested& value);
+void from_json(const Json& json, SuspendRequested& value);
 
 // The whole gang starts anew: nothing of the last attempt runs, and its rendezvous is void.
 struct OpenAttempt {

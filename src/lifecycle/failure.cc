@@ -81,6 +81,8 @@ std::string describe(const Failure& failure) {
       return format("{} could not start: {}", who, failure.detail);
     case Cause::kNodeLost:
       return format("{} was lost: {}", who, failure.detail);
+    case Cause::kOutOfMemory:
+      return format("{} ran out of memory: {}", who, failure.detail);
     default:
       return format("{} failed: {}", who, failure.detail);
   }

@@ -27,9 +27,9 @@ std::string label_of(const ProcessId& id);
 // For sentences: "rank 3 (worker-1)".
 std::string describe(const ProcessId& id);
 
-enum class Cause : uint8_t { kUnknown, kExit, kSignal, kStartFailed, kNodeLost };
+enum class Cause : uint8_t { kUnknown, kExit, kSignal, kStartFailed, kNodeLost, kOutOfMemory };
 constexpr auto names_of(Cause) {
-  return enum_names("unknown", "exit", "signal", "start-failed", "node-lost");
+  return enum_names("unknown", "exit", "signal", "start-failed", "node-lost", "out-of-memory");
 }
 
 struct Failure {

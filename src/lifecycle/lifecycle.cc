@@ -48,9 +48,14 @@ std::optional<Instant> Lifecycle::deadline() const {
 }
 
 void Lifecycle::handle(const Admitted& /*event*/) {
-  if (state_.phase != Phase::kQueued) return;
-  state_.started = now_;
-  if (charter_.timeout) set_timer({now_ + *charter_.timeout, Alarm::kTimeout});
+  if (!is_parked(state_.phase)) return;
+  if (!state_.started) state_.started = now_;
+  state_.time_parked += now_ - state_.parked_at.value_or(now_);
+  state_.parked_at.reset();
+  state_.pause.reset();
+  if (charter_.timeout) {
+    set_timer({now_ + *charter_.timeout - running_time(state_, now_), Alarm::kTimeout});
+  }
   open_attempt();
 }
 
@@ -122,6 +127,28 @@ void Lifecycle::handle(const CancelRequested& event) {
   stop_all(std::min(event.grace.value_or(charter_.grace_period), charter_.grace_period));
 }
 
+void Lifecycle::handle(const SuspendRequested& event) {
+  // A suspension outranks a preemption.
+  if (state_.verdict || (state_.pause && !state_.pause->requeue)) return;
+  const bool begins = !state_.pause && !is_parked(state_.phase);
+  state_.pause = event;
+  if (!begins) return;
+  if (event.requeue) ++state_.preemptions;
+  announce(event.reason + (event.requeue ? "; stopping, to wait in the queue again" : ""));
+  state_.restart_at.reset();
+  stop_all(charter_.grace_period);
+}
+
+void Lifecycle::handle(const ResumeRequested& /*event*/) {
+  if (state_.phase != Phase::kSuspended) return;
+  state_.phase = Phase::kQueued;
+  state_.pause.reset();
+}
+
+void Lifecycle::handle(const StartRefused& event) {
+  conclude({Phase::kFailed, "start-failed", event.reason});
+}
+
 void Lifecycle::handle(const Tick& /*event*/) {
   std::vector<Timer>& timers = state_.timers;
   while (!timers.empty() && timers.front().due <= now_) {
@@ -170,7 +197,7 @@ void Lifecycle::fire(const Timer& timer) {
                     format_duration(charter_.timeout.value_or(Duration::zero()))});
       break;
     case Alarm::kStart:
-      if (state_.phase == Phase::kStarting && state_.gang_attempt == timer.run.attempt) {
+      if (state_.phase == Phase::kStarting && !state_.pause && state_.gang_attempt == timer.run.attempt) {
         conclude({Phase::kFailed, "start-failed",
                   format("{} had not started within the startTimeout of {}",
                          counted(total(&Tally::starting), "replica"),
@@ -189,8 +216,8 @@ void Lifecycle::fire(const Timer& timer) {
 // Acts on the state as a whole. It is safe to repeat.
 void Lifecycle::advance() {
   if (state_.restart_at && *state_.restart_at <= now_ && total(&Tally::live) == 0) open_attempt();
-  if (state_.phase != Phase::kQueued && !gang_is_stopping()) release_roles();
-  if (state_.phase != Phase::kQueued && !gang_is_stopping()) judge();
+  if (!is_parked(state_.phase) && !gang_is_stopping()) release_roles();
+  if (!is_parked(state_.phase) && !gang_is_stopping()) judge();
   if (state_.phase == Phase::kStarting && !state_.verdict && total(&Tally::starting) == 0) {
     state_.phase = Phase::kRunning;
   }
@@ -199,6 +226,13 @@ void Lifecycle::advance() {
     state_.ended = now_;
     state_.timers.clear();
   }
+  if (state_.pause && !state_.verdict && total(&Tally::live) == 0) park();
+}
+
+void Lifecycle::park() {
+  if (!is_parked(state_.phase)) state_.parked_at = now_;
+  state_.phase = state_.pause->requeue ? Phase::kQueued : Phase::kSuspended;
+  state_.timers.clear();
 }
 
 void Lifecycle::open_attempt() {
@@ -368,7 +402,8 @@ std::string Lifecycle::name_of_replica(const ReplicaRun& run) const {
 }
 
 bool Lifecycle::gang_is_stopping() const {
-  return state_.verdict ? state_.verdict->stopping : state_.phase == Phase::kRestarting;
+  if (state_.verdict) return state_.verdict->stopping;
+  return state_.pause || state_.phase == Phase::kRestarting;
 }
 
 int Lifecycle::total(int Tally::* count) const {

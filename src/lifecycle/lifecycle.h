@@ -55,6 +55,9 @@ class Lifecycle {
   void handle(const ReplicaFailed& event);
   void handle(const ReplicaEnded& event);
   void handle(const CancelRequested& event);
+  void handle(const SuspendRequested& event);
+  void handle(const ResumeRequested& event);
+  void handle(const StartRefused& event);
   void handle(const Tick& event);
   void handle(const SupervisorLost& event);
   void fail(const ReplicaRun& run, const Failure& failure);
@@ -74,6 +77,7 @@ class Lifecycle {
   void conclude_from(Phase phase, const Occasion& occasion, const std::string& remark = {});
 
   void open_attempt();
+  void park();
   void release_roles();
   void judge();
   void conclude(Verdict verdict);

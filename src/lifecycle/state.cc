@@ -15,8 +15,14 @@ std::string reason_of(const State& state) {
     return describe(*failure) + (more.empty() ? "" : "; " + more);
   }
   if (state.verdict) return state.verdict->reason;
+  if (state.pause) return state.pause->reason;
   const bool restarting = state.phase == Phase::kRestarting && !state.failures.empty();
   return restarting ? describe(state.failures.back()) : "";
+}
+
+Duration running_time(const State& state, Instant now) {
+  if (!state.started) return {};
+  return state.parked_at.value_or(state.ended.value_or(now)) - *state.started - state.time_parked;
 }
 
 std::string cause_of(const State& state) {
@@ -35,6 +41,6 @@ COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
 COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)
 COVEY_JSON_MEMBERS(State, phase, attempt, gang_attempt, started, gang_started, restart_at, ended,
                    retries_used, infrastructure_retries_used, quick_restarts, rule_uses, roles,
-                   failures, verdict, timers)
+                   failures, verdict, timers, pause, parked_at, time_parked, preemptions)
 
 }  // namespace covey

@@ -25,6 +25,8 @@ constexpr auto names_of(Phase) {
                     "Failed", "Cancelled");
 }
 constexpr bool is_final(Phase phase) { return phase >= Phase::kSucceeded; }
+// It has not ended, and holds nothing.
+constexpr bool is_parked(Phase phase) { return phase == Phase::kQueued || phase == Phase::kSuspended; }
 
 // Whether a replica has processes. What became of them is its Outcome.
 enum class Stage : uint8_t { kWaiting, kStarting, kRunning, kStopping, kEnded };
@@ -92,6 +94,10 @@ struct State {
   std::optional<Instant> gang_started;
   std::optional<Instant> restart_at;
   std::optional<Instant> ended;
+  std::optional<SuspendRequested> pause;  // While it is stopping for one, and while parked after.
+  std::optional<Instant> parked_at;
+  Duration time_parked{};  // Since it first started, and before `parked_at`.
+  int preemptions = 0;
   int retries_used = 0;
   int infrastructure_retries_used = 0;
   int quick_restarts = 0;
@@ -102,10 +108,13 @@ struct State {
   std::vector<Timer> timers;  // A heap, earliest first.
 };
 
-// Why the job ended or is restarting, in a sentence and in a word. Empty if there is nothing to
+// Why the job ended, stopped or is restarting, in a sentence and in a word. Empty if there is nothing to
 // say.
 std::string reason_of(const State& state);
 std::string cause_of(const State& state);
+
+// Over all attempts, without time in a queue.
+Duration running_time(const State& state, Instant now);
 
 // The failure that ended the job, if one did.
 const Failure* fatal_failure(const State& state);

@@ -1,7 +1,9 @@
 #include "os/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -86,6 +88,26 @@ void write_file(const std::string& path, std::string_view content, mode_t mode) 
   }
 }
 
+void sync_path(const std::string& path) {
+  if (fsync(open_file(path, O_RDONLY).get()) != 0) throw_errno("cannot write " + path);
+}
+
+bool has_room(const std::string& path) {
+  constexpr uint64_t kEnough = uint64_t{64} << 20U;
+  struct statvfs disk{};
+  if (statvfs(path.c_str(), &disk) != 0 || disk.f_blocks == 0) return true;
+  const bool has_inodes = disk.f_files == 0 || disk.f_favail > 100;
+  return has_inodes &&
+         disk.f_bavail * disk.f_frsize >= std::min(kEnough, disk.f_blocks * disk.f_frsize / 10);
+}
+
+Fd memory_file(std::string_view content) {
+  Fd file(memfd_create("covey", MFD_CLOEXEC));
+  if (!file || !write_all(file.get(), content)) throw_errno("cannot make a file in memory");
+  lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool is_directory(const std::string& path) {
@@ -102,6 +124,11 @@ void make_directories(const std::string& path, mode_t mode) {
   if (result == 0) return;
   const int error = errno == EEXIST ? ENOTDIR : errno;
   if (!is_directory(path)) throw Error("cannot create " + path + ": " + error_text(error));
+}
+
+void let_others_pass(const std::string& directory) {
+  std::error_code ignored;
+  fs::permissions(directory, fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add, ignored);
 }
 
 void remove_tree(const std::string& path) {

@@ -33,11 +33,22 @@ uint64_t file_size(int fd);
 // Readers see the old content or the new, never a part.
 void write_file(const std::string& path, std::string_view content, mode_t mode = 0600);
 
+// Waits until a file's content, or a directory's names, are on the disk.
+void sync_path(const std::string& path);
+
+// False if the file system has so little room left that nothing new should be started on it.
+bool has_room(const std::string& path);
+
+// A file with no name, for handing data to another program.
+Fd memory_file(std::string_view content);
+
 bool exists(const std::string& path);
 bool is_directory(const std::string& path);
 
 // Missing parents are made too, with the default mode.
 void make_directories(const std::string& path, mode_t mode = 0777);
+// Other users may then pass through the directory, though not list it.
+void let_others_pass(const std::string& directory);
 void remove_tree(const std::string& path);
 
 // Empty if there is no such directory.

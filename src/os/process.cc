@@ -53,13 +53,18 @@ struct Launch {
   std::vector<int> descriptors;
   const std::optional<rlimit>& file_limit;
   pid_t parent;
+  bool detached;
   volatile int error = 0;
 };
 
 [[noreturn]] void become(Launch& launch) {
-  setpgid(0, 0);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != launch.parent) _exit(1);
+  if (launch.detached) {
+    setsid();
+  } else {
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != launch.parent) _exit(1);
+  }
   const int count = static_cast<int>(launch.descriptors.size());
   // Out of the way first, since one may sit where another has to go.
   for (int& fd : launch.descriptors) {
@@ -126,7 +131,7 @@ std::optional<std::string> find_program(const std::string& name, std::string_vie
 }
 
 pid_t spawn(const Program& program) {
-  const std::string& name = program.argv.at(0);
+  const std::string& name = program.executable.empty() ? program.argv.at(0) : program.executable;
   auto path = find_program(name, search_path(program.environment), program.workdir);
   if (!path && name == "sh") path = "/bin/sh";
   if (!path) throw_spawn_error(program, "/nonexistent", ENOENT);
@@ -138,7 +143,8 @@ pid_t spawn(const Program& program) {
                 program.workdir.c_str(),
                 program.descriptors,
                 inherited_file_limit(),
-                getpid()};
+                getpid(),
+                program.detached};
   const Fd null = open_file("/dev/null", O_RDWR);
   std::ranges::replace(launch.descriptors, -1, null.get());
 

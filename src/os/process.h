@@ -27,6 +27,8 @@ struct Program {
   std::string workdir;  // Empty: the caller's.
   // These become descriptors 0, 1, 2 and so on. -1 is /dev/null.
   std::vector<int> descriptors{-1, -1, -1};
+  bool detached = false;  // It gets a session of its own, and outlives the caller.
+  std::string executable;  // Empty: found from argv[0].
 };
 
 // Its exit code is the one that a shell would give: 127 for a missing program, otherwise 126.
@@ -36,7 +38,7 @@ class SpawnError : public Error {
 };
 
 // Starts a program as the leader of a new process group, with default signal handling. The kernel
-// kills it if the caller dies.
+// kills it if the caller dies, unless it is detached.
 pid_t spawn(const Program& program);
 
 // Replaces this process. argv[0] is a path. Throws Error.

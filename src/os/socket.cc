@@ -39,13 +39,6 @@ Fd open_socket(std::string address, int (*attach)(int, const sockaddr*, socklen_
   return fd;
 }
 
-bool is_own_user(const Fd& connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         (peer.uid == geteuid() || peer.uid == 0);
-}
-
 // One byte with room for descriptors.
 struct Envelope {
   char byte = 0;
@@ -58,6 +51,13 @@ struct Envelope {
 };
 
 }  // namespace
+
+bool is_own_user(const Fd& connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         (peer.uid == geteuid() || peer.uid == 0);
+}
 
 std::pair<Fd, Fd> make_socket_pair() {
   std::array<int, 2> ends{};

@@ -16,6 +16,9 @@ std::pair<Fd, Fd> make_socket_pair();
 Fd try_listen(const std::string& address);
 Fd try_connect(const std::string& address);
 
+// True if the other end is this user or root.
+bool is_own_user(const Fd& connection);
+
 // Empty if nobody is waiting, or if the caller is another user than this one or root.
 Fd accept_own_user(int listener);
 

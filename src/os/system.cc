@@ -10,6 +10,8 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "base/format.h"
+#include "os/control_group.h"
 #include "os/file.h"
 
 namespace covey {
@@ -19,23 +21,6 @@ Duration read_clock(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec / 1000);
-}
-
-// The directories, from this process's own upward, that may hold limits of `controller`.
-Strings cgroup_directories(const std::string& controller) {
-  Strings directories;
-  for (const std::string& line : split(try_read_file("/proc/self/cgroup").value_or(""), '\n')) {
-    const Strings fields = split(line, ':');
-    if (fields.size() != 3) continue;
-    const bool unified = fields[1].empty();
-    if (!unified && !contains("," + fields[1] + ",", "," + controller + ",")) continue;
-    const std::string root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/" + controller;
-    for (std::string path = fields[2]; path.size() > 1; path = parent_of(path)) {
-      directories.push_back(root + path);
-    }
-    directories.push_back(root);
-  }
-  return directories;
 }
 
 std::string read_setting(const std::string& path) {
@@ -71,6 +56,23 @@ std::string own_executable() {
   if (readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) return "covey";
   // After an upgrade in place, the path still leads to a covey.
   return replace_all(path.data(), " (deleted)", "");
+}
+
+std::string boot_id() { return read_setting("/proc/sys/kernel/random/boot_id"); }
+
+void replace_environment(const Strings& entries) {
+  clearenv();
+  for (const std::string& entry : entries) {
+    const size_t equals = entry.find('=');
+    if (equals == std::string::npos) continue;
+    setenv(entry.substr(0, equals).c_str(), entry.c_str() + equals + 1, 1);
+  }
+}
+
+std::string random_hex(size_t bytes) {
+  std::string text;
+  while (text.size() < 2 * bytes) text += format("{:016x}", random_number());
+  return text.substr(0, 2 * bytes);
 }
 
 uint64_t random_number() {

@@ -16,10 +16,15 @@ Instant now();
 
 std::optional<std::string> get_env(const std::string& name);
 Strings current_environment();
+void replace_environment(const Strings& entries);
 
 std::string host_name();
 std::string own_executable();
+// Differs after each start of the machine.
+std::string boot_id();
+
 uint64_t random_number();
+std::string random_hex(size_t bytes);
 
 // What this process may use, given its affinity and its control groups.
 int usable_cpus();

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
@@ -38,6 +39,8 @@ void enter_namespaces() {
       if (errno == ENOSPC) throw Error("a limit in /proc/sys/user allows no more of them");
       throw_errno("cannot make a user namespace");
     }
+    // After a change of user, /proc/self would still belong to root.
+    prctl(PR_SET_DUMPABLE, 1);
     // The user stays who they are, and what they start gets no privileges.
     write_setting("/proc/self/setgroups", "deny");
     write_setting("/proc/self/uid_map", format("{0} {0} 1", user));

@@ -5,6 +5,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(JobEnded, state)
+COVEY_JSON_MEMBERS(PhaseChanged, phase, attempt)
 
 Json encode_request(const ControlRequest& message) { return tagged_json(message); }
 Json encode_notice(const ControlNotice& message) { return tagged_json(message); }

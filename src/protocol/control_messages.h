@@ -15,18 +15,27 @@ namespace covey {
 struct FollowLogs {
   static constexpr const char* kType = "follow";
 };
-using ControlRequest = std::variant<FollowLogs, CancelRequested, PassSignal>;
+// Asks for PhaseChanged.
+struct FollowPhases {
+  static constexpr const char* kType = "followPhases";
+};
+using ControlRequest = std::variant<FollowLogs, FollowPhases, CancelRequested, SuspendRequested, PassSignal>;
 
 struct LogsGrew {
   static constexpr const char* kType = "logsGrew";
 };
-// The last message. It carries the state because the journal may be on a full disk.
+struct PhaseChanged {
+  static constexpr const char* kType = "phase";
+  std::string phase;
+  int attempt = 0;
+};
+// The last message, also of a job that is parked. It carries the state because the journal may be on a full disk.
 struct JobEnded {
   static constexpr const char* kType = "ended";
   State state;
 };
 // An Output here is one that could not be stored.
-using ControlNotice = std::variant<LogsGrew, Output, JobEnded>;
+using ControlNotice = std::variant<LogsGrew, Output, PhaseChanged, JobEnded>;
 
 Json encode_request(const ControlRequest& message);
 Json encode_notice(const ControlNotice& message);

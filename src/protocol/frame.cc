@@ -43,6 +43,12 @@ FrameReader::Result FrameReader::read_from(int fd, const Handler& handler) {
   return deliver(handler) ? Result::kRead : Result::kClosed;
 }
 
+bool FrameReader::feed(std::string_view bytes, const Handler& handler) {
+  buffer_.replace(used_, std::string::npos, bytes);
+  used_ += bytes.size();
+  return deliver(handler);
+}
+
 bool FrameReader::deliver(const Handler& handler) {
   std::string_view rest(buffer_.data(), used_);
   while (rest.size() >= sizeof(Sizes)) {

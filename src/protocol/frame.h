@@ -26,6 +26,9 @@ class FrameReader {
   // Reads once and hands on each whole frame. A frame that makes no sense closes the connection.
   Result read_from(int fd, const Handler& handler);
 
+  // The same for bytes that came some other way. False if a frame makes no sense.
+  bool feed(std::string_view bytes, const Handler& handler);
+
  private:
   bool deliver(const Handler& handler);
 

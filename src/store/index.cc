@@ -1,19 +1,12 @@
 #include "store/index.h"
 
-#include <sqlite3.h>
+#include <sys/stat.h>
 #include <unistd.h>
-
-#include <stdexcept>
 
 namespace covey {
 namespace {
 
-constexpr int kPatienceMs = 10'000;
 constexpr const char* kPut = "REPLACE INTO jobs VALUES (?, ?, ?, ?)";
-
-struct SqliteError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 Strings columns_of(const IndexRow& row) {
   return {row.id, row.name, std::to_string(row.created.time_since_epoch().count()), row.summary};
@@ -21,43 +14,25 @@ Strings columns_of(const IndexRow& row) {
 
 }  // namespace
 
-void Index::Close::operator()(sqlite3* database) const { sqlite3_close(database); }
-
 Index::Index(std::string path, Scan scan) : path_(std::move(path)), scan_(std::move(scan)) {
+  // A shared server lets other users into the directory.
+  if (path_.starts_with('/')) mknod(path_.c_str(), S_IFREG | 0600, 0);
   try {
     open(path_);
-  } catch (const SqliteError&) {
+  } catch (const DatabaseError&) {
     recover();
   }
 }
 
 void Index::open(const std::string& path) {
-  sqlite3* handle = nullptr;
-  const int result = sqlite3_open(path.c_str(), &handle);
-  database_.reset(handle);
-  if (result != SQLITE_OK) throw SqliteError(sqlite3_errstr(result));
-  sqlite3_busy_timeout(handle, kPatienceMs);
-  execute("PRAGMA synchronous = OFF");
-  const auto is_built = [&] { return execute("PRAGMA user_version").at(0).id != "0"; };
-  if (is_built()) return;
-
-  // SQLite does not wait its turn for this one, and first runs often come in crowds.
-  for (int waited = 0; waited < kPatienceMs; ++waited) {
-    if (sqlite3_exec(handle, "PRAGMA journal_mode = WAL", nullptr, nullptr, nullptr) !=
-        SQLITE_BUSY) {
-      break;
-    }
-    sqlite3_sleep(1);
-  }
-  execute("BEGIN IMMEDIATE");
-  if (!is_built()) {
-    execute("CREATE TABLE jobs (id TEXT PRIMARY KEY, name TEXT, created INTEGER, summary TEXT)");
-    execute("CREATE INDEX by_time ON jobs (created, id)");
-    execute("CREATE INDEX by_name ON jobs (name, created)");
-    for (const IndexRow& row : scan_()) execute(kPut, columns_of(row));
-    execute("PRAGMA user_version = 1");
-  }
-  execute("COMMIT");
+  Database& database = database_.emplace(path);
+  database.run("PRAGMA synchronous = OFF");
+  database.build_once([&] {
+    database.run("CREATE TABLE jobs (id TEXT PRIMARY KEY, name TEXT, created INTEGER, summary TEXT)");
+    database.run("CREATE INDEX by_time ON jobs (created, id)");
+    database.run("CREATE INDEX by_name ON jobs (name, created)");
+    for (const IndexRow& row : scan_()) database.run(kPut, columns_of(row));
+  });
 }
 
 // The next command builds the file again, so it cannot miss what this one fails to record.
@@ -67,37 +42,20 @@ void Index::recover() {
   open(":memory:");
 }
 
-std::vector<IndexRow> Index::execute(const char* sql, const Strings& arguments) {
-  sqlite3_stmt* statement = nullptr;
-  int result = sqlite3_prepare_v2(database_.get(), sql, -1, &statement, nullptr);
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
-  if (result != SQLITE_OK) throw SqliteError(sqlite3_errstr(result));
-  for (int position = 0; const std::string& argument : arguments) {
-    sqlite3_bind_text(statement, ++position, argument.data(), static_cast<int>(argument.size()),
-                      nullptr);
-  }
-  const auto text = [&](int column) {
-    const unsigned char* value = sqlite3_column_text(statement, column);
-    return std::string(value != nullptr ? reinterpret_cast<const char*>(value) : "");
-  };
-  std::vector<IndexRow> rows;
-  for (result = sqlite3_step(statement); result == SQLITE_ROW; result = sqlite3_step(statement)) {
-    rows.push_back(sqlite3_column_count(statement) == 1
-                       ? IndexRow{text(0)}
-                       : IndexRow{text(0), text(1),
-                                  Instant(Duration(sqlite3_column_int64(statement, 2))), text(3)});
-  }
-  if (result != SQLITE_DONE) throw SqliteError(sqlite3_errstr(result));
-  return rows;
-}
-
 std::vector<IndexRow> Index::query(const char* sql, const Strings& arguments) {
+  std::vector<Strings> found;
   try {
-    return execute(sql, arguments);
-  } catch (const SqliteError&) {
+    found = database_->run(sql, arguments);
+  } catch (const DatabaseError&) {
     recover();
-    return execute(sql, arguments);
+    found = database_->run(sql, arguments);
   }
+  std::vector<IndexRow> rows;
+  for (Strings& row : found) {
+    rows.push_back({std::move(row[0]), std::move(row[1]),
+                    Instant(Duration(parse_integer(row[2]).value_or(0))), std::move(row[3])});
+  }
+  return rows;
 }
 
 void Index::put(const IndexRow& row) { query(kPut, columns_of(row)); }
@@ -111,15 +69,13 @@ std::vector<IndexRow> Index::page(const IndexRow* after, int size) {
       {from[2], from[0], std::to_string(size)});
 }
 
-std::optional<std::string> Index::newest_named(const std::string& name) {
-  const auto rows =
-      query("SELECT id FROM jobs WHERE name = ? ORDER BY created DESC LIMIT 1", {name});
-  return rows.empty() ? std::nullopt : std::optional(rows.front().id);
+std::vector<IndexRow> Index::newest_named(const std::string& name) {
+  return query("SELECT * FROM jobs WHERE name = ? ORDER BY created DESC LIMIT 1", {name});
 }
 
 Strings Index::ids_starting_with(const std::string& prefix, int most) {
   Strings ids;
-  for (IndexRow& row : query("SELECT id FROM jobs WHERE id >= ? AND id < ? LIMIT ?",
+  for (IndexRow& row : query("SELECT * FROM jobs WHERE id >= ? AND id < ? LIMIT ?",
                              {prefix, prefix + "~", std::to_string(most)})) {
     ids.push_back(std::move(row.id));
   }

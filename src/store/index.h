@@ -1,15 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/text.h"
 #include "base/time.h"
-
-struct sqlite3;
+#include "store/database.h"
 
 namespace covey {
 
@@ -32,22 +30,17 @@ class Index {
 
   // Newest first, from just after `after`.
   std::vector<IndexRow> page(const IndexRow* after, int size);
-  std::optional<std::string> newest_named(const std::string& name);
+  std::vector<IndexRow> newest_named(const std::string& name);
   Strings ids_starting_with(const std::string& prefix, int most);
 
  private:
-  struct Close {
-    void operator()(sqlite3* database) const;
-  };
-
   void open(const std::string& path);
   void recover();
-  std::vector<IndexRow> execute(const char* sql, const Strings& arguments = {});
   std::vector<IndexRow> query(const char* sql, const Strings& arguments);
 
   std::string path_;
   Scan scan_;
-  std::unique_ptr<sqlite3, Close> database_;
+  std::optional<Database> database_;
 };
 
 }  // namespace covey

@@ -11,6 +11,7 @@ namespace covey {
 namespace {
 
 constexpr const char* kFinalState = "final";
+constexpr const char* kCheckpoint = "checkpoint";
 
 // Set aside at the start, so that the outcome is recorded even if the job fills the disk.
 constexpr off_t kReservedBytes = 256 << 10;
@@ -36,39 +37,18 @@ std::optional<State> final_state(std::string_view text) {
   return last.at("state").get<State>();
 }
 
-// Returns the time of the last event.
-Instant apply_events(std::string_view text, Lifecycle& lifecycle) {
+JournalReading apply_events(std::string_view text, const Charter& charter) {
+  Lifecycle lifecycle(charter);
   Instant last;
   for (const std::string& line : split(text, '\n')) {
     const Json json = parse_line(line);
+    if (json.value("type", "") == kCheckpoint) lifecycle = Lifecycle(charter, json.at("state").get<State>());
     const auto event = json.contains("at") ? event_from_json(json) : std::nullopt;
     if (!event) continue;
     last = json.at("at").get<Instant>();
     lifecycle.apply(*event, last);
   }
-  return last;
-}
-
-Replay replay(const JobDir& dir, const Charter& charter) {
-  const Fd file = open_file(dir.journal(), O_RDONLY);
-  // In this order: once the writer is gone, the file holds all that it ever will.
-  const bool supervised = has_writer(file);
-  const std::string text = read_all(file.get());
-  if (auto state = final_state(text)) return {std::move(*state)};
-  Lifecycle lifecycle(charter);
-  const Instant last = apply_events(text, lifecycle);
-  if (supervised) return {lifecycle.state()};
-
-  const bool died = !is_final(lifecycle.state().phase);
-  lifecycle.apply(SupervisorLost{}, last);
-  try {
-    Journal journal(dir);
-    if (died) journal.append(SupervisorLost{}, last);
-    journal.finish(lifecycle.state());
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // Another reader is doing the same, or the store is read-only.
-  }
-  return {lifecycle.state(), died};
+  return {.state = lifecycle.state(), .last_event = last};
 }
 
 }  // namespace
@@ -85,6 +65,11 @@ Journal::Journal(const JobDir& dir) : fd_(open_file(dir.journal(), O_WRONLY | O_
   }
 }
 
+bool Journal::checkpoint(const State& state) {
+  write_line({{"type", kCheckpoint}, {"state", state}});
+  return unwritten_.empty();
+}
+
 void Journal::append(const Event& event, Instant at) {
   Json line{{"at", at}};
   line.update(event_to_json(event));
@@ -92,7 +77,7 @@ void Journal::append(const Event& event, Instant at) {
 }
 
 void Journal::finish(const State& state) {
-  write_line({{"type", kFinalState}, {"state", state}});
+  if (is_final(state.phase)) write_line({{"type", kFinalState}, {"state", state}});
   // Gives back what was reserved and not used.
   [[maybe_unused]] const int ignored =
       ftruncate(fd_.get(), static_cast<off_t>(file_size(fd_.get())));
@@ -105,12 +90,43 @@ void Journal::write_line(const Json& line) {
   if (written > 0) unwritten_.erase(0, static_cast<size_t>(written));
 }
 
-Replay replay_journal(const JobDir& dir, const Charter& charter) {
+JournalReading read_journal(const JobDir& dir, const Charter& charter) {
+  const Fd file = open_file(dir.journal(), O_RDONLY);
+  // In this order: once the writer is gone, the file holds all that it ever will.
+  const bool supervised = has_writer(file);
+  const std::string text = read_all(file.get());
   try {
-    return replay(dir, charter);
+    auto ended = final_state(text);
+    JournalReading reading = ended ? JournalReading{.state = std::move(*ended), .complete = true} : apply_events(text, charter);
+    reading.supervised = supervised;
+    return reading;
   } catch (const Json::exception&) {
     throw Error(dir.journal() + " is damaged; `covey rm` removes the job");
   }
+}
+
+std::optional<JournalReading> try_read_journal(const JobDir& dir, const Charter& charter) {
+  try {
+    return read_journal(dir, charter);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Replay replay_journal(const JobDir& dir, const Charter& charter) {
+  JournalReading reading = read_journal(dir, charter);
+  if (reading.complete || reading.supervised) return {std::move(reading.state)};
+  const bool died = !is_final(reading.state.phase);
+  Lifecycle lifecycle(charter, std::move(reading.state));
+  lifecycle.apply(SupervisorLost{}, reading.last_event);
+  try {
+    Journal journal(dir);
+    if (died) journal.append(SupervisorLost{}, reading.last_event);
+    journal.finish(lifecycle.state());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Another reader is doing the same, or the store is read-only.
+  }
+  return {lifecycle.state(), died};
 }
 
 }  // namespace covey

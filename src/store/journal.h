@@ -19,8 +19,15 @@ class Journal {
   // Creates the journal, or takes over one without a writer. The lock passes to a fork.
   explicit Journal(const JobDir& dir);
 
+  // One that a server opened.
+  explicit Journal(Fd inherited) : fd_(std::move(inherited)) {}
+
+  // The events that follow apply to this state, whatever came before. False if it was not written.
+  bool checkpoint(const State& state);
+
   // What the disk refuses is kept, and written with the next line.
   void append(const Event& event, Instant at);
+  // Lets go of the journal. A job that is only parked gets no final line.
   void finish(const State& state);
 
   int fd() const { return fd_.get(); }
@@ -37,7 +44,19 @@ struct Replay {
   bool supervisor_died = false;  // And this replay is the first to have noticed.
 };
 
-// A line that was cut short is ignored. If the supervisor died, the job is ended here.
+struct JournalReading {
+  State state;
+  bool supervised = false;
+  bool complete = false;  // It has its final state.
+  Instant last_event;
+};
+
+// A line that was cut short is ignored.
+JournalReading read_journal(const JobDir& dir, const Charter& charter);
+// Absent if it is missing or damaged.
+std::optional<JournalReading> try_read_journal(const JobDir& dir, const Charter& charter);
+
+// For a job of `covey run`. If its supervisor died, the job is ended here.
 Replay replay_journal(const JobDir& dir, const Charter& charter);
 
 }  // namespace covey

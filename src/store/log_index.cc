@@ -6,7 +6,7 @@ namespace covey {
 namespace {
 
 constexpr std::string_view kRemarks = "@covey";
-constexpr int64_t kLargestPiece = int64_t{1} << 30;
+constexpr int64_t kLargestPiece = int64_t{16} << 20;
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "os/file.h"
+#include "os/user.h"
 
 namespace covey {
 namespace {
@@ -23,11 +24,16 @@ bool LogFilter::admits(const Output& source) const {
          (!rank || id.rank == rank);
 }
 
-LogReader::LogReader(const JobDir& dir, LogFilter filter)
-    : directory_(dir.logs()), filter_(std::move(filter)) {}
+LogReader::LogReader(const JobDir& dir, LogFilter filter, unsigned uid, unsigned gid)
+    : directory_(dir.logs()), filter_(std::move(filter)), uid_(uid), gid_(gid) {}
+
+Fd LogReader::open(const std::string& name) const {
+  const FileIdentity identity(uid_, gid_);
+  return try_open(directory_ + "/" + name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+}
 
 bool LogReader::open_index() {
-  if (!index_) index_ = try_open(directory_ + "/index", O_RDONLY);
+  if (!index_) index_ = open("index");
   return static_cast<bool>(index_);
 }
 
@@ -35,7 +41,7 @@ std::string_view LogReader::bytes_of(const Output& source, uint64_t offset, size
   const std::string name = log_file_of(source);
   if (files_.size() >= kMostOpenFiles && !files_.contains(name)) files_.clear();
   Fd& file = files_[name];
-  if (!file) file = try_open(directory_ + "/" + name, O_RDONLY);
+  if (!file) file = open(name);
   read_at(file.get(), offset, size, buffer_);
   return buffer_;
 }
@@ -66,16 +72,24 @@ void LogReader::seek_last_lines(size_t count) {
   rewind_to(end);
 }
 
-void LogReader::rewind_to(uint64_t position) {
+void LogReader::rewind_to(uint64_t position, bool whole_lines) {
   position_ = position;
-  joined_late_ = position > 0;
+  joined_late_ = whole_lines && position > 0;
   joined_streams_.clear();
+}
+
+uint64_t LogReader::stop_at_present_end() {
+  const uint64_t size = open_index() ? file_size(index_.get()) : 0;
+  const uint64_t start = size - std::min<uint64_t>(size, kIndexBlock);
+  std::string block;
+  read_at(index_.get(), start, size - start, block);
+  return end_ = std::max(position_, start + (block.rfind('\n') + 1));
 }
 
 bool LogReader::read_some(const Sink& sink) {
   if (!open_index()) return false;
   std::string block;
-  read_at(index_.get(), position_, kIndexBlock, block);
+  read_at(index_.get(), position_, std::min<uint64_t>(kIndexBlock, end_ - position_), block);
   const size_t whole = block.rfind('\n') + 1;
   if (whole == 0 && block.size() < kIndexBlock) return false;
   position_ += whole == 0 ? block.size() : whole;

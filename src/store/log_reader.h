@@ -28,7 +28,8 @@ class LogReader {
   // Empty `bytes` ends the stream.
   using Sink = std::function<void(const Output& source, std::string_view bytes, Instant at)>;
 
-  LogReader(const JobDir& dir, LogFilter filter);
+  // Files are opened with the rights of the job's user, who could have put links in their place.
+  LogReader(const JobDir& dir, LogFilter filter, unsigned uid = 0, unsigned gid = 0);
 
   // Moves to a place with at least `count` lines after it, if there are as many.
   void seek_last_lines(size_t count);
@@ -38,17 +39,25 @@ class LogReader {
 
   const LogFilter& filter() const { return filter_; }
   uint64_t position() const { return position_; }
-  void rewind_to(uint64_t position);
+  // With `whole_lines`, a line that began earlier is handed on from its start.
+  void rewind_to(uint64_t position, bool whole_lines = true);
+
+  // What is written from now on is not read. Returns the position at which reading will stop.
+  uint64_t stop_at_present_end();
 
  private:
+  Fd open(const std::string& name) const;
   bool open_index();
   std::string_view bytes_of(const Output& source, uint64_t offset, size_t size);
   void deliver(const LogPiece& piece, const Sink& sink);
 
   std::string directory_;
   LogFilter filter_;
+  unsigned uid_;
+  unsigned gid_;
   Fd index_;
   uint64_t position_ = 0;
+  uint64_t end_ = UINT64_MAX;
   bool joined_late_ = false;
   std::unordered_set<std::string> joined_streams_;
   std::unordered_map<std::string, Fd> files_;

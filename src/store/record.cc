@@ -7,7 +7,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(JobRecord, id, name, framework, target, host, file, directory, output, created,
-                   charter, ranks)
+                   charter, ranks, labels, params, queue, priority, owner, group, uid, gid)
 
 void write_record(const JobDir& dir, const JobRecord& record, const Json& spec) {
   Json json = record;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "base/json_fwd.h"
@@ -22,7 +23,22 @@ struct JobRecord {
   Instant created;
   Charter charter;
   int ranks = 0;
+  std::map<std::string, std::string> labels;
+  std::map<std::string, std::string> params;
+
+  // The rest is for a server's jobs.
+  std::string queue;
+  int priority = 0;
+  std::string owner;
+  std::string group;  // Its sweep.
+  unsigned uid = 0;
+  unsigned gid = 0;
+
+  bool is_submitted() const { return !queue.empty(); }
 };
+
+void to_json(Json& json, const JobRecord& value);
+void from_json(const Json& json, JobRecord& value);
 
 // `spec` is the job in Covey's own format, stored beside the record.
 void write_record(const JobDir& dir, const JobRecord& record, const Json& spec);

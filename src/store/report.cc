@@ -9,6 +9,8 @@ Json time_or_null(std::optional<Instant> time) {
   return time ? Json(format_instant(*time)) : Json();
 }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json failure_json(const Failure& failure) {
   const bool has_code = failure.signal == 0 && failure.exit_code != 0;
   return {{"attempt", failure.who.attempt},
@@ -17,6 +19,7 @@ Json failure_json(const Failure& failure) {
           {"replica", failure.who.replica},
           {"process", failure.who.process},
           {"rank", failure.who.rank},
+{"who", describe(failure.who)},
           {"host", failure.host},
           {"time", format_instant(failure.at)},
           {"exitCode", has_code ? Json(failure.exit_code) : Json()},
@@ -36,27 +39,27 @@ std::string_view replica_status(const ReplicaState& replica) {
 
 Json summary_json(const JobView& job, Instant now) {
   const State& state = job.state;
-  const Duration elapsed = state.started ? state.ended.value_or(now) - *state.started : Duration{};
-  const std::string cause = cause_of(state);
   return {{"id", job.record.id},
           {"name", job.record.name},
           {"state", name_of(state.phase)},
           {"attempt", state.attempt},
           {"reason", reason_of(state)},
-          {"cause", cause.empty() ? Json() : Json(cause)},
+          {"cause", text_or_null(cause_of(state))},
           {"framework", job.record.framework},
           {"target", job.record.target},
           {"createdAt", format_instant(job.record.created)},
           {"startedAt", time_or_null(state.started)},
           {"endedAt", time_or_null(state.ended)},
-          {"elapsedSeconds", to_seconds(elapsed)},
-          {"output", job.record.output}};
+          {"elapsedSeconds", to_seconds(running_time(state, now))},
+          {"output", job.record.output},
+{"labels", job.record.labels},{"params", job.record.params},{"queue", text_or_null(job.record.queue)},{"priority", job.record.priority},{"owner", text_or_null(job.record.owner)},{"group", text_or_null(job.record.group)},{"preemptions", state.preemptions}};
 }
 
 Json status_json(const JobView& job, Instant now) {
   Json json = summary_json(job, now);
   json["host"] = job.record.host;
-  json["file"] = job.record.file.empty() ? Json() : Json(job.record.file);
+  json["file"] = text_or_null(job.record.file);
+  json["ranks"] = job.record.ranks;
   json["logs"] = job.dir.logs();
   Json replicas = Json::array();
   for (size_t role = 0; role < job.state.roles.size(); ++role) {
@@ -76,6 +79,22 @@ Json status_json(const JobView& job, Instant now) {
   for (const Failure& failure : job.state.failures) {
     json["failures"].push_back(failure_json(failure));
   }
+  return json;
+}
+
+Json why_json(const JobView& job) {
+  const State& state = job.state;
+  const bool was_preempted = !state.verdict && state.pause && state.pause->requeue;
+  const Failure* failure = fatal_failure(state);
+  if (state.phase == Phase::kRestarting && !state.failures.empty()) failure = &state.failures.back();
+  Json json{{"id", job.record.id},
+            {"name", job.record.name},
+            {"state", name_of(state.phase)},
+            {"reason", reason_of(state)},
+            {"cause", text_or_null(was_preempted ? "preempted" : cause_of(state))}};
+  for (const char* key : {"role", "replica", "rank", "exitCode", "signal", "waiting"}) json[key] = nullptr;
+  json["lines"] = Json::array();
+  if (failure != nullptr) json.update(failure_json(*failure));
   return json;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// A job as users see it: the JSON of `ls` and `status`.
+// A job as users see it: the JSON of `ls`, `status` and `why`.
 
 #include "base/json_fwd.h"
 #include "lifecycle/state.h"
@@ -20,5 +20,8 @@ std::string_view replica_status(const ReplicaState& replica);
 
 Json summary_json(const JobView& job, Instant now);
 Json status_json(const JobView& job, Instant now);
+
+// `waiting` is null: only a server's scheduler knows why a job is not running yet.
+Json why_json(const JobView& job);
 
 }  // namespace covey

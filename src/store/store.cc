@@ -3,13 +3,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "os/file.h"
 #include "os/process_tree.h"
 #include "os/system.h"
-#include "spec/diagnostics.h"
 
 namespace covey {
 namespace {
@@ -79,8 +80,12 @@ std::vector<IndexRow> Store::scan() const {
   return rows;
 }
 
-Journal Store::create(const JobRecord& record, const Json& spec) {
-  const JobDir dir = dir_of(record.id);
+Ledger* Store::ledger() {
+  if (!ledger_ && Ledger::exists_in(home_)) ledger_.emplace(home_);
+  return ledger_ ? &*ledger_ : nullptr;
+}
+
+void Store::create_home() {
   try {
     if (!exists_) {
       make_directories(home_, 0700);
@@ -89,17 +94,26 @@ Journal Store::create(const JobRecord& record, const Json& spec) {
       index_.reset();
     }
     make_directories(home_ + "/jobs", 0700);
-    if (mkdir(dir.path.c_str(), 0700) != 0) throw_errno("cannot create " + dir.path);
   } catch (const Error& error) {
     throw Error(format("{}; COVEY_HOME chooses where jobs are kept", error.what()));
   }
+}
+
+Journal Store::create(const JobRecord& record, const Json& spec) {
+  const JobDir dir = dir_of(record.id);
+  create_home();
+  if (mkdir(dir.path.c_str(), 0700) != 0) {
+    throw Error(format("cannot create {}: {}; COVEY_HOME chooses where jobs are kept", dir.path, error_text(errno)));
+  }
   try {
     Journal journal(dir);
-    make_directories(record.output);
+    make_directories(record.output, record.output == default_output(record.id) ? 0700 : 0777);
     if (access(record.output.c_str(), W_OK) != 0) throw_errno("cannot write to " + record.output);
     write_record(dir, record, spec);
     index().put({record.id, record.name, record.created});
-    index_.reset();  // A SQLite connection must not cross the fork that comes next.
+    // A SQLite connection must not cross the fork that comes next.
+    index_.reset();
+    ledger_.reset();
     return journal;
   } catch (const Error&) {
     remove_tree(dir.path);
@@ -107,37 +121,17 @@ Journal Store::create(const JobRecord& record, const Json& spec) {
   }
 }
 
-std::optional<std::string> Store::try_resolve(const std::string& reference) {
-  if (reference.empty()) return std::nullopt;
-  if (could_be_id(reference) && exists(dir_of(reference).record())) return reference;
-  for (;;) {
-    std::optional<std::string> id;
-    if (reference == "last") {
-      for (const IndexRow& row : index().page(nullptr, 1)) id = row.id;
-    } else {
-      id = index().newest_named(reference);
-    }
-    const Strings ids = id ? Strings{*id} : index().ids_starting_with(reference, 5);
-    if (ids.empty()) return std::nullopt;
-    if (ids.size() > 1) {
-      throw Error(format("{} is the start of several ids: {}", quote(reference), join(ids, ", ")));
-    }
-    if (exists(dir_of(ids.front()).record())) return ids.front();
-    index().remove(ids.front());  // Its directory was deleted by hand.
-  }
+bool Store::has(const std::string& id) {
+  return could_be_id(id) && (exists(dir_of(id).record()) || (ledger() != nullptr && ledger()->has(id)));
 }
 
-std::string Store::resolve(const std::string& reference) {
-  if (auto id = try_resolve(reference)) return *id;
-  Strings names;
-  for (const IndexRow& row : index().page(nullptr, 100)) names.push_back(row.name);
-  if (names.empty()) throw Error(format("there is no job {}: none has run yet", quote(reference)));
-  const auto near = nearest(reference, names);
-  throw Error(format("there is no job {}; {}", quote(reference),
-                     near ? format("did you mean {}?", quote(*near)) : "`covey ls` lists them"));
+JobView Store::load(const std::string& id) {
+  if (auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt) return view_of(std::move(*job));
+  if (!has(id)) throw NoSuchJob(format("job {} has been removed", id));
+  return load_run(id);
 }
 
-JobView Store::load(const std::string& id) const {
+JobView Store::load_run(const std::string& id) const {
   JobView job{dir_of(id), read_record(dir_of(id))};
   Replay replay = replay_journal(job.dir, job.record.charter);
   // The agents clean up after a dead supervisor. This is for when they were killed with it.
@@ -147,38 +141,53 @@ JobView Store::load(const std::string& id) const {
   return job;
 }
 
-void Store::list(const std::function<bool(const Json&)>& visit,
-                 const std::function<void(const std::string&)>& complain) {
-  constexpr int kPageSize = 200;
-  for (auto rows = index().page(nullptr, kPageSize); !rows.empty();
-       rows = index().page(&rows.back(), kPageSize)) {
-    for (IndexRow& row : rows) {
-      if (!exists(dir_of(row.id).record())) {
-        index().remove(row.id);
-        continue;
-      }
-      Json summary = Json::parse(row.summary, nullptr, false);
-      if (!summary.is_object()) {
-        try {
-          const JobView job = load(row.id);
-          summary = summary_json(job, now());
-          row.summary = dump(summary);
-          if (is_final(job.state.phase)) index().put(row);
-        } catch (const Error& error) {
-          complain(error.what());
-          continue;
-        }
-      }
-      if (!visit(summary)) return;
-    }
+// Changes nothing: what becomes of a job whose supervisor has gone is for the server to record.
+JobView Store::view_of(LedgerJob job) const {
+  JobView view{dir_of(job.record.id), std::move(job.record), std::move(job.state)};
+  if (!job.lease) return view;
+  auto reading = try_read_journal(view.dir, view.record.charter);
+  if (!reading || (reading->state.attempt <= view.state.attempt && !is_final(reading->state.phase))) {
+    view.state.phase = Phase::kStarting;
+    view.state.pause.reset();
+    return view;
   }
+  Lifecycle lifecycle(view.record.charter, std::move(reading->state));
+  if (!reading->supervised && !is_parked(lifecycle.state().phase)) lifecycle.apply(SupervisorLost{}, reading->last_event);
+  view.state = lifecycle.state();
+  return view;
+}
+
+Json Store::spec_of(const std::string& id) {
+  if (const auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt) {
+    return Json::parse(ledger()->papers(job->ticket).spec);
+  }
+  return Json::parse(read_file(dir_of(id).record())).value("spec", Json::object());
 }
 
 void Store::remove(const std::string& id) {
+  if (const auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt) {
+    if (job->lease || !is_final(job->state.phase)) throw Error(format("job {} has not ended", id));
+    remove_tree(dir_of(id).path);
+    ledger()->remove(id);
+    return;
+  }
   // The record first: without it the job is gone, however far the rest gets.
   remove_tree(dir_of(id).record());
   index().remove(id);
   remove_tree(dir_of(id).path);
+}
+
+std::string Store::remove_output(const std::string& id, bool even_with_files) {
+  const std::string output = default_output(id);
+  if (!exists(output)) return {};
+  const bool empty = list_directory(output).empty();
+  const auto heir = empty || even_with_files ? user_of_output(output) : std::nullopt;
+  if (!heir && (empty || even_with_files)) {
+    remove_tree(output);
+    return {};
+  }
+  if (empty) return {};
+  return format("kept the output of {} in {}{}", id, output, heir ? format(", which job {} uses", *heir) : "");
 }
 
 }  // namespace covey

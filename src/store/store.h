@@ -8,6 +8,7 @@
 
 #include "store/index.h"
 #include "store/journal.h"
+#include "store/ledger.h"
 #include "store/report.h"
 
 namespace covey {
@@ -20,38 +21,72 @@ std::string default_home();
 
 std::string new_job_id();
 
+class NoSuchJob : public Error {
+ public:
+  using Error::Error;
+};
+
+// Whose jobs a name or `last` may mean.
+struct Namesakes {
+  std::optional<std::string> owner;  // Absent: anybody's.
+  bool with_runs = true;             // Also those of `covey run`, which have no owner.
+};
+
+// The jobs of `covey run` and those of a server, as one list. For one thread at a time.
 class Store {
  public:
+  using Visitor = std::function<bool(const Json& summary, const JobCursor& place)>;
+  using Complaint = std::function<void(const std::string&)>;
+
   // Creates nothing yet. Refuses a store of a newer format.
   explicit Store(std::string home);
 
+  const std::string& home() const { return home_; }
   JobDir dir_of(const std::string& id) const { return {home_ + "/jobs/" + id}; }
   std::string default_output(const std::string& id) const { return home_ + "/outputs/" + id; }
 
-  // Makes the job's directory and its output. The job counts as supervised while the journal is
-  // held.
+  void create_home();
+
+  // Makes the directory and the output of a job of `covey run`. The job counts as supervised while
+  // the journal is held.
   Journal create(const JobRecord& record, const Json& spec);
 
   // The id for an id, `last`, a name (its newest run) or a unique prefix of an id.
-  std::string resolve(const std::string& reference);
-  std::optional<std::string> try_resolve(const std::string& reference);
+  std::string resolve(const std::string& reference, const Namesakes& among = {});
+  std::optional<std::string> try_resolve(const std::string& reference, const Namesakes& among = {});
 
-  JobView load(const std::string& id) const;
+  JobView load(const std::string& id);
+
+  // The job in Covey's own format, without secrets.
+  Json spec_of(const std::string& id);
 
   // Newest first, until `visit` returns false. A job that cannot be read goes to `complain`.
-  void list(const std::function<bool(const Json& summary)>& visit,
-            const std::function<void(const std::string&)>& complain);
+  void list(const JobQuery& query, const Visitor& visit, const Complaint& complain);
 
-  // Leaves the job's output alone.
+  // For a job that has ended. Leaves its output alone.
   void remove(const std::string& id);
+
+  // Removes the output that Covey made for a job that is gone, if it is empty or `even_with_files`,
+  // and no other job uses it. Returns a remark if files were kept.
+  std::string remove_output(const std::string& id, bool even_with_files);
+
+  // Null if no server has ever run here.
+  Ledger* ledger();
 
  private:
   Index& index();
   std::vector<IndexRow> scan() const;
+  bool has(const std::string& id);
+  std::optional<std::string> newest(const std::optional<std::string>& name, const Namesakes& among);
+  JobView load_run(const std::string& id) const;
+  JobView view_of(LedgerJob job) const;
+  std::optional<Json> summary_of_run(IndexRow row, const Complaint& complain);
+  std::optional<std::string> user_of_output(const std::string& output);
 
   std::string home_;
   bool exists_ = false;
   std::optional<Index> index_;
+  std::optional<Ledger> ledger_;
 };
 
 }  // namespace covey

@@ -40,6 +40,7 @@ void Clients::add(Fd connection, Callback on_closed) {
       client->follows = true;
       client->channel->send(encode_notice(LogsGrew{}));
     }
+    if (std::holds_alternative<FollowPhases>(*request)) client->follows_phases = true;
     handler_(*request);
   };
   client->channel = std::make_unique<Channel>(loop_, std::move(connection), on_frame,
@@ -62,6 +63,13 @@ void Clients::tell_unsaved(const Output& source, std::string_view bytes) {
     if (client.follows && client.channel->backlog() < kMostUnsavedBacklog) {
       client.channel->send(encode_notice(source), bytes);
     }
+  }
+}
+
+void Clients::tell_phase(const State& state) {
+  for (const Client& client : clients_) {
+    if (!client.follows_phases || client.channel->backlog() >= kMostUnsavedBacklog) continue;
+    client.channel->send(encode_notice(PhaseChanged{std::string(name_of(state.phase)), state.attempt}));
   }
 }
 

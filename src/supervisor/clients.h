@@ -22,12 +22,14 @@ class Clients {
 
   void tell_logs_grew();
   void tell_unsaved(const Output& source, std::string_view bytes);
+  void tell_phase(const State& state);
   void tell_ended(const State& state);
 
  private:
   struct Client {
     std::unique_ptr<Channel> channel;
     bool follows = false;
+    bool follows_phases = false;
   };
 
   void await_client();

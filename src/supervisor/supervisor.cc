@@ -6,10 +6,12 @@
 #include <csignal>
 #include <deque>
 
+#include "base/error.h"
 #include "base/overloaded.h"
 #include "os/system.h"
 #include "store/log_writer.h"
 #include "supervisor/clients.h"
+#include "supervisor/errand.h"
 
 namespace covey {
 namespace {
@@ -28,20 +30,26 @@ class Supervisor final : public TargetListener {
       : dir_(supervision.dir),
         journal_(std::move(supervision.journal)),
         logs_(dir_),
-        lifecycle_(std::move(supervision.charter)),
+        lifecycle_(std::move(supervision.lifecycle)),
         clients_(loop_, std::move(supervision.listener),
                  [this](const ControlRequest& request) { serve(request); }),
         signals_(loop_, {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2},
                  [this](int signal, int) { on_signal(signal); }),
-        target_(supervision.make_target(loop_, *this)) {
+        make_target_(std::move(supervision.make_target)) {
+    if (supervision.prepare) {
+      preparation_.emplace(loop_, supervision.prepare, supervision.needed_to_prepare, [this](const std::string& problem) {
+        if (problem.empty()) { admit(); } else { refuse(problem); }
+      });
+    }
     if (!supervision.lifeline) return;
     clients_.add(std::move(supervision.lifeline),
                  [this] { on_event(CancelRequested{"its `covey run` was killed", kOrphanGrace}); });
   }
 
   void run() {
-    on_event(Admitted{});
+    if (!preparation_) admit();
     loop_.run();
+    preparation_.reset();
     target_.reset();
     unlink(dir_.control().c_str());
     journal_.finish(lifecycle_.state());
@@ -53,12 +61,16 @@ class Supervisor final : public TargetListener {
     events_.push_back(std::move(event));
     if (events_.size() > 1) return;
     for (; !events_.empty(); events_.pop_front()) {
-      if (is_final(lifecycle_.state().phase)) continue;
+      if (over_) continue;
+      const State& state = lifecycle_.state();
+      const std::pair before(state.phase, state.attempt);
       const Instant at = now();
       journal_.append(events_.front(), at);
       for (const Effect& effect : lifecycle_.apply(events_.front(), at)) carry_out(effect);
+      over_ = is_final(state.phase) || is_parked(state.phase);
+      if (!over_ && before != std::pair(state.phase, state.attempt)) clients_.tell_phase(state);
     }
-    if (is_final(lifecycle_.state().phase)) loop_.stop();
+    if (over_) loop_.stop();
     arm_timer();
   }
 
@@ -79,6 +91,22 @@ class Supervisor final : public TargetListener {
   }
 
  private:
+  void admit() {
+    if (over_) return;
+    try {
+      target_ = make_target_(loop_, *this);
+    } catch (const Error& error) {
+      refuse(error.what());
+      return;
+    }
+    on_event(Admitted{});
+  }
+
+  void refuse(const std::string& problem) {
+    remark(problem);
+    on_event(StartRefused{problem});
+  }
+
   void carry_out(const Effect& effect) {
     std::visit(Overloaded{[this](const OpenAttempt& open) { target_->open_attempt(open.attempt); },
                           [this](const StartReplica& start) { target_->start(start.run); },
@@ -107,7 +135,13 @@ class Supervisor final : public TargetListener {
       on_event(*cancel);
       explain_slow_stop();
     }
-    if (const auto* pass = std::get_if<PassSignal>(&request)) target_->pass_signal(pass->signal);
+    if (const auto* suspend = std::get_if<SuspendRequested>(&request)) on_event(*suspend);
+    if (const auto* pass = std::get_if<PassSignal>(&request)) pass_signal(pass->signal);
+    if (std::holds_alternative<FollowPhases>(request) && target_) clients_.tell_phase(lifecycle_.state());
+  }
+
+  void pass_signal(int signal) {
+    if (target_) target_->pass_signal(signal);
   }
 
   // Somebody is waiting, and a long grace period would look like a hang.
@@ -122,7 +156,7 @@ class Supervisor final : public TargetListener {
 
   void on_signal(int signal) {
     if (signal == SIGUSR1 || signal == SIGUSR2) {
-      target_->pass_signal(signal);
+      pass_signal(signal);
     } else {
       on_event(CancelRequested{"its supervisor got " + signal_name(signal)});
     }
@@ -141,6 +175,9 @@ class Supervisor final : public TargetListener {
   std::deque<Event> events_;
   Instant logs_paused_until_;
   bool warned_of_logs_ = false;
+  bool over_ = false;
+  TargetFactory make_target_;
+  std::optional<Errand> preparation_;
   std::unique_ptr<Target> target_;
 };
 

@@ -13,14 +13,18 @@ using TargetFactory = std::function<std::unique_ptr<Target>(EventLoop&, TargetLi
 
 struct Supervision {
   JobDir dir;
-  Charter charter;
+  Lifecycle lifecycle;
   Journal journal;
   Fd listener;  // For `attach`, `wait` and `cancel`. May be empty.
   Fd lifeline;  // A client whose going away cancels the job. May be empty.
-  TargetFactory make_target;
+  TargetFactory make_target;  // May throw Error, which fails the job.
+  // Slow work that comes before that. It is done in a fork, so that the job can be cancelled
+  // meanwhile. May be empty, and may throw Error.
+  std::function<void()> prepare;
+  std::vector<int> needed_to_prepare;
 };
 
-// Turns this process into a job's supervisor, and returns when the job has ended.
+// Turns this process into a job's supervisor, and returns when the job has ended or is parked.
 void supervise(Supervision supervision);
 
 }  // namespace covey

@@ -8,7 +8,7 @@
 #include "agent/masker.h"
 #include "base/format.h"
 #include "base/utf8.h"
-#include "cli/log_printer.h"
+#include "display/log_printer.h"
 #include "store/log_index.h"
 #include "support/property.h"
 

@@ -34,7 +34,7 @@ Result call(const char* name, Arguments... arguments) {
 
 struct Importer {
   void* vm;
-  const Strings& search_path;
+  const JsonnetProgram& program;
 
   char* copy(std::string_view text) const {
     char* buffer = call<char*>("jsonnet_realloc", vm, static_cast<char*>(nullptr), text.size() + 1);
@@ -50,9 +50,9 @@ struct Importer {
       return {true, std::string(kLibrary)};
     }
     Strings paths{name.starts_with('/') ? name : base + name};
-    for (const std::string& directory : search_path) paths.push_back(directory + "/" + name);
+    for (const std::string& directory : program.search_path) paths.push_back(directory + "/" + name);
     for (const std::string& path : paths) {
-      auto content = try_read_file(path, kMaxSpecBytes + 1);
+      auto content = program.files.read(path);
       if (!content) continue;
       if (content->size() > kMaxSpecBytes) return {false, "it is larger than the limit of 4 MiB"};
       if (content->starts_with("\uFEFF")) content->erase(0, 3);
@@ -98,7 +98,7 @@ void impose_limits() {
 
 std::string evaluate_jsonnet(const JsonnetProgram& program) {
   void* vm = call<void*>("jsonnet_make");
-  Importer importer{vm, program.search_path};
+  Importer importer{vm, program};
   if (std::string_view(call<const char*>("jsonnet_version")) < "v0.19") {
     call("jsonnet_import_callback", vm, import_text, &importer);
   } else {

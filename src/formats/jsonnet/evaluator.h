@@ -5,12 +5,14 @@
 #include <string>
 
 #include "base/text.h"
+#include "formats/jsonnet/file_tree.h"
 
 namespace covey {
 
 struct JsonnetProgram {
   std::string file;  // Imports start beside it, and errors name it.
   std::string code;
+  FileTree files;
   Strings search_path;
   std::map<std::string, std::string> external_code;
   std::map<std::string, std::string> arguments;  // Code, for a program that is a function.

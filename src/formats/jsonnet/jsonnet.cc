@@ -9,8 +9,6 @@
 #include "formats/encoding.h"
 #include "formats/jsonnet/evaluator.h"
 #include "formats/jsonnet/ksonnet.h"
-#include "os/file.h"
-#include "spec/limits.h"
 
 namespace covey {
 namespace {
@@ -63,7 +61,8 @@ JsonnetProgram plain_program(JsonnetProgram program, const Params& set, Params& 
 
 // Jsonnet says "STATIC ERROR: file:3:7: text", or "RUNTIME ERROR: text" and a trace of such places.
 void report(const std::string& text, const std::shared_ptr<const Source>& source,
-            const std::string& file, Diagnostics& diagnostics) {
+            const JsonnetProgram& program, Diagnostics& diagnostics) {
+  const std::string& file = program.file;
   const Strings lines = split(trim(text), '\n');
   std::string message = lines.empty() ? "the program failed" : lines.front();
   Strings places(lines.begin() + (lines.empty() ? 0 : 1), lines.end());
@@ -80,7 +79,7 @@ void report(const std::string& text, const std::shared_ptr<const Source>& source
     size_t colon = entry.find(":(");
     if (colon == std::string_view::npos) colon = entry.rfind(':', entry.rfind(':') - 1);
     const std::string path(entry.substr(0, colon));
-    const auto content = path == file ? std::nullopt : try_read_file(path, kMaxSpecBytes);
+    const auto content = path == file ? std::nullopt : program.files.read(path);
     if (colon == std::string_view::npos || (path != file && !content)) continue;
     std::string_view numbers = entry.substr(colon);
     const auto next_number = [&] {
@@ -109,11 +108,11 @@ bool is_jsonnet(const Source& source) {
 }
 
 std::optional<JsonnetResult> run_jsonnet(const std::shared_ptr<const Source>& source,
-                                         const std::string& directory, const Params& set,
+                                         const std::string& directory, FileTree files, const Params& set,
                                          const std::optional<std::string>& environment,
                                          Diagnostics& diagnostics) {
   const JsonnetProgram program{directory + "/" + source->name.substr(source->name.rfind('/') + 1),
-                               source->text};
+                               source->text, files};
   try {
     JsonnetResult result{.directory = directory};
     if (const auto app = find_ksonnet_app(program, environment)) {
@@ -127,7 +126,7 @@ std::optional<JsonnetResult> run_jsonnet(const std::shared_ptr<const Source>& so
     result.json = within_jsonnet_limits([&] { return evaluate_jsonnet(plain); });
     return result;
   } catch (const Error& error) {
-    report(error.what(), source, program.file, diagnostics);
+    report(error.what(), source, program, diagnostics);
     return std::nullopt;
   }
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "formats/jsonnet/file_tree.h"
 #include "spec/diagnostics.h"
 #include "spec/params.h"
 
@@ -19,7 +20,7 @@ struct JsonnetResult {
 
 // Evaluates a ksonnet component or plain Jsonnet. `directory` is where its file is.
 std::optional<JsonnetResult> run_jsonnet(const std::shared_ptr<const Source>& source,
-                                         const std::string& directory, const Params& set,
+                                         const std::string& directory, FileTree files, const Params& set,
                                          const std::optional<std::string>& environment,
                                          Diagnostics& diagnostics);
 

@@ -17,9 +17,9 @@ constexpr const char* kParams = "__ksonnet/params";
 std::string import_of(const std::string& path) { return format("(import {})", dump(path)); }
 
 // Reads the environment's destination, and returns the names of all that app.yaml lists.
-Strings read_app_file(const std::string& name, KsonnetApp& app) {
+Strings read_app_file(FileTree files, const std::string& name, KsonnetApp& app) {
   const std::string path = app.root + "/app.yaml";
-  const auto bytes = try_read_file(path, kMaxSpecBytes + 1);
+  const auto bytes = files.read(path);
   if (!bytes) return {};
   Diagnostics diagnostics;
   const auto source = decode_source(path, *bytes, diagnostics);
@@ -51,9 +51,9 @@ Json evaluate_params(const KsonnetApp& app, JsonnetProgram program) {
              app.params_file.empty() ? "{}" : import_of(app.params_file)));
   const std::string own = app.environment_directory + "/params.libsonnet";
   const std::string globals = app.environment_directory + "/globals.libsonnet";
-  if (!app.environment_directory.empty() && exists(own)) evaluate(import_of(own));
+  if (!app.environment_directory.empty() && program.files.has(own)) evaluate(import_of(own));
   // The stock params.libsonnet adds the globals itself.
-  if (!app.environment_directory.empty() && !exists(own) && exists(globals)) {
+  if (!app.environment_directory.empty() && !program.files.has(own) && program.files.has(globals)) {
     evaluate(
         format("local p = std.extVar('{}'); p + {{components: {{[name]: p.components[name] + {}"
                " for name in std.objectFields(p.components)}}}}",
@@ -117,19 +117,19 @@ std::optional<KsonnetApp> find_ksonnet_app(const JsonnetProgram& component,
   const size_t components = (directory + "/").rfind("/components/");
   KsonnetApp app{components != std::string::npos ? directory.substr(0, components) : directory};
   for (const std::string& place : {directory, app.root + "/components"}) {
-    if (app.params_file.empty() && exists(place + "/params.libsonnet"))
+    if (app.params_file.empty() && component.files.has(place + "/params.libsonnet"))
       app.params_file = place + "/params.libsonnet";
   }
   const bool in_app = components != std::string::npos && !app.params_file.empty();
   if (!in_app && !contains(component.code, "__ksonnet/")) return std::nullopt;
 
   const std::string name = environment.value_or("default");
-  Strings known = read_app_file(name, app);
-  if (app.environment_directory.empty() && is_directory(app.root + "/environments/" + name)) {
+  Strings known = read_app_file(component.files, name, app);
+  if (app.environment_directory.empty() && component.files.has(app.root + "/environments/" + name)) {
     app.environment_directory = app.root + "/environments/" + name;
   }
   if (app.environment_directory.empty() && name != "default") {
-    for (const std::string& entry : list_directory(app.root + "/environments")) {
+    for (const std::string& entry : component.files.list(app.root + "/environments")) {
       if (!contains(entry, ".") && std::ranges::count(known, entry) == 0) known.push_back(entry);
     }
     throw Error(format("--env: the app has no environment {}{}", quote(name),
@@ -155,7 +155,7 @@ std::string evaluate_component(const KsonnetApp& app, JsonnetProgram component, 
 
   // The environment has the last word.
   const std::string main = app.environment_directory + "/main.jsonnet";
-  if (app.environment_directory.empty() || !exists(main)) return result;
+  if (app.environment_directory.empty() || !component.files.has(main)) return result;
   component.external_code["__ksonnet/components"] = format("{{{}: {}}}", dump(name), result);
   component.file = "<environment>";
   component.code = format("{}[{}]", import_of(main), dump(name));

@@ -27,8 +27,8 @@ constexpr Duration kAgentPatience = std::chrono::seconds(7);
 
 class LocalTarget final : public Target {
  public:
-  LocalTarget(EventLoop& loop, TargetListener& listener, const LocalJob& job, JobDir dir)
-      : loop_(loop), listener_(listener), job_(job), dir_(std::move(dir)) {
+  LocalTarget(EventLoop& loop, TargetListener& listener, const LocalJob& job, JobDir dir, ReplicaGroups groups)
+      : loop_(loop), listener_(listener), job_(job), dir_(std::move(dir)), groups_(std::move(groups)) {
     adopt_orphans();
     raise_open_file_limit();
   }
@@ -114,6 +114,7 @@ class LocalTarget final : public Target {
     pid_t pid = 0;
     std::unique_ptr<Channel> channel;
     std::unique_ptr<Countdown> patience;
+    int64_t earlier_memory_kills = 0;
   };
 
   bool is_staged() const { return job_.share.has_views || job_.options.engine; }
@@ -159,11 +160,31 @@ class LocalTarget final : public Target {
                                    [&fd = theirs] { return run_agent(std::move(fd)); });
     Agent& agent = agents_[run];
     agent.pid = pid;
+    // In time: it starts nothing before it has its order.
+    if (const ControlGroup* group = group_of(run)) {
+      group->add(pid);
+      agent.earlier_memory_kills = group->memory_kills();
+    }
     agent.channel = std::make_unique<Channel>(
         loop_, std::move(ours),
         [this, run](const Json& header, std::string_view payload) { hear(run, header, payload); },
         [this, run] { bury(run); });
     return *agent.channel;
+  }
+
+  const ControlGroup* group_of(const ReplicaRun& run) const {
+    const auto found = groups_.find({run.role, run.index});
+    return found == groups_.end() ? nullptr : &found->second;
+  }
+
+  Failure with_memory_kill(const ReplicaRun& run, Failure failure) const {
+    const ControlGroup* group = group_of(run);
+    if (group != nullptr && failure.shell_code() == 128 + SIGKILL &&
+        group->memory_kills() > agents_.at(run).earlier_memory_kills) {
+      failure.cause = Cause::kOutOfMemory;
+      failure.detail = "its replica is limited to " + format_memory(job_.gang.job.roles.at(run.role).resources.memory_bytes);
+    }
+    return failure;
   }
 
   void hear(const ReplicaRun& run, const Json& header, std::string_view payload) {
@@ -176,7 +197,7 @@ class LocalTarget final : public Target {
                    [&](const Output& output) { listener_.on_output(output, payload); },
                    [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
                    [&](const ProcessFailed& failed) {
-                     listener_.on_event(ReplicaFailed{run, failed.failure});
+                     listener_.on_event(ReplicaFailed{run, with_memory_kill(run, failed.failure)});
                    }},
         *report);
   }
@@ -197,6 +218,7 @@ class LocalTarget final : public Target {
   TargetListener& listener_;
   const LocalJob& job_;
   JobDir dir_;
+  ReplicaGroups groups_;
   std::optional<LocalSite> site_;
   std::optional<Planner> planner_;
   std::string attempt_error_;
@@ -206,8 +228,8 @@ class LocalTarget final : public Target {
 }  // namespace
 
 std::unique_ptr<Target> make_local_target(EventLoop& loop, TargetListener& listener,
-                                          const LocalJob& job, JobDir dir) {
-  return std::make_unique<LocalTarget>(loop, listener, job, std::move(dir));
+                                          const LocalJob& job, JobDir dir, ReplicaGroups groups) {
+  return std::make_unique<LocalTarget>(loop, listener, job, std::move(dir), std::move(groups));
 }
 
 }  // namespace covey

@@ -76,18 +76,29 @@ class Survey {
     return gpus;
   }
 
-  void read_secrets(const Env& env, MachineShare& share) {
+  Secrets read_secrets(const Allotment* allotment) {
+    Secrets secrets;
+    read_secrets(job_.env, allotment, secrets);
+    for (const Role& role : job_.roles) {
+      read_secrets(role.env, allotment, secrets);
+      for (const Companion& companion : role.setup.companions) read_secrets(companion.env, allotment, secrets);
+    }
+    return secrets;
+  }
+
+  void read_secrets(const Env& env, const Allotment* allotment, Secrets& secrets) {
     for (const EnvVar& variable : env) {
       const std::pair key(variable.source, variable.value);
-      if (!variable.is_secret() || share.secrets.contains(key)) continue;
-      const auto value = read_secret(variable);
+      if (!variable.is_secret() || secrets.contains(key)) continue;
+      const bool was_sent = allotment != nullptr && variable.source == EnvSource::kFromFile;
+      const auto value = was_sent ? allotment->secret_files.at(variable.value) : read_secret(variable);
       if (!value) continue;
       if (value->size() + variable.name.size() >= kMaxArgumentBytes ||
           value->find('\0') != std::string::npos) {
         obstacle(variable.place, "this secret is not text of at most 128 KiB",
                  "pass the file's path instead");
       }
-      share.secrets[key] = *value;
+      secrets[key] = *value;
     }
   }
 
@@ -98,8 +109,8 @@ class Survey {
           "claims exist on Kubernetes only; here the job gets a directory of its own");
     }
     if (job_.sweep) {
-      obstacle(job_.where("sweep"), "this release of Covey cannot run sweeps yet",
-               "remove it, and give each run its values with --set");
+      obstacle(job_.where("sweep"), "a sweep is several jobs, and this command is for one",
+               "`covey submit` runs them all; for one of them, give each of its parameters with --set");
     }
     const auto idle = [&](const Place& place) {
       diagnostics_.warning(place, "has no effect in this release of Covey");
@@ -181,16 +192,19 @@ MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Sever
   Survey survey(gang.job, obstacles, diagnostics);
   survey.check_unsupported(options);
   survey.check_workdirs();
-  survey.check_cpu_and_memory();
-  MachineShare share{survey.find_gpus()};
-  survey.read_secrets(gang.job.env, share);
-  for (const Role& role : gang.job.roles) {
-    survey.read_secrets(role.env, share);
-    for (const Companion& companion : role.setup.companions)
-      survey.read_secrets(companion.env, share);
+  MachineShare share;
+  if (!options.queued) {
+    survey.check_cpu_and_memory();
+    share.gpus = survey.find_gpus();
   }
+  if (options.allotment) share.gpus = options.allotment->gpus;
+  share.secrets = survey.read_secrets(options.allotment ? &*options.allotment : nullptr);
   survey_pods(gang, options, obstacles, share, diagnostics);
   return share;
+}
+
+Secrets read_secrets(const Job& job, Diagnostics& diagnostics) {
+  return Survey(job, Severity::kError, diagnostics).read_secrets(nullptr);
 }
 
 std::optional<std::string> find_external_plugin(const std::string& name) {

@@ -10,16 +10,27 @@
 
 namespace covey {
 
+// What a server gives a job, which then takes nothing else from the machine.
+struct Allotment {
+  std::optional<Strings> gpus;  // Absent if the server has none.
+  std::map<std::string, std::string> secret_files;  // By the path as the spec has it.
+};
+
 // What the user says about running a job here, apart from the job itself.
 struct LocalOptions {
   std::map<std::string, std::string> volumes;  // Directories, by the name of a volume or claim.
   std::optional<std::string> engine;           // Runs the images, under --container.
   std::string workdir;                         // From --workdir.
+  std::optional<std::string> entry_point;  // From --command.
+  bool queued = false;  // A server decides whether the job fits.
+  std::optional<Allotment> allotment;
 };
+
+using Secrets = std::map<std::pair<EnvSource, std::string>, std::string>;
 
 struct MachineShare {
   std::optional<Strings> gpus;  // Dealt out to the replicas in order. Absent: not Covey's business.
-  std::map<std::pair<EnvSource, std::string>, std::string> secrets;
+  Secrets secrets;
   bool has_views = false;  // Replicas get mounts and host names of their own.
 };
 
@@ -30,6 +41,9 @@ void drop_gpus(Job& job);
 // `plan`, which then goes on with GPUs that it makes up.
 MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Severity obstacles,
                             Diagnostics& diagnostics);
+
+// The values of the job's secrets, as this process's user and environment have them.
+Secrets read_secrets(const Job& job, Diagnostics& diagnostics);
 
 // Reports users' plugins that are not on PATH.
 void check_external_plugins(const Gang& gang, Diagnostics& diagnostics);

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/line_splitter.h"
+#include "display/line_splitter.h"
 #include "protocol/agent_messages.h"
 
 namespace covey {
@@ -16,7 +16,6 @@ struct Outlet {
   bool terminal = false;  // Control characters are made harmless, and unfinished lines drawn live.
   bool colour = false;
 };
-Outlet outlet_for(int fd);
 
 enum class LogStyle : uint8_t { kPrefixed, kJson, kRaw };
 

@@ -1,4 +1,4 @@
-#include "cli/line_splitter.h"
+#include "display/line_splitter.h"
 
 #include "base/text.h"
 #include "base/utf8.h"

@@ -1,9 +1,9 @@
-#include "cli/log_printer.h"
+#include "display/log_printer.h"
 
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "cli/terminal.h"
+#include "display/style.h"
 #include "store/log_index.h"
 
 namespace covey {
@@ -50,8 +50,6 @@ std::string for_terminal(std::string_view text, bool colour) {
 }
 
 }  // namespace
-
-Outlet outlet_for(int fd) { return {fd, is_capable_terminal(fd), wants_colour(fd)}; }
 
 LogPrinter::Source& LogPrinter::source_for(const Output& output, Instant at) {
   const auto [entry, is_new] = sources_.try_emplace(log_file_of(output));

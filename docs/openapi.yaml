@@ -1,0 +1,488 @@
+openapi: 3.1.0
+info:
+  title: Covey
+  version: "1"
+  summary: A job server for distributed training.
+  description: Answers may gain keys, and enumerations values. A query parameter that a route does not know is an error.
+  license: {name: Apache 2.0, identifier: Apache-2.0}
+security: [{token: []}]
+
+paths:
+  /healthz: &health
+    get:
+      summary: Says `ok`. The only route that needs no token.
+      security: []
+      responses: {"200": {description: The server is up., content: {text/plain: {}}}}
+  /api/v1/healthz: *health
+  /metrics: &metrics
+    get:
+      summary: Metrics for Prometheus.
+      responses:
+        "200": {description: Prometheus's text format., content: {text/plain: {}}}
+        default: &error
+          description: |
+            400 bad input; 401 no valid token; 403 not the caller's to do; 404 no such thing; 408 too slow;
+            409 not in this state; 413 too large; 422 no such queue, or it can never fit; 429 busy; 507 the disk is full.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  /api/v1/metrics: *metrics
+  /api/v1/openapi.json:
+    get:
+      summary: This document.
+      responses:
+        "200": {description: It., content: {application/json: {schema: {type: object}}}}
+        default: *error
+  /api/v1/server:
+    get:
+      summary: The server's settings, and who the caller is.
+      responses:
+        "200": {description: The server., content: {application/json: {schema: {$ref: "#/components/schemas/Server"}}}}
+        default: *error
+
+  /api/v1/jobs:
+    post:
+      summary: Submits a job or a sweep. When it answers, the job is on disk.
+      description: The body is a job file in any format that Covey reads, or a Submission. A Submission's scalar keys may also be given in the query.
+      parameters: &submit-parameters
+        - name: Idempotency-Key
+          in: header
+          description: For 7 days, the same request with the same key gives the same job.
+          schema: {type: string, maxLength: 255}
+        - {name: set, in: query, description: NAME=VALUE, schema: &texts {type: array, items: {type: string}}}
+        - {name: sweep, in: query, description: "NAME=A,B", schema: *texts}
+        - {name: label, in: query, description: NAME=VALUE, schema: *texts}
+        - {name: parallel, in: query, schema: {type: integer, minimum: 1}}
+        - {name: name, in: query, schema: {type: string}}
+        - {name: queue, in: query, schema: {type: string}}
+        - {name: priority, in: query, schema: {type: integer}}
+        - {name: job, in: query, description: Which of the file's jobs., schema: {type: string}}
+        - {name: snapshot, in: query, schema: {type: string}}
+        - {name: fileName, in: query, schema: {type: string}}
+        - {name: "on", in: query, schema: {enum: [local]}}
+      requestBody:
+        required: true
+        content:
+          "*/*": {schema: {type: string, description: At most 4 MiB.}}
+          application/vnd.covey.submission+json: {schema: {$ref: "#/components/schemas/Submission"}}
+      responses: &submitted
+        "201": {description: Accepted., content: {application/json: {schema: {$ref: "#/components/schemas/Submitted"}}}}
+        "200": {description: Accepted before under this key., content: {application/json: {schema: {$ref: "#/components/schemas/Submitted"}}}}
+        default: *error
+    get:
+      summary: Lists jobs, newest first.
+      parameters:
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: name, in: query, schema: {type: string}}
+        - {name: owner, in: query, schema: {type: string}}
+        - {name: queue, in: query, schema: {type: string}}
+        - {name: group, in: query, description: A sweep's id., schema: {type: string}}
+        - {name: label, in: query, description: NAME=VALUE, schema: *texts}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: cursor, in: query, description: The page before's `nextCursor`., schema: {type: string}}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs, nextCursor]
+                properties:
+                  jobs: {type: array, items: {$ref: "#/components/schemas/JobSummary"}}
+                  nextCursor: &text-or-null {type: [string, "null"]}
+        default: *error
+  /api/v1/jobs/{job}:
+    parameters: &job
+      - name: job
+        in: path
+        required: true
+        description: An id or a unique prefix of one; or, among the caller's own jobs, a name or `last`.
+        schema: {type: string}
+    get:
+      summary: A job's status.
+      parameters:
+        - &wait
+          name: wait
+          in: query
+          description: Holds the answer for up to this long, like `30s`, until the job has stopped. At most 10 minutes.
+          schema: {type: string}
+      responses: &status
+        "200": {description: The job., content: {application/json: {schema: {$ref: "#/components/schemas/JobStatus"}}}}
+        default: *error
+    delete:
+      summary: Removes a job that has ended, with its logs.
+      parameters:
+        - {name: force, in: query, description: Kill it first., schema: {type: boolean}}
+        - {name: output, in: query, description: "Also the output, if Covey made it.", schema: {type: boolean}}
+      responses:
+        "200":
+          description: Removed.
+          content:
+            application/json:
+              schema: {type: object, required: [id, remark], properties: {id: {type: string}, remark: {type: string}}}
+        default: *error
+  /api/v1/jobs/{job}/spec:
+    parameters: *job
+    get:
+      summary: The job in Covey's format, without secrets. For its owner.
+      responses:
+        "200": {description: The spec., content: {application/json: {schema: {type: object, required: [name, roles]}}}}
+        default: *error
+  /api/v1/jobs/{job}/why:
+    parameters: *job
+    get:
+      summary: Why the job waits, or why it failed.
+      responses:
+        "200": {description: The reason., content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
+        default: *error
+  /api/v1/jobs/{job}/cancel:
+    parameters: *job
+    post:
+      summary: Cancels the job. One that has ended stays as it is.
+      parameters: [*wait, {name: force, in: query, description: Skip the grace period., schema: {type: boolean}}]
+      responses: *status
+  /api/v1/jobs/{job}/suspend:
+    parameters: *job
+    post: {summary: Stops the job and holds it out of the queue., parameters: [*wait], responses: *status}
+  /api/v1/jobs/{job}/resume:
+    parameters: *job
+    post: {summary: Puts a suspended job back in its queue., responses: *status}
+  /api/v1/jobs/{job}/logs:
+    parameters: *job
+    get:
+      summary: The job's output, as whole lines. For its owner.
+      parameters:
+        - {name: offset, in: query, description: From an earlier answer. It does not count bytes of output., schema: {type: integer, minimum: 0}}
+        - {name: tail, in: query, description: Only the last lines., schema: {type: integer, minimum: 0}}
+        - {name: follow, in: query, description: Keep sending until the job ends., schema: {type: boolean}}
+        - {name: role, in: query, schema: {type: string}}
+        - {name: replica, in: query, schema: {type: integer, minimum: 0}}
+        - {name: rank, in: query, schema: {type: integer, minimum: 0}}
+        - {name: attempt, in: query, schema: {type: integer, minimum: 1}}
+        - name: format
+          in: query
+          description: |
+            `json` is one object a line: those of `covey logs --json`, and now and then
+            `{"type": "offset", "offset": N, "ended": false}`, from where a later request can carry on.
+            `frames` is for Covey's own command line.
+          schema: {enum: [text, json, frames], default: text}
+      responses:
+        "200":
+          description: The logs.
+          headers:
+            Covey-Next-Offset: {description: "Without `follow`: the offset for the next request.", schema: {type: integer}}
+          content: {text/plain: {}, application/x-ndjson: {}, application/octet-stream: {}}
+        default: *error
+  /api/v1/events:
+    get:
+      summary: Server-sent events for each change of a submitted job's state.
+      description: |
+        A `job` event has `id`, `name`, `state` (or `Removed`), `attempt`, `queue`, `owner` and `time`.
+        A `reset` event says that some were missed, after a restart of the server or 10,000 events: list the jobs again.
+      parameters:
+        - {name: Last-Event-ID, in: header, schema: {type: string}}
+        - {name: after, in: query, description: The same as Last-Event-ID., schema: {type: string}}
+        - {name: job, in: query, description: Only this job's., schema: {type: string}}
+      responses:
+        "200": {description: The stream., content: {text/event-stream: {}}}
+        default: *error
+
+  /api/v1/snapshots/{digest}:
+    parameters: [{name: digest, in: path, required: true, description: The archive's SHA-256., schema: {type: string, pattern: "^[0-9a-f]{64}$"}}]
+    get:
+      summary: Whether the caller has uploaded this snapshot.
+      responses:
+        "200": &snapshot
+          description: It is there, and stays for a day at least.
+          content: {application/json: {schema: {type: object, required: [digest]}}}
+        default: *error
+    put:
+      summary: Uploads a workdir as a tar archive of files, directories and symbolic links, plain or gzipped.
+      requestBody: {required: true, content: {application/x-tar: {}}}
+      responses: {"201": *snapshot, default: *error}
+
+  /api/v1/queues:
+    get:
+      summary: Lists the queues.
+      responses:
+        "200":
+          description: All of them.
+          content:
+            application/json:
+              schema: {type: object, required: [queues], properties: {queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}}}
+        default: *error
+    post:
+      summary: Creates a queue. For admins.
+      requestBody: &queue-change {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}}
+      responses:
+        "201": &queue {description: The queue., content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}}
+        default: *error
+  /api/v1/queues/{name}:
+    parameters: &name [{name: name, in: path, required: true, schema: {type: string}}]
+    get: {summary: A queue., responses: {"200": *queue, default: *error}}
+    patch: {summary: "Changes, closes or opens a queue. For admins.", requestBody: *queue-change, responses: {"200": *queue, default: *error}}
+    delete:
+      summary: Deletes a queue whose jobs have all ended. For admins.
+      responses:
+        "200": {description: Deleted., content: {application/json: {schema: {type: object, required: [name]}}}}
+        default: *error
+
+  /api/v1/templates:
+    get:
+      summary: Lists the templates, without their text.
+      responses:
+        "200":
+          description: All of them.
+          content:
+            application/json:
+              schema: {type: object, required: [templates], properties: {templates: {type: array, items: {$ref: "#/components/schemas/Template"}}}}
+        default: *error
+  /api/v1/templates/{name}:
+    parameters: *name
+    get:
+      summary: A template.
+      responses: &template
+        "200": {description: The template., content: {application/json: {schema: {$ref: "#/components/schemas/Template"}}}}
+        default: *error
+    put:
+      summary: Stores a job file as a template. Every user can read it, and its owner replace it.
+      requestBody: {required: true, content: {"*/*": {schema: {type: string}}}}
+      responses: *template
+    delete: {summary: Deletes a template. For its owner., responses: *template}
+  /api/v1/templates/{name}/jobs:
+    parameters: *name
+    post:
+      summary: Submits a template. The body is a Submission without `spec`.
+      parameters: *submit-parameters
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Submission"}}}}
+      responses: *submitted
+
+  /submarine/api/v1/jobs/ping: &ping
+    get:
+      summary: "Submarine: says `Pong`."
+      responses: &envelope
+        default: {description: Submarine's envelope., content: {application/json: {schema: {$ref: "#/components/schemas/SubmarineEnvelope"}}}}
+  /submarine/api/v1/jobs: &experiments
+    get:
+      summary: "Submarine: the caller's newest 1,000 that came through these routes."
+      parameters: &by-status [{name: status, in: query, schema: {type: string}}]
+      responses: *envelope
+    post:
+      summary: "Submarine: submits a job spec or an experiment."
+      requestBody: &document {required: true, content: {application/json: {}, application/yaml: {}}}
+      responses: *envelope
+  /submarine/api/v1/jobs/{id}:
+    parameters: &id [{name: id, in: path, required: true, schema: {type: string}}]
+    get: &get-one {summary: "Submarine: reads one.", responses: *envelope}
+    patch: &replace-job {summary: "Submarine: submits the spec under a new id, and removes the old job.", requestBody: *document, responses: *envelope}
+    delete: &delete-one {summary: "Submarine: removes one.", responses: *envelope}
+  /submarine/api/v1/jobs/logs: &pods
+    get: {summary: "Submarine: the names of each job's replicas.", parameters: *by-status, responses: *envelope}
+  /submarine/api/v1/jobs/logs/{id}: &pod-logs
+    parameters: *id
+    get: {summary: "Submarine: each replica's last lines, about 10,000.", responses: *envelope}
+  /api/v1/experiment/ping: *ping
+  /api/v1/experiment: *experiments
+  /api/v1/experiment/{id}: &experiment
+    parameters: *id
+    get: *get-one
+    patch: *replace-job
+    delete: *delete-one
+    post: {summary: "Submarine: runs the template of this name with `params`.", requestBody: *document, responses: *envelope}
+  /api/v1/experiment/logs: *pods
+  /api/v1/experiment/logs/{id}: *pod-logs
+  /api/v1/template: &shelf
+    get: {summary: "Submarine: lists them.", responses: *envelope}
+    post: {summary: "Submarine: stores one.", requestBody: *document, responses: *envelope}
+  /api/v1/template/{name}: &stored
+    parameters: *name
+    get: *get-one
+    patch: {summary: "Submarine: replaces one.", requestBody: *document, responses: *envelope}
+    delete: *delete-one
+  /api/v1/environment: *shelf
+  /api/v1/environment/{name}: *stored
+  /submarine/api/v1/experiment/ping: *ping
+  /submarine/api/v1/experiment: *experiments
+  /submarine/api/v1/experiment/{id}: *experiment
+  /submarine/api/v1/experiment/logs: *pods
+  /submarine/api/v1/experiment/logs/{id}: *pod-logs
+  /submarine/api/v1/template: *shelf
+  /submarine/api/v1/template/{name}: *stored
+  /submarine/api/v1/environment: *shelf
+  /submarine/api/v1/environment/{name}: *stored
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string}
+        problems: &problems
+          type: array
+          items:
+            type: object
+            required: [severity, file, line, column, field, message, hint]
+            properties:
+              severity: {enum: [error, warning, note]}
+              file: *text-or-null
+              line: {type: integer, description: From 1; 0 if there is none.}
+              column: {type: integer}
+              field: {type: string}
+              message: {type: string}
+              hint: {type: string}
+    State: {enum: [Queued, Starting, Running, Restarting, Suspended, Succeeded, Failed, Cancelled]}
+    Amount:
+      type: object
+      description: Null is no limit.
+      required: [cpu, memory, gpu]
+      properties:
+        cpu: {type: [number, "null"]}
+        memory: {type: [integer, "null"], description: Bytes.}
+        gpu: &integer-or-null {type: [integer, "null"]}
+    Submission:
+      type: object
+      additionalProperties: false
+      description: At most 64 MiB and 5,000 keys.
+      properties:
+        spec: {type: string, description: The text of a job file.}
+        specs: {<<: *texts, description: In place of `spec`; the jobs of one sweep.}
+        fileName: {type: string, description: "For errors, and where the spec stands among `files`."}
+        files: {type: object, additionalProperties: {type: string}, description: "By path: what Jsonnet imports, and the contents of `fromFile` secrets."}
+        job: {type: string}
+        runtimes: {<<: *texts, description: Texts with Kubeflow Trainer runtimes.}
+        ksonnetEnvironment: {type: string}
+        set: {type: object}
+        sweep: {type: object, additionalProperties: {type: array}}
+        parallel: {type: integer, minimum: 1}
+        name: {type: string}
+        queue: {type: string}
+        priority: {type: integer}
+        labels: &text-map {type: object, additionalProperties: {type: string}}
+        "on": {enum: [local], description: Overrides the spec's target.}
+        noGpu: {type: boolean}
+        environment: {<<: *text-map, description: "What the job inherits, and where `fromEnv` secrets are found."}
+        snapshot: {type: string, description: "The digest of an upload, in which relative workdirs start."}
+        directory: {type: string, description: "Where relative paths start; without a snapshot, workdirs too. Default: the user's home, and an empty workdir."}
+        file: {type: string, description: The path that `status` shows.}
+        output: {type: string, description: An absolute path.}
+        volumes: {<<: *text-map, description: "Absolute paths, by the name of a claim or volume."}
+        container: {type: boolean}
+        mountWorkdir: {type: boolean, description: "As --workdir does for a manifest: the workdir takes the place of the image's."}
+        command: {type: string, description: In place of an image's entry point.}
+    JobSummary:
+      type: object
+      required: [id, name, state, attempt, reason, cause, framework, target, createdAt, startedAt, endedAt,
+                 elapsedSeconds, output, labels, params, queue, priority, owner, group, preemptions]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        attempt: {type: integer}
+        reason: {type: string}
+        cause: *text-or-null
+        framework: {type: string}
+        target: {type: string}
+        createdAt: {type: string, format: date-time}
+        startedAt: *text-or-null
+        endedAt: *text-or-null
+        elapsedSeconds: {type: number, description: Without time in a queue.}
+        output: {type: string}
+        labels: *text-map
+        params: *text-map
+        queue: {<<: *text-or-null, description: "Null for a job of `covey run`, as is `owner`."}
+        priority: {type: integer}
+        owner: *text-or-null
+        group: {<<: *text-or-null, description: Its sweep.}
+        preemptions: {type: integer}
+    Submitted:
+      allOf: [{$ref: "#/components/schemas/JobSummary"}]
+      description: The first job.
+      required: [ids, warnings]
+      properties: {ids: *texts, warnings: *problems}
+    Failure:
+      type: object
+      required: [cause, role, replica, rank, exitCode, signal, lines]
+      properties:
+        cause: *text-or-null
+        role: *text-or-null
+        replica: *integer-or-null
+        rank: *integer-or-null
+        exitCode: *integer-or-null
+        signal: *text-or-null
+        lines: {<<: *texts, description: Empty for anybody but the owner and admins.}
+    JobStatus:
+      allOf: [{$ref: "#/components/schemas/JobSummary"}]
+      required: [host, file, ranks, logs, replicas, failure, failures]
+      properties:
+        host: {type: string}
+        file: *text-or-null
+        ranks: {type: integer}
+        logs: {type: string}
+        replicas: {type: array, items: {type: object, required: [role, replica, state, attempt, host, pids]}}
+        failure: {oneOf: [{$ref: "#/components/schemas/Failure"}, {type: "null"}]}
+        failures: {type: array, items: {$ref: "#/components/schemas/Failure"}}
+    Why:
+      allOf: [{$ref: "#/components/schemas/Failure"}]
+      required: [id, name, state, reason, waiting]
+      properties:
+        reason: {type: string}
+        waiting:
+          type: [object, "null"]
+          required: [obstacle, message, queue, needs, free, short, aheadCount, ahead, reservedFor]
+          properties:
+            obstacle: {enum: [none, resources, behind, reservation, ceiling, sweep, preempting, never-fits, disk]}
+            message: {type: string}
+            queue: {type: string}
+            needs: &amount {$ref: "#/components/schemas/Amount"}
+            free: *amount
+            short: *amount
+            aheadCount: {type: integer}
+            ahead: {type: array, description: The first few., items: {type: object, required: &mention [id, name, queue, owner, priority]}}
+            reservedFor: {type: [object, "null"], required: *mention}
+    QueueChange:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        state: {enum: [open, closed]}
+        target: {enum: [local]}
+        weight: {type: number}
+        guarantee: &stated-amount {type: [object, string], description: "Like `{\"gpu\": 2}` or `cpu=8,memory=32Gi`. It replaces the whole."}
+        ceiling: *stated-amount
+        timeSlicing: {type: boolean}
+    Queue:
+      type: object
+      required: [name, state, target, weight, guarantee, ceiling, timeSlicing, capacity, used, running, waiting]
+      properties:
+        name: {type: string}
+        state: {enum: [open, closed]}
+        target: {type: string}
+        weight: {type: number}
+        guarantee: *amount
+        ceiling: *amount
+        timeSlicing: {type: boolean}
+        capacity: {<<: *amount, description: "The target's, cut to the ceiling."}
+        used: *amount
+        running: {type: integer}
+        waiting: {type: integer}
+    Template:
+      type: object
+      required: [name, owner, updatedAt, parameters]
+      properties:
+        text: {type: string}
+        parameters: {type: array, items: {type: object, required: [name, default, description]}}
+    Server:
+      type: object
+      required: [version, host, pid, startedAt, addresses, policy, capacity, used, enforces, retentionSeconds,
+                 snapshotLimit, diskIsFull, user, admin]
+      properties: {capacity: *amount, used: *amount, addresses: *texts, policy: {enum: [fair, fifo]}}
+    SubmarineEnvelope:
+      type: object
+      required: [status, code, success, message, result, attributes]
+      properties:
+        status: {type: string}
+        code: {type: integer}
+        success: {enum: [true, null]}
+        message: *text-or-null

@@ -1,0 +1,57 @@
+#pragma once
+
+// The jobs that commands act on: those of $COVEY_SERVER if it is set, or else those in this user's
+// store. Both speak in the JSON of `status`. Failures throw Error.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/server_client.h"
+#include "display/log_printer.h"
+#include "store/job_query.h"
+#include "store/log_reader.h"
+
+namespace covey {
+
+struct LogShowing {
+  LogFilter filter;
+  std::optional<int> tail;
+  bool follow = false;
+  LogPrinter::Options options;
+  LogPrinter::Writer writer;
+};
+
+class Jobs {
+ public:
+  virtual ~Jobs() = default;
+
+  virtual std::string resolve(const std::string& reference) = 0;
+  virtual Json status(const std::string& id) = 0;
+  virtual Json why(const std::string& id) = 0;
+  // Newest first, until `visit` returns false.
+  virtual void list(const JobQuery& query, int expected, const std::function<bool(const Json&)>& visit) = 0;
+  virtual void show_logs(const std::string& id, const LogShowing& showing) = 0;
+
+  // Returns the job once it has ended, or as it is at `deadline`.
+  virtual Json await_end(const std::string& id, std::optional<Instant> deadline) = 0;
+  virtual void begin_cancel(const std::string& id, bool force) = 0;
+  // Returns a remark, which may be empty.
+  virtual std::string remove(const std::string& id, bool force, bool with_output) = 0;
+
+  // A private one is started if need be.
+  virtual ServerClient& server() = 0;
+
+  // All of them first, so that one mistyped name changes nothing. A sweep stands for its jobs,
+  // newest first, so that stopping one does not start the next.
+  Strings resolve_all(const Strings& references);
+};
+
+std::unique_ptr<Jobs> open_jobs();
+std::unique_ptr<Jobs> open_local_jobs();
+std::unique_ptr<Jobs> open_remote_jobs(ServerClient client);
+
+Phase phase_of(const Json& job);
+
+}  // namespace covey

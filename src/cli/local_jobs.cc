@@ -1,0 +1,136 @@
+// Reads the store directly, so that looking at jobs needs no server. Changes to a server's jobs go
+// through that server.
+
+#include <unistd.h>
+
+#include "base/json.h"
+#include "cli/job_client.h"
+#include "cli/jobs.h"
+#include "cli/terminal.h"
+#include "client/background_server.h"
+#include "display/log_tail.h"
+#include "os/system.h"
+#include "store/server_lock.h"
+
+namespace covey {
+namespace {
+
+constexpr Duration kLocalPoll = std::chrono::milliseconds(100);
+
+class LocalJobs final : public Jobs {
+ public:
+  std::string resolve(const std::string& reference) override { return store_.resolve(reference); }
+  Json status(const std::string& id) override { return status_json(store_.load(id), now()); }
+
+  Json why(const std::string& id) override {
+    const JobView job = store_.load(id);
+    Json why = why_json(job);
+    if (!job.record.is_submitted() || job.state.phase != Phase::kQueued) return why;
+    if (look_for_server(store_.home()).pid) return submitted().why(id);
+    why["reason"] = "no server is running; `covey server start` starts one";
+    return why;
+  }
+
+  void list(const JobQuery& query, int /*expected*/, const std::function<bool(const Json&)>& visit) override {
+    store_.list(query, [&](const Json& job, const JobCursor&) { return visit(job); }, print_remark);
+  }
+
+  void show_logs(const std::string& id, const LogShowing& showing) override {
+    const JobView job = store_.load(id);
+    LogReader reader(job.dir, showing.filter, job.record.uid, job.record.gid);
+    LogPrinter::Options options = showing.options;
+    if (showing.tail) options.lines_to_skip = seek_tail(reader, static_cast<size_t>(*showing.tail), options);
+    LogPrinter printer(options, showing.writer);
+    const JobClient::Logs logs{reader, printer};
+    if (showing.follow && !job.record.is_submitted()) {
+      JobClient(store_, id).await_end(std::nullopt, &logs);
+      return;
+    }
+    for (bool ended = !showing.follow; !ended; ended = is_final(await_submitted(id, now() + kLocalPoll).state.phase)) {
+      covey::show_logs(logs);
+    }
+    covey::show_logs(logs);
+    printer.finish();
+  }
+
+  Json await_end(const std::string& id, std::optional<Instant> deadline) override {
+    return status_json(is_submitted(id) ? await_submitted(id, deadline) : JobClient(store_, id).await_end(deadline), now());
+  }
+
+  void begin_cancel(const std::string& id, bool force) override {
+    if (!is_submitted(id)) {
+      JobClient(store_, id).cancel({"by `covey cancel`", force ? std::optional(Duration::zero()) : std::nullopt});
+    } else if (!is_final(store_.load(id).state.phase)) {
+      submitted().begin_cancel(id, force);
+    }
+  }
+
+  std::string remove(const std::string& id, bool force, bool with_output) override {
+    if (const auto job = store_.ledger() != nullptr ? store_.ledger()->find(id) : std::nullopt) {
+      const bool needs_server = job->lease || !is_final(job->state.phase) || look_for_server(store_.home()).pid;
+      if (needs_server) return submitted().remove(id, force, with_output);
+    } else if (force && is_running(id)) {
+      JobClient client(store_, id);
+      client.cancel({"by `covey rm --force`", Duration::zero()});
+      client.await_end(std::nullopt);
+    }
+    store_.remove(id);
+    return store_.remove_output(id, with_output);
+  }
+
+  ServerClient& server() override { return submitted().server(); }
+
+ private:
+  Jobs& submitted() {
+    if (!submitted_) submitted_ = open_remote_jobs(ServerClient::of_store(store_.home(), true));
+    return *submitted_;
+  }
+
+  bool is_submitted(const std::string& id) { return store_.ledger() != nullptr && store_.ledger()->has(id); }
+
+  bool is_running(const std::string& id) {
+    try {
+      return !is_final(store_.load(id).state.phase);
+    } catch (const Error&) {
+      return false;  // Damaged, and removing it is the cure.
+    }
+  }
+
+  JobView await_submitted(const std::string& id, std::optional<Instant> deadline) {
+    for (;;) {
+      JobView job = store_.load(id);
+      if (is_final(job.state.phase) || (deadline && now() >= *deadline)) return job;
+      const ServerPresence server = look_for_server(store_.home());
+      // One that is stopped while this command waits was meant to stay stopped.
+      const bool may_start = !std::exchange(has_looked_, true) || server.is_private;
+      if (!server.pid && may_start && job.state.phase == Phase::kQueued) {
+        connect_or_start_server(store_.home());
+      } else if (!server.pid || !await_through_server(id, deadline)) {
+        usleep(static_cast<useconds_t>(kLocalPoll.count()));
+      }
+    }
+  }
+
+  bool await_through_server(const std::string& id, std::optional<Instant> deadline) {
+    const Duration left = std::clamp<Duration>(deadline.value_or(Instant::max()) - now(), {}, std::chrono::seconds(30));
+    if (!watcher_) watcher_ = ServerClient::of_store(store_.home(), false);
+    watcher_->set_patience({});
+    try {
+      watcher_->call({"GET", format("/jobs/{}?wait={}ms", id, std::chrono::ceil<std::chrono::milliseconds>(left).count())});
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  Store store_{default_home()};
+  std::unique_ptr<Jobs> submitted_;
+  std::optional<ServerClient> watcher_;
+  bool has_looked_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Jobs> open_local_jobs() { return std::make_unique<LocalJobs>(); }
+
+}  // namespace covey

@@ -1,0 +1,205 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/job_input.h"
+#include "cli/jobs.h"
+#include "cli/outcome.h"
+#include "cli/terminal.h"
+#include "cli/upload.h"
+#include "formats/covey_writer.h"
+#include "formats/sweep.h"
+#include "launch/local_job.h"
+#include "os/file.h"
+#include "os/system.h"
+#include "store/store.h"
+
+namespace covey {
+namespace {
+
+Json environment_json() {
+  Json variables = Json::object();
+  for (const std::string& entry : current_environment()) {
+    const size_t equals = entry.find('=');
+    const std::string name = entry.substr(0, equals);
+    if (equals != std::string::npos && !name.empty() && name != "COVEY_TOKEN") variables[name] = entry.substr(equals + 1);
+  }
+  return variables;
+}
+
+class Submit final : public CliCommand {
+ public:
+  std::vector<Argument> arguments() override {
+    std::vector<Argument> all = input_.arguments();
+    all.insert(all.end(),
+               {{"-q,--queue", &queue_, "The queue to wait in", "NAME"},
+                {"-p,--priority", &priority_, "Higher goes first, and preempts lower", "N", false, std::numeric_limits<int>::min()},
+                {"-l,--label", &labels_, "A label to find it by; may be repeated", "NAME=VALUE"},
+                {"--sweep", &sweep_, "One job for each value; repeat it for every combination", "NAME=A,B"},
+                {"--parallel", &parallel_, "How many of a sweep's jobs may run at once", "N", false, 1},
+                {"--no-snapshot", &in_place_, "Run in the workdir itself, not in a copy of it as it is now"},
+                {"--template", &template_, "Submit one of the server's templates, in place of a file", "NAME"},
+                {"--json", &json_, "Print the job as JSON; `ids` has all of a sweep's"}});
+    return all;
+  }
+
+  Strings* trailing_words() override { return input_.trailing_words(); }
+
+  int run() override {
+    jobs_ = open_jobs();
+    request_ = {{"environment", environment_json()}};
+    for (const std::string& text : labels_) {
+ const auto [name, value] = assignment("--label", text);
+ request_["labels"][name] = value;
+}
+    if (queue_) request_["queue"] = *queue_;
+    if (priority_) request_["priority"] = *priority_;
+    if (template_) use_template();
+    if (!template_ && !read_jobs()) return kExitBadInput;
+    if (const auto output = input_.stated_output(*jobs_)) request_["output"] = *output;
+    Json answer = jobs_->server().call(
+        {"POST", template_ ? format("/templates/{}/jobs", url_encode(*template_)) : "/jobs", dump(request_),
+         {{"Content-Type", "application/vnd.covey.submission+json"}, {"Idempotency-Key", random_hex(16)}}});
+    announce(answer);
+    return kExitSuccess;
+  }
+
+ private:
+  Sweep asked_sweep() const {
+    Sweep sweep{.parallel = parallel_.value_or(0)};
+    for (const std::string& text : sweep_) {
+      auto [name, list] = assignment("--sweep", text);
+      Strings values = split(list, ',');
+      for (std::string& value : values) value = std::string(trim(value));
+      sweep.params.emplace_back(std::move(name), std::move(values));
+    }
+    return sweep;
+  }
+
+  void use_template() {
+    request_.update(input_.as_template_request());
+    for (const auto& [name, values] : asked_sweep().params) request_["sweep"][name] = values;
+    if (parallel_) request_["parallel"] = *parallel_;
+  }
+
+  // Everything is read and checked here, where errors can point into the user's own file.
+  bool read_jobs() {
+    const auto read = [&](const Params& set) {
+      found_ = {};
+      return input_.load(set, Severity::kError, found_);
+    };
+    const auto sweep = read_sweep_jobs(read, input_.set(), asked_sweep(), [this](Job job) { return take(std::move(job)); });
+    if (found_.has_errors()) print_diagnostics(found_);
+    if (found_.has_errors()) return false;
+    if (!sweep && parallel_) throw Error("--parallel is for a sweep, and this is one job");
+    request_[sweep ? "specs" : "spec"] = sweep ? Json(specs_) : Json(specs_.front());
+    if (sweep && sweep->parallel > 0) request_["parallel"] = sweep->parallel;
+    request_["on"] = "local";
+    request_["file"] = input_.file();
+    if (!root_.empty()) request_["snapshot"] = upload_snapshot(jobs_->server(), root_, left_out_, server_.at("snapshotLimit"));
+    return true;
+  }
+
+  bool take(Job job) {
+    const bool is_first = specs_.empty();
+    const Diagnostics from_reading = found_;
+    check_job(job, found_);
+    if (is_first && !found_.has_errors()) meet_server(job, from_reading);
+    if (found_.has_errors()) return false;
+    for (const auto& [reference, value] : read_secrets(job, found_)) {
+      if (reference.first == EnvSource::kFromFile) request_["files"][reference.second] = value;
+      if (reference.first == EnvSource::kFromEnv) request_["environment"][reference.second] = value;
+    }
+    if (!root_.empty()) move_into_snapshot(job);
+    if (found_.has_errors()) return false;
+    if (is_first) print_diagnostics(found_);
+    specs_.push_back(dump(write_covey(job)));
+    return true;
+  }
+
+  void meet_server(const Job& job, const Diagnostics& from_reading) {
+    server_ = jobs_->server().call({"GET", "/server"});
+    const bool is_here = server_["host"] == host_name();
+    LocalOptions options = input_.local_options(is_here);
+    options.queued = true;
+    if (is_here) {
+      found_ = from_reading;
+      prepare_local_job(job, "", {}, options, Severity::kError, found_);
+    }
+    if (is_here || in_place_) request_["directory"] = job.directory;
+    request_.update({{"volumes", options.volumes}, {"container", input_.wants_container()},
+                     {"mountWorkdir", !options.workdir.empty()}, {"command", options.entry_point}});
+    if (in_place_ || job.code) return;
+    root_ = job.absolute(job.workdir);
+    if (!is_directory(root_) && !found_.has_errors()) found_.error(job.where("workdir"), "there is no directory " + quote(root_));
+    left_out_ = {default_home()};
+  }
+
+  void move_into_snapshot(Job& job) {
+    if (job.absolute(job.workdir) != root_) {
+      found_.error(job.where("workdir"), "differs between the jobs of the sweep, which share one snapshot", "pass --no-snapshot");
+    }
+    if (!job.output.path.empty() && std::ranges::count(left_out_, job.absolute(job.output.path)) == 0 && exists(job.absolute(job.output.path))) {
+      left_out_.push_back(job.absolute(job.output.path));
+    }
+    job.workdir.clear();
+    for (Role& role : job.roles) {
+      if (role.workdir.empty()) continue;
+      const std::string directory = job.absolute(role.workdir);
+      const std::filesystem::path inside = std::filesystem::path(directory).lexically_relative(root_);
+      const bool is_outside = *inside.begin() == "..";
+      role.workdir = is_outside ? directory : inside.string();
+      if (is_outside) found_.warning(job.where_in(role, "workdir"), "is outside the job's workdir, so it is used in place and not snapshotted");
+    }
+  }
+
+  void announce(Json& answer) const {
+    const Json& ids = answer.at("ids");
+    // The server repeats those of a file, which have been shown.
+    for (const Json& warning : template_ ? answer.at("warnings") : Json::array()) {
+      print_remark(format("{}: {}: {}", shown(warning, "severity"), shown(warning, "field"), shown(warning, "message")));
+    }
+    const std::string group = shown(answer, "group");
+    print_remark(group.empty()
+                     ? format("submitted {0} ({1}) to queue {2}; `covey attach {1}` follows it", shown(answer, "name"), shown(answer, "id"), shown(answer, "queue"))
+                     : format("submitted {} to queue {} as {}; `covey ls --group {}` lists them", counted(std::ssize(ids), "job"), shown(answer, "queue"), group, group));
+    if (json_) {
+      print_json(answer);
+    } else {
+      print_data(join(ids.get<Strings>(), "\n") + "\n");
+    }
+  }
+
+  JobInput input_;
+  std::optional<std::string> queue_;
+  std::optional<int> priority_;
+  Strings labels_;
+  Strings sweep_;
+  std::optional<int> parallel_;
+  std::optional<std::string> template_;
+  bool in_place_ = false;
+  bool json_ = false;
+
+  std::unique_ptr<Jobs> jobs_;
+  Json server_;
+  Json request_;
+  Diagnostics found_;  // About the job at hand.
+  Strings specs_;
+  std::string root_;  // Of the snapshot. Empty if there is none.
+  Strings left_out_;
+};
+
+}  // namespace
+
+const CommandEntry kSubmitCommand{"submit", "Queue a job on the server, and print its id",
+                                  "  covey submit job.yaml\n"
+                                  "  covey submit job.yaml --queue research --priority 10\n"
+                                  "  covey submit job.yaml --sweep lr=0.1,0.01 --sweep seed=1,2 --parallel 2\n"
+                                  "  covey submit -f pytorch --gpus 4 -n gpu -- python train.py",
+                                  make_command<Submit>};
+
+}  // namespace covey

@@ -1,0 +1,70 @@
+#pragma once
+
+// A stream of bytes, plain or under TLS, on which every wait has a deadline.
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/time.h"
+#include "os/fd.h"
+
+struct ssl_st;
+struct ssl_ctx_st;
+
+namespace covey {
+
+class ConnectionError : public Error {
+ public:
+  explicit ConnectionError(const std::string& message, bool timed_out = false)
+      : Error(message, kExitUnavailable), timed_out_(timed_out) {}
+
+  bool timed_out() const { return timed_out_; }
+
+ private:
+  bool timed_out_;
+};
+
+using TlsContext = std::shared_ptr<ssl_ctx_st>;
+
+// These throw Error. Without `authorities`, a client trusts what the system does.
+TlsContext tls_for_server(const std::string& certificate_file, const std::string& key_file);
+TlsContext tls_for_client(const std::string& authorities);
+
+// Failures throw ConnectionError.
+class Connection {
+ public:
+  explicit Connection(Fd socket);
+
+  void accept_tls(const TlsContext& context, Instant deadline);
+  // The server has to prove that it is `host`.
+  void connect_tls(const TlsContext& context, const std::string& host, Instant deadline);
+
+  // Appends to `buffer`. False at the end of the stream.
+  bool read_some(std::string& buffer, Instant deadline);
+
+  // `patience` starts anew whenever the peer takes some.
+  void write(std::string_view bytes, Duration patience);
+
+  bool peer_has_left() const;
+
+  // Closing with input unread would reset the connection, and the peer might miss the answer.
+  void close_gently();
+
+  int fd() const { return socket_.get(); }
+
+ private:
+  struct FreeTls {
+    void operator()(ssl_st* session) const;
+  };
+
+  void start_tls(const TlsContext& context);
+  void await(short events, Instant deadline) const;
+  void await_tls(int result, Instant deadline) const;
+
+  Fd socket_;
+  std::unique_ptr<ssl_st, FreeTls> tls_;
+};
+
+}  // namespace covey

@@ -1,0 +1,88 @@
+#include "launch/local_job.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/shell.h"
+#include "formats/covey_writer.h"
+#include "os/system.h"
+#include "spec/expansion.h"
+#include "spec/objects.h"
+#include "spec/validate.h"
+#include "targets/local/checkout.h"
+
+namespace covey {
+namespace {
+
+void start_in_checkout(Job& job, const std::string& checkout) {
+  job.workdir = checkout;
+  for (Role& role : job.roles) {
+    if (!role.workdir.empty() && !role.workdir.starts_with('/'))
+      role.workdir.insert(0, checkout + "/");
+  }
+}
+
+}  // namespace
+
+Gang check_job(Job job, Diagnostics& diagnostics) {
+  validate(job, diagnostics);
+  return assemble(std::move(job), diagnostics);
+}
+
+std::string stored_form_of(Job job) {
+  blank_secret_objects(job);
+  if (job.code) job.code->url = without_credentials(job.code->url);
+  return dump(write_covey(job));
+}
+
+JobRecord record_of(const Gang& gang) {
+  const Job& job = gang.job;
+  return {.name = job.name,
+          .framework = job.framework,
+          .target = "local",
+          .host = host_name(),
+          .directory = job.directory,
+          .charter = charter_of(job),
+          .ranks = gang.rank_count,
+          .labels = job.labels,
+          .params = {job.params.begin(), job.params.end()}};
+}
+
+void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics& diagnostics) {
+  if (trim(entry_point).empty()) throw Error("--command is empty");
+  bool used = false;
+  for (Role& role : gang.job.roles) {
+    if (!gang.lacks_command(role)) continue;
+    used = true;
+    const Command arguments = std::exchange(role.setup.entry_arguments, {});
+    role.command = {.script = entry_point};
+    if (arguments.empty()) continue;
+    const bool plain =
+        is_single_program(entry_point) && only_alphanumeric_or(entry_point, " _./:=,+-");
+    Strings argv = plain ? shell_commands(entry_point).front()
+                         : Strings{"sh", "-c", escape_references(entry_point) + " \"$@\"", "sh"};
+    argv.insert(argv.end(), arguments.argv.begin(), arguments.argv.end());
+    role.command = {.argv = std::move(argv), .expands = true};
+  }
+  if (!used)
+    diagnostics.warning({{}, "--command"},
+                        "has no effect, because every role has a command of its own");
+}
+
+LocalJob prepare_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
+                           Severity obstacles, Diagnostics& diagnostics) {
+  std::string spec = stored_form_of(job);
+  if (job.code && job.code->mount_path.empty()) start_in_checkout(job, dir.code());
+  LocalJob local{.gang = check_job(std::move(job), diagnostics),
+                 .id = std::move(id),
+                 .options = std::move(options),
+                 .checkout = dir.code(),
+                 .spec = std::move(spec)};
+  check_external_plugins(local.gang, diagnostics);
+  if (local.options.entry_point) fill_in_entry_point(local.gang, *local.options.entry_point, diagnostics);
+  local.share = survey_machine(local.gang, local.options, obstacles, diagnostics);
+  return local;
+}
+
+}  // namespace covey

@@ -1,0 +1,30 @@
+#pragma once
+
+// From a job as it was read to one that this machine can start. `covey run` and a server's
+// supervisors take the same steps.
+
+#include <string>
+
+#include "store/job_dir.h"
+#include "store/record.h"
+#include "targets/local/local_site.h"
+
+namespace covey {
+
+// Every check that does not depend on the machine.
+Gang check_job(Job job, Diagnostics& diagnostics);
+
+// The job in Covey's format and without secrets, as JSON.
+std::string stored_form_of(Job job);
+
+// All of a record that follows from the job alone.
+JobRecord record_of(const Gang& gang);
+
+// Gives the roles that have no command the one from --command.
+void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics& diagnostics);
+
+// Checks the job and surveys this machine for it. Its output is left to the caller.
+LocalJob prepare_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
+                           Severity obstacles, Diagnostics& diagnostics);
+
+}  // namespace covey

@@ -1,0 +1,161 @@
+#include "launch/order.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "formats/covey_reader.h"
+#include "launch/local_job.h"
+#include "os/file.h"
+#include "os/process.h"
+#include "os/system.h"
+#include "os/user.h"
+#include "snapshot/archive.h"
+#include "supervisor/supervisor.h"
+#include "targets/local/checkout.h"
+#include "targets/local/container.h"
+#include "targets/local/local_target.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(SubmissionContext, unix_user, environment, secret_files, snapshot, runs_in_place,
+                   volumes, container, mounts_workdir, entry_point)
+COVEY_JSON_MEMBERS(GroupParents, memory, cpu)
+COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, control_groups)
+
+namespace {
+
+void throw_if_errors(const Diagnostics& diagnostics) {
+  Strings problems;
+  for (const Diagnostic& found : diagnostics.sorted()) {
+    if (found.severity != Severity::kError) continue;
+    problems.push_back((found.place.field.empty() ? "" : found.place.field + ": ") + found.message);
+  }
+  if (!problems.empty()) throw Error(join(problems, "; "));
+}
+
+class OrderedJob {
+ public:
+  explicit OrderedJob(LaunchOrder order) : order_(std::move(order)), dir_{order_.directory} {}
+
+  void run() {
+    Supervision supervision{dir_, Lifecycle(order_.record.charter, order_.state),
+                            Journal(Fd(kJournalFd)), Fd(kListenerFd)};
+    try {
+      read_job();
+      make_control_groups();
+      take_identity();
+      if (order_.state.attempt == 0 && (job_.code || !order_.context.snapshot.empty())) {
+        supervision.prepare = [this] { fetch_code(); };
+        supervision.needed_to_prepare = {kSnapshotFd};
+      }
+      supervision.make_target = [this](EventLoop& loop, TargetListener& listener) {
+        return make_target(loop, listener);
+      };
+    } catch (const Error& error) {
+      supervision.make_target = [error](EventLoop&, TargetListener&) -> std::unique_ptr<Target> {
+        throw Error(error);
+      };
+    }
+    supervise(std::move(supervision));
+  }
+
+ private:
+  void read_job() {
+    Diagnostics diagnostics;
+    job_ = read_covey(node_from_json(Json::parse(order_.spec)), {}, diagnostics);
+    throw_if_errors(diagnostics);
+    job_.directory = order_.record.directory;
+    if (order_.context.runs_in_place || (job_.code && job_.code->mount_path.empty())) return;
+    const auto move_into_code = [&](std::string& path) {
+      if (!path.starts_with('/')) path = dir_.code() + "/" + path;
+    };
+    move_into_code(job_.workdir);
+    for (Role& role : job_.roles) {
+      if (!role.workdir.empty()) move_into_code(role.workdir);
+    }
+  }
+
+  void make_control_groups() {
+    const GroupParents& parents = order_.control_groups;
+    if (parents.memory.empty() && parents.cpu.empty()) return;
+    raise_open_file_limit();
+    for (size_t role = 0; role < job_.roles.size(); ++role) {
+      const Resources& asked = job_.roles[role].resources;
+      if (asked.cpu_millis == 0 && asked.memory_bytes == 0) continue;
+      for (int index = 0; index < job_.roles[role].replicas; ++index) {
+        const std::string name = control_group_prefix(order_.record.id) + std::to_string(groups_.size());
+        groups_.try_emplace({role, index}, parents, name, asked.cpu_millis, asked.memory_bytes);
+      }
+    }
+  }
+
+  // In this order: a variable such as LD_PRELOAD must not be set while this process is root.
+  void take_identity() const {
+    if (const std::string& name = order_.context.unix_user; !name.empty()) {
+      const auto account = find_account(name);
+      if (!account || account->uid != order_.record.uid) {
+        throw Error(format("the Unix user {} no longer exists", quote(name)));
+      }
+      become_user(*account);
+    }
+    replace_environment(order_.context.environment);
+  }
+
+  void fetch_code() const {
+    // An earlier try may have been cut short.
+    for (const std::string& name : list_directory(dir_.code())) remove_tree(dir_.code() + "/" + name);
+    if (job_.code) {
+      check_out(*job_.code, job_.directory, dir_.code());
+    } else {
+      unpack_archive(kSnapshotFd, dir_.code());
+    }
+  }
+
+  std::unique_ptr<Target> make_target(EventLoop& loop, TargetListener& listener) {
+    close(kSnapshotFd);
+    const SubmissionContext& context = order_.context;
+    LocalOptions options{.volumes = context.volumes,
+                         .workdir = context.mounts_workdir ? job_.absolute(job_.workdir) : "",
+                         .entry_point = context.entry_point,
+                         .queued = true,
+                         .allotment = Allotment{order_.gpus, context.secret_files}};
+    if (context.container) options.engine = find_container_engine();
+    if (context.container && !options.engine) throw Error("neither podman nor docker is on PATH");
+    Diagnostics diagnostics;
+    local_ = prepare_local_job(job_, order_.record.id, dir_, std::move(options), Severity::kError, diagnostics);
+    throw_if_errors(diagnostics);
+    local_.output = order_.record.output;
+    make_directories(local_.output);
+    if (access(local_.output.c_str(), W_OK) != 0) throw_errno("cannot write to " + local_.output);
+    return make_local_target(loop, listener, local_, dir_, std::move(groups_));
+  }
+
+  LaunchOrder order_;
+  JobDir dir_;
+  Job job_;
+  ReplicaGroups groups_;
+  LocalJob local_;
+};
+
+}  // namespace
+
+std::string control_group_prefix(const std::string& job) {
+  return format("covey-{}-", job);
+}
+
+int carry_out_order() {
+  prctl(PR_SET_NAME, "covey");
+  for (const int fd : {kJournalFd, kListenerFd, kSnapshotFd}) {
+    if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) throw Error("only a Covey server runs this command");
+  }
+  auto order = Json::parse(read_all(Fd(kOrderFd).get())).get<LaunchOrder>();
+  OrderedJob(std::move(order)).run();
+  return kExitSuccess;
+}
+
+}  // namespace covey

@@ -1,0 +1,44 @@
+#include "server/demand.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(Amount, cpu_millis, memory_bytes, gpus)
+COVEY_JSON_MEMBERS(Part, each, count)
+COVEY_JSON_MEMBERS(Demand, parts, processes, priority, time_limit, group, parallel)
+
+int64_t Demand::gpus() const {
+  int64_t total = 0;
+  for (const Part& part : parts) total += part.each.gpus * part.count;
+  return total;
+}
+
+Demand demand_of(const Job& job) {
+  Demand demand{.priority = job.priority};
+  if (job.timeout) demand.time_limit = *job.timeout + job.grace_period;
+  for (const Role& role : job.roles) {
+    demand.processes += int64_t{role.replicas} * role.process_count();
+    const Amount each{role.resources.cpu_millis, role.resources.memory_bytes, role.resources.gpus};
+    if (role.replicas > 0 && each != Amount{}) demand.parts.push_back({each, role.replicas});
+  }
+  return demand;
+}
+
+Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, const State& state, const Amount& most) {
+  const Instant submitted{Duration(ticket)};
+  Claim claim{ticket, std::move(queue), demand.priority, submitted, demand.parts,
+              demand.time_limit, demand.group, demand.parallel, state.preemptions};
+  if (claim.time_limit) *claim.time_limit -= running_time(state, submitted);
+  if (claim.parts.empty()) {
+    claim.parts.push_back({{.cpu_millis = std::clamp<int64_t>(most.cpu_millis, 1, demand.processes * 1000)}});
+  }
+  return claim;
+}
+
+std::string encode_demand(const Demand& demand) { return dump(demand); }
+Demand decode_demand(const std::string& text) { return Json::parse(text).get<Demand>(); }
+
+}  // namespace covey

@@ -1,0 +1,131 @@
+#pragma once
+
+// The server's one source of truth: it joins the ledger and the scheduler, under one lock. It
+// starts no process; a Launcher carries out the work that it hands out.
+//
+// A job never starts twice, because its lease is on the disk before its supervisor exists, and is
+// given up only with what that supervisor's journal says. Whatever a method acknowledges by
+// returning is on the disk. Failures throw Error, and change nothing.
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "server/event_log.h"
+#include "server/intake.h"
+#include "server/queue.h"
+#include "server/settings.h"
+
+namespace covey {
+
+struct Receipt {
+  std::string first_id;
+  bool is_repeat = false;
+};
+
+struct Assignment {
+  LedgerJob job;
+  std::string spec;
+  std::string context;
+};
+
+// What is known of a job whose supervisor has gone.
+struct Ending {
+  Ticket ticket = 0;
+  std::optional<State> state;  // From the supervisor or its journal. Absent if it left neither.
+  bool was_reported = false;
+  bool was_adopted = false;
+  std::string problem;  // Why the supervisor could not be started.
+};
+
+struct Round {
+  std::vector<Assignment> starts;
+  std::vector<std::pair<Ticket, Event>> orders;  // For supervisors that are running.
+  std::optional<Instant> deadline;
+};
+
+struct QueueReport {
+  Queue queue;
+  QueueUsage usage;
+};
+
+struct ServerCounts {
+  int64_t submitted = 0;
+  int64_t started = 0;
+  int64_t preempted = 0;
+  std::map<Phase, int64_t> ended;
+  double wait_seconds = 0;  // Of first starts.
+};
+
+class Dispatcher {
+ public:
+  // Takes up the queue where an earlier server left it. `wake` asks for another round.
+  Dispatcher(std::string home, const ServerSettings& settings, EventLog& events, std::function<void()> wake);
+
+  // For any thread.
+  std::optional<Receipt> find_receipt(const std::string& owner, const std::string& key, const std::string& digest);
+  Receipt submit(Submission submission);
+  // kRun resumes. Asking for what is already so is no error.
+  void request(const std::string& id, Intent intent, const std::string& reason);
+  bool is_leased(const std::string& id);
+  // Null unless the job is waiting.
+  Json explain(const std::string& id);
+
+  std::vector<QueueReport> queues();
+  void set_queue(const std::string& name, const Field& fields, bool is_new);
+  void delete_queue(const std::string& name);
+  ServerCounts counts();
+
+  // For the launcher.
+  std::vector<LedgerJob> leased_jobs();
+  Round next_round();
+  void note_phase(Ticket ticket, const std::string& phase, int attempt);
+  // False if the disk refused; the launcher then tries again.
+  bool settle(const Ending& ending);
+
+  // Takes the lock for good, so that the process can exit between two changes.
+  void freeze() { mutex_.lock(); }
+
+ private:
+  struct Leased {
+    LedgerJob job;
+    Intent told = Intent::kRun;
+  };
+
+  void recover();
+  Queue& queue_named(const std::string& name);
+  Claim claim_of(const Demand& demand, Ticket ticket, const std::string& queue, const State& state);
+  void enqueue(const LedgerJob& job);
+  void check_admissible(const Applicant& applicant);
+  std::optional<Receipt> receipt_for(const std::string& owner, const std::string& key, const std::string& digest);
+  void write_submission(Submission& submission, Ticket first);
+  void change_leased(Leased& leased, Intent intent, const std::string& reason);
+  void change_parked(LedgerJob job, Intent intent, const std::string& reason);
+  void lease(const std::vector<Ticket>& tickets, Round& round);
+  void preempt(const PreemptJob& decision);
+  Strings take_gpus(int64_t count);
+  void release_gpus(const Lease& lease);
+  void save(const LedgerJob& job);
+  void publish(const JobRecord& record, std::string_view state, int attempt);
+
+  std::string home_;
+  const ServerSettings& settings_;
+  EventLog& events_;
+  std::function<void()> wake_;
+  std::string boot_;
+
+  std::mutex mutex_;
+  Ledger ledger_;
+  Scheduler scheduler_;
+  std::map<std::string, Queue> queues_;
+  std::map<Ticket, Leased> leased_;
+  std::map<std::string, int> gpu_users_;
+  Ticket last_ticket_ = 0;
+  bool disk_is_full_ = false;
+  bool has_unsynced_ends_ = false;
+  ServerCounts counts_;
+};
+
+}  // namespace covey

@@ -1,0 +1,62 @@
+#include "server/housekeeping.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/format.h"
+#include "os/system.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kReceiptLife = 7 * 24h;
+constexpr Duration kChoreInterval = 10min;
+
+void remove_old_jobs(const Service& service, Store& store, Instant before) {
+  constexpr int kBatch = 1000;
+  for (bool progressed = true; progressed;) {
+    progressed = false;
+    for (const std::string& id : store.ledger()->ended_before(before, kBatch)) {
+      try {
+        const JobView job = store.load(id);
+        const JobRecord& record = job.record;
+        store.remove(id);
+        store.remove_output(id, false);
+        service.events.publish({id, record.name, record.queue, record.owner, "Removed", job.state.attempt});
+        progressed = true;
+      } catch (const Error& error) {
+        write_all(STDERR_FILENO, format("covey: retention: {}\n", error.what()));
+      }
+    }
+  }
+}
+
+void do_chores(const Service& service) {
+  Store store(service.home);
+  if (store.ledger() == nullptr) return;
+  if (const auto retention = service.settings.retention) remove_old_jobs(service, store, now() - *retention);
+  Database& database = store.ledger()->database();
+  std::set<std::string> in_use;
+  database.each_row("SELECT DISTINCT snapshot FROM submissions", {}, [&](const Strings& row) { in_use.insert(row.front()); });
+  service.snapshots.collect(in_use);
+  database.run("DELETE FROM receipts WHERE created < ?", {std::to_string((now() - kReceiptLife).time_since_epoch().count())});
+}
+
+}  // namespace
+
+void keep_house(const Service& service) {
+  const Duration interval = std::clamp<Duration>(service.settings.retention.value_or(24h) / 4, 250ms, kChoreInterval);
+  for (;; std::this_thread::sleep_for(interval)) {
+    try {
+      do_chores(service);
+    } catch (const std::exception& error) {
+      write_all(STDERR_FILENO, format("covey: housekeeping: {}\n", error.what()));
+    }
+  }
+}
+
+}  // namespace covey

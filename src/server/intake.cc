@@ -1,0 +1,274 @@
+#include "server/intake.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <semaphore>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "formats/covey_writer.h"
+#include "formats/jsonnet/jsonnet.h"
+#include "formats/load.h"
+#include "formats/sweep.h"
+#include "launch/local_job.h"
+#include "launch/order.h"
+#include "os/system.h"
+#include "server/queue.h"
+#include "server/request_fields.h"
+#include "spec/limits.h"
+#include "spec/objects.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kMostSubmissionBytes = size_t{256} << 20U;
+constexpr Duration kMostReadingTime = std::chrono::minutes(2);
+
+// Jsonnet and large specs can take seconds and a gigabyte, so they take turns.
+class HeavyTurn {
+ public:
+  HeavyTurn() {
+    if (!turns().try_acquire_for(std::chrono::seconds(30))) {
+      throw HttpError(429, "the server is busy reading other large specs; try again");
+    }
+  }
+  HeavyTurn(const HeavyTurn&) = delete;
+  HeavyTurn& operator=(const HeavyTurn&) = delete;
+  ~HeavyTurn() { turns().release(); }
+
+ private:
+  static std::counting_semaphore<>& turns() {
+    static std::counting_semaphore<> semaphore(2);
+    return semaphore;
+  }
+};
+
+std::map<std::string, std::string> text_map(const Field& field) {
+  std::map<std::string, std::string> values;
+  for (const Field& entry : field.entries()) values[entry.key()] = entry.text().value_or("");
+  return values;
+}
+
+std::optional<std::string> absolute_text(const Field& field) {
+  auto path = field.text();
+  if (path && (!path->starts_with('/') || path->find('\0') != std::string::npos)) field.expected("an absolute path");
+  return path;
+}
+
+class Intake {
+ public:
+  Intake(const Caller& caller, const Snapshots& snapshots)
+      : caller_(caller), account_(account_for(caller)), snapshots_(snapshots) {}
+
+  Submission read(const Node& request) && {
+    read_request(Field(request, "", diagnostics_));
+    refuse_if_invalid(diagnostics_);
+    constexpr size_t kLightBytes = size_t{64} << 10U;
+    std::optional<HeavyTurn> turn;
+    if (specs_.size() > 1 || specs_.front().size() > kLightBytes || is_jsonnet({input_.name, specs_.front()})) {
+      turn.emplace();
+    }
+    for (std::string& spec : specs_) {
+      input_.bytes = std::move(spec);
+      const auto sweep = read_sweep_jobs([&](const Params& set) { return load(set); }, set_, sweep_,
+                                         [&](Job job) { return take(std::move(job)); });
+      refuse_if_invalid(diagnostics_);
+      if (!sweep) continue;
+      submission_.is_sweep = true;
+      submission_.parallel = sweep->parallel;
+    }
+    submission_.context = dump(context_);
+    submission_.snapshot = context_.snapshot;
+    submission_.warnings = diagnostics_.sorted();
+    return std::move(submission_);
+  }
+
+ private:
+  void read_request(const Field& request) {
+    Fields fields(request);
+    submission_.is_sweep = static_cast<bool>(fields["specs"]);
+    specs_ = fields[submission_.is_sweep ? "specs" : "spec"].texts();
+    if (specs_.empty()) fields["spec"].error("is required: the text of a job file");
+    input_.name = fields["fileName"].text().value_or("spec");
+    input_.directory = absolute_path_in_tree(input_.name);
+    input_.default_name = "job";
+    files_ = text_map(fields["files"]);
+    options_.imports = FileTree(files_);
+    options_.job = fields["job"].text();
+    options_.ksonnet_environment = fields["ksonnetEnvironment"].text();
+    for (std::string& text : fields["runtimes"].texts()) options_.runtimes.push_back({"runtime", std::move(text)});
+    for (auto& param : text_map(fields["set"])) set_.emplace_back(param);
+    for (const Field& axis : fields["sweep"].entries()) sweep_.params.emplace_back(axis.key(), axis.texts());
+    submission_.parallel = sweep_.parallel = fields["parallel"].integer(1).value_or(0);
+
+    name_ = fields["name"].text();
+    queue_ = fields["queue"].text();
+    priority_ = fields["priority"].integer();
+    labels_ = text_map(fields["labels"]);
+    target_ = fields["on"].choice<TargetType>();
+    drops_gpus_ = fields["noGpu"].boolean().value_or(false);
+    output_ = absolute_text(fields["output"]);
+    directory_ = absolute_text(fields["directory"]);
+    file_ = fields["file"].text().value_or("");
+    read_context(fields);
+  }
+
+  static std::string absolute_path_in_tree(const std::string& file) {
+    const size_t slash = file.rfind('/');
+    return slash == std::string::npos ? "" : "/" + file.substr(0, slash);
+  }
+
+  void read_context(Fields& fields) {
+    if (account_.uid != geteuid()) context_.unix_user = account_.name;
+    environment_ = text_map(fields["environment"]);
+    environment_.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
+    // Another machine's user is not the one that the job runs as.
+    const bool is_foreign = !directory_ || !context_.unix_user.empty();
+    for (const auto& [name, value] : {std::pair("HOME", account_.home), {"USER", account_.name}, {"LOGNAME", account_.name}}) {
+      if (is_foreign || !environment_.contains(name)) environment_[name] = value;
+    }
+    for (const auto& [name, value] : environment_) context_.environment.push_back(name + "=" + value);
+    if (const auto digest = fields["snapshot"].text()) {
+      context_.snapshot = Snapshots::name_for(caller_.user, *digest);
+      if (!snapshots_.renew(context_.snapshot)) fields["snapshot"].error("has not been uploaded", "PUT it under /snapshots first");
+    }
+    context_.runs_in_place = directory_ && context_.snapshot.empty();
+    for (const Field& volume : fields["volumes"].entries()) context_.volumes[volume.key()] = absolute_text(volume).value_or("");
+    context_.container = fields["container"].boolean().value_or(false);
+    context_.mounts_workdir = fields["mountWorkdir"].boolean().value_or(false);
+    context_.entry_point = fields["command"].text();
+  }
+
+  std::optional<Job> load(const Params& set) {
+    if (now() > give_up_) throw HttpError(413, "reading the sweep ran past the limit of 2 minutes; send its jobs as `specs`");
+    options_.set = set;
+    found_ = {};
+    std::optional<Job> job = load_job(input_, options_, found_);
+    if (!job) diagnostics_.absorb(found_);
+    return job;
+  }
+
+  // False once there is an error.
+  bool take(Job job) {
+    apply_overrides(job);
+    check_target(job);
+    take_secrets(job.env, job);
+    for (const Role& role : job.roles) {
+      take_secrets(role.env, job);
+      for (const Companion& companion : role.setup.companions) take_secrets(companion.env, job);
+    }
+    JobPapers papers{.spec = stored_form_of(job)};
+    if (!job.objects.empty() || job.code) papers.secret_spec = dump(write_covey(job));
+    Gang gang = check_job(std::move(job), found_);
+    if (context_.entry_point) fill_in_entry_point(gang, *context_.entry_point, found_);
+    for (const Role& role : gang.job.roles) {
+      if (context_.container || !gang.lacks_command(role)) continue;
+      found_.error(gang.job.where_in(role), "has no command, and leaves that to its image's entry point",
+                   "give the submission a `command`, or `container: true`");
+    }
+    // The jobs of a sweep would all say the same.
+    if (submission_.jobs.empty() || found_.has_errors()) diagnostics_.absorb(found_);
+    if (found_.has_errors()) return false;
+    bytes_ += papers.spec.size() + papers.secret_spec.size();
+    if (bytes_ > kMostSubmissionBytes || std::ssize(submission_.jobs) == kMaxSweepJobs) {
+      throw HttpError(413, "the sweep is past the limit of 100,000 jobs or 256 MiB of specs");
+    }
+    submission_.jobs.push_back({record_for(gang), demand_of(gang.job), std::move(papers)});
+    return true;
+  }
+
+  void apply_overrides(Job& job) const {
+    job.directory = directory_.value_or(account_.home);
+    if (name_) {
+      job.name = *name_;
+      job.where.record("name", {{}, "name"});
+    }
+    job.queue = queue_.value_or(job.queue);
+    job.priority = priority_.value_or(job.priority);
+    for (const auto& [key, value] : labels_) job.labels[key] = value;
+    if (drops_gpus_) drop_gpus(job);
+  }
+
+  void check_target(const Job& job) {
+    if (const TargetType type = target_.value_or(job.target.type); type != TargetType::kLocal) {
+      found_.error(target_ ? Place{{}, "on"} : job.where("target"),
+                   format("this server has no queue on {}", name_of(type)), "submit with on=local");
+    }
+    const Strings& allowed = caller_.namespaces;
+    if (!allowed.empty() && job.cluster.find("namespace") != nullptr &&
+        std::ranges::count(allowed, job.cluster_namespace()) == 0) {
+      throw HttpError(403, format("{} may not use namespace {}, only {}", caller_.user,
+                                  quote(job.cluster_namespace()), join(allowed, ", ")));
+    }
+  }
+
+  // A secret's value comes with the request, and never from the server's files or environment.
+  void take_secrets(const Env& env, const Job& job) {
+    for (const EnvVar& variable : env) {
+      const std::string& where = variable.value;
+      if (variable.source == EnvSource::kFromFile && files_.contains(where)) {
+        context_.secret_files[where] = files_.at(where);
+      } else if (variable.source == EnvSource::kFromFile) {
+        found_.error(variable.place, "the server reads none of its own files", "send its content under `files`");
+      } else if (variable.source == EnvSource::kFromEnv && !environment_.contains(where)) {
+        found_.error(variable.place, quote(where) + " is not set", "send it under `environment`");
+      } else if (variable.source == EnvSource::kSecret && !environment_.contains(variable.name) &&
+                 !object_data(job, "Secret", where.substr(0, where.find('/')))) {
+        found_.error(variable.place, quote(where) + " is not in this file",
+                     format("send {} under `environment` to stand in for it", variable.name));
+      }
+    }
+  }
+
+  JobRecord record_for(const Gang& gang) const {
+    const Job& job = gang.job;
+    JobRecord record = record_of(gang);
+    record.file = file_;
+    if (const auto claim = context_.volumes.find(job.output.claim); claim != context_.volumes.end()) record.output = claim->second;
+    if (!job.output.path.empty()) record.output = job.absolute(job.output.path);
+    record.output = output_.value_or(record.output);
+    record.queue = job.queue.empty() ? kDefaultQueue : job.queue;
+    record.priority = job.priority;
+    record.owner = caller_.user;
+    record.uid = account_.uid;
+    record.gid = account_.gid;
+    return record;
+  }
+
+  const Caller& caller_;
+  Account account_;
+  const Snapshots& snapshots_;
+  Instant give_up_ = now() + kMostReadingTime;
+
+  Strings specs_;
+  Input input_;
+  LoadOptions options_;
+  Params set_;
+  Sweep sweep_;
+  std::map<std::string, std::string> files_;
+  std::map<std::string, std::string> environment_;
+  std::map<std::string, std::string> labels_;
+  std::optional<std::string> name_;
+  std::optional<std::string> queue_;
+  std::optional<std::string> output_;
+  std::optional<std::string> directory_;
+  std::optional<int> priority_;
+  std::optional<TargetType> target_;
+  std::string file_;
+  bool drops_gpus_ = false;
+
+  Diagnostics diagnostics_;
+  Diagnostics found_;  // About the job at hand.
+  SubmissionContext context_;
+  Submission submission_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace
+
+Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots) {
+  return Intake(caller, snapshots).read(request);
+}
+
+}  // namespace covey

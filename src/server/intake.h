@@ -1,0 +1,36 @@
+#pragma once
+
+// Reads a request to submit. It holds no lock, stores nothing, and opens no file that the request
+// names.
+
+#include <string>
+#include <vector>
+
+#include "server/demand.h"
+#include "server/snapshots.h"
+#include "server/tokens.h"
+#include "store/ledger.h"
+
+namespace covey {
+
+struct Applicant {
+  JobRecord record;  // Without its id, time and group, and without its output if that is Covey's.
+  Demand demand;
+  JobPapers papers;
+};
+
+struct Submission {
+  std::vector<Applicant> jobs;
+  bool is_sweep = false;
+  int parallel = 0;
+  std::string context;
+  std::string snapshot;
+  std::vector<Diagnostic> warnings;
+  std::string key;  // For idempotency. May be empty.
+  std::string digest;
+};
+
+// `request` has the keys of a Submission in the OpenAPI document. Throws Error.
+Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots);
+
+}  // namespace covey

@@ -1,0 +1,243 @@
+#include <malloc.h>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/sha256.h"
+#include "os/socket.h"
+#include "os/system.h"
+#include "protocol/control_messages.h"
+#include "protocol/frame.h"
+#include "server/api.h"
+#include "spec/limits.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kMostEnvelopeBytes = uint64_t{64} << 20U;
+constexpr Duration kLongestWait = 10min;
+
+// What a job printed is its owner's business.
+Json as_seen_by(const Caller& caller, const JobView& job, Json json) {
+  if (caller.may_change(job.record.owner)) return json;
+  const auto hide_lines = [](Json& holder) {
+    if (holder.contains("lines")) holder["lines"] = Json::array();
+  };
+  hide_lines(json);
+  if (!json.contains("failures")) return json;
+  hide_lines(json["failure"]);
+  for (Json& failure : json["failures"]) hide_lines(failure);
+  return json;
+}
+
+void reply_status(const ApiCall& call, const JobView& job) {
+  call.reply(as_seen_by(call.caller, job, status_json(job, now())));
+}
+
+// Returns the job once it has no processes and `reached` holds, or when `patience` has passed.
+JobView await_rest(const ApiCall& call, const std::string& id, Duration patience, bool (*reached)(Phase)) {
+  const Instant give_up = now() + std::min(patience, kLongestWait);
+  for (;;) {
+    const int64_t seen = call.service.events.last_number();
+    const bool leased = call.service.dispatcher.is_leased(id);
+    JobView job = call.store.load(id);
+    if ((!leased && reached(job.state.phase)) || now() >= give_up || call.exchange.client_has_left()) return job;
+    // A job of `covey run` makes no events.
+    const Duration pause = job.record.is_submitted() ? 2s : 50ms;
+    call.service.events.await_change_of(id, seen, std::min(pause, give_up - now()));
+  }
+}
+
+void cancel_job(const ApiCall& call, const JobView& job, bool force) {
+  const std::string reason = "by " + call.caller.user;
+  if (job.record.is_submitted()) {
+    call.service.dispatcher.request(job.record.id, force ? Intent::kKill : Intent::kCancel, reason);
+  } else if (const Fd supervisor = try_connect(job.dir.control())) {
+    std::string wire;
+    append_frame(wire, encode_request(CancelRequested{reason, force ? std::optional(Duration::zero()) : std::nullopt}));
+    write_all(supervisor.get(), wire);
+  }
+}
+
+void post_job(ApiCall& call) {
+  const bool is_envelope = call.exchange.head().header("content-type").starts_with("application/vnd.covey.submission+json");
+  const std::string body = call.exchange.body(is_envelope ? kMostEnvelopeBytes : kMaxSpecBytes);
+  Node request = is_envelope ? parse_json_object(body) : Node::map();
+  for (Node::Entry& entry : query_as_node(call.exchange).entries) request.at(entry.key) = std::move(entry.value);
+  if (!is_envelope) request.at("spec") = Node::string(body);
+  reply_submitted(call, request, body);
+}
+
+void list_jobs(ApiCall& call) {
+  JobQuery query;
+  int limit = 0;
+  call.read_query([&](Fields& fields) {
+    query = {fields["state"].choice<Phase>(), fields["name"].text(), fields["owner"].text(), fields["queue"].text(), fields["group"].text()};
+    for (const Field& label : fields["labels"].entries()) query.labels[label.key()] = label.node().text;
+    limit = fields["limit"].integer(1, 1000).value_or(100);
+    if (const auto cursor = fields["cursor"].text()) {
+      const Strings parts = split(*cursor, '_');
+      const auto micros = parts.size() == 2 ? parse_integer(parts.front()) : std::nullopt;
+      if (!micros) fields["cursor"].expected("the `nextCursor` of an earlier page");
+      query.after = {Instant(Duration(micros.value_or(0))), parts.back()};
+    }
+  });
+  Json jobs = Json::array();
+  Json next;
+  JobCursor last;
+  call.store.list(
+      query,
+      [&](const Json& summary, const JobCursor& place) {
+        if (std::ssize(jobs) == limit) {
+          next = format("{}_{}", last.created.time_since_epoch().count(), last.id);
+          return false;
+        }
+        jobs.push_back(summary);
+        last = place;
+        return true;
+      },
+      [](const std::string&) {});
+  call.reply({{"jobs", std::move(jobs)}, {"nextCursor", next}});
+}
+
+Duration read_wait(Fields& fields) { return fields["wait"].duration().value_or(0s); }
+
+void get_job(ApiCall& call) {
+  Duration wait{};
+  call.read_query([&](Fields& fields) { wait = read_wait(fields); });
+  const JobView job = call.job();
+  reply_status(call, wait == 0s ? job : await_rest(call, job.record.id, wait, is_final));
+}
+
+void get_spec(ApiCall& call) { call.reply(call.store.spec_of(call.own_job().record.id)); }
+
+void get_why(ApiCall& call) {
+  const std::string id = call.job().record.id;
+  Json waiting = call.service.dispatcher.explain(id);
+  const JobView job = call.store.load(id);
+  Json why = as_seen_by(call.caller, job, why_json(job));
+  if (!waiting.is_null() && job.state.phase == Phase::kQueued) {
+    const std::string earlier = why["reason"];
+    why["reason"] = (earlier.empty() ? "" : earlier + "; ") + waiting.value("message", "");
+    why["waiting"] = std::move(waiting);
+  }
+  call.reply(why);
+}
+
+void post_cancel(ApiCall& call) {
+  Duration wait{};
+  bool force = false;
+  call.read_query([&](Fields& fields) {
+    wait = read_wait(fields);
+    force = fields["force"].boolean().value_or(false);
+  });
+  const JobView job = call.own_job();
+  cancel_job(call, job, force);
+  reply_status(call, await_rest(call, job.record.id, wait, is_final));
+}
+
+void post_suspend(ApiCall& call) {
+  Duration wait{};
+  call.read_query([&](Fields& fields) { wait = read_wait(fields); });
+  const std::string id = call.own_job().record.id;
+  call.service.dispatcher.request(id, Intent::kSuspend, "suspended by " + call.caller.user);
+  reply_status(call, await_rest(call, id, wait, [](Phase phase) { return is_parked(phase) || is_final(phase); }));
+}
+
+void post_resume(ApiCall& call) {
+  call.read_query([](Fields&) {});
+  const std::string id = call.own_job().record.id;
+  call.service.dispatcher.request(id, Intent::kRun, "");
+  reply_status(call, call.store.load(id));
+}
+
+void delete_job(ApiCall& call) {
+  bool force = false;
+  bool with_output = false;
+  call.read_query([&](Fields& fields) {
+    force = fields["force"].boolean().value_or(false);
+    with_output = fields["output"].boolean().value_or(false);
+  });
+  const JobView job = call.own_job();
+  remove_job(call, job, force);
+  call.reply({{"id", job.record.id}, {"remark", call.store.remove_output(job.record.id, with_output)}});
+}
+
+void get_snapshot(ApiCall& call) {
+  if (!call.service.snapshots.renew(Snapshots::name_for(call.caller.user, call.name))) {
+    throw HttpError(404, "there is no such snapshot");
+  }
+  call.reply({{"digest", call.name}});
+}
+
+void put_snapshot(ApiCall& call) {
+  account_for(call.caller);
+  call.service.snapshots.receive(Snapshots::name_for(call.caller.user, call.name), call.exchange);
+  call.reply({{"digest", call.name}}, 201);
+}
+
+}  // namespace
+
+Receipt submit_request(ApiCall& call, const Node& request, const std::string& body, Json* warnings, const std::string& source) {
+  constexpr size_t kLongestKey = 255;
+  constexpr size_t kManyJobs = 1000;
+  const std::string key = call.exchange.head().header("idempotency-key");
+  if (key.size() > kLongestKey) throw HttpError(400, "an Idempotency-Key has at most 255 characters");
+  Dispatcher& dispatcher = call.service.dispatcher;
+  std::string digest;
+  if (!key.empty()) {
+    digest = sha256_of(call.exchange.head().target + "\n" + sha256_of(body));
+    if (auto receipt = dispatcher.find_receipt(call.caller.user, key, digest)) return *receipt;
+  }
+  Submission submission = read_submission(request, call.caller, call.service.snapshots);
+  submission.key = key;
+  submission.digest = digest;
+  submission.jobs.front().papers.source = source;
+  if (warnings != nullptr) *warnings = diagnostics_json(submission.warnings);
+  const bool is_large = submission.jobs.size() >= kManyJobs;
+  Receipt receipt = dispatcher.submit(std::move(submission));
+  if (is_large) malloc_trim(0);
+  return receipt;
+}
+
+void reply_submitted(ApiCall& call, const Node& request, const std::string& body) {
+  Json warnings = Json::array();
+  const Receipt receipt = submit_request(call, request, body, &warnings);
+  const JobView job = call.store.load(receipt.first_id);
+  Json json = summary_json(job, now());
+  json["ids"] = job.record.group.empty() ? Strings{job.record.id} : call.store.ledger()->ids_in_group(job.record.group);
+  json["warnings"] = std::move(warnings);
+  call.reply(json, receipt.is_repeat ? 200 : 201);
+}
+
+void remove_job(ApiCall& call, const JobView& job, bool force) {
+  const JobRecord& record = job.record;
+  if (!is_final(job.state.phase)) {
+    if (!force) {
+      throw HttpError(409, format("job {} is still {}; cancel it first, or pass --force", record.id, lower(name_of(job.state.phase))));
+    }
+    cancel_job(call, job, true);
+  }
+  if (!is_final(await_rest(call, record.id, 30s, is_final).state.phase)) {
+    throw HttpError(409, format("job {} has not stopped yet", record.id));
+  }
+  call.store.remove(record.id);
+  call.service.events.publish({record.id, record.name, record.queue, record.owner, "Removed", job.state.attempt});
+}
+
+Routes job_routes() {
+  return {{"POST", "/api/v1/jobs", post_job},
+          {"GET", "/api/v1/jobs", list_jobs},
+          {"GET", "/api/v1/jobs/{job}", get_job},
+          {"DELETE", "/api/v1/jobs/{job}", delete_job},
+          {"GET", "/api/v1/jobs/{job}/spec", get_spec},
+          {"GET", "/api/v1/jobs/{job}/why", get_why},
+          {"POST", "/api/v1/jobs/{job}/cancel", post_cancel},
+          {"POST", "/api/v1/jobs/{job}/suspend", post_suspend},
+          {"POST", "/api/v1/jobs/{job}/resume", post_resume},
+          {"GET", "/api/v1/snapshots/{digest}", get_snapshot},
+          {"PUT", "/api/v1/snapshots/{digest}", put_snapshot}};
+}
+
+}  // namespace covey

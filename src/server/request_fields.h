@@ -1,0 +1,35 @@
+#pragma once
+
+// A request's JSON and its query are read like a spec, so that their errors read alike.
+
+#include <string>
+
+#include "base/json_fwd.h"
+#include "http/exchange.h"
+#include "spec/field.h"
+
+namespace covey {
+
+class InvalidInput : public HttpError {
+ public:
+  explicit InvalidInput(const Diagnostics& diagnostics);
+  const std::vector<Diagnostic>& problems() const { return problems_; }
+
+ private:
+  std::vector<Diagnostic> problems_;
+};
+
+void refuse_if_invalid(const Diagnostics& diagnostics);
+
+Json diagnostics_json(const std::vector<Diagnostic>& diagnostics);
+
+// A map. Empty text is an empty one. Throws HttpError.
+Node parse_json_object(std::string_view text);
+
+// One JSON or YAML document.
+Node parse_document(const std::string& text);
+
+// `set`, `sweep` and `label` may be repeated, as in `set=lr=0.1`, and become maps.
+Node query_as_node(const Exchange& exchange);
+
+}  // namespace covey

@@ -1,0 +1,38 @@
+#include "base/json.h"
+#include "server/shelf.h"
+#include "spec/limits.h"
+
+namespace covey {
+namespace {
+
+void list_templates(ApiCall& call) {
+  std::vector<Json> templates = Shelf(call, "template").all();
+  for (Json& item : templates) item.erase("text");
+  call.reply({{"templates", templates}});
+}
+
+void put_template(ApiCall& call) {
+  call.reply(store_template(call, call.name, call.exchange.body(kMaxSpecBytes)));
+}
+
+void submit_template(ApiCall& call) {
+  const std::string body = call.exchange.body(kMaxSpecBytes);
+  Node request = parse_json_object(body);
+  for (Node::Entry& entry : query_as_node(call.exchange).entries) request.at(entry.key) = std::move(entry.value);
+  request.erase("specs");
+  request.at("spec") = Node::string(Shelf(call, "template").get(call.name)["text"]);
+  request.at("fileName") = Node::string(call.name);
+  reply_submitted(call, request, body);
+}
+
+}  // namespace
+
+Routes template_routes() {
+  return {{"GET", "/api/v1/templates", list_templates},
+          {"GET", "/api/v1/templates/{name}", [](ApiCall& call) { call.reply(Shelf(call, "template").get(call.name)); }},
+          {"PUT", "/api/v1/templates/{name}", put_template},
+          {"DELETE", "/api/v1/templates/{name}", [](ApiCall& call) { call.reply(Shelf(call, "template").remove(call.name)); }},
+          {"POST", "/api/v1/templates/{name}/jobs", submit_template}};
+}
+
+}  // namespace covey

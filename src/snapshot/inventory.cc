@@ -1,0 +1,126 @@
+#include "snapshot/inventory.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "os/file.h"
+#include "snapshot/ignore.h"
+#include "spec/diagnostics.h"
+
+namespace covey {
+namespace {
+
+// Covey's own file has the last word, at whatever depth git's is.
+struct BothRules {
+  IgnoreRules rules;
+  std::vector<std::pair<std::string, std::string>> own_files;
+
+  void enter(const std::string& directory) {
+    if (const auto text = try_read_file(directory + "/.gitignore")) {
+      rules.add(directory, *text);
+      for (const auto& [place, own] : own_files) rules.add(place, own);
+    }
+    if (auto text = try_read_file(directory + "/.coveyignore")) {
+      rules.add(directory, *text);
+      own_files.emplace_back(directory, std::move(*text));
+    }
+  }
+};
+
+// The rules of a repository do not apply inside a directory that it ignores altogether.
+BothRules rules_above(const std::string& root) {
+  Strings ancestors{root};
+  while (!exists(ancestors.back() + "/.git")) {
+    if (ancestors.back() == "/") return {};
+    ancestors.push_back(parent_of(ancestors.back()));
+  }
+  BothRules above;
+  for (size_t i = ancestors.size() - 1; i > 0; --i) {
+    above.enter(ancestors[i]);
+    if (above.rules.ignores(ancestors[i - 1], true)) return {};
+  }
+  return above;
+}
+
+class Walk {
+ public:
+  Walk(const std::string& root, const Strings& left_out, int64_t limit)
+      : inventory_{root}, left_out_(left_out), limit_(limit), ignored_(rules_above(root)) {}
+
+  Inventory finish() && {
+    visit(inventory_.root, "");
+    return std::move(inventory_);
+  }
+
+ private:
+  void visit(const std::string& directory, const std::string& prefix) {
+    if (access(directory.c_str(), R_OK | X_OK) != 0) throw_errno("cannot read " + directory);
+    const std::pair before(ignored_.rules.size(), ignored_.own_files.size());
+    ignored_.enter(directory);
+    Strings names = list_directory(directory);
+    std::ranges::sort(names);
+    for (const std::string& name : names) {
+      const std::string path = (std::filesystem::path(directory) / name).string();
+      struct stat info{};
+      if (name == ".git" || std::ranges::count(left_out_, path) > 0 ||
+          lstat(path.c_str(), &info) != 0 || ignored_.rules.ignores(path, S_ISDIR(info.st_mode))) {
+        continue;
+      }
+      if (S_ISDIR(info.st_mode)) {
+        add({prefix + name, Inventory::Kind::kDirectory});
+        visit(path, prefix + name + "/");
+      } else if (S_ISLNK(info.st_mode)) {
+        add({.path = prefix + name, .kind = Inventory::Kind::kLink, .target = target_of(path)});
+      } else if (S_ISREG(info.st_mode)) {
+        add({prefix + name, Inventory::Kind::kFile, info.st_size, (info.st_mode & S_IXUSR) != 0});
+      }
+    }
+    ignored_.rules.keep_first(before.first);
+    ignored_.own_files.resize(before.second);
+  }
+
+  // A link that leads out of the root, to a data set say, has to get there from the copy too.
+  std::string target_of(const std::string& link) const {
+    namespace fs = std::filesystem;
+    std::error_code error;
+    const fs::path target = fs::read_symlink(link, error);
+    if (error) throw Error("cannot read " + link + ": " + error.message());
+    const fs::path resolved = (fs::path(link).parent_path() / target).lexically_normal();
+    const bool stays_inside = (resolved.string() + "/").starts_with(inventory_.root + "/");
+    return stays_inside ? target : resolved;
+  }
+
+  void add(Inventory::Entry entry) {
+    inventory_.bytes += entry.size + kBytesPerEntry;
+    inventory_.entries.push_back(std::move(entry));
+    if (inventory_.bytes <= limit_) return;
+    std::map<std::string, int64_t> sizes;
+    for (const Inventory::Entry& seen : inventory_.entries) {
+      sizes[seen.path.substr(0, seen.path.find('/'))] += seen.size + kBytesPerEntry;
+    }
+    const auto largest = std::ranges::max_element(sizes, {}, &decltype(sizes)::value_type::second);
+    throw Error(format(
+        "{} holds more than the snapshot limit of {}; {} has at least {}\n"
+        "List what the job does not need in .coveyignore, or pass --no-snapshot to run in place.",
+        inventory_.root, format_size(limit_), quote(largest->first), format_size(largest->second)));
+  }
+
+  Inventory inventory_;
+  const Strings& left_out_;
+  int64_t limit_;
+  BothRules ignored_;
+};
+
+}  // namespace
+
+Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit) {
+  return Walk(root, left_out, limit).finish();
+}
+
+}  // namespace covey

@@ -1,0 +1,35 @@
+#pragma once
+
+// Which files of a directory go into its snapshot.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+
+namespace covey {
+
+// What tar spends on an entry, at the least.
+inline constexpr int64_t kBytesPerEntry = 512;
+
+struct Inventory {
+  enum class Kind : uint8_t { kFile, kDirectory, kLink };
+  struct Entry {
+    std::string path;  // Relative to the root.
+    Kind kind = Kind::kFile;
+    int64_t size = 0;
+    bool executable = false;
+    std::string target;  // Of a link.
+  };
+
+  std::string root;
+  std::vector<Entry> entries;  // Sorted, each directory before its contents.
+  int64_t bytes = 0;
+};
+
+// Honours .gitignore and .coveyignore, also those above `root` in its git repository. `left_out`
+// has absolute paths. Past `limit` bytes it throws Error, naming what is largest.
+Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit);
+
+}  // namespace covey

@@ -1,0 +1,211 @@
+#include "store/ledger.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "lifecycle/lifecycle.h"
+#include "os/file.h"
+
+namespace covey {
+
+COVEY_JSON_ENUM(Intent)
+COVEY_JSON_MEMBERS(Lease, since, boot, gpus, intent, reason)
+
+namespace {
+
+constexpr const char* kLeased = "Leased";
+
+// An index keeps rows with one value in the order of their tickets, so a page needs no sorting.
+constexpr std::array kSchema{
+    "CREATE TABLE jobs (ticket INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, name TEXT, owner TEXT,"
+    " queue TEXT, sweep TEXT, phase TEXT, submission INTEGER, output TEXT, ended INTEGER,"
+    " lease TEXT, claim TEXT, state TEXT, record TEXT, spec TEXT, secret_spec TEXT, source TEXT)",
+    "CREATE INDEX jobs_by_phase ON jobs (phase)",
+    "CREATE INDEX jobs_by_name ON jobs (name)",
+    "CREATE INDEX jobs_by_owner ON jobs (owner)",
+    "CREATE INDEX jobs_by_queue ON jobs (queue)",
+    "CREATE INDEX jobs_by_sweep ON jobs (sweep) WHERE sweep IS NOT NULL",
+    "CREATE INDEX jobs_by_output ON jobs (output) WHERE output IS NOT NULL",
+    "CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL",
+    "CREATE INDEX jobs_of_submarine ON jobs (ticket) WHERE source != ''",
+    "CREATE TABLE submissions (ticket INTEGER PRIMARY KEY, open INTEGER, snapshot TEXT,"
+    " context TEXT)",
+    "CREATE TABLE receipts (owner TEXT, key TEXT, digest TEXT, id TEXT, created INTEGER,"
+    " PRIMARY KEY (owner, key)) WITHOUT ROWID",
+    "CREATE TABLE documents (kind TEXT, name TEXT, body TEXT, PRIMARY KEY (kind, name))",
+};
+
+// SQLite would make it readable by everyone.
+std::string private_file(const std::string& path) {
+  mknod(path.c_str(), S_IFREG | 0600, 0);
+  return path;
+}
+
+std::string micros(Instant time) { return std::to_string(time.time_since_epoch().count()); }
+
+LedgerJob job_from(const Strings& row) {
+  try {
+    LedgerJob job{parse_integer(row[0]).value_or(0), Json::parse(row[1]).get<JobRecord>()};
+    job.state =
+        row[2].empty() ? Lifecycle(job.record.charter).state() : Json::parse(row[2]).get<State>();
+    if (!row[3].empty()) job.lease = Json::parse(row[3]).get<Lease>();
+    return job;
+  } catch (const Json::exception&) {
+    throw Error(format("row {} of server.db is damaged", row[0]), kExitUnavailable);
+  }
+}
+
+Strings first_column(const std::vector<Strings>& rows) {
+  Strings values;
+  for (const Strings& row : rows) values.push_back(row.at(0));
+  return values;
+}
+
+}  // namespace
+
+Ledger::Ledger(const std::string& home) : database_(private_file(home + "/server.db")) {
+  // A commit does not wait for the disk. The server syncs the log itself, outside its lock.
+  database_.run("PRAGMA synchronous = NORMAL");
+  database_.run("PRAGMA secure_delete = ON");
+  database_.build_once([&] {
+    for (const char* statement : kSchema) database_.run(statement);
+  });
+}
+
+bool Ledger::exists_in(const std::string& home) { return exists(home + "/server.db"); }
+
+std::vector<LedgerJob> Ledger::select(const std::string& condition, const Strings& arguments) {
+  std::vector<LedgerJob> jobs;
+  database_.each_row("SELECT ticket, record, state, lease FROM jobs " + condition, arguments,
+                     [&](const Strings& row) { jobs.push_back(job_from(row)); });
+  return jobs;
+}
+
+std::optional<LedgerJob> Ledger::find(const std::string& id) {
+  std::vector<LedgerJob> jobs = select("WHERE id = ?", {id});
+  return jobs.empty() ? std::nullopt : std::optional(std::move(jobs.front()));
+}
+
+LedgerJob Ledger::at(int64_t ticket) {
+  return std::move(select("WHERE ticket = ?", {std::to_string(ticket)}).at(0));
+}
+
+bool Ledger::has(const std::string& id) {
+  return !database_.run("SELECT 1 FROM jobs WHERE id = ?", {id}).empty();
+}
+
+JobPapers Ledger::papers(int64_t ticket) {
+  auto rows = database_.run("SELECT claim, spec, secret_spec, source FROM jobs WHERE ticket = ?",
+                            {std::to_string(ticket)});
+  if (rows.empty()) return {};
+  Strings& row = rows.front();
+  return {std::move(row[0]), std::move(row[1]), std::move(row[2]), std::move(row[3])};
+}
+
+std::vector<LedgerJob> Ledger::page(const JobQuery& query, int size) {
+  const auto with_phase = [&](std::optional<std::string> phase) {
+    std::string index;
+    std::string condition = "WHERE ticket < ?";
+    Strings arguments{micros(query.after ? query.after->created : Instant::max())};
+    // From the least selective to the most: the last one's index is used.
+    for (const auto& [column, value] :
+         {std::pair("queue", query.queue), std::pair("owner", query.owner),
+          std::pair("phase", phase), std::pair("name", query.name),
+          std::pair("sweep", query.group)}) {
+      if (!value) continue;
+      index = format("INDEXED BY jobs_by_{} ", column);
+      condition += format(" AND {} = ?", column);
+      arguments.push_back(*value);
+    }
+    if (phase == kLeased) index = "INDEXED BY jobs_by_phase ";
+    arguments.push_back(std::to_string(size));
+    return select(index + condition + " ORDER BY ticket DESC LIMIT ?", arguments);
+  };
+  if (!query.phase) return with_phase(std::nullopt);
+  // Both from one version of the file, or a job that changes in between is missed or doubled.
+  database_.run("BEGIN");
+  std::vector<LedgerJob> jobs;
+  try {
+    jobs = with_phase(std::string(name_of(*query.phase)));
+    std::ranges::move(with_phase(kLeased), std::back_inserter(jobs));
+  } catch (const Error&) {
+    database_.run("COMMIT");
+    throw;
+  }
+  database_.run("COMMIT");
+  std::ranges::sort(jobs, std::greater{}, &LedgerJob::ticket);
+  if (std::ssize(jobs) > size) jobs.resize(static_cast<size_t>(size));
+  return jobs;
+}
+
+Strings Ledger::ids_starting_with(const std::string& prefix, int most) {
+  return first_column(database_.run("SELECT id FROM jobs WHERE id >= ? AND id < ? LIMIT ?",
+                                    {prefix, prefix + "~", std::to_string(most)}));
+}
+
+Strings Ledger::ids_in_group(const std::string& group) {
+  return first_column(database_.run("SELECT id FROM jobs WHERE sweep = ? ORDER BY ticket", {group}));
+}
+
+std::optional<std::string> Ledger::user_of_output(const std::string& output) {
+  const auto rows = database_.run("SELECT id FROM jobs WHERE output = ? LIMIT 1", {output});
+  return rows.empty() ? std::nullopt : std::optional(rows.front().front());
+}
+
+Strings Ledger::ended_before(Instant time, int most) {
+  return first_column(database_.run("SELECT id FROM jobs WHERE ended < ? ORDER BY ended LIMIT ?",
+                                    {micros(time), std::to_string(most)}));
+}
+
+void Ledger::add_submission(int64_t first_ticket, size_t jobs, const std::string& context,
+                            const std::string& snapshot) {
+  database_.run("INSERT INTO submissions VALUES (?, ?, ?, ?)",
+                {std::to_string(first_ticket), std::to_string(jobs), snapshot, context});
+}
+
+void Ledger::add(const LedgerJob& job, const JobPapers& papers, int64_t first_ticket,
+                 bool has_own_output) {
+  const JobRecord& record = job.record;
+  database_.run(
+      "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, NULLIF(?, ''), ?, ?, NULLIF(?, ''), NULL, NULL, ?,"
+      " NULL, ?, ?, ?, ?)",
+      {std::to_string(job.ticket), record.id, record.name, record.owner, record.queue, record.group,
+       std::string(name_of(job.state.phase)), std::to_string(first_ticket),
+       has_own_output ? "" : record.output, papers.claim, dump(record), papers.spec,
+       papers.secret_spec, papers.source});
+}
+
+std::string Ledger::context_of(int64_t ticket) {
+  return database_
+      .run("SELECT context FROM submissions WHERE ticket ="
+           " (SELECT submission FROM jobs WHERE ticket = ?)",
+           {std::to_string(ticket)})
+      .at(0)
+      .at(0);
+}
+
+void Ledger::update(const LedgerJob& job) {
+  const std::string ticket = std::to_string(job.ticket);
+  database_.run("UPDATE jobs SET phase = ?, state = ?, lease = ? WHERE ticket = ?",
+                {std::string(job.lease ? kLeased : name_of(job.state.phase)), dump(job.state),
+                 job.lease ? dump(*job.lease) : "", ticket});
+  if (job.lease || !job.state.ended) return;
+  for (const Strings& row :
+       database_.run("UPDATE jobs SET ended = ?, secret_spec = NULL"
+                     " WHERE ticket = ? AND ended IS NULL RETURNING submission",
+                     {micros(*job.state.ended), ticket})) {
+    database_.run("UPDATE submissions SET open = open - 1 WHERE ticket = ?", row);
+    database_.run("DELETE FROM submissions WHERE ticket = ? AND open = 0", row);
+  }
+}
+
+void Ledger::remove(const std::string& id) {
+  database_.run("DELETE FROM jobs WHERE id = ? AND ended IS NOT NULL", {id});
+}
+
+}  // namespace covey

@@ -1,0 +1,86 @@
+#pragma once
+
+// The jobs that a server has accepted, in `server.db`. Unlike the index, it is no cache: a job that
+// waits exists nowhere else. While a job has a supervisor, its journal says how it is doing;
+// before and after, its row does. Failures throw Error.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lifecycle/state.h"
+#include "store/database.h"
+#include "store/job_query.h"
+#include "store/record.h"
+
+namespace covey {
+
+// What the server is doing to a job that has a supervisor.
+enum class Intent : uint8_t { kRun, kPreempt, kSuspend, kCancel, kKill };
+constexpr auto names_of(Intent) {
+  return enum_names("run", "preempt", "suspend", "cancel", "kill");
+}
+
+// Written before a supervisor starts, so that a later server knows to look for it.
+struct Lease {
+  Instant since;
+  std::string boot;  // Which start of the machine.
+  Strings gpus;
+  Intent intent = Intent::kRun;
+  std::string reason;  // For the intent.
+};
+
+struct LedgerJob {
+  int64_t ticket = 0;  // The microsecond of its creation, which no other job shares.
+  JobRecord record;
+  State state;
+  std::optional<Lease> lease;
+};
+
+// What is kept of a job beside its record, as JSON.
+struct JobPapers {
+  std::string claim;
+  std::string spec;
+  std::string secret_spec;  // If `spec` had to leave something out. Erased when the job ends.
+  std::string source;       // What a Submarine client sent.
+};
+
+class Ledger {
+ public:
+  // Creates it if need be.
+  explicit Ledger(const std::string& home);
+  static bool exists_in(const std::string& home);
+
+  std::optional<LedgerJob> find(const std::string& id);
+  LedgerJob at(int64_t ticket);
+  bool has(const std::string& id);
+  JobPapers papers(int64_t ticket);
+
+  // Newest first. Of `query`, labels are ignored, and jobs with a lease match every state.
+  std::vector<LedgerJob> page(const JobQuery& query, int size);
+  Strings ids_starting_with(const std::string& prefix, int most);
+  Strings ids_in_group(const std::string& group);
+  std::optional<std::string> user_of_output(const std::string& output);
+  Strings ended_before(Instant time, int most);
+
+  // `context` is what the jobs of one submission share. It holds secrets, and is erased when the
+  // last of them ends.
+  void add_submission(int64_t first_ticket, size_t jobs, const std::string& context,
+                      const std::string& snapshot);
+  void add(const LedgerJob& job, const JobPapers& papers, int64_t first_ticket,
+           bool has_own_output);
+  std::string context_of(int64_t ticket);
+  void update(const LedgerJob& job);
+  void remove(const std::string& id);
+
+  // For the server's other tables, and its transactions.
+  Database& database() { return database_; }
+
+ private:
+  std::vector<LedgerJob> select(const std::string& condition, const Strings& arguments);
+
+  Database database_;
+};
+
+}  // namespace covey
