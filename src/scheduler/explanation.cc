@@ -1,0 +1,143 @@
+#include "scheduler/explanation.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "scheduler/precedence.h"
+#include "scheduler/reservation.h"
+
+namespace covey::scheduling {
+namespace {
+
+constexpr size_t kAheadListed = 5;
+
+// `amount`, in only those resources that `mask` has.
+std::string describe_as_in(Amount amount, const Amount& mask) {
+  for (const auto of : kDimensions) {
+    if (mask.*of == 0) amount.*of = 0;
+  }
+  return describe(amount);
+}
+
+bool is_held(const Ledger& ledger, const Entry& entry) {
+  return ledger.sweep_is_full(entry.claim) || !entry.total.fits_in(entry.queue->headroom());
+}
+
+// The jobs that go before `entry` as things stand, in order. Other queues' shares will change.
+std::vector<const Entry*> jobs_ahead(const Ledger& ledger, const Entry& entry, Instant now) {
+  const Precedence own = precedence_of(ledger, entry, now);
+  const bool held = is_held(ledger, entry);
+  std::vector<std::pair<Precedence, const Entry*>> ranked;
+  for (const auto& [ticket, other] : ledger.entries()) {
+    if (other.stage != Stage::kWaiting || (!held && is_held(ledger, other))) continue;
+    const Precedence precedence = precedence_of(ledger, other, now);
+    const bool same_queue = other.queue == entry.queue;
+    if (same_queue ? precedence.turn < own.turn : !held && precedence < own) {
+      ranked.emplace_back(precedence, &other);
+    }
+  }
+  std::ranges::sort(ranked, {}, [](const auto& pair) { return pair.first; });
+  std::vector<const Entry*> ahead(ledger.heirs().begin(), ledger.heirs().end());
+  for (const auto& [precedence, other] : ranked) ahead.push_back(other);
+  return ahead;
+}
+
+std::string shortage(const Explanation& why) {
+  if (why.lacking == Amount{}) {
+    return format("it needs {}, and what is free is split between nodes", describe(why.needed));
+  }
+  return format("it needs {} with {} free, so it is short of {}",
+                describe_as_in(why.needed, why.lacking), describe_as_in(why.free, why.lacking),
+                describe(why.lacking));
+}
+
+// Plays the jobs ahead into the free room, to see what would be left for this one.
+void explain_fitting_job(const Ledger& ledger, const Entry& entry,
+                         const std::vector<const Entry*>& ahead, Instant now, Explanation& why) {
+  Room room = ledger.available();
+  const Entry* head = nullptr;
+  for (const Entry* other : ahead) {
+    if (other->stage != Stage::kWaiting) continue;
+    const auto placement = place(other->claim.parts, room);
+    if (!placement) {
+      head = other;
+      break;
+    }
+    take_from(room, *placement);
+  }
+  if (!place(entry.claim.parts, room) || (head != nullptr && ledger.policy() == Policy::kFifo)) {
+    why.obstacle = Obstacle::kBehind;
+    why.text = "there is room for it, but it is not its turn";
+  } else if (head != nullptr && !Reservation(ledger, *head, now).backfill(entry, room, now)) {
+    why.obstacle = Obstacle::kReservation;
+    why.reserved_for = head->claim.ticket;
+    why.text = format("the free {} would do, but it could delay a job that waits for {}",
+                      describe_as_in(why.free, why.needed), describe(head->total));
+  } else {
+    why.text = "nothing holds it up";
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> refusal_of(const Ledger& ledger, const Claim& claim) {
+  const Amount total = total_of(claim.parts);
+  if (const Amount over = beyond(total, ledger.capacity()); over != Amount{}) {
+    return format("it needs {}, and the capacity is {}", describe_as_in(total, over),
+                  describe_as_in(ledger.capacity(), over));
+  }
+  if (const auto queue = ledger.queues().find(claim.queue); queue != ledger.queues().end()) {
+    const Amount& ceiling = queue->second.ceiling;
+    if (const Amount over = beyond(total, ceiling); over != Amount{}) {
+      return format("it needs {}, and the ceiling of queue {} is {}", describe_as_in(total, over),
+                    claim.queue, describe_as_in(ceiling, over));
+    }
+  }
+  if (place(claim.parts, ledger.nodes())) return std::nullopt;
+  return format("it needs {}, and its replicas do not fit on the {}", describe(total),
+                counted(std::ssize(ledger.nodes()), "node"));
+}
+
+Explanation explain_wait(const Ledger& ledger, const Entry& entry, Instant now) {
+  const Room room = ledger.available(entry.stage == Stage::kHeir ? &entry : nullptr);
+  Explanation why{.needed = entry.total, .free = total_of(room)};
+  why.lacking = beyond(why.needed, why.free);
+  if (entry.stage == Stage::kMisfit) {
+    why.obstacle = Obstacle::kNeverFits;
+    why.text = refusal_of(ledger, entry.claim).value_or("");
+    return why;
+  }
+  if (entry.stage == Stage::kHeir) {
+    why.obstacle = Obstacle::kPreempting;
+    why.text = format("other jobs are being stopped to free {} for it", describe(why.needed));
+    return why;
+  }
+
+  const auto ahead = jobs_ahead(ledger, entry, now);
+  why.ahead_count = std::ssize(ahead);
+  for (size_t i = 0; i < std::min(ahead.size(), kAheadListed); ++i) {
+    why.ahead.push_back(ahead[i]->claim.ticket);
+  }
+  const Queue& queue = *entry.queue;
+  if (ledger.sweep_is_full(entry.claim)) {
+    why.obstacle = Obstacle::kSweep;
+    why.text = format("its sweep runs at most {} at once", counted(entry.claim.parallel, "job"));
+  } else if (const Amount over = beyond(entry.total, queue.headroom()); over != Amount{}) {
+    why.obstacle = Obstacle::kCeiling;
+    why.text = format("it needs {}, and queue {} has {} left under its ceiling of {}",
+                      describe_as_in(entry.total, over), queue.terms.name,
+                      describe_as_in(queue.headroom(), over), describe_as_in(queue.ceiling, over));
+  } else if (!place(entry.claim.parts, room)) {
+    why.obstacle = Obstacle::kResources;
+    why.text = shortage(why);
+  } else {
+    explain_fitting_job(ledger, entry, ahead, now, why);
+  }
+  if (why.obstacle != Obstacle::kNone && why.ahead_count > 0) {
+    why.text += format("; {} ahead of it", counted(why.ahead_count, "job"));
+  }
+  return why;
+}
+
+}  // namespace covey::scheduling

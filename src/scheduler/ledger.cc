@@ -1,0 +1,174 @@
+#include "scheduler/ledger.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace covey::scheduling {
+
+Amount Queue::headroom() const {
+  return least(beyond(ceiling, usage.used), beyond(ceiling, settled()));
+}
+
+bool CheapestFirst::operator()(const Entry* a, const Entry* b) const {
+  return std::tie(a->claim.priority, b->since, b->claim.ticket) <
+         std::tie(b->claim.priority, a->since, a->claim.ticket);
+}
+
+Ledger::Ledger(Room nodes, Policy policy)
+    : nodes_(std::move(nodes)),
+      capacity_(total_of(nodes_)),
+      policy_(policy),
+      free_(nodes_),
+      free_later_(nodes_) {}
+
+void Ledger::set_queue(const QueueTerms& terms) {
+  Queue& queue = queues_[terms.name];
+  const Amount before = queue.ceiling;
+  queue.terms = terms;
+  for (const auto of : kDimensions) {
+    queue.ceiling.*of = terms.ceiling.*of < capacity_.*of ? terms.ceiling.*of : kNoCeiling;
+  }
+  if (queue.ceiling == before || queue.usage.waiting == 0) return;
+  for (auto& [ticket, entry] : entries_) {
+    if (entry.queue == &queue && entry.stage < Stage::kRunning) return_to_line(entry);
+  }
+}
+
+void Ledger::remove_queue(const std::string& name) {
+  const auto found = queues_.find(name);
+  if (found == queues_.end()) return;
+  const QueueUsage& usage = found->second.usage;
+  if (usage.running + usage.waiting == 0) queues_.erase(found);
+}
+
+Entry& Ledger::create(const Claim& claim) {
+  remove(claim.ticket);
+  if (!queues_.contains(claim.queue)) set_queue({.name = claim.queue});
+  return entries_[claim.ticket] = {claim, total_of(claim.parts), &queues_.at(claim.queue)};
+}
+
+void Ledger::add_waiting(const Claim& claim) { return_to_line(create(claim)); }
+
+void Ledger::add_running(const Claim& claim, Placement placement, Instant since) {
+  start(create(claim), std::move(placement), since);
+}
+
+void Ledger::remove(Ticket ticket) {
+  const auto found = entries_.find(ticket);
+  if (found == entries_.end()) return;
+  leave(found->second);
+  entries_.erase(found);
+}
+
+void Ledger::start(Entry& entry, Placement placement, Instant now) {
+  leave(entry);
+  entry.placement = std::move(placement);
+  entry.since = now;
+  enter(entry, Stage::kRunning);
+}
+
+void Ledger::promise(Entry& entry, Placement placement) {
+  leave(entry);
+  entry.placement = std::move(placement);
+  entry.victims_left = 0;
+  enter(entry, Stage::kHeir);
+}
+
+void Ledger::evict(Entry& victim, Entry& heir) {
+  leave(victim);
+  victim.in_favour_of = heir.claim.ticket;
+  ++heir.victims_left;
+  enter(victim, Stage::kLeaving);
+}
+
+void Ledger::return_to_line(Entry& entry) {
+  leave(entry);
+  const bool possible =
+      entry.total.fits_in(entry.queue->ceiling) && place(entry.claim.parts, nodes_);
+  enter(entry, possible ? Stage::kWaiting : Stage::kMisfit);
+}
+
+void Ledger::enter(Entry& entry, Stage stage) {
+  Queue& queue = *entry.queue;
+  entry.stage = stage;
+  ++(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
+  if (stage >= Stage::kHeir) count_in_sweep(entry.claim, 1);
+  if (stage >= Stage::kRunning) {
+    queue.usage.used += entry.total;
+    take_from(free_, entry.placement);
+  }
+  if (stage == Stage::kWaiting) {
+    entry.spot =
+        queue.line.add(&entry, entry.claim, turn_of(entry.claim), sweep_is_full(entry.claim));
+  } else if (stage == Stage::kHeir) {
+    queue.promised += entry.total;
+    take_from(free_later_, entry.placement);
+    heirs_.push_back(&entry);
+  } else if (stage == Stage::kRunning) {
+    take_from(free_later_, entry.placement);
+    running_.insert(&entry);
+  } else if (stage == Stage::kLeaving) {
+    queue.leaving += entry.total;
+    ++victim_count_;
+  }
+}
+
+void Ledger::leave(Entry& entry) {
+  Queue& queue = *entry.queue;
+  const Stage stage = std::exchange(entry.stage, Stage::kNowhere);
+  if (stage == Stage::kNowhere) return;
+  --(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
+  if (stage >= Stage::kHeir) count_in_sweep(entry.claim, -1);
+  if (stage >= Stage::kRunning) {
+    queue.usage.used -= entry.total;
+    add_to(free_, entry.placement);
+  }
+  if (stage == Stage::kWaiting) {
+    queue.line.remove(entry.spot);
+  } else if (stage == Stage::kHeir) {
+    queue.promised -= entry.total;
+    add_to(free_later_, entry.placement);
+    std::erase(heirs_, &entry);
+  } else if (stage == Stage::kRunning) {
+    add_to(free_later_, entry.placement);
+    running_.erase(&entry);
+  } else if (stage == Stage::kLeaving) {
+    queue.leaving -= entry.total;
+    --victim_count_;
+    if (const auto heir = entries_.find(entry.in_favour_of); heir != entries_.end()) {
+      --heir->second.victims_left;
+    }
+  }
+}
+
+void Ledger::count_in_sweep(const Claim& claim, int change) {
+  if (claim.group == 0 || claim.parallel <= 0) return;
+  if ((active_in_sweep_[claim.group] += change) == 0) active_in_sweep_.erase(claim.group);
+  for (auto& [name, queue] : queues_) queue.line.hold_sweep(claim.group, sweep_is_full(claim));
+}
+
+bool Ledger::sweep_is_full(const Claim& claim) const {
+  if (claim.group == 0 || claim.parallel <= 0) return false;
+  const auto found = active_in_sweep_.find(claim.group);
+  return found != active_in_sweep_.end() && found->second >= claim.parallel;
+}
+
+Room Ledger::available(const Entry* heir) const {
+  if (heirs_.empty()) return free_;
+  Room room = free_later_;
+  if (heir != nullptr) add_to(room, heir->placement);
+  std::ranges::transform(room, free_, room.begin(), least);
+  return room;
+}
+
+Turn Ledger::turn_of(const Claim& claim) const {
+  return {policy_ == Policy::kFifo ? 0 : -int64_t{claim.priority}, claim.submitted, claim.ticket};
+}
+
+double Ledger::weighted_share(const Queue& queue, const Amount& held) const {
+  constexpr double kLeastWeight = 1e-9;
+  return dominant_share(held, capacity_) / std::max(queue.terms.weight, kLeastWeight);
+}
+
+}  // namespace covey::scheduling

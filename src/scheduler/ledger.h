@@ -1,0 +1,115 @@
+#pragma once
+
+// Who holds what and who waits. It keeps the sums, and decides nothing.
+
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "scheduler/line.h"
+#include "scheduler/placement.h"
+
+namespace covey::scheduling {
+
+enum class Stage : uint8_t {
+  kNowhere,
+  kMisfit,   // Waits outside the line, because it could never run.
+  kWaiting,  // In its queue's line.
+  kHeir,     // Has been promised a placement that victims have yet to leave.
+  kRunning,
+  kLeaving,  // A victim.
+};
+
+struct Queue {
+  QueueTerms terms;
+  Amount ceiling;  // That of the terms, but boundless where the nodes have no more anyway.
+  Line line;
+  QueueUsage usage;
+  Amount leaving;
+  Amount promised;
+  // How far it has lately been ahead of the other busy queues, as a weighted share.
+  double lead = 0;
+  double most_lead = 0;
+
+  // What it will hold once its victims have left and its heirs have started.
+  Amount settled() const { return usage.used - leaving + promised; }
+  Amount headroom() const;
+};
+
+struct Entry {
+  Claim claim;
+  Amount total;
+  Queue* queue = nullptr;
+  Stage stage = Stage::kNowhere;
+  bool just_started = false;  // In the round that is being decided.
+  bool has_reserved = false;  // A job has been turned away for its sake.
+  int victims_left = 0;       // Of an heir.
+  Line::Spot spot;            // While kWaiting.
+  Placement placement;        // From kHeir on.
+  Instant since;              // From kRunning on.
+  Ticket in_favour_of = 0;    // While kLeaving.
+};
+
+// The order in which running jobs are chosen as victims: low priority first, then the youngest.
+struct CheapestFirst {
+  bool operator()(const Entry* a, const Entry* b) const;
+};
+
+class Ledger {
+ public:
+  Ledger(Room nodes, Policy policy);
+
+  void set_queue(const QueueTerms& terms);
+  void remove_queue(const std::string& name);
+
+  void add_waiting(const Claim& claim);
+  void add_running(const Claim& claim, Placement placement, Instant since);
+  void remove(Ticket ticket);
+
+  void start(Entry& entry, Placement placement, Instant now);
+  void promise(Entry& entry, Placement placement);
+  void evict(Entry& victim, Entry& heir);
+  void return_to_line(Entry& entry);
+
+  Policy policy() const { return policy_; }
+  const Room& nodes() const { return nodes_; }
+  const Amount& capacity() const { return capacity_; }
+  const Room& free() const { return free_; }
+  // What will be free once victims have left and heirs have started.
+  const Room& free_later() const { return free_later_; }
+  // What is free and promised to nobody, or to nobody but `heir`.
+  Room available(const Entry* heir = nullptr) const;
+
+  std::map<std::string, Queue>& queues() { return queues_; }
+  const std::map<std::string, Queue>& queues() const { return queues_; }
+  const std::unordered_map<Ticket, Entry>& entries() const { return entries_; }
+  const std::set<Entry*, CheapestFirst>& running() const { return running_; }  // No victims.
+  const std::vector<Entry*>& heirs() const { return heirs_; }
+  bool has_victims() const { return victim_count_ > 0; }
+
+  Turn turn_of(const Claim& claim) const;
+  bool sweep_is_full(const Claim& claim) const;
+  double weighted_share(const Queue& queue, const Amount& held) const;
+
+ private:
+  Entry& create(const Claim& claim);
+  void enter(Entry& entry, Stage stage);
+  void leave(Entry& entry);
+  void count_in_sweep(const Claim& claim, int change);
+
+  Room nodes_;
+  Amount capacity_;
+  Policy policy_;
+  Room free_;
+  Room free_later_;
+  std::map<std::string, Queue> queues_;
+  std::unordered_map<Ticket, Entry> entries_;
+  std::set<Entry*, CheapestFirst> running_;
+  std::vector<Entry*> heirs_;
+  int victim_count_ = 0;
+  std::unordered_map<int64_t, int> active_in_sweep_;  // Heirs, running jobs and victims.
+};
+
+}  // namespace covey::scheduling

@@ -1,0 +1,25 @@
+#pragma once
+
+// Which running jobs are to be stopped so that a waiting one can start.
+
+#include "scheduler/ledger.h"
+
+namespace covey::scheduling {
+
+struct Victim {
+  Entry* entry = nullptr;
+  std::string reason;
+};
+
+struct Eviction {
+  std::vector<Victim> victims;  // None, if jobs that are already leaving make enough room.
+  Placement placement;
+};
+
+// Whether the queue's guarantee covers this job on top of what the queue holds.
+bool is_guaranteed(const Entry& entry);
+
+// Empty unless stopping the victims is allowed and lets `entry` start.
+std::optional<Eviction> plan_eviction(const Ledger& ledger, const Entry& entry);
+
+}  // namespace covey::scheduling

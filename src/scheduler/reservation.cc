@@ -1,0 +1,71 @@
+#include "scheduler/reservation.h"
+
+#include <algorithm>
+
+namespace covey::scheduling {
+namespace {
+
+// The most that the head could put on a node.
+Amount demand_on(const Amount& node, const std::vector<Part>& parts) {
+  Amount demand;
+  for (const Part& part : parts) demand += part.each * replicas_in(node, part);
+  return least(demand, node);
+}
+
+// Whether the head has no use for the node until `held` is given back.
+bool shuts_out(const Amount& held, const Amount& node, const Entry& head, bool only_node) {
+  const Amount rest = beyond(node, held);
+  if (only_node) return !head.total.fits_in(rest);
+  return std::ranges::none_of(head.claim.parts,
+                              [&](const Part& part) { return part.each.fits_in(rest); });
+}
+
+Room spare_beside(const Ledger& ledger, const Entry& head) {
+  const Room& nodes = ledger.nodes();
+  Room spare = ledger.free_later();
+  for (const Entry* entry : ledger.running()) {
+    for (const Lot& lot : entry->placement) {
+      if (shuts_out(lot.amount, nodes[lot.node], head, nodes.size() == 1)) {
+        spare[lot.node] += lot.amount;
+      }
+    }
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) spare[i] -= demand_on(nodes[i], head.claim.parts);
+  return spare;
+}
+
+// A job without a time limit may end at any moment, so it is counted as gone already.
+Instant earliest_start(const Ledger& ledger, const Entry& head, Instant now) {
+  Room room = ledger.free_later();
+  std::multimap<Instant, const Entry*> ends;
+  for (const Entry* entry : ledger.running()) {
+    if (entry->claim.time_limit) {
+      ends.emplace(entry->since + *entry->claim.time_limit, entry);
+    } else {
+      add_to(room, entry->placement);
+    }
+  }
+  Instant earliest = now;
+  for (const auto& [end, entry] : ends) {
+    if (place(head.claim.parts, room)) break;
+    add_to(room, entry->placement);
+    earliest = end;
+  }
+  return earliest;
+}
+
+}  // namespace
+
+Reservation::Reservation(const Ledger& ledger, const Entry& head, Instant now)
+    : spare_(spare_beside(ledger, head)), not_before_(earliest_start(ledger, head, now)) {}
+
+std::optional<Placement> Reservation::backfill(const Entry& entry, const Room& available,
+                                               Instant now) const {
+  const auto& limit = entry.claim.time_limit;
+  if (limit && *limit <= not_before_ - now) return place(entry.claim.parts, available);
+  Room room = available;
+  std::ranges::transform(room, spare_, room.begin(), least);
+  return place(entry.claim.parts, room);
+}
+
+}  // namespace covey::scheduling

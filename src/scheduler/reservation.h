@@ -1,0 +1,23 @@
+#pragma once
+
+// What is kept for the blocked head of the line, and what other jobs may use meanwhile.
+
+#include "scheduler/ledger.h"
+
+namespace covey::scheduling {
+
+class Reservation {
+ public:
+  Reservation(const Ledger& ledger, const Entry& head, Instant now);
+
+  // A placement for `entry` within `available` that cannot delay the head.
+  std::optional<Placement> backfill(const Entry& entry, const Room& available, Instant now) const;
+
+ private:
+  // What the head will not need, whichever running jobs end first.
+  Room spare_;
+  // The head cannot start before this, unless a job ends short of its time limit.
+  Instant not_before_;
+};
+
+}  // namespace covey::scheduling

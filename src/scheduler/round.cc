@@ -1,0 +1,173 @@
+#include "scheduler/round.h"
+
+#include <algorithm>
+
+#include "scheduler/precedence.h"
+#include "scheduler/preemption.h"
+#include "scheduler/reservation.h"
+
+namespace covey::scheduling {
+namespace {
+
+// How far a round has got in one queue's line.
+struct Cursor {
+  Queue* queue = nullptr;
+  std::optional<Turn> passed;  // The last job that had to stay.
+  int passed_count = 0;
+  bool blocked = false;  // A job of this queue waits for resources, so later ones preempt nobody.
+  Amount kept;           // Room under the ceiling, for a job that has been held too long.
+
+  Entry* next() const {
+    if (passed_count == kLanesInView) return nullptr;
+    const auto& fronts = queue->line.fronts();
+    const auto found = passed ? fronts.upper_bound(*passed) : fronts.begin();
+    return found == fronts.end() ? nullptr : found->second;
+  }
+};
+
+class Round {
+ public:
+  Round(Ledger& ledger, Instant now) : ledger_(ledger), now_(now) {}
+
+  RoundResult run() && {
+    settle_heirs();
+    take_stock();
+    for (auto& [name, queue] : ledger_.queues()) {
+      if (!queue.line.fronts().empty()) cursors_.push_back({&queue});
+    }
+    while (Cursor* cursor = foremost()) {
+      Entry& entry = *cursor->next();
+      if (admit(entry, *cursor)) continue;
+      if (head_ != nullptr && ledger_.policy() == Policy::kFifo) break;
+      cursor->passed = ledger_.turn_of(entry.claim);
+      ++cursor->passed_count;
+      wake_when_waited(entry, kOverdueAfter);
+    }
+    for (Entry* entry : started_) entry->just_started = false;
+    // A job is not stopped in the round that starts it, so the next one may have more to decide.
+    if (!started_.empty() && preemption_failed_) result_.deadline = now_;
+    return std::move(result_);
+  }
+
+ private:
+  void settle_heirs() {
+    for (Entry* heir : std::vector(ledger_.heirs())) {
+      if (auto placement = inheritance_of(*heir)) {
+        start(*heir, std::move(*placement));
+      } else if (!ledger_.has_victims()) {
+        ledger_.return_to_line(*heir);  // An adopted job took its place.
+      }
+    }
+  }
+
+  std::optional<Placement> inheritance_of(const Entry& heir) const {
+    if (!heir.total.fits_in(beyond(heir.queue->ceiling, heir.queue->usage.used))) return {};
+    if (heir.victims_left <= 0 && fits_in(heir.placement, ledger_.free())) return heir.placement;
+    Room room = ledger_.available(&heir);
+    for (const Entry* other : ledger_.heirs()) {
+      if (other != &heir) take_from(room, other->placement);
+    }
+    return place(heir.claim.parts, room);
+  }
+
+  void take_stock() {
+    available_ = ledger_.available();
+    available_total_ = total_of(available_);
+  }
+
+  Cursor* foremost() {
+    Cursor* best = nullptr;
+    Precedence best_precedence;
+    for (Cursor& cursor : cursors_) {
+      const Entry* entry = cursor.next();
+      if (entry == nullptr) continue;
+      const Precedence precedence = precedence_of(ledger_, *entry, now_);
+      if (best != nullptr && best_precedence <= precedence) continue;
+      best = &cursor;
+      best_precedence = precedence;
+    }
+    return best;
+  }
+
+  // False if the job has to stay in the line.
+  bool admit(Entry& entry, Cursor& cursor) {
+    const bool under_ceiling = entry.total.fits_in(beyond(entry.queue->headroom(), cursor.kept));
+    if (under_ceiling && entry.total.fits_in(available_total_)) {
+      if (auto placement = place(entry.claim.parts, available_)) {
+        if (head_ != nullptr) placement = backfill(entry);
+        if (placement) start(entry, std::move(*placement));
+        cursor.blocked |= !placement;
+        return placement.has_value();
+      }
+    }
+    if (!cursor.blocked && cursor.kept == Amount{} && preempt_for(entry)) return true;
+    if (under_ceiling) {
+      cursor.blocked = true;
+      if (head_ == nullptr) head_ = &entry;
+    } else if (waited(entry, now_) >= kCeilingPatience && cursor.kept == Amount{}) {
+      cursor.kept = entry.total;
+    }
+    return false;
+  }
+
+  std::optional<Placement> backfill(const Entry& entry) {
+    if (!reservation_) reservation_.emplace(ledger_, *head_, now_);
+    auto placement = reservation_->backfill(entry, available_, now_);
+    head_->has_reserved |= !placement;
+    return placement;
+  }
+
+  bool preempt_for(Entry& entry) {
+    if (ledger_.policy() == Policy::kFifo) return false;
+    auto eviction = plan_eviction(ledger_, entry);
+    // What others' victims leave over goes to the head of the line.
+    if (eviction && eviction->victims.empty() && head_ != nullptr) return false;
+    if (!eviction) {
+      preemption_failed_ |= std::ranges::any_of(started_, [&](const Entry* started) {
+        return is_guaranteed(entry) || started->claim.priority < entry.claim.priority;
+      });
+      return false;
+    }
+    ledger_.promise(entry, std::move(eviction->placement));
+    for (auto& [victim, reason] : eviction->victims) {
+      ledger_.evict(*victim, entry);
+      result_.decisions.emplace_back(
+          PreemptJob{victim->claim.ticket, entry.claim.ticket, std::move(reason)});
+    }
+    reservation_.reset();
+    take_stock();
+    return true;
+  }
+
+  void start(Entry& entry, Placement placement) {
+    result_.decisions.emplace_back(StartJob{entry.claim.ticket, nodes_of(placement)});
+    ledger_.start(entry, std::move(placement), now_);
+    entry.just_started = true;
+    started_.push_back(&entry);
+    update_leads(ledger_, entry);
+    reservation_.reset();
+    take_stock();
+  }
+
+  void wake_when_waited(const Entry& entry, Duration length) {
+    const Instant when = now_ + length - waited(entry, now_);
+    if (when > now_) result_.deadline = std::min(when, result_.deadline.value_or(when));
+  }
+
+  Ledger& ledger_;
+  Instant now_;
+  RoundResult result_;
+  std::vector<Cursor> cursors_;
+  Room available_;
+  Amount available_total_;
+  Entry* head_ = nullptr;  // The first job that lacks resources.
+  std::optional<Reservation> reservation_;
+  std::vector<Entry*> started_;
+  bool preemption_failed_ = false;
+};
+
+}  // namespace
+
+RoundResult decide_round(Ledger& ledger, Instant now) { return Round(ledger, now).run(); }
+
+}  // namespace covey::scheduling
