@@ -24,23 +24,44 @@ bool is_held(const Ledger& ledger, const Entry& entry) {
   return ledger.sweep_is_full(entry.claim) || !entry.total.fits_in(entry.queue->headroom());
 }
 
-// The jobs that go before `entry` as things stand, in order. Other queues' shares will change.
-std::vector<const Entry*> jobs_ahead(const Ledger& ledger, const Entry& entry, Instant now) {
-  const Precedence own = precedence_of(ledger, entry, now);
+struct Ahead {
+  int64_t count = 0;
+  std::vector<const Entry*> first;  // In order.
+};
+
+// The jobs that go before `entry` as things stand. The shares of the queues will change.
+Ahead jobs_ahead(const Ledger& ledger, const Entry& entry, Instant now) {
+  constexpr ptrdiff_t kSorted = 1000;
+  const Standing standing = standing_of(ledger, entry, now);
+  const Precedence precedence = precedence_of(ledger, entry, now);
   const bool held = is_held(ledger, entry);
   std::vector<std::pair<Precedence, const Entry*>> ranked;
   for (const auto& [ticket, other] : ledger.entries()) {
     if (other.stage != Stage::kWaiting || (!held && is_held(ledger, other))) continue;
-    const Precedence precedence = precedence_of(ledger, other, now);
-    const bool same_queue = other.queue == entry.queue;
-    if (same_queue ? precedence.turn < own.turn : !held && precedence < own) {
-      ranked.emplace_back(precedence, &other);
+    const Precedence others = precedence_of(ledger, other, now);
+    if (other.queue == entry.queue ? standing_of(ledger, other, now) < standing
+                                   : !held && others < precedence) {
+      ranked.emplace_back(others, &other);
     }
   }
-  std::ranges::sort(ranked, {}, [](const auto& pair) { return pair.first; });
-  std::vector<const Entry*> ahead(ledger.heirs().begin(), ledger.heirs().end());
-  for (const auto& [precedence, other] : ranked) ahead.push_back(other);
+  const auto end = ranked.begin() + std::min(kSorted, std::ssize(ranked));
+  std::partial_sort(ranked.begin(), end, ranked.end());
+  const auto& heirs = ledger.heirs();
+  Ahead ahead{std::ssize(heirs) + std::ssize(ranked), {heirs.begin(), heirs.end()}};
+  for (auto it = ranked.begin(); it != end; ++it) ahead.first.push_back(it->second);
   return ahead;
+}
+
+// The earlier job of its queue, if any, whose room under the ceiling `entry` would take.
+const Entry* ceiling_kept_from(const Ledger& ledger, const Entry& entry, Instant now) {
+  const Amount headroom = entry.queue->headroom();
+  for (const Entry* other : entry.queue->line.fronts()) {
+    if (standing_of(ledger, *other, now) < standing_of(ledger, entry, now) &&
+        !other->total.fits_in(headroom) && other->waited(now) >= kPatience) {
+      return entry.total.fits_in(beyond(headroom, other->total)) ? nullptr : other;
+    }
+  }
+  return nullptr;
 }
 
 std::string shortage(const Explanation& why) {
@@ -66,14 +87,23 @@ void explain_fitting_job(const Ledger& ledger, const Entry& entry,
     }
     take_from(room, *placement);
   }
-  if (!place(entry.claim.parts, room) || (head != nullptr && ledger.policy() == Policy::kFifo)) {
+  const Entry* favoured = ceiling_kept_from(ledger, entry, now);
+  const bool has_room = place(entry.claim.parts, room).has_value();
+  const bool is_fifo = ledger.policy() == Policy::kFifo;
+  if (head != nullptr && has_room && !is_fifo &&
+      !Reservation(ledger, *head, now).backfill(entry, room, now)) {
+    favoured = head;
+  }
+  auto fronts = entry.queue->line.fronts();
+  if (favoured != nullptr) {
+    why.obstacle = Obstacle::kReservation;
+    why.reserved_for = favoured->claim.ticket;
+    why.text = format("it needs {} with {} free, but could delay a job that waits for {}",
+                      describe(why.needed), describe_as_in(why.free, why.needed),
+                      describe(favoured->total));
+  } else if (!has_room || (head != nullptr && is_fifo) || std::ranges::count(fronts, &entry) == 0) {
     why.obstacle = Obstacle::kBehind;
     why.text = "there is room for it, but it is not its turn";
-  } else if (head != nullptr && !Reservation(ledger, *head, now).backfill(entry, room, now)) {
-    why.obstacle = Obstacle::kReservation;
-    why.reserved_for = head->claim.ticket;
-    why.text = format("the free {} would do, but it could delay a job that waits for {}",
-                      describe_as_in(why.free, why.needed), describe(head->total));
   } else {
     why.text = "nothing holds it up";
   }
@@ -114,10 +144,10 @@ Explanation explain_wait(const Ledger& ledger, const Entry& entry, Instant now) 
     return why;
   }
 
-  const auto ahead = jobs_ahead(ledger, entry, now);
-  why.ahead_count = std::ssize(ahead);
-  for (size_t i = 0; i < std::min(ahead.size(), kAheadListed); ++i) {
-    why.ahead.push_back(ahead[i]->claim.ticket);
+  const Ahead ahead = jobs_ahead(ledger, entry, now);
+  why.ahead_count = ahead.count;
+  for (const Entry* other : ahead.first | std::views::take(kAheadListed)) {
+    why.ahead.push_back(other->claim.ticket);
   }
   const Queue& queue = *entry.queue;
   if (ledger.sweep_is_full(entry.claim)) {
@@ -132,7 +162,7 @@ Explanation explain_wait(const Ledger& ledger, const Entry& entry, Instant now) 
     why.obstacle = Obstacle::kResources;
     why.text = shortage(why);
   } else {
-    explain_fitting_job(ledger, entry, ahead, now, why);
+    explain_fitting_job(ledger, entry, ahead.first, now, why);
   }
   if (why.obstacle != Obstacle::kNone && why.ahead_count > 0) {
     why.text += format("; {} ahead of it", counted(why.ahead_count, "job"));

@@ -163,7 +163,10 @@ Room Ledger::available(const Entry* heir) const {
 }
 
 Turn Ledger::turn_of(const Claim& claim) const {
-  return {policy_ == Policy::kFifo ? 0 : -int64_t{claim.priority}, claim.submitted, claim.ticket};
+  if (policy_ == Policy::kFifo) return {0, claim.submitted, claim.ticket};
+  // Long runners go by how long they have waited, which is what makes them overdue.
+  const Duration served = is_long_runner(claim) ? claim.served : Duration{};
+  return {-int64_t{claim.priority}, claim.submitted + served, claim.ticket};
 }
 
 double Ledger::weighted_share(const Queue& queue, const Amount& held) const {

@@ -44,12 +44,15 @@ struct Entry {
   Queue* queue = nullptr;
   Stage stage = Stage::kNowhere;
   bool just_started = false;  // In the round that is being decided.
+  bool passed_over = false;   // Likewise.
   bool has_reserved = false;  // A job has been turned away for its sake.
   int victims_left = 0;       // Of an heir.
   Line::Spot spot;            // While kWaiting.
   Placement placement;        // From kHeir on.
   Instant since;              // From kRunning on.
   Ticket in_favour_of = 0;    // While kLeaving.
+
+  Duration waited(Instant now) const { return now - claim.submitted - claim.served; }
 };
 
 // The order in which running jobs are chosen as victims: low priority first, then the youngest.

@@ -10,16 +10,16 @@ void append_number(std::string& bytes, int64_t number) {
   bytes += static_cast<char>(bits);
 }
 
-std::string sweep_kind(int64_t group) {
-  std::string kind = "s";
+std::string sweep_kind(int64_t group, bool long_runner) {
+  std::string kind = long_runner ? "S" : "s";
   append_number(kind, group);
   return kind;
 }
 
 std::string kind_of(const Claim& claim) {
-  if (claim.group != 0 && claim.parallel > 0) return sweep_kind(claim.group);
-  std::string kind = claim.time_limit ? "t" : "u";
-  if (claim.time_limit) append_number(kind, claim.time_limit->count());
+  if (claim.group != 0 && claim.parallel > 0) return sweep_kind(claim.group, is_long_runner(claim));
+  std::string kind = is_long_runner(claim) ? "J" : "j";
+  append_number(kind, claim.time_limit ? claim.time_limit->count() + 1 : 0);
   for (const Part& part : claim.parts) {
     append_number(kind, part.count);
     for (const auto of : kDimensions) append_number(kind, part.each.*of);
@@ -47,8 +47,10 @@ void Line::remove(const Spot& spot) {
 }
 
 void Line::hold_sweep(int64_t group, bool held) {
-  const auto found = lanes_.find(sweep_kind(group));
-  if (found != lanes_.end()) list(found->second, !held);
+  for (const bool long_runner : {false, true}) {
+    const auto found = lanes_.find(sweep_kind(group, long_runner));
+    if (found != lanes_.end()) list(found->second, !held);
+  }
 }
 
 void Line::list(Lane& lane, bool wanted) {

@@ -3,17 +3,23 @@
 // The waiting jobs of one queue, arranged so that the scheduler need not look at most of them.
 //
 // Jobs that ask for the same thing share a lane, and so do the jobs of a capped sweep. If the first
-// job of a lane cannot start then the rest wait too, so only the first is looked at.
+// job of a lane cannot start then the rest wait too, so only the first is looked at. Long
+// runners, which let others by, have lanes of their own.
 
 #include <map>
+#include <optional>
+#include <ranges>
+#include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "scheduler/scheduler.h"
+#include "scheduler/tuning.h"
 
 namespace covey::scheduling {
 
 struct Entry;
+
+inline bool is_long_runner(const Claim& claim) { return claim.served >= kSlice; }
 
 // A job's place in its queue. The least goes first.
 struct Turn {
@@ -41,8 +47,11 @@ class Line {
   // The jobs of a held sweep keep their places, but fronts() leaves them out.
   void hold_sweep(int64_t group, bool held);
 
-  // The first job of each lane, in turn.
-  const auto& fronts() const { return fronts_; }
+  // The first job of each lane, in turn, as far as a round looks.
+  auto fronts() const { return fronts_ | std::views::values | std::views::take(kLanesInView); }
+  bool has_fronts() const { return !fronts_.empty(); }
+
+  static size_t length_of_lane(const Spot& spot) { return spot.lane->jobs.size(); }
 
  private:
   using Kind = std::string;  // Equal for jobs that share a lane.

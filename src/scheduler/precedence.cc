@@ -7,8 +7,11 @@
 
 namespace covey::scheduling {
 
-Duration waited(const Entry& entry, Instant now) {
-  return now - entry.claim.submitted - entry.claim.served;
+Standing standing_of(const Ledger& ledger, const Entry& entry, Instant now) {
+  const Turn turn = ledger.turn_of(entry.claim);
+  const bool yields = ledger.policy() == Policy::kFair && is_long_runner(entry.claim) &&
+                      entry.waited(now) < kOverdueAfter;
+  return {turn.minus_priority, yields, turn};
 }
 
 Precedence precedence_of(const Ledger& ledger, const Entry& entry, Instant now) {
@@ -20,20 +23,21 @@ Precedence precedence_of(const Ledger& ledger, const Entry& entry, Instant now) 
   const double share =
       static_cast<float>(ledger.weighted_share(queue, queue.settled()) + queue.lead);
   if (is_guaranteed(entry)) return {kGuaranteed, share, turn};
-  if (waited(entry, now) >= kOverdueAfter) return {kOverdue, -to_seconds(waited(entry, now)), turn};
+  if (entry.waited(now) >= kOverdueAfter) return {kOverdue, -to_seconds(entry.waited(now)), turn};
+  if (is_long_runner(entry.claim)) return {kYielding, share, turn};
   return {entry.has_reserved ? kReserved : kByShare, share, turn};
 }
 
 void update_leads(Ledger& ledger, const Entry& started) {
   started.queue->most_lead = ledger.weighted_share(*started.queue, started.total);
-  const auto is_busy = [](const Queue& queue) { return !queue.line.fronts().empty(); };
+
   double smallest = INFINITY;
   for (auto& [name, queue] : ledger.queues()) {
     queue.lead += ledger.weighted_share(queue, queue.settled());
-    if (is_busy(queue)) smallest = std::min(smallest, queue.lead);
+    if (queue.line.has_fronts()) smallest = std::min(smallest, queue.lead);
   }
   for (auto& [name, queue] : ledger.queues()) {
-    queue.lead = is_busy(queue) ? std::min(queue.lead - smallest, queue.most_lead) : 0;
+    queue.lead = queue.line.has_fronts() ? std::min(queue.lead - smallest, queue.most_lead) : 0;
   }
 }
 

@@ -1,32 +1,32 @@
 #pragma once
 
-// The order in which waiting jobs are considered.
+// The order in which waiting jobs are considered. The least goes first.
 
 #include "scheduler/ledger.h"
 
 namespace covey::scheduling {
 
-// How many lanes of each queue a round looks at. It keeps the cost of a round flat.
-inline constexpr int kLanesInView = 32;
+// Among the jobs of one queue.
+struct Standing {
+  int64_t minus_priority = 0;
+  bool yields = false;  // A long runner lets others by until it is overdue.
+  Turn turn;
 
-// After this a job goes ahead of queues with a smaller share.
-inline constexpr Duration kOverdueAfter = std::chrono::hours(24);
+  auto operator<=>(const Standing&) const = default;
+};
 
-// After this, later jobs of its queue leave room under the ceiling for a job that it holds.
-inline constexpr Duration kCeilingPatience = std::chrono::hours(1);
-
-// Where the first job of a queue stands among those of other queues. The least goes first.
+// Among the first jobs of all queues.
 struct Precedence {
-  enum class Tier : uint8_t { kGuaranteed, kOverdue, kReserved, kByShare };
+  enum class Tier : uint8_t { kGuaranteed, kOverdue, kReserved, kByShare, kYielding };
 
   Tier tier = Tier::kByShare;
-  double share = 0;
+  double score = 0;  // The queue's share, or if the job is overdue, minus its wait.
   Turn turn;
 
   auto operator<=>(const Precedence&) const = default;
 };
 
-Duration waited(const Entry& entry, Instant now);
+Standing standing_of(const Ledger& ledger, const Entry& entry, Instant now);
 Precedence precedence_of(const Ledger& ledger, const Entry& entry, Instant now);
 
 // Call after each start. Shares alone cannot split one or two slots three to one, so queues also

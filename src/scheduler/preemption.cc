@@ -3,19 +3,29 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "scheduler/tuning.h"
 
 namespace covey::scheduling {
 namespace {
 
+using Entries = std::vector<Entry*>;
+
+enum class Ground : uint8_t {
+  kGuarantee,  // Borrowers in other queues.
+  kPriority,   // Those too if the job is guaranteed, and jobs of lower priority.
+  kSliceOver,
+};
+
 bool overlap(const Amount& a, const Amount& b) { return least(a, b) != Amount{}; }
 
-// A trial: what there would be for the claimant if some jobs were stopped.
+// What there would be for the claimant if some jobs were stopped.
 class Trial {
  public:
-  Trial(const Ledger& ledger, const Entry& claimant)
+  Trial(const Ledger& ledger, const Entry& claimant, Ground ground)
       : ledger_(ledger),
         claimant_(claimant),
-        guaranteed_(is_guaranteed(claimant)),
+        ground_(ground),
+        reclaims_(ground != Ground::kSliceOver && is_guaranteed(claimant)),
         room_(ledger.free_later()) {
     contested_ = beyond(claimant.total, least(total_of(room_), headroom()));
     // There is enough of everything, but not on the right nodes.
@@ -24,15 +34,23 @@ class Trial {
 
   // Whether `victim` may be stopped besides those that are, and frees something that is short.
   bool may_stop(const Entry& victim) const {
-    if (!overlap(victim.total, contested_)) return false;
-    const bool outranked = victim.claim.priority < claimant_.claim.priority;
-    if (victim.queue == claimant_.queue) return outranked && !guaranteed_only_;
+    if (victim.just_started || !overlap(victim.total, contested_)) return false;
+    const bool outranked = ground_ == Ground::kSliceOver
+                               ? victim.claim.priority <= claimant_.claim.priority
+                               : victim.claim.priority < claimant_.claim.priority;
+    const Queue& own = *claimant_.queue;
+    if (victim.queue == &own) return outranked && ground_ != Ground::kGuarantee;
     const Amount left = held_by(*victim.queue) - victim.total;
     if (!keeps_guarantee(victim, left)) return false;
-    if (guaranteed_) return true;
-    const Queue& own = *claimant_.queue;
+    if (reclaims_) return true;
     return outranked && ledger_.weighted_share(*victim.queue, left) >=
                             ledger_.weighted_share(own, held_by(own) + claimant_.total);
+  }
+
+  std::string reason_for(const Entry& victim) const {
+    if (ground_ == Ground::kSliceOver) return "its time slice is over and other jobs wait";
+    if (!reclaims_ || victim.queue == claimant_.queue) return "a job of higher priority";
+    return format("queue {} takes back its guarantee", claimant_.claim.queue);
   }
 
   void stop(const Entry& victim) {
@@ -49,8 +67,6 @@ class Trial {
     if (!claimant_.total.fits_in(headroom())) return std::nullopt;
     return place(claimant_.claim.parts, room_);
   }
-
-  void take_only_from_other_queues() { guaranteed_only_ = true; }
 
  private:
   Amount held_by(const Queue& queue) const {
@@ -74,18 +90,16 @@ class Trial {
 
   const Ledger& ledger_;
   const Entry& claimant_;
-  bool guaranteed_;
-  bool guaranteed_only_ = false;
+  Ground ground_;
+  bool reclaims_;
   Room room_;
   Amount contested_;
   std::map<const Queue*, Amount> stopped_;
 };
 
-using Jobs = std::vector<Entry*>;
-
 // Stops candidates in order until there is room, then spares those that turn out not to matter.
-std::optional<Jobs> first_that_suffice(Trial trial, const Jobs& candidates) {
-  Jobs stopped;
+std::optional<Eviction> evict_in_order(Trial trial, const Entries& candidates) {
+  Entries stopped;
   for (Entry* candidate : candidates) {
     if (!trial.may_stop(*candidate)) continue;
     trial.stop(*candidate);
@@ -93,46 +107,34 @@ std::optional<Jobs> first_that_suffice(Trial trial, const Jobs& candidates) {
     if (trial.placement()) break;
   }
   if (!trial.placement()) return std::nullopt;
-  Jobs needed;
-  for (auto victim = stopped.rbegin(); victim != stopped.rend(); ++victim) {
-    trial.spare(**victim);
-    if (trial.placement()) continue;
-    trial.stop(**victim);
-    needed.push_back(*victim);
-  }
-  return needed;
-}
-
-// The youngest jobs of the lowest priorities, unless fewer and larger ones will do.
-std::optional<Jobs> choose_victims(const Trial& trial, Jobs candidates, const Amount& capacity) {
-  const auto youngest = first_that_suffice(trial, candidates);
-  if (youngest && youngest->size() == 1) return youngest;
-  std::ranges::stable_sort(candidates, {}, [&](const Entry* entry) {
-    return std::pair(entry->claim.priority, -dominant_share(entry->total, capacity));
-  });
-  const auto largest = first_that_suffice(trial, candidates);
-  return largest && (!youngest || largest->size() < youngest->size()) ? largest : youngest;
-}
-
-std::optional<Eviction> evict_among(Trial trial, const Ledger& ledger, const Entry& claimant) {
-  const bool guaranteed = is_guaranteed(claimant);
-  Jobs candidates;
-  for (Entry* entry : ledger.running()) {
-    if (!guaranteed && entry->claim.priority >= claimant.claim.priority) break;
-    if (!entry->just_started && trial.may_stop(*entry)) candidates.push_back(entry);
-  }
-  const auto victims = choose_victims(trial, std::move(candidates), ledger.capacity());
-  if (!victims) return std::nullopt;
   Eviction eviction;
-  for (Entry* victim : *victims) {
+  std::ranges::reverse(stopped);
+  for (Entry* victim : stopped) {
+    trial.spare(*victim);
+    if (trial.placement()) continue;
     trial.stop(*victim);
-    eviction.victims.push_back(
-        {victim, guaranteed && victim->queue != claimant.queue
-                     ? format("queue {} takes back its guarantee", claimant.claim.queue)
-                     : "a job of higher priority"});
+    eviction.victims.push_back({victim, trial.reason_for(*victim)});
   }
   eviction.placement = *trial.placement();
   return eviction;
+}
+
+Entries largest_first(Entries entries, const Amount& capacity) {
+  std::ranges::stable_sort(entries, {}, [&](const Entry* entry) {
+    return std::pair(entry->claim.priority, -dominant_share(entry->total, capacity));
+  });
+  return entries;
+}
+
+// The youngest jobs of the lowest priorities, unless fewer and larger ones will do.
+std::optional<Eviction> evict_fewest(const Ledger& ledger, const Entry& claimant, Ground ground) {
+  const Trial trial(ledger, claimant, ground);
+  const Entries running(ledger.running().begin(), ledger.running().end());
+  auto youngest = evict_in_order(trial, running);
+  if (youngest && youngest->victims.size() == 1) return youngest;
+  auto largest = evict_in_order(trial, largest_first(running, ledger.capacity()));
+  if (largest && (!youngest || largest->victims.size() < youngest->victims.size())) return largest;
+  return youngest;
 }
 
 }  // namespace
@@ -147,20 +149,32 @@ bool is_guaranteed(const Entry& entry) {
 }
 
 std::optional<Eviction> plan_eviction(const Ledger& ledger, const Entry& entry) {
-  const auto& running = ledger.running();
-  const bool outranks_some =
-      !running.empty() && (*running.begin())->claim.priority < entry.claim.priority;
-  const bool guaranteed = is_guaranteed(entry);
-  if (!guaranteed && !outranks_some && !ledger.has_victims()) return std::nullopt;
-
-  const Trial trial(ledger, entry);
-  if (auto placement = trial.placement()) return Eviction{{}, std::move(*placement)};
-  if (guaranteed) {
-    Trial borrowers_only = trial;
-    borrowers_only.take_only_from_other_queues();
-    if (auto eviction = evict_among(borrowers_only, ledger, entry)) return eviction;
+  if (ledger.has_victims()) {
+    auto placement = Trial(ledger, entry, Ground::kPriority).placement();
+    if (placement) return Eviction{{}, std::move(*placement)};
   }
-  return outranks_some ? evict_among(trial, ledger, entry) : std::nullopt;
+  if (is_guaranteed(entry)) {
+    if (auto eviction = evict_fewest(ledger, entry, Ground::kGuarantee)) return eviction;
+  }
+  const auto& running = ledger.running();
+  if (running.empty() || (*running.begin())->claim.priority >= entry.claim.priority) return {};
+  return evict_fewest(ledger, entry, Ground::kPriority);
+}
+
+std::optional<Instant> end_of_slice(const Entry& running) {
+  if (running.claim.time_limit || !running.queue->terms.time_slicing) return std::nullopt;
+  if (running.waited(running.since) >= kOverdueAfter) return std::nullopt;
+  return running.since + kSlice;
+}
+
+std::optional<Eviction> plan_slicing(const Ledger& ledger, const Entry& entry, Instant now) {
+  Entries candidates;
+  for (Entry* running : ledger.running()) {
+    if (const auto end = end_of_slice(*running); end && *end <= now) candidates.push_back(running);
+  }
+  // One large job that waits makes room for many small ones.
+  return evict_in_order(Trial(ledger, entry, Ground::kSliceOver),
+                        largest_first(std::move(candidates), ledger.capacity()));
 }
 
 }  // namespace covey::scheduling

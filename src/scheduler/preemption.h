@@ -22,4 +22,10 @@ bool is_guaranteed(const Entry& entry);
 // Empty unless stopping the victims is allowed and lets `entry` start.
 std::optional<Eviction> plan_eviction(const Ledger& ledger, const Entry& entry);
 
+// When the job may be stopped for having run long, if ever.
+std::optional<Instant> end_of_slice(const Entry& running);
+
+// Like plan_eviction, among the jobs whose slice is over.
+std::optional<Eviction> plan_slicing(const Ledger& ledger, const Entry& entry, Instant now);
+
 }  // namespace covey::scheduling

@@ -57,12 +57,16 @@ Instant earliest_start(const Ledger& ledger, const Entry& head, Instant now) {
 }  // namespace
 
 Reservation::Reservation(const Ledger& ledger, const Entry& head, Instant now)
-    : spare_(spare_beside(ledger, head)), not_before_(earliest_start(ledger, head, now)) {}
+    : spare_(spare_beside(ledger, head)),
+      queue_(head.queue),
+      spare_under_ceiling_(beyond(queue_->headroom(), head.total)),
+      not_before_(earliest_start(ledger, head, now)) {}
 
 std::optional<Placement> Reservation::backfill(const Entry& entry, const Room& available,
                                                Instant now) const {
   const auto& limit = entry.claim.time_limit;
   if (limit && *limit <= not_before_ - now) return place(entry.claim.parts, available);
+  if (entry.queue == queue_ && !entry.total.fits_in(spare_under_ceiling_)) return std::nullopt;
   Room room = available;
   std::ranges::transform(room, spare_, room.begin(), least);
   return place(entry.claim.parts, room);

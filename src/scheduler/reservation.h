@@ -16,6 +16,8 @@ class Reservation {
  private:
   // What the head will not need, whichever running jobs end first.
   Room spare_;
+  const Queue* queue_;
+  Amount spare_under_ceiling_;
   // The head cannot start before this, unless a job ends short of its time limit.
   Instant not_before_;
 };

@@ -12,17 +12,9 @@ namespace {
 // How far a round has got in one queue's line.
 struct Cursor {
   Queue* queue = nullptr;
-  std::optional<Turn> passed;  // The last job that had to stay.
-  int passed_count = 0;
+  Entry* next = nullptr;
   bool blocked = false;  // A job of this queue waits for resources, so later ones preempt nobody.
-  Amount kept;           // Room under the ceiling, for a job that has been held too long.
-
-  Entry* next() const {
-    if (passed_count == kLanesInView) return nullptr;
-    const auto& fronts = queue->line.fronts();
-    const auto found = passed ? fronts.upper_bound(*passed) : fronts.begin();
-    return found == fronts.end() ? nullptr : found->second;
-  }
+  Amount kept;           // Room under the ceiling, for a job that it has held too long.
 };
 
 class Round {
@@ -33,16 +25,22 @@ class Round {
     settle_heirs();
     take_stock();
     for (auto& [name, queue] : ledger_.queues()) {
-      if (!queue.line.fronts().empty()) cursors_.push_back({&queue});
+      if (queue.line.has_fronts()) cursors_.push_back({&queue});
     }
+    for (Cursor& cursor : cursors_) advance(cursor);
     while (Cursor* cursor = foremost()) {
-      Entry& entry = *cursor->next();
-      if (admit(entry, *cursor)) continue;
+      Entry& entry = *cursor->next;
+      if (admit(entry, *cursor)) {
+        for (Cursor& any : cursors_) advance(any);  // A sweep may have filled in any queue.
+        continue;
+      }
       if (head_ != nullptr && ledger_.policy() == Policy::kFifo) break;
-      cursor->passed = ledger_.turn_of(entry.claim);
-      ++cursor->passed_count;
-      wake_when_waited(entry, kOverdueAfter);
+      entry.passed_over = true;
+      passed_over_.push_back(&entry);
+      wake_at(now_ + kOverdueAfter - entry.waited(now_));
+      advance(*cursor);
     }
+    for (Entry* entry : passed_over_) entry->passed_over = false;
     for (Entry* entry : started_) entry->just_started = false;
     // A job is not stopped in the round that starts it, so the next one may have more to decide.
     if (!started_.empty() && preemption_failed_) result_.deadline = now_;
@@ -75,11 +73,25 @@ class Round {
     available_total_ = total_of(available_);
   }
 
+  void advance(Cursor& cursor) const {
+    cursor.next = nullptr;
+    Standing best;
+    for (Entry* entry : cursor.queue->line.fronts()) {
+      if (entry->passed_over) continue;
+      const Standing standing = standing_of(ledger_, *entry, now_);
+      if (cursor.next == nullptr || standing < best) {
+        cursor.next = entry;
+        best = standing;
+      }
+      if (!standing.yields) break;
+    }
+  }
+
   Cursor* foremost() {
     Cursor* best = nullptr;
     Precedence best_precedence;
     for (Cursor& cursor : cursors_) {
-      const Entry* entry = cursor.next();
+      const Entry* entry = cursor.next;
       if (entry == nullptr) continue;
       const Precedence precedence = precedence_of(ledger_, *entry, now_);
       if (best != nullptr && best_precedence <= precedence) continue;
@@ -104,7 +116,7 @@ class Round {
     if (under_ceiling) {
       cursor.blocked = true;
       if (head_ == nullptr) head_ = &entry;
-    } else if (waited(entry, now_) >= kCeilingPatience && cursor.kept == Amount{}) {
+    } else if (entry.waited(now_) >= kPatience && cursor.kept == Amount{}) {
       cursor.kept = entry.total;
     }
     return false;
@@ -122,6 +134,8 @@ class Round {
     auto eviction = plan_eviction(ledger_, entry);
     // What others' victims leave over goes to the head of the line.
     if (eviction && eviction->victims.empty() && head_ != nullptr) return false;
+    if (!eviction && head_ == nullptr && entry.total.fits_in(entry.queue->headroom()))
+      eviction = slice_for(entry);
     if (!eviction) {
       preemption_failed_ |= std::ranges::any_of(started_, [&](const Entry* started) {
         return is_guaranteed(entry) || started->claim.priority < entry.claim.priority;
@@ -139,6 +153,28 @@ class Round {
     return true;
   }
 
+  std::optional<Eviction> slice_for(const Entry& entry) {
+    if (standing_of(ledger_, entry, now_).yields || !has_backlog()) return std::nullopt;
+    if (entry.waited(now_) < kPatience) {
+      wake_at(now_ + kPatience - entry.waited(now_));
+      return std::nullopt;
+    }
+    for (const Entry* running : ledger_.running()) wake_at(end_of_slice(*running).value_or(now_));
+    return plan_slicing(ledger_, entry, now_);
+  }
+
+  // Jobs that a ceiling or a sweep holds are no part of it.
+  bool has_backlog() const {
+    size_t count = 0;
+    for (const Cursor& cursor : cursors_) {
+      const Amount headroom = cursor.queue->headroom();
+      for (const Entry* entry : cursor.queue->line.fronts()) {
+        if (entry->total.fits_in(headroom)) count += Line::length_of_lane(entry->spot);
+      }
+    }
+    return count >= kBacklog;
+  }
+
   void start(Entry& entry, Placement placement) {
     result_.decisions.emplace_back(StartJob{entry.claim.ticket, nodes_of(placement)});
     ledger_.start(entry, std::move(placement), now_);
@@ -149,8 +185,7 @@ class Round {
     take_stock();
   }
 
-  void wake_when_waited(const Entry& entry, Duration length) {
-    const Instant when = now_ + length - waited(entry, now_);
+  void wake_at(Instant when) {
     if (when > now_) result_.deadline = std::min(when, result_.deadline.value_or(when));
   }
 
@@ -163,6 +198,7 @@ class Round {
   Entry* head_ = nullptr;  // The first job that lacks resources.
   std::optional<Reservation> reservation_;
   std::vector<Entry*> started_;
+  std::vector<Entry*> passed_over_;
   bool preemption_failed_ = false;
 };
 

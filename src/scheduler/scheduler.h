@@ -27,6 +27,7 @@ struct QueueTerms {
   double weight = 1;
   Amount guarantee;
   Amount ceiling = kBoundless;
+  bool time_slicing = true;  // In a backlog, its jobs may be preempted for having run many hours.
 };
 
 // `count` replicas, each of which needs `each` on one node.
