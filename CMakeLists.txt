@@ -43,6 +43,7 @@ find_package(nlohmann_json 3.11 REQUIRED CONFIG)
 # Static where possible: loading shared libraries would be a large part of a short run.
 find_library(YAML_LIBRARY NAMES libyaml.a yaml REQUIRED)
 find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
+find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.cc$")
@@ -53,7 +54,7 @@ target_include_directories(covey_core SYSTEM PUBLIC
 target_link_libraries(covey_core
                       PUBLIC nlohmann_json::nlohmann_json
                       PRIVATE Boost::headers CLI11::CLI11 ${YAML_LIBRARY} ${SQLITE_LIBRARY}
-                              ${CMAKE_DL_LIBS})
+                              ${ZLIB_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_executable(covey src/cli/main.cc)
 target_compile_definitions(covey PRIVATE COVEY_VERSION="${PROJECT_VERSION}")

@@ -10,7 +10,7 @@ envs=$(realpath -m "${COVEY_ENVS:-$cache/envs}")
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build ccache libboost1.81-dev libcli11-dev libfmt-dev
-           nlohmann-json3-dev libyaml-dev libsqlite3-dev libjsonnet-dev"
+           nlohmann-json3-dev libyaml-dev libsqlite3-dev libjsonnet-dev zlib1g-dev"
   [unit]="libgtest-dev libgmock-dev librapidcheck-dev"
   [processes]="iproute2 util-linux procps"
   [manifests]="git podman runc catatonit busybox-static"

@@ -15,6 +15,7 @@ extern const CommandEntry kAttachCommand;
 extern const CommandEntry kWaitCommand;
 extern const CommandEntry kCancelCommand;
 extern const CommandEntry kRmCommand;
+extern const CommandEntry kSimulateCommand;
 
 inline Argument job_argument(std::string* job) {
   return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};

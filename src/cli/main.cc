@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::array kCommands{&kRunCommand,  &kCheckCommand,  &kPlanCommand, &kConvertCommand,
                                &kLsCommand,   &kStatusCommand, &kLogsCommand, &kAttachCommand,
-                               &kWaitCommand, &kCancelCommand, &kRmCommand};
+                               &kWaitCommand, &kCancelCommand, &kRmCommand,   &kSimulateCommand};
 
 std::string overview() {
   std::vector<Strings> rows;

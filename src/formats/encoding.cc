@@ -57,6 +57,15 @@ Location location_at(const std::shared_ptr<const Source>& source, size_t offset)
           static_cast<int>(count_characters(before.substr(before.rfind('\n') + 1))) + 1};
 }
 
+std::string normalise_text(std::string_view bytes) {
+  const Encoding encoding = detect(bytes);
+  std::string text = encoding.unit_size == 1 ? std::string(bytes) : to_utf8(bytes, encoding);
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  if (contains(text, "\r")) text = replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+  if (text.ends_with('\x1A')) text.pop_back();  // The end-of-file mark of DOS tools.
+  return text;
+}
+
 std::shared_ptr<const Source> decode_source(std::string name, std::string_view bytes,
                                             Diagnostics& diagnostics) {
   const auto source = std::make_shared<Source>(Source{std::move(name), {}});
@@ -64,12 +73,7 @@ std::shared_ptr<const Source> decode_source(std::string name, std::string_view b
     diagnostics.error({{source}}, "the file is larger than the limit of 4 MiB for a spec");
     return nullptr;
   }
-  const Encoding encoding = detect(bytes);
-  std::string& text = source->text;
-  text = encoding.unit_size == 1 ? std::string(bytes) : to_utf8(bytes, encoding);
-  if (text.starts_with("\uFEFF")) text.erase(0, 3);
-  if (contains(text, "\r")) text = replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
-  if (text.ends_with('\x1A')) text.pop_back();  // The end-of-file mark of DOS tools.
+  const std::string& text = source->text = normalise_text(bytes);
   if (const size_t valid = valid_utf8_size(text); valid < text.size()) {
     diagnostics.error({location_at(source, valid)}, "this is not UTF-8 or UTF-16 text",
                       "save the file as UTF-8");
