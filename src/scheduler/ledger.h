@@ -29,9 +29,9 @@ struct Queue {
   QueueUsage usage;
   Amount leaving;
   Amount promised;
-  // How far it has lately been ahead of the other busy queues, as a weighted share.
+  // How far it has lately been ahead of the queue that last started a job, as a weighted share.
   double lead = 0;
-  double most_lead = 0;
+  double last_job_share = 0;
 
   // What it will hold once its victims have left and its heirs have started.
   Amount settled() const { return usage.used - leaving + promised; }

@@ -1,7 +1,6 @@
 #include "scheduler/precedence.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "scheduler/preemption.h"
 
@@ -29,15 +28,15 @@ Precedence precedence_of(const Ledger& ledger, const Entry& entry, Instant now) 
 }
 
 void update_leads(Ledger& ledger, const Entry& started) {
-  started.queue->most_lead = ledger.weighted_share(*started.queue, started.total);
-
-  double smallest = INFINITY;
+  // The memory is short, so that a queue cannot save up while something else holds it back.
+  constexpr double kJobsRemembered = 4;
+  Queue& latest = *started.queue;
+  latest.last_job_share = ledger.weighted_share(latest, started.total);
+  const double origin = latest.lead + ledger.weighted_share(latest, latest.settled());
   for (auto& [name, queue] : ledger.queues()) {
-    queue.lead += ledger.weighted_share(queue, queue.settled());
-    if (queue.line.has_fronts()) smallest = std::min(smallest, queue.lead);
-  }
-  for (auto& [name, queue] : ledger.queues()) {
-    queue.lead = queue.line.has_fronts() ? std::min(queue.lead - smallest, queue.most_lead) : 0;
+    const double lead = queue.lead + ledger.weighted_share(queue, queue.settled()) - origin;
+    const double bound = kJobsRemembered * std::max(queue.last_job_share, latest.last_job_share);
+    queue.lead = queue.line.has_fronts() ? std::clamp(lead, -bound, bound) : 0;
   }
 }
 
