@@ -9,8 +9,8 @@ bool CsvReader::next(CsvRow& row) {
     row.cells.clear();
     row.line = line_;
     row.has_open_quote = false;
-    // The header may start with a column called `#`.
-    if (text_.starts_with('#') && !text_.substr(1).starts_with(separator_)) {
+    // Without the space it is data: a spreadsheet's #N/A, or a job called #12.
+    if (text_.starts_with("# ") || text_.starts_with("#\n")) {
       text_.remove_prefix(std::min(text_.find('\n'), text_.size()));
     } else {
       do {

@@ -17,7 +17,7 @@ class CsvReader {
  public:
   CsvReader(std::string_view text, char separator) : text_(text), separator_(separator) {}
 
-  // Skips empty rows and lines that start with `#`. False at the end.
+  // Skips empty rows and lines that start with `# `. False at the end.
   bool next(CsvRow& row);
 
   char separator() const { return separator_; }
