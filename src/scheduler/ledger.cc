@@ -144,7 +144,9 @@ void Ledger::leave(Entry& entry) {
 
 void Ledger::count_in_sweep(const Claim& claim, int change) {
   if (claim.group == 0 || claim.parallel <= 0) return;
-  if ((active_in_sweep_[claim.group] += change) == 0) active_in_sweep_.erase(claim.group);
+  int& active = active_in_sweep_[claim.group];
+  active += change;
+  if (active == 0) active_in_sweep_.erase(claim.group);
   for (auto& [name, queue] : queues_) queue.line.hold_sweep(claim.group, sweep_is_full(claim));
 }
 
