@@ -22,6 +22,7 @@ extern const CommandEntry kResumeCommand;
 extern const CommandEntry kServerCommand;
 extern const CommandEntry kQueueCommand;
 extern const CommandEntry kTemplateCommand;
+extern const CommandEntry kSimulateCommand;
 
 inline Argument job_argument(std::string* job) {
   return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};

@@ -19,7 +19,7 @@
 namespace covey {
 namespace {
 
-constexpr std::array kCommands{&kRunCommand, &kSubmitCommand, &kCheckCommand, &kPlanCommand, &kConvertCommand, &kLsCommand, &kStatusCommand, &kLogsCommand, &kWhyCommand, &kAttachCommand, &kWaitCommand, &kCancelCommand, &kSuspendCommand, &kResumeCommand, &kRmCommand, &kServerCommand, &kQueueCommand, &kTemplateCommand};
+constexpr std::array kCommands{&kRunCommand, &kSubmitCommand, &kCheckCommand, &kPlanCommand, &kConvertCommand, &kLsCommand, &kStatusCommand, &kLogsCommand, &kWhyCommand, &kAttachCommand, &kWaitCommand, &kCancelCommand, &kSuspendCommand, &kResumeCommand, &kRmCommand, &kServerCommand, &kQueueCommand, &kTemplateCommand, &kSimulateCommand};
 
 std::string overview() {
   std::vector<Strings> rows;

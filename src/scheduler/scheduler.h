@@ -27,6 +27,7 @@ struct QueueTerms {
   double weight = 1;
   Amount guarantee;
   Amount ceiling = kBoundless;
+  bool time_slicing = true;  // In a backlog, its jobs may be preempted for having run many hours.
 };
 
 // `count` replicas, each of which needs `each` on one node.
@@ -46,6 +47,7 @@ struct Claim {
   int64_t group = 0;  // 0: none. At most `parallel` jobs of a group run at once; 0 is no cap.
   int parallel = 0;
   int preemptions = 0;  // So far.
+  Duration served{};    // How long it ran before those. The rest of its age counts as waiting.
 };
 
 // The job holds its resources from now until remove().

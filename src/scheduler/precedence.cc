@@ -1,0 +1,43 @@
+#include "scheduler/precedence.h"
+
+#include <algorithm>
+
+#include "scheduler/preemption.h"
+
+namespace covey::scheduling {
+
+Standing standing_of(const Ledger& ledger, const Entry& entry, Instant now) {
+  const Turn turn = ledger.turn_of(entry.claim);
+  const bool yields = ledger.policy() == Policy::kFair && is_long_runner(entry.claim) &&
+                      entry.waited(now) < kOverdueAfter;
+  return {turn.minus_priority, yields, turn};
+}
+
+Precedence precedence_of(const Ledger& ledger, const Entry& entry, Instant now) {
+  using enum Precedence::Tier;
+  const Turn turn = ledger.turn_of(entry.claim);
+  if (ledger.policy() == Policy::kFifo) return {.turn = turn};
+  const Queue& queue = *entry.queue;
+  // Rounded, so that shares which differ only by floating-point error tie.
+  const double share =
+      static_cast<float>(ledger.weighted_share(queue, queue.settled()) + queue.lead);
+  if (is_guaranteed(entry)) return {kGuaranteed, share, turn};
+  if (entry.waited(now) >= kOverdueAfter) return {kOverdue, -to_seconds(entry.waited(now)), turn};
+  if (is_long_runner(entry.claim)) return {kYielding, share, turn};
+  return {entry.has_reserved ? kReserved : kByShare, share, turn};
+}
+
+void update_leads(Ledger& ledger, const Entry& started) {
+  // The memory is short, so that a queue cannot save up while something else holds it back.
+  constexpr double kJobsRemembered = 4;
+  Queue& latest = *started.queue;
+  latest.last_job_share = ledger.weighted_share(latest, started.total);
+  const double origin = latest.lead + ledger.weighted_share(latest, latest.settled());
+  for (auto& [name, queue] : ledger.queues()) {
+    const double lead = queue.lead + ledger.weighted_share(queue, queue.settled()) - origin;
+    const double bound = kJobsRemembered * std::max(queue.last_job_share, latest.last_job_share);
+    queue.lead = queue.line.has_fronts() ? std::clamp(lead, -bound, bound) : 0;
+  }
+}
+
+}  // namespace covey::scheduling

@@ -1,0 +1,36 @@
+#pragma once
+
+// The order in which waiting jobs are considered. The least goes first.
+
+#include "scheduler/ledger.h"
+
+namespace covey::scheduling {
+
+// Among the jobs of one queue.
+struct Standing {
+  int64_t minus_priority = 0;
+  bool yields = false;  // A long runner lets others by until it is overdue.
+  Turn turn;
+
+  auto operator<=>(const Standing&) const = default;
+};
+
+// Among the first jobs of all queues.
+struct Precedence {
+  enum class Tier : uint8_t { kGuaranteed, kOverdue, kReserved, kByShare, kYielding };
+
+  Tier tier = Tier::kByShare;
+  double score = 0;  // The queue's share, or if the job is overdue, minus its wait.
+  Turn turn;
+
+  auto operator<=>(const Precedence&) const = default;
+};
+
+Standing standing_of(const Ledger& ledger, const Entry& entry, Instant now);
+Precedence precedence_of(const Ledger& ledger, const Entry& entry, Instant now);
+
+// Call after each start. Shares alone cannot split one or two slots three to one, so queues also
+// remember which of them has been ahead.
+void update_leads(Ledger& ledger, const Entry& started);
+
+}  // namespace covey::scheduling

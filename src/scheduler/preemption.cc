@@ -1,0 +1,180 @@
+#include "scheduler/preemption.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "scheduler/tuning.h"
+
+namespace covey::scheduling {
+namespace {
+
+using Entries = std::vector<Entry*>;
+
+enum class Ground : uint8_t {
+  kGuarantee,  // Borrowers in other queues.
+  kPriority,   // Those too if the job is guaranteed, and jobs of lower priority.
+  kSliceOver,
+};
+
+bool overlap(const Amount& a, const Amount& b) { return least(a, b) != Amount{}; }
+
+// What there would be for the claimant if some jobs were stopped.
+class Trial {
+ public:
+  Trial(const Ledger& ledger, const Entry& claimant, Ground ground)
+      : ledger_(ledger),
+        claimant_(claimant),
+        ground_(ground),
+        reclaims_(ground != Ground::kSliceOver && is_guaranteed(claimant)),
+        room_(ledger.free_later()) {
+    contested_ = beyond(claimant.total, least(total_of(room_), headroom()));
+    // There is enough of everything, but not on the right nodes.
+    if (contested_ == Amount{}) contested_ = claimant.total;
+  }
+
+  // Whether `victim` may be stopped besides those that are, and frees something that is short.
+  bool may_stop(const Entry& victim) const {
+    if (victim.just_started || !overlap(victim.total, contested_)) return false;
+    const bool outranked = ground_ == Ground::kSliceOver
+                               ? victim.claim.priority <= claimant_.claim.priority
+                               : victim.claim.priority < claimant_.claim.priority;
+    const Queue& own = *claimant_.queue;
+    if (victim.queue == &own) return outranked && ground_ != Ground::kGuarantee;
+    const Amount left = held_by(*victim.queue) - victim.total;
+    if (!keeps_guarantee(victim, left)) return false;
+    if (reclaims_) return true;
+    return outranked && ledger_.weighted_share(*victim.queue, left) >=
+                            ledger_.weighted_share(own, held_by(own) + claimant_.total);
+  }
+
+  std::string reason_for(const Entry& victim) const {
+    if (ground_ == Ground::kSliceOver) return "its time slice is over and other jobs wait";
+    if (!reclaims_ || victim.queue == claimant_.queue) return "a job of higher priority";
+    return format("queue {} takes back its guarantee", claimant_.claim.queue);
+  }
+
+  void stop(const Entry& victim) {
+    add_to(room_, victim.placement);
+    stopped_[victim.queue] += victim.total;
+  }
+
+  void spare(const Entry& victim) {
+    take_from(room_, victim.placement);
+    stopped_[victim.queue] -= victim.total;
+  }
+
+  std::optional<Placement> placement() const {
+    if (!claimant_.total.fits_in(headroom())) return std::nullopt;
+    return place(claimant_.claim.parts, room_);
+  }
+
+ private:
+  Amount held_by(const Queue& queue) const {
+    const auto found = stopped_.find(&queue);
+    return queue.settled() - (found == stopped_.end() ? Amount{} : found->second);
+  }
+
+  Amount headroom() const { return beyond(claimant_.queue->ceiling, held_by(*claimant_.queue)); }
+
+  // The queue keeps its guarantee of all that is contested. It also stays at its guarantee of
+  // something that the victim uses, so the victim cannot come back and preempt in its turn.
+  bool keeps_guarantee(const Entry& victim, const Amount& left) const {
+    const Amount& guarantee = victim.queue->terms.guarantee;
+    const Amount at_stake = least(guarantee, victim.total);
+    const Amount lost = least(beyond(guarantee, left), at_stake);
+    if (lost == Amount{}) return true;
+    return !overlap(lost, contested_) && std::ranges::any_of(kDimensions, [&](auto of) {
+      return at_stake.*of > 0 && lost.*of == 0;
+    });
+  }
+
+  const Ledger& ledger_;
+  const Entry& claimant_;
+  Ground ground_;
+  bool reclaims_;
+  Room room_;
+  Amount contested_;
+  std::map<const Queue*, Amount> stopped_;
+};
+
+// Stops candidates in order until there is room, then spares those that turn out not to matter.
+std::optional<Eviction> evict_in_order(Trial trial, const Entries& candidates) {
+  Entries stopped;
+  for (Entry* candidate : candidates) {
+    if (!trial.may_stop(*candidate)) continue;
+    trial.stop(*candidate);
+    stopped.push_back(candidate);
+    if (trial.placement()) break;
+  }
+  if (!trial.placement()) return std::nullopt;
+  Eviction eviction;
+  std::ranges::reverse(stopped);
+  for (Entry* victim : stopped) {
+    trial.spare(*victim);
+    if (trial.placement()) continue;
+    trial.stop(*victim);
+    eviction.victims.push_back({victim, trial.reason_for(*victim)});
+  }
+  eviction.placement = *trial.placement();
+  return eviction;
+}
+
+Entries largest_first(Entries entries, const Amount& capacity) {
+  std::ranges::stable_sort(entries, {}, [&](const Entry* entry) {
+    return std::pair(entry->claim.priority, -dominant_share(entry->total, capacity));
+  });
+  return entries;
+}
+
+// The youngest jobs of the lowest priorities, unless fewer and larger ones will do.
+std::optional<Eviction> evict_fewest(const Ledger& ledger, const Entry& claimant, Ground ground) {
+  const Trial trial(ledger, claimant, ground);
+  const Entries running(ledger.running().begin(), ledger.running().end());
+  auto youngest = evict_in_order(trial, running);
+  if (youngest && youngest->victims.size() == 1) return youngest;
+  auto largest = evict_in_order(trial, largest_first(running, ledger.capacity()));
+  if (largest && (!youngest || largest->victims.size() < youngest->victims.size())) return largest;
+  return youngest;
+}
+
+}  // namespace
+
+bool is_guaranteed(const Entry& entry) {
+  const Amount& guarantee = entry.queue->terms.guarantee;
+  if (!overlap(entry.total, guarantee)) return false;
+  // A guarantee of GPUs brings the CPUs and memory to use them, but not the other way round.
+  if (entry.total.gpus > 0 && guarantee.gpus == 0) return false;
+  const Amount over = beyond(entry.queue->settled() + entry.total, guarantee);
+  return !overlap(least(over, entry.total), guarantee);
+}
+
+std::optional<Eviction> plan_eviction(const Ledger& ledger, const Entry& entry) {
+  if (ledger.has_victims()) {
+    auto placement = Trial(ledger, entry, Ground::kPriority).placement();
+    if (placement) return Eviction{{}, std::move(*placement)};
+  }
+  if (is_guaranteed(entry)) {
+    if (auto eviction = evict_fewest(ledger, entry, Ground::kGuarantee)) return eviction;
+  }
+  const auto& running = ledger.running();
+  if (running.empty() || (*running.begin())->claim.priority >= entry.claim.priority) return {};
+  return evict_fewest(ledger, entry, Ground::kPriority);
+}
+
+std::optional<Instant> end_of_slice(const Entry& running) {
+  if (running.claim.time_limit || !running.queue->terms.time_slicing) return std::nullopt;
+  if (running.waited(running.since) >= kOverdueAfter) return std::nullopt;
+  return running.since + kSlice;
+}
+
+std::optional<Eviction> plan_slicing(const Ledger& ledger, const Entry& entry, Instant now) {
+  Entries candidates;
+  for (Entry* running : ledger.running()) {
+    if (const auto end = end_of_slice(*running); end && *end <= now) candidates.push_back(running);
+  }
+  // One large job that waits makes room for many small ones.
+  return evict_in_order(Trial(ledger, entry, Ground::kSliceOver),
+                        largest_first(std::move(candidates), ledger.capacity()));
+}
+
+}  // namespace covey::scheduling
