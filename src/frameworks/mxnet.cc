@@ -74,13 +74,9 @@ class MxnetPlugin final : public Plugin {
     Json cluster = Json::object();
     for (const std::string& part : parts()) {
       const Role* role = roles_.find(wiring.gang.job, part);
-      for (int replica = 0; role != nullptr && replica < role->replicas; ++replica) {
-        for (int process = 0; process < launched_per_replica(*role); ++process) {
-          cluster[part].push_back(
-              {{"url", wiring.site.host(*role, replica)},
-               {"port", process_port(wiring.site, wiring.gang, *role, replica, process, port_)}});
-        }
-      }
+      if (role == nullptr) continue;
+      for (const auto& [host, port] : endpoints_of(wiring.site, wiring.gang, *role, port_))
+        cluster[part].push_back({{"url", host}, {"port", port}});
     }
     return cluster;
   }

@@ -46,13 +46,8 @@ class PaddlePlugin final : public Plugin {
   static void wire_without_launcher(Wiring& wiring) {
     const Role& role = wiring.role;
     Strings endpoints;
-    for (int replica = 0; replica < role.replicas; ++replica) {
-      for (int process = 0; process < role.process_count(); ++process) {
-        endpoints.push_back(
-            format("{}:{}", wiring.site.host(role, replica),
-                   process_port(wiring.site, wiring.gang, role, replica, process, {6170})));
-      }
-    }
+    for (const auto& [host, port] : endpoints_of(wiring.site, wiring.gang, role, {6170}))
+      endpoints.push_back(format("{}:{}", host, port));
     wiring.set("PADDLE_TRAINERS_NUM", wiring.gang.world_size);
     wiring.set("PADDLE_TRAINER_ENDPOINTS", join(endpoints, ","));
     for (ProcessPlan& process : wiring.mains()) {

@@ -122,4 +122,16 @@ int process_port(Site& site, const Gang& gang, const Role& role, int replica, in
   return site.port(format("{}-{}.{}", role.name, replica, process), wish);
 }
 
+std::vector<Endpoint> endpoints_of(Site& site, const Gang& gang, const Role& role,
+                                   Site::PortWish wish) {
+  std::vector<Endpoint> endpoints;
+  for (int replica = 0; replica < role.replicas; ++replica) {
+    for (int process = 0; process < launched_per_replica(role); ++process) {
+      endpoints.push_back(
+          {site.host(role, replica), process_port(site, gang, role, replica, process, wish)});
+    }
+  }
+  return endpoints;
+}
+
 }  // namespace covey

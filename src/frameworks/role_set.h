@@ -49,4 +49,13 @@ Dialect read_dialect(Fields& options);
 int process_port(Site& site, const Gang& gang, const Role& role, int replica, int process,
                  Site::PortWish wish);
 
+struct Endpoint {
+  std::string host;
+  int port = 0;
+};
+
+// Where each process of a role listens, in order.
+std::vector<Endpoint> endpoints_of(Site& site, const Gang& gang, const Role& role,
+                                   Site::PortWish wish);
+
 }  // namespace covey

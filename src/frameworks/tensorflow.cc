@@ -84,13 +84,9 @@ class TensorFlowPlugin final : public Plugin {
     Json cluster = Json::object();
     for (const std::string& part : parts()) {
       const Role* role = roles_.find(wiring.gang.job, part);
-      for (int replica = 0; role != nullptr && replica < role->replicas; ++replica) {
-        for (int process = 0; process < launched_per_replica(*role); ++process) {
-          cluster[part].push_back(
-              format("{}:{}", wiring.site.host(*role, replica),
-                     process_port(wiring.site, wiring.gang, *role, replica, process, port_)));
-        }
-      }
+      if (role == nullptr) continue;
+      for (const auto& [host, port] : endpoints_of(wiring.site, wiring.gang, *role, port_))
+        cluster[part].push_back(format("{}:{}", host, port));
     }
     return cluster;
   }
