@@ -41,15 +41,18 @@ Kind kind_of(const Node& document) {
                                                                                     : Kind::kOther;
 }
 
+bool is_map_of_manifests(const Node& node) {
+  return !node.entries.empty() && std::ranges::all_of(node.entries, [](const Node::Entry& entry) {
+    return entry.value.find("apiVersion") != nullptr;
+  });
+}
+
 // Opens up arrays, `List`s, and the maps of manifests that Jsonnet programs return.
 void flatten(Node node, std::vector<Node>& documents) {
-  const auto is_manifest = [](const Node::Entry& entry) {
-    return entry.value.find("apiVersion") != nullptr;
-  };
   Node* items = text_at(node, "kind").ends_with("List") ? node.find("items") : nullptr;
   if (items != nullptr || node.is_list()) {
     for (Node& item : (items != nullptr ? *items : node).items) flatten(std::move(item), documents);
-  } else if (!node.entries.empty() && std::ranges::all_of(node.entries, is_manifest)) {
+  } else if (is_map_of_manifests(node)) {
     for (Node::Entry& entry : node.entries) flatten(std::move(entry.value), documents);
   } else if (!node.is_blank()) {
     documents.push_back(std::move(node));
@@ -112,6 +115,11 @@ size_t weight_of(const Node& node) {
 }
 
 }  // namespace
+
+bool is_foreign(const Node& document) {
+  if (document.is_list()) return std::ranges::all_of(document.items, is_foreign);
+  return kind_of(document) != Kind::kCovey || is_map_of_manifests(document);
+}
 
 std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<Node> runtimes,
                                       const Params& set, Diagnostics& diagnostics) {

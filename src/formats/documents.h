@@ -21,4 +21,7 @@ struct LoadedJob {
 std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<Node> runtimes,
                                       const Params& set, Diagnostics& diagnostics);
 
+// True if the document is another system's, and holds no job in Covey's own format.
+bool is_foreign(const Node& document);
+
 }  // namespace covey

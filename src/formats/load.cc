@@ -20,10 +20,7 @@ namespace {
 std::optional<std::vector<Node>> parse(const std::shared_ptr<const Source>& source,
                                        const LoadOptions& options, Diagnostics& diagnostics) {
   // kubectl lets the last of two equal keys win, and published manifests rely on it.
-  const bool is_manifest =
-      contains(source->text, "apiVersion") && !contains(source->text, "\nroles:");
-  auto documents =
-      parse_yaml(source, diagnostics, is_manifest ? Severity::kWarning : Severity::kError);
+  auto documents = parse_yaml(source, diagnostics, is_foreign);
   if (documents && options.envsubst) {
     for (Node& document : *documents)
       substitute_environment(document, options.envsubst, diagnostics);
@@ -116,8 +113,9 @@ std::optional<Job> load_job(const Input& input, const LoadOptions& options,
   drop_templates(jobs);
   if (jobs.empty()) return std::nullopt;
   if (jobs.size() > 1) {
+    const std::string names = join(names_of_jobs(jobs), ", ");
     diagnostics.error({jobs[1].job.where("").location}, format("the file has {} jobs", jobs.size()),
-                      "pick one with --job NAME; " + suggest("", names_of_jobs(jobs)));
+                      "pick one with --job NAME, from " + quote(names));
     return std::nullopt;
   }
   diagnostics.absorb(jobs.front().diagnostics);

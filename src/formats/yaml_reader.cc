@@ -118,6 +118,9 @@ std::string hint_for(std::string_view problem, std::string_view text, char at) {
   return {};
 }
 
+// Diagnostics keeps no more, and a path can be long.
+constexpr size_t kMostDuplicatesNamed = 100;
+
 struct GiveUp {};
 
 // A subtree's weight against the limits, so that an alias is charged before it is copied.
@@ -129,11 +132,12 @@ struct Weight {
 
 class Parser {
  public:
-  Parser(std::shared_ptr<const Source> source, Diagnostics& diagnostics, Severity duplicate_keys)
+  Parser(std::shared_ptr<const Source> source, Diagnostics& diagnostics,
+         ToleratesDuplicates tolerates)
       : source_(std::move(source)),
         input_(json_as_yaml(hide_parameter_braces(source_->text))),
         diagnostics_(diagnostics),
-        duplicate_keys_(duplicate_keys) {
+        tolerates_(tolerates) {
     if (yaml_parser_initialize(&parser_) == 0) throw std::bad_alloc();
     yaml_parser_set_encoding(&parser_, YAML_UTF8_ENCODING);
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(input_.data()),
@@ -153,6 +157,7 @@ class Parser {
       anchors_.clear();
       advance();
       Node document = read_node(0);
+      report_duplicates(document);
       if (!document.is_null()) documents.push_back(std::move(document));
     }
     return documents;
@@ -166,6 +171,15 @@ class Parser {
 
   Location location(const yaml_mark_t& mark) const {
     return {source_, static_cast<int>(mark.line) + 1, static_cast<int>(mark.column) + 1};
+  }
+
+  void report_duplicates(const Node& document) {
+    if (duplicates_.empty()) return;
+    const bool tolerated = tolerates_ != nullptr && tolerates_(document);
+    for (Diagnostic& duplicate : std::exchange(duplicates_, {})) {
+      if (tolerated) duplicate.severity = Severity::kWarning;
+      diagnostics_.add(std::move(duplicate));
+    }
   }
 
   std::string path() const {
@@ -303,10 +317,12 @@ class Parser {
         map.entries.push_back({std::move(key.text), key.location, std::move(value)});
       } else {
         Node::Entry& entry = map.entries[first->second];
-        diagnostics_.add({duplicate_keys_,
-                          {key.location, diagnostics_.full() ? "" : path()},
-                          format("duplicate key, first given on line {}", entry.key_location.line),
-                          "keep one of the two"});
+        const bool shown = duplicates_.size() < kMostDuplicatesNamed;
+        duplicates_.push_back(
+            {Severity::kError,
+             {key.location, shown ? path() : ""},
+             format("duplicate key, first given on line {}", entry.key_location.line),
+             "keep one of the two"});
         entry.value = std::move(value);
       }
       path_.pop_back();
@@ -338,7 +354,8 @@ class Parser {
   std::shared_ptr<const Source> source_;
   std::string input_;
   Diagnostics& diagnostics_;
-  Severity duplicate_keys_;
+  ToleratesDuplicates tolerates_;
+  std::vector<Diagnostic> duplicates_;  // Of this document, whose format is not known yet.
   yaml_parser_t parser_{};
   yaml_event_t event_{};
   std::unordered_map<std::string, Anchor> anchors_;
@@ -349,9 +366,10 @@ class Parser {
 }  // namespace
 
 std::optional<std::vector<Node>> parse_yaml(const std::shared_ptr<const Source>& source,
-                                            Diagnostics& diagnostics, Severity duplicate_keys) {
+                                            Diagnostics& diagnostics,
+                                            ToleratesDuplicates tolerates) {
   try {
-    return Parser(source, diagnostics, duplicate_keys).read_documents();
+    return Parser(source, diagnostics, tolerates).read_documents();
   } catch (const GiveUp&) {
     return std::nullopt;
   }

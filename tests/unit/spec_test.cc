@@ -169,7 +169,7 @@ TEST(Spec, WarningsCannotCrowdOutAnError) {
 TEST(Spec, RefusesFilesThatAreNotOneJob) {
   EXPECT_CONTAINS(problems_in("# nothing"), "the file is empty");
   EXPECT_CONTAINS(problems_in("import torch"), "this is not a job spec");
-  EXPECT_CONTAINS(problems_in("command: x\n---\ncommand: y"), "3:1 : a second document");
+  EXPECT_CONTAINS(problems_in("command: x\n---\ncommand: y"), "3:1 : the file has 2 jobs");
   EXPECT_CONTAINS(problems_in("name: a"), "command: is required");
   EXPECT_CONTAINS(problems_in("command: []"), "command: is empty");
 }

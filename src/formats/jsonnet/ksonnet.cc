@@ -24,7 +24,7 @@ Strings read_app_file(const std::string& name, KsonnetApp& app) {
   Diagnostics diagnostics;
   const auto source = decode_source(path, *bytes, diagnostics);
   const auto documents =
-      source ? parse_yaml(source, diagnostics, Severity::kWarning) : std::nullopt;
+      source ? parse_yaml(source, diagnostics, [](const Node&) { return true; }) : std::nullopt;
   if (!documents) throw Error(std::string(trim(render(diagnostics.sorted().back(), false))));
   if (documents->empty()) return {};
   Strings names;
@@ -65,24 +65,41 @@ Json evaluate_params(const KsonnetApp& app, JsonnetProgram program) {
   return params;
 }
 
-// True if the code has `.name`, or the name in quotes: it may read a parameter that has no default.
-bool mentions(std::string_view code, const std::string& name) {
-  for (size_t at = code.find(name, 1); at != std::string_view::npos; at = code.find(name, at + 1)) {
-    const size_t end = at + name.size();
-    const bool whole = end == code.size() || !is_word_character(code[end]);
-    if (whole && contains(".'\"", code.substr(at - 1, 1))) return true;
+// True if the code has `OBJECT.name` or `OBJECT['name']`, where `object` may be empty.
+bool reads_field(std::string_view code, std::string_view object, const std::string& name) {
+  const std::string dotted = format("{}.{}", object, name);
+  for (size_t at = code.find(dotted); at != std::string_view::npos;
+       at = code.find(dotted, at + 1)) {
+    const size_t end = at + dotted.size();
+    if (end == code.size() || !is_word_character(code[end])) return true;
   }
-  return false;
+  return contains(code, format("{}['{}']", object, name)) ||
+         contains(code, format("{}[\"{}\"]", object, name));
+}
+
+// A component may read a parameter that has no default, perhaps after asking std.objectHas.
+bool mentions(std::string_view code, const std::string& name) {
+  return reads_field(code, "", name) || contains(code, format("'{}'", name)) ||
+         contains(code, format("\"{}\"", name));
+}
+
+// A component may read its parameters under another name than its file's.
+std::string params_key(const std::string& component, const std::string& code,
+                       const Json& components) {
+  if (reads_field(code, "components", component)) return component;
+  for (const auto& entry : components.items()) {
+    if (reads_field(code, "components", entry.key())) return entry.key();
+  }
+  if (components.contains(component)) return component;
+  for (const auto& entry : components.items()) {
+    if (reads_field(code, "", entry.key())) return entry.key();
+  }
+  return component;
 }
 
 void apply_set(const Params& set, const std::string& component, const std::string& code,
                Json& components) {
-  // A component may read its parameters under another name than its file's.
-  std::string key = component;
-  for (const auto& [name, values] : components.items()) {
-    if (!components.contains(key) && contains(code, name)) key = name;
-  }
-  Json& own = components[key];
+  Json& own = components[params_key(component, code, components)];
   if (!own.is_object()) own = Json::object();
   for (const auto& [name, text] : set) {
     if (!own.contains(name) && !mentions(code, name)) {
