@@ -14,6 +14,7 @@
 #include "os/system.h"
 #include "spec/expansion.h"
 #include "spec/objects.h"
+#include "spec/restarts.h"
 #include "spec/validate.h"
 #include "targets/local/checkout.h"
 #include "targets/local/container.h"
@@ -113,7 +114,7 @@ std::vector<Argument> JobInput::arguments() {
       {"--workdir", &workdir_, "Where the job's code is, if not beside its file", "DIR"},
       {"--volume", &volumes_, "Put a directory in place of a claim or volume; may be repeated",
        "NAME=DIR"},
-      {"--container", &container_, "Run each replica in its image, through podman or docker"},
+      {"--container", &container_, "Run each process in its image, through podman or docker"},
       {"--retries", &retries_, "How often to restart after a failure", "N"},
       {"--timeout", &timeout_, "Fail the job after this long, like 90s or 1h30m", "DURATION"},
       {"--output", &output_, "Use this directory, or an earlier job's, as the output", "DIR|JOB"},
@@ -167,7 +168,7 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
     job.name = *name_;
     from_flag("name", "--name");
   }
-  if (retries_) job.retries.max = *retries_;
+  if (retries_) limit_restarts(job, *retries_);
   if (timeout_) {
     job.timeout = duration_argument("--timeout", *timeout_);
     if (job.timeout == Duration::zero()) {

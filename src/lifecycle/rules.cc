@@ -19,6 +19,13 @@ bool covers(const ExitCodes& codes, const Failure* failure) {
           }));
 }
 
+// Restarting without limit would only hide that the command cannot be run.
+bool is_futile(const Failure* failure, int allowed) {
+  return allowed == kUnlimited && failure != nullptr &&
+         (failure->cause == Cause::kStartFailed || failure->exit_code == 126 ||
+          failure->exit_code == 127);
+}
+
 std::string nth_of(std::string_view noun, int used, int allowed) {
   return format("{} {}{}", noun, used, allowed == kUnlimited ? "" : format(" of {}", allowed));
 }
@@ -91,7 +98,9 @@ void Lifecycle::follow_rule(size_t index, const Occasion& occasion) {
       if (occasion.failure != nullptr) announce(occasion.text + "; the others carry on");
       break;
     default:
-      if (rule.max) {
+      if (is_futile(occasion.failure, rule.max.value_or(0))) {
+        conclude_from(Phase::kFailed, occasion);
+      } else if (rule.max) {
         restart(rule.then, occasion, nth_of("restart", uses, *rule.max));
       } else {
         restart_if_affordable(rule.then, occasion);
@@ -138,6 +147,8 @@ void Lifecycle::restart_if_affordable(Action action, const Occasion& occasion) {
     restart(action, occasion,
             nth_of("infrastructure retry", ++state_.infrastructure_retries_used,
                    retries.infrastructure));
+  } else if (is_futile(occasion.failure, retries.max)) {
+    conclude_from(Phase::kFailed, occasion);
   } else if (state_.retries_used < retries.max) {
     restart(action, occasion, nth_of("retry", ++state_.retries_used, retries.max));
   } else {
