@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "spec/restarts.h"
+
 namespace covey {
 namespace {
 
@@ -117,17 +119,27 @@ void behave_like_kubeflow(Job& job, const KubeflowKind& kind, const KubeflowPoli
   set_restarts(job, policy);
 }
 
-RestartPolicy restart_policy_of(const Job& job, const Role& role) {
-  RestartPolicy policy =
-      job.retries.max > 0 || job.retries.scope == RetryScope::kReplica ? kOnFailure : kNever;
-  for (const Rule& rule : role.rules) {
-    const bool restarts = rule.then >= Action::kRestartJob;
-    if (rule.when == Trigger::kSucceeded && restarts) return kAlways;
-    if (rule.when != Trigger::kFailed) continue;
-    if (!rule.exit_codes.empty() && !restarts) return kExitCode;
-    return restarts ? kOnFailure : kNever;
+Restarts restarts_of(const Job& job, const Role& role) {
+  // An imported job keeps its policy under `backoffLimit: 0`.
+  Restarts restarts{job.retries.max == 0 && job.retries.scope == RetryScope::kReplica &&
+                            role.rules.empty()
+                        ? kOnFailure
+                        : kNever};
+  bool low_codes_fail = false;
+  for (const Rule& rule : effective_rules(job, role, Trigger::kFailed)) {
+    const bool only_low = rule.exit_codes.size() == 1 && rule.exit_codes.front().first == 1 &&
+                          rule.exit_codes.front().last == 127;
+    low_codes_fail = low_codes_fail || (only_low && rule.then == Action::kFail);
+    if (!is_restart(rule.then)) continue;
+    const bool only_high =
+        !rule.exit_codes.empty() &&
+        std::ranges::all_of(rule.exit_codes, [](const auto& range) { return range.first > 127; });
+    restarts = {low_codes_fail || only_high ? kExitCode : kOnFailure, *rule.max};
+    if (rule.exit_codes.empty()) break;
   }
-  return policy;
+  const std::vector<Rule> after_success = effective_rules(job, role, Trigger::kSucceeded);
+  if (std::ranges::any_of(after_success, is_restart, &Rule::then)) restarts.policy = kAlways;
+  return restarts;
 }
 
 }  // namespace covey

@@ -43,7 +43,12 @@ struct KubeflowPolicy {
 // Gives a job whose roles are read the operator's variables, host names, success rule and restarts.
 void behave_like_kubeflow(Job& job, const KubeflowKind& kind, const KubeflowPolicy& policy);
 
-// The restart policy that comes nearest to what the job does with a role's failures.
-RestartPolicy restart_policy_of(const Job& job, const Role& role);
+struct Restarts {
+  RestartPolicy policy = RestartPolicy::kNever;
+  int limit = 0;
+};
+
+// What comes nearest to what the job does with a role's failures.
+Restarts restarts_of(const Job& job, const Role& role);
 
 }  // namespace covey

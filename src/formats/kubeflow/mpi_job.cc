@@ -1,12 +1,11 @@
 #include <algorithm>
 
+#include "formats/kubeflow/batch_job.h"
 #include "formats/kubeflow/readers.h"
 
 namespace covey {
 namespace {
 
-// What a launcher's batch Job gets when the MPIJob says nothing.
-constexpr int kBatchBackoffLimit = 6;
 // The v1alpha1 operator's stock setting.
 constexpr int kGpusPerNode = 8;
 
@@ -51,6 +50,15 @@ void read_single_template(Fields& spec, Job& job, KubeflowPolicy& policy) {
   policy.restarts["launcher"] = RestartPolicy::kOnFailure;
 }
 
+// From v2 on, only an eviction fails the job. `backoffLimit` is the launcher's alone.
+void tolerate_failures(Role& worker, RestartPolicy restart) {
+  worker.rules = {{.when = Trigger::kFailed, .then = Action::kIgnore},
+                  {.when = Trigger::kLost, .then = Action::kFail}};
+  if (restart == RestartPolicy::kNever) return;
+  worker.rules.front() = {
+      .when = Trigger::kFailed, .then = Action::kRestartReplica, .max = kUnlimited};
+}
+
 }  // namespace
 
 Job read_mpi_job(const Field& root) {
@@ -76,6 +84,9 @@ Job read_mpi_job(const Field& root) {
   }
   if (launcher_is_batch_job) {
     policy.restarts.emplace("launcher", RestartPolicy::kOnFailure);
+    // Under Never, the batch Job makes a new pod for each try that it was given.
+    if (policy.backoff_limit > 0 && policy.restarts["launcher"] == RestartPolicy::kNever)
+      policy.restarts["launcher"] = RestartPolicy::kOnFailure;
     policy.backoff_limit = policy.backoff_limit.value_or(kBatchBackoffLimit);
   }
   const auto slots = spec["slotsPerWorker"].integer(0);
@@ -83,13 +94,18 @@ Job read_mpi_job(const Field& root) {
   job.hostname =
       over_ssh ? "{job}-{role}-{replica}.{job}.{namespace}.svc" : "{job}-{role}-{replica}";
   launcher->hostname = replace_all(job.hostname, "-{replica}", "");
+  const RestartPolicy worker_restart = policy.restarts["worker"];
+  if (over_ssh) policy.restarts.erase("worker");
   behave_like_kubeflow(job, kind, policy);
+  if (over_ssh && worker != nullptr) tolerate_failures(*worker, worker_restart);
 
   Node& options = plugin_options(job, "mpi");
   if (!over_ssh) options.at("kubexec") = Node::plain("true");
   if (const Field implementation = spec["mpiImplementation"])
     options.at("implementation") = implementation.node();
-  if (spec["runLauncherAsWorker"].boolean().value_or(false))
+  // In v1, a launcher with a GPU heads the hostfile.
+  const bool has_gpu_launcher = version.ends_with("/v1") && launcher->resources.gpus > 0;
+  if (spec["runLauncherAsWorker"].boolean().value_or(has_gpu_launcher))
     options.at("launcherIsWorker") = Node::plain("true");
   for (const char* key : {"sshAuthMountPath", "launcherCreationPolicy", "mpiDistribution"}) {
     keep(job, "kubeflow", spec[key]);

@@ -33,7 +33,7 @@ void read_replica_list(Fields& spec, const KubeflowKind& kind, Job& job, Kubeflo
         port && port != kind.port) {
       options.at("preferredPort") = Node::plain(std::to_string(*port));
     }
-    if (!fields["template"] && role.name == "ps") {
+    if (is_tf && !fields["template"] && role.name == "ps") {
       // The operator supplied a plain server for a parameter server without a template.
       role.image = default_image;
       role.command.argv = {
@@ -121,21 +121,24 @@ void read_replica_map(Fields& spec, const KubeflowKind& kind, std::string_view c
   for (const Field& entry : map.entries()) {
     if (!entry) continue;  // Jsonnet and Helm leave a null for a role that is switched off.
     // A TFJob may have types of its own. A scalar there is a field in the wrong place.
-    if (!kind.type_of(entry.key()) && !(kind.framework == "tensorflow" && entry["template"])) {
-      const std::string hint = suggest(entry.key(), split(kind.types, ' '));
-      if (entry["template"]) {
-        entry.diagnostics().error(entry.key_place(),
-                                  format("{} has no such replica type", kind.kind), hint);
-      } else {
+    std::string type = entry.key();
+    if (!kind.type_of(type) && !(kind.framework == "tensorflow" && entry["template"])) {
+      const Strings types = split(kind.types, ' ');
+      if (!entry["template"]) {
         entry.diagnostics().warning(entry.key_place(),
                                     "is not a replica type, and has no effect here");
+        continue;
       }
-      continue;
+      entry.diagnostics().error(entry.key_place(), format("{} has no such replica type", kind.kind),
+                                suggest(type, types));
+      // Read as what was meant, so that no error follows from its absence.
+      type = nearest(type, types).value_or("Worker");
+      if (map[type] || job.find_role(lower(type)) != nullptr) continue;
     }
     Fields fields(entry, kLenient);
     fields.redirect({"spec", "containers"}, "this goes under `template`");
-    const bool optional = kind.framework == "mpi" && lower(entry.key()) == "worker";
-    Role& role = add_role(job, entry.key(), entry, fields["replicas"], optional ? 0 : 1);
+    const bool optional = kind.framework == "mpi" && lower(type) == "worker";
+    Role& role = add_role(job, type, entry, fields["replicas"], optional ? 0 : 1);
     const auto in_template = import_pod(fields["template"], container, job, role);
     const auto stated =
         fields["restartPolicy"].node().text.empty() && !fields["restartPolicy"].is_map()

@@ -98,6 +98,8 @@ void apply_trainer(const Field& field, Node& runtime_spec) {
   if (const Field processes = trainer["numProcPerNode"];
       processes && (is_mpi || policy.find("torch") != nullptr)) {
     policy.at(is_mpi ? "mpi" : "torch").at("numProcPerNode") = processes.node();
+  } else if (processes) {
+    processes.warning("has no effect, because the runtime has no torch or mpi policy");
   }
   for (Node& job : replicated_jobs(runtime_spec)) {
     const bool trains = step_of(job) == "trainer";

@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "formats/kubeflow/batch_job.h"
 #include "formats/kubeflow/readers.h"
 #include "formats/kubeflow/runtimes.h"
 #include "spec/limits.h"
 
 namespace covey {
 namespace {
-
-constexpr int kBatchBackoffLimit = 6;
 
 // Returns the role that the policy's `numNodes` sizes, or "".
 std::string read_replicated_jobs(const Field& list, Job& job) {
@@ -22,20 +21,17 @@ std::string read_replicated_jobs(const Field& list, Job& job) {
     fields.accept({"groupName"});
     Role& role =
         add_role(job, fields.required("name").text().value_or("node"), item, fields["replicas"], 1);
-    Fields batch(fields["template"]["spec"], kLenient);
-    batch.accept({"completions", "completionMode", "podFailurePolicy", "backoffLimitPerIndex",
-                  "suspend", "ttlSecondsAfterFinished", "activeDeadlineSeconds",
-                  "podReplacementPolicy"});
-    const int pods = batch["parallelism"].integer(1, kMaxProcesses).value_or(1);
-    role.replicas =
-        static_cast<int>(std::min<int64_t>(int64_t{role.replicas} * pods, kMaxProcesses + 1));
     const std::string step = step_of(item.node());
-    import_pod(batch["template"], step == "trainer" ? "node" : step, job, role);
-    const int limit = batch["backoffLimit"].integer(0).value_or(kBatchBackoffLimit);
-    if (limit > 0)
-      role.rules.push_back(
-          {.when = Trigger::kFailed, .then = Action::kRestartReplica, .max = limit});
-    for (const Field& other : fields["dependsOn"].items()) {
+    const Field deadline =
+        read_batch_job(fields["template"]["spec"], step == "trainer" ? "node" : step, job, role);
+    if (list.node().items.size() == 1) {
+      job.timeout = read_seconds(deadline);
+    } else if (deadline) {
+      deadline.warning("has no effect: Covey has no deadline for one role of several",
+                       "give the TrainJob an activeDeadlineSeconds, or pass --timeout");
+    }
+    for (const Field& dependency : fields["dependsOn"].items()) {
+      Fields other(dependency, kLenient);
       const bool complete = other["status"].one_of({"Ready", "Complete"}) == 1;
       role.depends_on.push_back({lower(other["name"].text().value_or("")),
                                  complete ? Milestone::kSucceeded : Milestone::kStarted});
@@ -84,9 +80,38 @@ void read_claim_policies(const Field& list, Job& job) {
   }
 }
 
+void read_startup_policy(const Field& field, Job& job) {
+  Fields fields(field, kLenient);
+  if (fields["startupPolicyOrder"].one_of({"AnyOrder", "InOrder"}) != 1) return;
+  for (size_t i = 1; i < job.roles.size(); ++i) {
+    if (job.roles[i].depends_on.empty())
+      job.roles[i].depends_on.push_back({job.roles[i - 1].name, Milestone::kStarted});
+  }
+}
+
+void read_failure_policy(const Field& field, Job& job) {
+  Fields fields(field, kLenient);
+  fields.accept({"restartStrategy"});
+  job.retries.max = fields["maxRestarts"].integer(0).value_or(0);
+  if (const Field rules = fields["rules"])
+    rules.warning("these are not applied: any failure counts against maxRestarts");
+}
+
+// Every container of a node has the variables already.
+void check_env_injection(const Field& field, const Role& node) {
+  Fields fields(field, kLenient);
+  for (const Field& target : fields["targets"].items()) {
+    if (target["jobName"].text() == node.name) continue;
+    target.warning(
+        format("has no effect: Covey gives PET_* only to the containers of {}", quote(node.name)));
+  }
+}
+
 void read_torch(const Field& field, Role& node, Node& options) {
   Fields torch(field, kLenient);
-  torch.accept({"envInjection", "elasticPolicy"});
+  check_env_injection(torch["envInjection"], node);
+  if (const Field elastic = torch["elasticPolicy"])
+    elastic.warning("has no effect: the job runs numNodes nodes");
   const Field processes = torch["numProcPerNode"];
   const std::string word = lower(processes ? processes.node().text : "auto");
   if (word != "auto" && word != "cpu" && word != "gpu") {
@@ -143,11 +168,10 @@ void read_runtime_spec(const Field& field, Job& job) {
   const std::string node = read_replicated_jobs(job_set["replicatedJobs"], job);
   read_success_policy(job_set["successPolicy"], job);
   read_claim_policies(job_set["volumeClaimPolicies"], job);
-  job.retries.max = job_set["failurePolicy"]["maxRestarts"].integer(0).value_or(0);
-  if (const Field rules = job_set["failurePolicy"]["rules"]) {
-    rules.warning("these are not applied: any failure counts against maxRestarts");
-  }
-  job.hostname = "{job}-{role}-0-{replica}.{job}";
+  read_startup_policy(job_set["startupPolicy"], job);
+  read_failure_policy(job_set["failurePolicy"], job);
+  job.hostname =
+      "{job}-{role}-0-{replica}." + job_set["network"]["subdomain"].text().value_or("{job}");
   plugin_options(job, "env").at("taskIndex") = Node::plain("false");
   drop_plugin(job, "svc");
   read_ml_policy(spec["mlPolicy"], job.find_role(node), job);
@@ -186,7 +210,8 @@ Job read_train_job(const Field& root, const std::vector<const Node*>& runtimes) 
   for (const Role& role : job.roles) {
     if (role.command.empty()) job.where.record("roles." + role.name, spec["trainer"].place());
   }
-  job.timeout = read_seconds(spec["activeDeadlineSeconds"]);
+  if (const auto deadline = read_seconds(spec["activeDeadlineSeconds"]))
+    job.timeout = std::min(*deadline, job.timeout.value_or(*deadline));
   for (const char* key : {"suspend", "managedBy", "labels", "annotations"})
     keep(job, "trainer", spec[key]);
   return job;

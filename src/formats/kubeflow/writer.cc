@@ -15,12 +15,23 @@ bool is_set(const Job& job, std::string_view option) {
   return yaml_boolean(option_of(job, job.framework, option).text).value_or(false);
 }
 
-Json write_run_policy(const Job& job) {
+// Absent if nothing restarts, or there is no limit.
+std::optional<int> backoff_limit_of(const Job& job, bool over_ssh) {
+  // There it is the launcher's alone, and its absence means 6 even under `Never`.
+  if (const Role* launcher = job.find_role("launcher"); over_ssh && launcher != nullptr)
+    return restarts_of(job, *launcher).limit;
+  std::optional<int> limit;
+  for (const Role& role : job.roles) {
+    const Restarts restarts = restarts_of(job, role);
+    if (restarts.policy != RestartPolicy::kNever)
+      limit = std::max(limit.value_or(0), restarts.limit);
+  }
+  return limit == kUnlimited ? std::nullopt : limit;
+}
+
+Json write_run_policy(const Job& job, bool over_ssh) {
   Json policy = kept_for(job, "runPolicy");
-  const bool restarts = std::ranges::any_of(job.roles, [&](const Role& role) {
-    return restart_policy_of(job, role) != RestartPolicy::kNever;
-  });
-  if (restarts && job.retries.max != kUnlimited) policy["backoffLimit"] = job.retries.max;
+  if (const auto limit = backoff_limit_of(job, over_ssh)) policy["backoffLimit"] = *limit;
   if (job.timeout)
     policy["activeDeadlineSeconds"] = std::chrono::ceil<std::chrono::seconds>(*job.timeout).count();
   if (!job.queue.empty() && !policy.contains("schedulingPolicy"))
@@ -55,6 +66,7 @@ void write_pytorch(const Job& job, Json& spec) {
 void write_mpi(const Job& job, Json& spec) {
   if (const Role* worker = job.find_role("worker"))
     spec["slotsPerWorker"] = worker->process_count();
+  if (is_set(job, "kubexec")) return;  // v1 has no more fields.
   if (const Node& name = option_of(job, "mpi", "implementation"); !name.is_null())
     spec["mpiImplementation"] = name.text;
   if (is_set(job, "launcherIsWorker")) spec["runLauncherAsWorker"] = true;
@@ -81,7 +93,8 @@ Json write_kubeflow_job(const Job& job) {
                quote(job.name), job.framework));
   }
   const bool is_mpi = job.framework == "mpi";
-  Json spec{{"runPolicy", write_run_policy(job)}};
+  const bool over_ssh = is_mpi && !is_set(job, "kubexec");
+  Json spec{{"runPolicy", write_run_policy(job, over_ssh)}};
   const Json kept = kept_for(job, "kubeflow");
   for (const char* key :
        {"jobMode", "elasticPolicy", "sshAuthMountPath", "launcherCreationPolicy"}) {
@@ -97,12 +110,14 @@ Json write_kubeflow_job(const Job& job) {
     if (!type || (is_mpi && role.replicas == 0)) continue;
     Json pod = write_pod(job, role, std::string(kind->container), !is_mpi);
     add_port(job, *kind, role, pod);
+    RestartPolicy restart = restarts_of(job, role).policy;
+    // Only Never and OnFailure are valid in v2beta1.
+    if (over_ssh) restart = std::min(restart, RestartPolicy::kOnFailure);
     replicas[*type] = {{"replicas", role.replicas},
-                       {"restartPolicy", name_of(restart_policy_of(job, role))},
+                       {"restartPolicy", name_of(restart)},
                        {"template", std::move(pod)}};
   }
   spec[std::string(kind->replica_map)] = std::move(replicas);
-  const bool over_ssh = is_mpi && !is_set(job, "kubexec");
   Json manifest =
       write_heading(job, over_ssh ? "kubeflow.org/v2beta1" : "kubeflow.org/v1", kind->kind);
   manifest["spec"] = std::move(spec);

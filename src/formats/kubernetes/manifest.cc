@@ -42,6 +42,8 @@ void take_env(const Field& field, Node& container, Role& role) {
 void take_command(const Field& field, Node& container, Job& job, Role& role) {
   Strings words = field["command"].texts();
   if (words.empty()) return;
+  if (trim(words.front()).empty() && !field.diagnostics().has_errors())
+    field["command"].error("starts with an empty word", "name a program to run");
   for (std::string& argument : field["args"].texts()) words.push_back(std::move(argument));
   job.where.record("roles." + role.name + ".command", field["command"].place());
   if (std::ranges::any_of(words, has_references)) return;

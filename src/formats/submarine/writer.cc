@@ -74,20 +74,24 @@ Json write_submarine(const Job& job) {
   const Json tasks = write_tasks(job, kind, defaults);
   Json kept = kept_for(job, "submarine");
   const std::string& framework = spellings.at(job.framework);
-  // Only the generic form can name a submitter, and only an experiment can have code.
-  if (job.target.type != TargetType::kLocal && !job.code) {
+  // Only the generic form can name a submitter or a version, and only an experiment can have code.
+  const bool has_submitter = job.target.type != TargetType::kLocal;
+  if ((has_submitter || kept.contains("version")) && !job.code) {
     Json library{{"name", framework}, {"version", kept["version"]}};
     library.update(defaults);
     drop_blanks(library);
-    Json submitter{{"type", job.target.type == TargetType::kYarn ? "yarn" : "k8s"},
-                   {"configPath", kept["configPath"]},
-                   {"namespace", job.cluster_namespace()},
-                   {"kind", kind.kind},
-                   {"apiVersion", "kubeflow.org/v1"}};
-    return {{"name", job.name},
-            {"librarySpec", library},
-            {"submitterSpec", submitter},
-            {"taskSpecs", tasks}};
+    Json spec{{"name", job.name}, {"librarySpec", library}};
+    if (has_submitter) {
+      spec["submitterSpec"] = {{"type", job.target.type == TargetType::kYarn ? "yarn" : "k8s"},
+                               {"configPath", kept["configPath"]},
+                               {"namespace", job.cluster_namespace()},
+                               {"kind", kind.kind},
+                               {"apiVersion", "kubeflow.org/v1"}};
+    } else {
+      spec["namespace"] = job.cluster_namespace();
+    }
+    spec["taskSpecs"] = tasks;
+    return spec;
   }
   Json meta{
       {"name", job.name},       {"namespace", job.cluster_namespace()}, {"framework", framework},

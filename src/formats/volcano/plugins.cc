@@ -1,6 +1,7 @@
 #include "formats/volcano/plugins.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/format.h"
 #include "base/json.h"
@@ -55,8 +56,14 @@ bool is_framework(std::string_view plugin) {
   return plugin == "tensorflow" || plugin == "pytorch" || plugin == "mpi" || plugin == "ray";
 }
 
-void read_argument(const std::string& plugin, const Field& at, const std::string& name,
-                   const std::string& value, Job& job) {
+struct PluginArgument {
+  Field at;
+  std::string name;
+  std::string value;
+};
+
+void read_argument(const std::string& plugin, const PluginArgument& argument, Job& job) {
+  const auto& [at, name, value] = argument;
   Strings known;
   for (const Flag& flag : kFlags) {
     if (flag.plugin != plugin) continue;
@@ -81,7 +88,8 @@ void read_argument(const std::string& plugin, const Field& at, const std::string
 }
 
 // Go's flags: one or two dashes, and the value after `=` or as the next item.
-void read_arguments(const std::string& plugin, const Field& list, Job& job) {
+std::vector<PluginArgument> parse_arguments(const Field& list) {
+  std::vector<PluginArgument> arguments;
   const std::vector<Field> items =
       list.is_map() && list.node().is_blank() ? std::vector<Field>() : list.one_or_more();
   for (size_t i = 0; i < items.size(); ++i) {
@@ -97,8 +105,9 @@ void read_arguments(const std::string& plugin, const Field& list, Job& job) {
     } else if (i + 1 < items.size() && !items[i + 1].node().text.starts_with('-')) {
       value = items[++i].node().text;
     }
-    read_argument(plugin, at, std::string(rest.substr(0, separator)), value, job);
+    arguments.push_back({at, std::string(rest.substr(0, separator)), value});
   }
+  return arguments;
 }
 
 // The role that the plugin would take for `flag`, which defaults to its own name.
@@ -115,14 +124,19 @@ void enable_framework(const std::string& plugin, const Field& at, bool listed, J
     options.at("launcher") = Node::plain("master");
   }
   const bool has_task = std::ranges::any_of(kFlags, [&](const Flag& flag) {
-    return flag.plugin == plugin && flag.names_role && role_for(job, flag) != nullptr;
+    const bool suffices = plugin != "pytorch" || flag.flag == "master";
+    return flag.plugin == plugin && flag.names_role && suffices && role_for(job, flag) != nullptr;
   });
   if (has_task || !listed) {
     if (job.framework == "none") job.framework = plugin;
     return;
   }
-  at.warning("none of the job's tasks has a name that this plugin knows, so it does nothing",
-             "name them in its arguments, like --worker=NAME");
+  if (plugin == "pytorch") {
+    at.warning("does nothing, because the job has no master task", "name one, like --master=NAME");
+  } else {
+    at.warning("none of the job's tasks has a name that this plugin knows, so it does nothing",
+               "name them in its arguments, like --worker=NAME");
+  }
   std::erase_if(job.plugins, [&](const PluginChoice& choice) { return choice.name == plugin; });
 }
 
@@ -143,6 +157,33 @@ void find_mpi_tasks(bool has_ssh, Job& job) {
 
 }  // namespace
 
+std::string main_container_of(const Field& plugins, const Field& task) {
+  if (plugins.node().find("ray") == nullptr) return {};
+  std::map<std::string, std::string> values{{"head", "head"},
+                                            {"headContainer", "head"},
+                                            {"worker", "worker"},
+                                            {"workerContainer", "worker"}};
+  Diagnostics reported_with_the_plugins;
+  for (const PluginArgument& argument :
+       parse_arguments(Field(plugins["ray"].node(), "", reported_with_the_plugins))) {
+    values[argument.name] = argument.value;
+  }
+  for (const std::string part : {"head", "worker"}) {
+    if (!equal_ignoring_case(values[part], task["name"].node().text)) continue;
+    const std::string& wanted = values[part + "Container"];
+    const Field containers = task["template"]["spec"]["containers"];
+    const bool found = std::ranges::any_of(containers.node().items, [&](const Node& container) {
+      return container.find("name") != nullptr && container.find("name")->text == wanted;
+    });
+    if (!found) {
+      containers.warning(format("none is named {}, so Ray runs in the first", quote(wanted)),
+                         format("give the ray plugin --{}Container=NAME", part));
+    }
+    return wanted;
+  }
+  return {};
+}
+
 void read_volcano_plugins(const Field& plugins, const Field& framework, Job& job) {
   const Strings known{"env", "svc", "ssh", "tensorflow", "pytorch", "mpi", "ray", "hcclrank"};
   Strings listed;
@@ -155,7 +196,8 @@ void read_volcano_plugins(const Field& plugins, const Field& framework, Job& job
     }
     listed.push_back(name);
     job.where.record("plugins." + name, entry.place());
-    read_arguments(name, entry, job);
+    for (const PluginArgument& argument : parse_arguments(entry))
+      read_argument(name, argument, job);
     if (is_framework(name)) enable_framework(name, entry, true, job);
     if (name == "hcclrank" && job.cluster.at("volcano").at("plugins").at(name).is_null()) {
       job.cluster.at("volcano").at("plugins").at(name) = Node::list();
@@ -167,6 +209,9 @@ void read_volcano_plugins(const Field& plugins, const Field& framework, Job& job
     job.where.record("framework", framework.place());
     job.framework = implied;
     if (is_framework(implied)) enable_framework(implied, framework, false, job);
+  } else if (!implied.empty() && std::ranges::count(listed, implied) == 0) {
+    framework.warning(format("has no effect, because the {} plugin is listed",
+                             *std::ranges::find_if(listed, is_framework)));
   }
   const auto has = [&](const char* name) { return std::ranges::count(listed, name) > 0; };
   if (!has("env") && implied.empty())

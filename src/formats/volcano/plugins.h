@@ -8,6 +8,9 @@
 
 namespace covey {
 
+// The container whose command the ray plugin replaces in this task, if any.
+std::string main_container_of(const Field& plugins, const Field& task);
+
 // `framework` stands in for plugins that are not listed. The job's roles must be read already.
 void read_volcano_plugins(const Field& plugins, const Field& framework, Job& job);
 

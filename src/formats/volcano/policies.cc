@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "spec/restarts.h"
 
 namespace covey {
 namespace {
@@ -13,7 +14,7 @@ enum class PodEvent : uint8_t {
   kPending,
   kTaskCompleted,
   kTaskFailed,
-  kAny,
+  kAny,  // Those after it come only from a cluster's controllers.
   kUnknown,
   kJobUpdated,
   kOutOfSync,
@@ -63,22 +64,21 @@ void add_event(PodEvent event, Rule rule, VolcanoPolicies& policies) {
   }
 }
 
-bool catches_all(const std::vector<Rule>& rules, Trigger trigger) {
-  return std::ranges::any_of(rules, [&](const Rule& rule) {
-    return rule.when == trigger && rule.exit_codes.empty() &&
-           rule.max.value_or(kUnlimited) == kUnlimited;
-  });
+bool is_answered(const std::vector<Rule>& rules, Trigger trigger) {
+  return std::ranges::any_of(
+      rules, [&](const Rule& rule) { return rule.when == trigger && catches_all(rule); });
 }
 
 // The job's `retries` and `completion`, said as rules.
-std::vector<Rule> effective_rules(const Job& job, const Role& role) {
+std::vector<Rule> rules_to_write(const Job& job, const Role& role) {
   std::vector<Rule> rules = role.rules;
   rules.insert(rules.end(), job.rules.begin(), job.rules.end());
   const Action retry =
       job.retries.scope == RetryScope::kJob ? Action::kRestartJob : Action::kRestartReplica;
-  if (!catches_all(rules, Trigger::kFailed))
+  if (!is_answered(rules, Trigger::kFailed))
     rules.push_back({Trigger::kFailed, retry, job.retries.on_exit_codes});
-  if (!catches_all(rules, Trigger::kLost)) rules.push_back({Trigger::kLost, retry});
+  if (!is_answered(rules, Trigger::kFailed)) rules.push_back({Trigger::kFailed, Action::kFail});
+  if (!is_answered(rules, Trigger::kLost)) rules.push_back({Trigger::kLost, retry});
   const auto awaited = [](const Role& other) {
     return other.completion.value_or(Completion::kRequired) == Completion::kRequired;
   };
@@ -111,7 +111,14 @@ VolcanoPolicies read_policies(const Field& list) {
       item.error("needs an event or an exitCode");
     }
     for (const Field& event : events) {
-      if (const auto known = event.choice<PodEvent>()) add_event(*known, rule, policies);
+      const auto known = event.choice<PodEvent>();
+      if (known > PodEvent::kAny) {
+        event.warning("this event never happens in Covey, so it has no effect");
+      } else if (known == PodEvent::kPending && rule.after == Duration::zero()) {
+        event.warning("has no effect without a `timeout`");
+      } else if (known) {
+        add_event(*known, rule, policies);
+      }
     }
   }
   return policies;
@@ -121,7 +128,7 @@ std::vector<Rule> rules_for_task(const VolcanoPolicies& own, const VolcanoPolici
                                  RestartPolicy restart, int max_retry) {
   std::vector<Rule> rules;
   const auto add = [&](const Rule& rule) {
-    if (!catches_all(rules, rule.when)) rules.push_back(rule);
+    if (!is_answered(rules, rule.when)) rules.push_back(rule);
   };
   // A container that the kubelet restarts never makes its pod fail.
   if (restart != RestartPolicy::kNever) {
@@ -133,7 +140,7 @@ std::vector<Rule> rules_for_task(const VolcanoPolicies& own, const VolcanoPolici
   }
   for (const Rule& rule : own.rules) add(rule);
   for (const Rule& rule : of_job.rules) add(rule);
-  const bool decides = catches_all(rules, Trigger::kRoleSucceeded);
+  const bool decides = is_answered(rules, Trigger::kRoleSucceeded);
   if (restart == RestartPolicy::kAlways && !decides) {
     add({.when = Trigger::kSucceeded, .then = Action::kRestartReplica, .max = kUnlimited});
   }
@@ -146,7 +153,7 @@ RestartPolicy write_policies(const Job& job, const Role& role, Json& task) {
   RestartPolicy restart = RestartPolicy::kNever;
   const bool never_gives_up = job.retries.max == kUnlimited;
   Json policies = Json::array();
-  for (const Rule& rule : effective_rules(job, role)) {
+  for (const Rule& rule : rules_to_write(job, role)) {
     const bool in_place = rule.then == Action::kRestartReplica && (rule.max || never_gives_up);
     if (in_place && rule.when == Trigger::kSucceeded) restart = RestartPolicy::kAlways;
     if (in_place && rule.when == Trigger::kFailed && rule.exit_codes.empty()) {

@@ -16,7 +16,7 @@ int read_max_retry(const Field& field) {
   return value > 0 ? value : 3;
 }
 
-void read_task(const Field& item, const VolcanoPolicies& of_job, Job& job) {
+void read_task(const Field& item, const Field& plugins, const VolcanoPolicies& of_job, Job& job) {
   Fields fields(item, kLenient);
   fields.redirect({"restartPolicy"}, "this goes in the template's `spec`");
   const std::string name = fields["name"].text().value_or(format("default{}", job.roles.size()));
@@ -24,7 +24,8 @@ void read_task(const Field& item, const VolcanoPolicies& of_job, Job& job) {
   if (!fields["replicas"]) item.warning("has no `replicas`, which for Volcano means none");
   // Kubernetes would take an absent policy as Always, and the job could never complete.
   const RestartPolicy restart =
-      import_pod(fields["template"], "", job, role).value_or(RestartPolicy::kOnFailure);
+      import_pod(fields["template"], main_container_of(plugins, item), job, role)
+          .value_or(RestartPolicy::kOnFailure);
   role.rules = rules_for_task(read_policies(fields["policies"]), of_job, restart,
                               read_max_retry(fields["maxRetry"]));
   role.min_succeeded = fields["minAvailable"].integer(0, role.replicas);
@@ -52,6 +53,9 @@ void read_volumes(const Field& list, Job& job) {
   for (const Field& item : list.items()) {
     Fields fields(item, kLenient);
     Volume volume{fields.required("mountPath").text().value_or("/"), {}, false};
+    // The kubelet takes a relative one to start at the root.
+    if (volume.mount_path.empty()) fields["mountPath"].expected("a path");
+    if (!volume.mount_path.starts_with('/')) volume.mount_path.insert(0, "/");
     volume.place = item.place();
     volume.storage.claim = fields["volumeClaimName"].text().value_or("");
     const Field claim = fields["volumeClaim"];
@@ -83,10 +87,14 @@ void read_success(Fields& spec, Job& job) {
     tasks_minimum += role.min_succeeded.value_or(role.replicas);
   }
   const Field stated = spec["minAvailable"];
-  const int minimum = stated.integer(0).value_or(0);
-  if (minimum > replicas) stated.error("is more than the job's " + counted(replicas, "replica"));
+  int minimum = stated.integer(0).value_or(0);
+  if (minimum > replicas) {
+    stated.error("is more than the job's " + counted(replicas, "replica"));
+    minimum = 0;
+  }
   keep(job, "volcano", stated);
   job.success.after = spec["minSuccess"].integer(1).value_or(0);
+  job.where.record("success.after", spec["minSuccess"].place());
 
   // A task that ends the job does not wait for the others, and sshd never ends.
   const bool one_decides = std::ranges::any_of(job.roles, completes_job);
@@ -108,8 +116,14 @@ Field framework_of(const Field& root, Fields& spec) {
   if (const Field field = spec["framework"]) return field;
   if (const Field field = root["framework"]) return field;
   for (const Field& annotation : root["metadata"]["annotations"].entries()) {
-    if (annotation.key() == "framework" || annotation.key().ends_with("/framework"))
+    const std::string& key = annotation.key();
+    if (key == "framework" || (key.ends_with("/framework") && contains(key, "volcano")))
       return annotation;
+    // Under another prefix, it may be a team's own note.
+    const bool is_known =
+        is_among(lower(annotation.node().text),
+                 {"pytorch", "tensorflow", "mpi", "xgboost", "jax", "paddle", "mxnet", "ray"});
+    if (key.ends_with("/framework") && is_known) return annotation;
   }
   return spec["framework"];
 }
@@ -126,7 +140,7 @@ Job read_volcano_job(const Field& root) {
   const Field tasks = spec.required("tasks");
   job.where.record("roles", tasks.place());
   if (tasks.is_list() && tasks.node().is_blank()) tasks.error("is empty");
-  for (const Field& item : tasks.items()) read_task(item, policies, job);
+  for (const Field& item : tasks.items()) read_task(item, spec["plugins"], policies, job);
   // Volcano counts attempts, not retries.
   job.retries.max = read_max_retry(spec["maxRetry"]) - 1;
   job.queue = spec["queue"].text().value_or("");

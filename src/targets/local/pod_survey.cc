@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "os/file.h"
 #include "os/view.h"
+#include "spec/field.h"
 #include "targets/local/stage.h"
 
 namespace covey {
@@ -86,7 +87,25 @@ void check_volumes(const Job& job, const LocalOptions& options, Severity obstacl
   }
 }
 
-bool check_views(const Job& job, Severity obstacles, Diagnostics& diagnostics) {
+std::string advice_without_views(const Gang& gang) {
+  std::string advice = "addresses are given as 127.0.0.1";
+  const auto has = [&](const char* plugin) {
+    return std::ranges::count(gang.plugins, plugin, &Gang::NamedPlugin::name) > 0;
+  };
+  if (has("svc")) return advice + ", and host lists are in $COVEY_HOSTS_DIR";
+  return has("mpi") ? advice + ", and the hostfile is $COVEY_HOSTFILE" : advice;
+}
+
+void check_deadlines(const Job& job, Diagnostics& diagnostics) {
+  for (const Role& role : job.roles) {
+    const Field pod(role.pod, job.where_in(role, "pod").field, diagnostics);
+    if (const Field deadline = pod["spec"]["activeDeadlineSeconds"])
+      deadline.warning("a pod's own deadline has no effect on one machine", "pass --timeout");
+  }
+}
+
+bool check_views(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
+  const Job& job = gang.job;
   const auto volumes = volumes_of(job);
   const auto mounted = std::ranges::find_if(
       volumes, [](const Volume* volume) { return volume->mount_path != "/dev/shm"; });
@@ -106,8 +125,7 @@ bool check_views(const Job& job, Severity obstacles, Diagnostics& diagnostics) {
                      "allow unprivileged user namespaces, or pass --container"});
   } else {
     diagnostics.warning({}, message + ", so there are no pod host names, /etc/volcano or /etc/mpi",
-                        "addresses are given as 127.0.0.1, and host lists are in $COVEY_HOSTS_DIR "
-                        "and $COVEY_HOSTFILE");
+                        advice_without_views(gang));
   }
   return false;
 }
@@ -117,11 +135,12 @@ bool check_views(const Job& job, Severity obstacles, Diagnostics& diagnostics) {
 void survey_pods(const Gang& gang, const LocalOptions& options, Severity obstacles,
                  MachineShare& share, Diagnostics& diagnostics) {
   check_volumes(gang.job, options, obstacles, diagnostics);
+  check_deadlines(gang.job, diagnostics);
   if (options.engine) {
     check_images(gang, obstacles, diagnostics);
   } else {
     check_host_programs(gang, obstacles, diagnostics);
-    share.has_views = check_views(gang.job, obstacles, diagnostics);
+    share.has_views = check_views(gang, obstacles, diagnostics);
   }
 }
 
