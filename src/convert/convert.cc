@@ -25,6 +25,36 @@ Json write_documents(const Job& job, Format target) {
   return documents;
 }
 
+// A command may name variables and files that only the job's own system has.
+void note_missing_names(const Job& job, Format target, Strings& notes) {
+  std::string commands;
+  for (const Role& role : job.roles) commands += join(job.command_of(role).to_argv(), " ") + " ";
+  for (const auto& [name, system] : {std::pair{"COVEY_", Format::kCovey},
+                                     {"/etc/mpi", Format::kKubeflow},
+                                     {"/etc/volcano", Format::kVolcano},
+                                     {"VC_", Format::kVolcano},
+                                     {"VK_TASK_INDEX", Format::kVolcano},
+                                     {"MPI_HOST", Format::kVolcano}}) {
+    const size_t at = commands.find(name);
+    if (system == target || at == std::string::npos ||
+        (at > 0 && is_word_character(commands[at - 1])))
+      continue;
+    size_t end = at + std::string_view(name).size();
+    while (end < commands.size() && is_word_character(commands[end])) ++end;
+    notes.push_back(format("a command uses {}, which {} does not provide",
+                           commands.substr(at, end - at), name_of(target)));
+  }
+}
+
+void note_lost_driver(const Job& job, Strings& notes) {
+  const bool has_command = std::ranges::any_of(
+      job.roles, [&](const Role& role) { return !job.command_of(role).empty(); });
+  if (job.framework == "ray" && has_command) {
+    notes.emplace_back(
+        "volcano cannot say a Ray job's command: its plugin only starts the cluster");
+  }
+}
+
 }  // namespace
 
 Json convert(const Job& job, Format target, Strings& notes) {
@@ -50,6 +80,8 @@ Json convert(const Job& job, Format target, Strings& notes) {
   read_back.at(0).job.directory = job.directory;
   std::ranges::move(find_losses(adapted, read_back.at(0).job, name_of(target)),
                     std::back_inserter(notes));
+  note_missing_names(job, target, notes);
+  if (target == Format::kVolcano) note_lost_driver(job, notes);
   if (std::ranges::any_of(job.roles,
                           [&](const Role& role) { return job.image_of(role).empty(); })) {
     notes.push_back(format("{} needs an image for every role; add one", name_of(target)));

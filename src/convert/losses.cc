@@ -1,12 +1,78 @@
 #include "convert/losses.h"
 
+#include <algorithm>
+#include <map>
+
 #include "base/format.h"
 #include "base/json.h"
+#include "convert/rule_losses.h"
 #include "formats/covey_writer.h"
 #include "frameworks/gang.h"
+#include "spec/expansion.h"
+#include "spec/pod.h"
 
 namespace covey {
 namespace {
+
+// In a job file, a plugin or `retries` may be a scalar.
+void erase_keys(Json& json, std::initializer_list<const char*> keys) {
+  if (!json.is_object()) return;
+  for (const char* key : keys) json.erase(key);
+}
+
+// As a manifest would spell it, in which `$(NAME)` is a reference.
+std::string as_in_manifest(const std::string& text, bool expands) {
+  return expands ? text : escape_references(text);
+}
+
+// Moves what the role's `pod` and the job say about its main container into the role.
+void spell_out(const Job& job, Role& role) {
+  Diagnostics ignored;
+  adopt_pod(job, role, ignored);
+  role.image = job.image_of(role);
+  const Command command = job.command_of(role);
+  role.command = {};
+  for (const std::string& word : command.to_argv())
+    role.command.argv.push_back(as_in_manifest(word, command.expands));
+  std::map<std::string, EnvVar> variables;
+  for (const Env* env : std::initializer_list<const Env*>{&job.env, &role.env}) {
+    for (const EnvVar& variable : *env) variables[variable.name] = variable;
+  }
+  role.env.clear();
+  for (auto& [name, variable] : variables) {
+    variable.value = as_in_manifest(variable.value, variable.expands);
+    role.env.push_back(std::move(variable));
+  }
+  role.setup.volumes.insert(role.setup.volumes.end(), job.volumes.begin(), job.volumes.end());
+}
+
+// Removes from a written role what spell_out() took from its `pod`, and adds its volumes.
+void tidy_role(const Job& job, const Role& role, Json& json) {
+  json.erase("hostname");
+  for (const Volume& volume : role.setup.volumes) {
+    const Storage& storage = volume.storage;
+    json["volumes"][volume.mount_path] = {
+        {"source", storage.path.empty() ? storage.claim : job.absolute(storage.path)},
+        {"readOnly", volume.read_only}};
+  }
+  if (const Json::json_pointer spec("/pod/spec"); json.contains(spec))
+    erase_keys(json[spec], {"volumes"});
+  if (const Json::json_pointer main("/pod/spec/containers/0"); json.contains(main)) {
+    erase_keys(json[main], {"name", "image", "env", "volumeMounts"});
+    if (!role.command.empty()) erase_keys(json[main], {"command", "args"});
+  }
+}
+
+// Host names and variables are meant to be the other system's.
+void tidy_plugins(const std::string& framework, Json& plugins) {
+  erase_keys(plugins, {"env", "svc", "ssh"});
+  Json& options = plugins[framework];
+  if (options == false) return;
+  if (!options.is_object()) options = Json::object();
+  if (Json port = options.value("port", Json()); !port.is_null())
+    options["preferredPort"] = std::move(port);
+  erase_keys(options, {"variables", "alsoAlone", "port"});
+}
 
 // The job with every default and every shared value spelled out in each role.
 Json comparable(const Job& job) {
@@ -15,33 +81,22 @@ Json comparable(const Job& job) {
   Job plain = job;
   for (Role& role : plain.roles) {
     const Role& settled = *gang.job.find_role(role.name);
-    role.image = job.image_of(role);
-    role.command = {.argv = job.command_of(role).to_argv()};
-    role.env.insert(role.env.begin(), job.env.begin(), job.env.end());
+    spell_out(job, role);
+    role.rules.clear();
     role.completion = settled.completion;
     role.processes = role.process_count();
     role.process_per_gpu = false;
     role.launch = role.processes > 1 ? settled.launch : std::nullopt;
   }
   Json json = write_covey(plain);
-  // Parameters are filled in already. Host names and variables are meant to be the other system's.
-  for (const char* key :
-       {"image", "command", "env", "params", "shipWorkdir", "template", "hostname"})
-    json.erase(key);
-  if (json.contains("retries") && !json["retries"].is_object())
-    json["retries"] = {{"max", json["retries"]}};
-  if (job.retries.max > 0) json["retries"]["scope"] = name_of(job.retries.scope);
-  for (const char* plugin : {"env", "svc", "ssh"}) {
-    if (json.contains("plugins")) json["plugins"].erase(plugin);
-  }
-  if (json.contains("plugins") && json["plugins"].contains(job.framework)) {
-    for (const char* key : {"variables", "alsoAlone"}) json["plugins"][job.framework].erase(key);
-  }
-  for (Json& role : json["roles"]) {
-    role.erase("hostname");
-    const Json::json_pointer name("/pod/spec/containers/0/name");
-    if (role.contains(name)) role[name.parent_pointer()].erase("name");
-  }
+  erase_keys(json, {"image", "command", "env", "volumes", "params", "shipWorkdir", "template",
+                    "hostname"});
+  tidy_plugins(job.framework, json["plugins"]);
+  for (const Role& role : plain.roles) tidy_role(job, role, json["roles"][role.name]);
+  // These are compared by what they do.
+  json.erase("rules");
+  if (!json["retries"].is_object()) json["retries"] = Json::object();
+  erase_keys(json["retries"], {"max", "scope", "onExitCodes"});
   return json;
 }
 
@@ -52,14 +107,14 @@ bool is_blank(const Json& value) {
 void compare(const Json& before, const Json& after, const std::string& path,
              std::string_view format_name, Strings& losses) {
   if (before == after || is_blank(before)) return;
-  if (before.is_object() && (after.is_object() || (after.is_null() && path.starts_with("cluster") &&
-                                                   std::ranges::count(path, '.') < 2))) {
+  const bool is_section = path.starts_with("cluster") && std::ranges::count(path, '.') < 2;
+  if (before.is_object() && (after.is_object() || (after.is_null() && is_section))) {
     for (const auto& [key, value] : before.items()) {
       compare(value, after.contains(key) ? after[key] : Json(),
               path.empty() ? key : path + "." + key, format_name, losses);
     }
   } else if (before.is_array() && after.is_array() && before.size() == after.size() &&
-             before[0].is_object() && !path.ends_with("rules")) {
+             before[0].is_object()) {
     for (size_t i = 0; i < before.size(); ++i)
       compare(before[i], after[i], format("{}[{}]", path, i), format_name, losses);
   } else if (after.is_null()) {
@@ -77,6 +132,7 @@ void compare(const Json& before, const Json& after, const std::string& path,
 Strings find_losses(const Job& original, const Job& read_back, std::string_view format_name) {
   Strings losses;
   compare(comparable(original), comparable(read_back), "", format_name, losses);
+  std::ranges::move(find_rule_losses(original, read_back, format_name), std::back_inserter(losses));
   return losses;
 }
 
