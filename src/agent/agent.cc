@@ -48,11 +48,7 @@ class Agent {
 
  private:
   void clean_up() const {
-    try {
-      capture({cleanup_, current_environment()}, {}, {30s, size_t{1} << 20U});
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // There is nothing further to try.
-    }
+    remove_containers(cleanup_);
     if (has_children()) kill_descendants();
   }
 
@@ -242,7 +238,8 @@ class Agent {
   }
 
   void terminate_strays() {
-    for (const Descendant& process : descendants()) {
+    // A container engine passes the signal on, and hangs if its monitor is stopped under it.
+    for (const Descendant& process : cleanup_.empty() ? descendants() : std::vector<Descendant>()) {
       if (!signalled_groups_.contains(process.group)) kill(process.pid, SIGTERM);
     }
     await_leftovers();
@@ -264,6 +261,7 @@ class Agent {
   void kill_all() {
     stopping_ = true;
     signal_groups(SIGKILL);
+    remove_containers(std::exchange(cleanup_, {}));
     // Usually that was everything, and SIGCHLD ends the loop first.
     countdown_.set(kSettleTime, [this] {
       kill_descendants();
@@ -297,6 +295,15 @@ class Agent {
 };
 
 }  // namespace
+
+void remove_containers(const Strings& cleanup) {
+  if (cleanup.empty()) return;
+  try {
+    capture({cleanup, current_environment()}, {}, {30s, size_t{1} << 20U});
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // There is nothing further to try.
+  }
+}
 
 int run_agent(Fd supervisor) {
   adopt_orphans();

@@ -112,7 +112,8 @@ class Run final : public CliCommand {
     remark(format("started {} ({}): {}", printable(spec.name), job->id, describe_roles(spec)));
     const JobView ended = follow(client, dir);
     // If the supervisor died, its agents are already killing; this waits for them, and helps.
-    if (!wait_for(supervisor).ok()) kill_descendants();
+    // Those with containers to remove must be left to finish.
+    if (!wait_for(supervisor).ok() && !job->options.engine) kill_descendants();
     remark(closing_message(ended, wants_colour(STDERR_FILENO)));
     if (json_) write(STDOUT_FILENO, dump(status_json(ended, now())) + "\n");
     const int signal = SignalRelay::interruption();

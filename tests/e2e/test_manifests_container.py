@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import Covey, Running, read_proc, wait_until
+from harness import Covey, Running, parent_of, read_proc, wait_until
 from manifests import (
     claim,
     container,
@@ -52,7 +52,11 @@ class Podman:
 
     def __call__(self, *words: str | Path) -> str:
         done = subprocess.run(
-            ["podman", *words], env=os.environ | self.env, capture_output=True, check=True, text=True
+            ["podman", *words],
+            env=os.environ | self.env,
+            capture_output=True,
+            check=True,
+            text=True,
         )
         return done.stdout
 
@@ -157,12 +161,16 @@ def test_replicas_reach_each_other_by_name(covey: Covey) -> None:
     covey.isolate_network(required=True)
     send = "until echo from=`uname -n` | nc $VC_SERVER_HOSTS 2222; do sleep 0.05; done"
     tasks = {
-        "server": replicas(container("sleep 600 | nc -l -p 2222 -e sh -c 'cat > /tmp/got' &\n"
-                                     "until [ -s /tmp/got ]; do sleep 0.05; done; cat /tmp/got")),
+        "server": replicas(
+            container(
+                "sleep 600 | nc -l -p 2222 -e sh -c 'cat > /tmp/got' &\n"
+                "until [ -s /tmp/got ]; do sleep 0.05; done; cat /tmp/got"
+            )
+        ),
         "client": replicas(container(send)),
     }
     result = run(covey, volcano(tasks, plugins={"svc": []}), "--container")
-    assert "[server-0] from=demo-client-0" in result.lines
+    assert "[server:0] from=demo-client-0" in result.lines
 
 
 def test_an_exit_code_is_the_programs_own(covey: Covey, podman: Podman) -> None:
@@ -178,21 +186,32 @@ def test_a_restarted_replica_gets_a_new_container(covey: Covey) -> None:
     assert run(covey, job, "--container", "--retries", 1).values("try") == ["second"]
 
 
-def test_cancel_leaves_no_container(covey: Covey, podman: Podman) -> None:
+@pytest.mark.parametrize("words", [[], ["--force"]], ids=["gently", "by force"])
+def test_cancel_leaves_no_container(covey: Covey, podman: Podman, words: list[str]) -> None:
     running = start_two_sleepers(covey, podman)
-    covey("cancel", "last")
+    covey("cancel", "last", *words)
     running.finish(1)
     assert podman.containers() == []
+
+
+def test_a_program_gets_one_sigterm_and_its_grace_period(covey: Covey) -> None:
+    script = "trap 'echo term=1; n=0' TERM; echo up; until [ $n ]; do sleep 0.05 || :; done"
+    job = one_pod(container(f"{script}; sleep 0.5; echo saved=yes"))
+    running = covey.start("run", write(covey, job), "--container")
+    running.await_output("] up")
+    covey("cancel", "last")
+    result = running.finish(1)
+    assert (result.values("term"), result.values("saved")) == (["1"], ["yes"])
 
 
 @pytest.mark.parametrize("victim", ["covey", "supervisor", "agent"])
 def test_a_killed_covey_leaves_no_container(covey: Covey, podman: Podman, victim: str) -> None:
     running = start_two_sleepers(covey, podman)
-    pids = [pid for pid, name in covey.processes().items() if victim in name]
-    print(covey.processes())
-    os.kill(running.process.pid if victim == "covey" else pids[0], signal.SIGKILL)
+    agent = next(pid for pid, name in covey.processes().items() if name.startswith("agent"))
+    pids = {"covey": running.process.pid, "supervisor": parent_of(agent), "agent": agent}
+    os.kill(pids[victim], signal.SIGKILL)
     running.finish(None)
-    wait_until(lambda: not podman.containers(), "the containers to go", 6)
+    wait_until(lambda: not podman.containers(), "the containers to go")
     covey.await_no_processes()
 
 

@@ -78,6 +78,7 @@ class LocalTarget final : public Target {
         }
       }
       fork_agent(run, format("agent:{}-{}", role.name, run.index)).send(encode(AgentOrder{launch}));
+      agents_[run].cleanup = launch.cleanup;
     } catch (const Error& error) {
       listener_.on_event(ReplicaFailed{run,
                                        {.cause = Cause::kStartFailed,
@@ -114,6 +115,7 @@ class LocalTarget final : public Target {
     pid_t pid = 0;
     std::unique_ptr<Channel> channel;
     std::unique_ptr<Countdown> patience;
+    Strings cleanup;
   };
 
   bool is_staged() const { return job_.share.has_views || job_.options.engine; }
@@ -186,6 +188,7 @@ class LocalTarget final : public Target {
     const auto agent = agents_.extract(run);
     const ExitStatus status = wait_for(agent.mapped().pid);
     if (!status.ok()) {
+      remove_containers(agent.mapped().cleanup);
       std::unordered_set<pid_t> others;
       for (const auto& [other, living] : agents_) others.insert(living.pid);
       kill_descendants(others);
