@@ -22,7 +22,9 @@ from manifests import (
     one_pod,
     replicas,
     run,
+    train_job,
     volcano,
+    write,
 )
 
 NOBODY = 65534
@@ -232,7 +234,9 @@ def test_pods_have_names_that_resolve_and_volcanos_host_files(anyone: Covey) -> 
     tasks = {"ps": replicas(container("true")), "worker": replicas(container(script), count=2)}
     result = run(anyone, volcano(tasks, plugins={"env": [], "svc": []}))
     assert result.values("name") == [f"demo-worker-{n},demo-worker-{n},{n}" for n in (0, 1)]
-    hosts, addresses = zip(*(x.split("@") for x in sorted(set(result.values("found")))), strict=True)
+    hosts, addresses = zip(
+        *(x.split("@") for x in sorted(set(result.values("found")))), strict=True
+    )
     assert hosts[1:] == ("demo-worker-0.demo", "demo-worker-1.demo")
     assert len({address for address in addresses if address.startswith("127.")}) == 3
     after = socket.gethostname(), Path("/etc/hosts").read_text(), Path("/etc/volcano").exists()
@@ -266,6 +270,8 @@ def test_without_namespaces_a_job_with_no_mounts_runs(no_namespaces: Covey) -> N
     result = run(no_namespaces, volcano(tasks, plugins={"svc": []}))
     assert result.err.count("mount namespaces are forbidden") == 1
     assert result.values("hosts") == ["127.0.0.1"]
+    assert "$COVEY_HOSTS_DIR" in result.err
+    assert "$COVEY_HOST" not in run(no_namespaces, one_pod(container("true"))).err
 
 
 def test_one_note_says_that_images_are_not_used(covey: Covey) -> None:
@@ -281,7 +287,9 @@ def test_command_fills_in_for_an_entry_point(covey: Covey) -> None:
         assert run(covey, job, "--command", command).texts == ["first,two words,worker,"]
 
 
-@pytest.mark.parametrize(("submitter", "complaint"), [("yarn", "YARN is not"), ("k8s", "ubernetes")])
+@pytest.mark.parametrize(
+    ("submitter", "complaint"), [("yarn", "YARN is not"), ("k8s", "ubernetes")]
+)
 def test_a_submarine_submitter_is_overridden_by_on(
     covey: Covey, submitter: str, complaint: str
 ) -> None:
@@ -325,6 +333,41 @@ def test_kubeflow_gives_up_at_the_backoff_limit(covey: Covey) -> None:
     roles = {"Master": counted("exit 4", restart="OnFailure")}
     result = run(covey, kubeflow("PyTorchJob", roles, runPolicy={"backoffLimit": 1}), code=1)
     assert starts(result) == ["master-0.1", "master-0.2"]
+
+
+def restarting(script: str) -> dict[str, Document]:
+    pods = counted(script, restart="OnFailure")
+    command = pods["template"]["spec"]["containers"][0]["command"]
+    return {
+        "kubeflow": kubeflow("PyTorchJob", {"Master": pods}),
+        "volcano": volcano({"master": pods}),
+        "trainer": train_job("torch-distributed", trainer={"command": command}),
+    }
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+@pytest.mark.parametrize("system", ["kubeflow", "volcano", "trainer"])
+def test_retries_overrides_any_restart_policy(covey: Covey, system: str, retries: int) -> None:
+    result = run(covey, restarting("exit 4")[system], "--retries", retries, code=1)
+    assert len(starts(result)) == 1 + retries
+    assert "exited with code 4" in result.err
+
+
+@pytest.mark.parametrize("command", ["no-such-program", ["no-such-program"]], ids=["sh", "argv"])
+def test_a_missing_command_is_not_restarted_for_ever(covey: Covey, command: str) -> None:
+    pods = replicas(container(command), restart="OnFailure")
+    for job in (kubeflow("PyTorchJob", {"Master": pods}), volcano({"master": pods})):
+        assert "command not found" in run(covey, job, code=1).err
+        assert covey.status()["attempt"] == 1
+
+
+@pytest.mark.parametrize(("version", "code"), [("v1", 1), ("v2beta1", 0)])
+def test_a_failed_mpi_worker_fails_only_a_v1_job(covey: Covey, version: str, code: int) -> None:
+    roles = {"Launcher": counted(await_file("go")), "Worker": counted("exit 5")}
+    running = covey.start("run", write(covey, kubeflow("MPIJob", roles, version)))
+    running.await_output("exited with code 5")
+    (covey.cwd / "go").touch()
+    running.finish(code)
 
 
 def test_exit_code_policy_restarts_after_a_high_code_and_not_a_low_one(covey: Covey) -> None:
