@@ -64,9 +64,11 @@ void report_other(const Node& document, bool has_job, Diagnostics& diagnostics) 
   const std::string& name = kind.node().text;
   const Strings jobs{"TFJob",     "PyTorchJob", "MPIJob", "XGBoostJob",
                      "PaddleJob", "JAXJob",     "MXJob",  "TrainJob"};
+  const bool is_misspelt =
+      contains(text_at(document, "apiVersion"), "kubeflow") && nearest(name, jobs);
   if (!has_job && name == "Job") {
     kind.error("this Job is not Volcano's", "that has `apiVersion: batch.volcano.sh/v1alpha1`");
-  } else if (!has_job || (name.size() > 3 && nearest(name, jobs) && name != "CronJob")) {
+  } else if (!has_job || is_misspelt) {
     kind.error(
         kind ? format("{} is not a kind of job that Covey reads", quote(name)) : "is required",
         suggest(name, jobs));

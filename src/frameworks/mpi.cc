@@ -49,7 +49,7 @@ class MpiPlugin final : public Plugin {
   }
 
   void add_files(const Gang& gang, Site& site, PlannedFiles& files) const override {
-    const Role* worker = roles_.find(gang.job, "worker");
+    const Role* worker = role_with_slots(gang.job);
     if (worker == nullptr) return;
     // Open MPI refuses a host that is listed twice, so replicas that share one are merged.
     std::vector<std::pair<std::string, int>> hosts;
@@ -63,7 +63,7 @@ class MpiPlugin final : public Plugin {
       }
     }
     if (const Role* launcher = roles_.find(gang.job, "launcher");
-        launcher != nullptr && launcher_is_worker_) {
+        launcher != nullptr && launcher_is_worker_ && launcher != worker) {
       if (!site.facts().one_machine) hosts.emplace(hosts.begin(), site.host(*launcher, 0), 0);
       hosts.front().second += worker->process_count();
     }
@@ -77,7 +77,7 @@ class MpiPlugin final : public Plugin {
   void wire(Wiring& wiring) const override {
     const std::string part = roles_.part_of(wiring.role);
     if (part.empty()) return;
-    const Role* worker = roles_.find(wiring.gang.job, "worker");
+    const Role* worker = role_with_slots(wiring.gang.job);
     // Volcano's plugin names the hosts, and leaves the rest to the command.
     set_mpirun_defaults(wiring, dialect_ == Dialect::kVolcano ? nullptr : worker);
     if (dialect_ == Dialect::kKubeflow && !kubexec_) wiring.set("K_MPI_JOB_ROLE", part);
@@ -93,6 +93,12 @@ class MpiPlugin final : public Plugin {
   }
 
  private:
+  // The workers, or a launcher that works alone.
+  const Role* role_with_slots(const Job& job) const {
+    const Role* worker = roles_.find(job, "worker");
+    return worker == nullptr && launcher_is_worker_ ? roles_.find(job, "launcher") : worker;
+  }
+
   bool has_etc_mpi() const {
     return dialect_ == Dialect::kKubeflow || dialect_ == Dialect::kTrainer;
   }
@@ -100,7 +106,8 @@ class MpiPlugin final : public Plugin {
   Strings names_of_hosts(const Job& job, const Role& worker, const Site& site) const {
     Strings names;
     const Role* launcher = roles_.find(job, "launcher");
-    if (launcher != nullptr && launcher_is_worker_) names.push_back(site.name(*launcher, 0));
+    if (launcher != nullptr && launcher_is_worker_ && launcher != &worker)
+      names.push_back(site.name(*launcher, 0));
     for (int replica = 0; replica < worker.replicas; ++replica)
       names.push_back(site.name(worker, replica));
     return names;
@@ -193,6 +200,7 @@ class MpiPlugin final : public Plugin {
     // Open MPI 5 would take a pod's name for another machine, which it cannot reach over loopback.
     if (wiring.site.name(worker, 0) != wiring.site.host(worker, 0))
       wiring.suggest("PRTE_MCA_prte_do_not_resolve", "0");
+    if (&worker == &wiring.role) return;
     ProcessPlan& launcher = wiring.mains().front();
     for (const EnvVar& variable : worker.env) {
       if (variable.expands || std::ranges::count(wiring.role.env, variable.name, &EnvVar::name) > 0)

@@ -16,7 +16,7 @@ class PaddlePlugin final : public Plugin {
     port_ = read_port(fields, 36543);
     dialect_ = read_dialect(fields);
     roles_ = RoleSet("paddle", parts, fields, job);
-    roles_.require_any(job, {"worker"}, options.diagnostics());
+    roles_.require_any(job, parts, options.diagnostics());
     roles_.require_concurrent(job, options.diagnostics());
     training_roles_ = roles_.playing(job, parts);
   }

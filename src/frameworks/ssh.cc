@@ -15,6 +15,11 @@ namespace {
 constexpr const char* kIdleSshd =
     "#!/bin/sh\ncase \" $*\" in *\" -D\"* | *\" -eD\"*) exec sleep 2147483647 ;; esac\n";
 
+bool may_start_sshd(std::string_view script) {
+  return contains(script, "sshd") || contains(script, "service ssh") ||
+         contains(script, "init.d/ssh");
+}
+
 class SshPlugin final : public Plugin {
  public:
   void configure(const Field& options, Job& /*job*/) override { const Fields none(options); }
@@ -44,8 +49,7 @@ class SshPlugin final : public Plugin {
     if (only_runs_sshd(command)) {
       wiring.mains().front().kind = ProcessKind::kShell;
       wiring.plan.processes.resize(1);
-    } else if (!wiring.gang.job.hostname.empty() &&
-               contains(join(command.to_argv(), " "), "sshd")) {
+    } else if (!wiring.gang.job.hostname.empty() && may_start_sshd(join(command.to_argv(), " "))) {
       wiring.mount("ssh/bin/sshd", "/usr/sbin/sshd");
       wiring.plan.volumes.push_back(
           {.mount_path = "/run/sshd", .kind = Volume::Kind::kScratch, .name = "sshd"});

@@ -126,6 +126,15 @@ void Wiring::complete(ProcessPlan& process, std::initializer_list<const Env*> sp
 
 ReplicaPlan Wiring::finish() {
   const Job& job = gang.job;
+  // A file of the downward API holds just a reference, if it differs from replica to replica.
+  for (Volume& volume : plan.volumes) {
+    for (auto& [path, content] : volume.files) {
+      if (!content.starts_with("$(") || !content.ends_with(')')) continue;
+      const std::string name = content.substr(2, content.size() - 3);
+      content =
+          name == "COVEY_REPLICA" ? std::to_string(replica) : pod_fact(name).value_or(content);
+    }
+  }
   std::vector<Setting> shared;
   if (!added_.empty() || !role.setup.companions.empty()) shared = plan.processes.front().env;
   std::erase_if(shared, [](const Setting& setting) { return setting.name == "COVEY_RANK"; });

@@ -77,7 +77,7 @@ Command read_words(Strings words) {
 class PodReader {
  public:
   PodReader(const Job& job, Role& role, Fields& spec)
-      : job_(job), role_(role), volumes_(read_pod_volumes(spec["volumes"], job)) {}
+      : job_(job), role_(role), volumes_(read_pod_volumes(spec["volumes"], job, role)) {}
 
   Companion read_container(const Field& item, ProcessKind kind) {
     Fields fields(item, kLenient);

@@ -30,43 +30,6 @@ std::string metadata_value(const Job& job, const Role& role, std::string_view pa
   return node != nullptr ? escape_references(node->text) : "";
 }
 
-std::string read_field_ref(const Field& field, const Job& job, const Role& role) {
-  Fields fields(field, kLenient);
-  fields.accept({"apiVersion"});
-  const std::string path = fields.required("fieldPath").text().value_or("metadata.name");
-  if (path == "metadata.name") return reference_to(kPodName);
-  if (path == "metadata.namespace") return job.cluster_namespace();
-  if (path == "metadata.uid") return reference_to(kPodId);
-  if (path == "spec.nodeName") return reference_to(kNodeName);
-  if (path.starts_with("status.podIP") || path.starts_with("status.hostIP")) {
-    return reference_to(kPodAddress);
-  }
-  if (path == "spec.serviceAccountName") {
-    const Node* spec = role.pod.find("spec");
-    const Node* account = spec != nullptr ? spec->find("serviceAccountName") : nullptr;
-    return account != nullptr ? account->text : "default";
-  }
-  if ((path.starts_with("metadata.labels['") || path.starts_with("metadata.annotations['")) &&
-      path.ends_with("']") && !path.ends_with("[']")) {
-    return metadata_value(job, role, path);
-  }
-  fields["fieldPath"].error(quote(path) + " is not a field that a variable can take");
-  return {};
-}
-
-std::string read_resource_ref(const Field& field, const Field& resources, const Role& role) {
-  Fields fields(field, kLenient);
-  fields.accept({"containerName"});
-  const std::string path = fields.required("resource").text().value_or("");
-  const std::string name = path.substr(path.find('.') + 1);
-  std::optional<double> amount =
-      parse_quantity(resources[path.substr(0, path.find('.'))][name].node().text);
-  if (!amount && name == "cpu") amount = static_cast<double>(role.resources.cpu_millis) / 1000;
-  if (!amount && name == "memory") amount = static_cast<double>(role.resources.memory_bytes);
-  const double divisor = parse_quantity(fields["divisor"].node().text).value_or(1);
-  return format("{:.0f}", std::ceil(amount.value_or(0) / (divisor > 0 ? divisor : 1)));
-}
-
 // Absent if the key is optional and not there.
 std::optional<EnvVar> read_key_ref(const Field& field, const char* kind, const Job& job,
                                    EnvVar variable) {
@@ -127,6 +90,43 @@ void read_env_from(const Field& item, const Job& job, Env& env) {
 }
 
 }  // namespace
+
+std::string read_field_ref(const Field& field, const Job& job, const Role& role) {
+  Fields fields(field, kLenient);
+  fields.accept({"apiVersion"});
+  const std::string path = fields.required("fieldPath").text().value_or("metadata.name");
+  if (path == "metadata.name") return reference_to(kPodName);
+  if (path == "metadata.namespace") return job.cluster_namespace();
+  if (path == "metadata.uid") return reference_to(kPodId);
+  if (path == "spec.nodeName") return reference_to(kNodeName);
+  if (path.starts_with("status.podIP") || path.starts_with("status.hostIP")) {
+    return reference_to(kPodAddress);
+  }
+  if (path == "spec.serviceAccountName") {
+    const Node* spec = role.pod.find("spec");
+    const Node* account = spec != nullptr ? spec->find("serviceAccountName") : nullptr;
+    return account != nullptr ? account->text : "default";
+  }
+  if ((path.starts_with("metadata.labels['") || path.starts_with("metadata.annotations['")) &&
+      path.ends_with("']") && !path.ends_with("[']")) {
+    return metadata_value(job, role, path);
+  }
+  fields["fieldPath"].error(quote(path) + " is not a field that a variable can take");
+  return {};
+}
+
+std::string read_resource_ref(const Field& field, const Field& resources, const Role& role) {
+  Fields fields(field, kLenient);
+  fields.accept({"containerName"});
+  const std::string path = fields.required("resource").text().value_or("");
+  const std::string name = path.substr(path.find('.') + 1);
+  std::optional<double> amount =
+      parse_quantity(resources[path.substr(0, path.find('.'))][name].node().text);
+  if (!amount && name == "cpu") amount = static_cast<double>(role.resources.cpu_millis) / 1000;
+  if (!amount && name == "memory") amount = static_cast<double>(role.resources.memory_bytes);
+  const double divisor = parse_quantity(fields["divisor"].node().text).value_or(1);
+  return format("{:.0f}", std::ceil(amount.value_or(0) / (divisor > 0 ? divisor : 1)));
+}
 
 ObjectReference read_reference(Fields& fields, std::string_view name_key) {
   return {fields.required(name_key).text().value_or(""),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "spec/objects.h"
 #include "spec/pod_env.h"
 
@@ -15,6 +16,45 @@ bool stays_inside(const std::string& path) {
   return !path.starts_with('/') && !contains("/" + path + "/", "/../");
 }
 
+// A volume's files share one mode, so a script among them makes all executable.
+void read_modes(Fields& source, Volume& volume) {
+  if (const auto mode = yaml_integer(source["defaultMode"].node().text))
+    volume.file_mode = static_cast<int>(*mode & 0777);
+  for (const Node& item : source.field()["items"].node().items) {
+    if (const Node* mode = item.find("mode"))
+      volume.file_mode |= static_cast<int>(yaml_integer(mode->text).value_or(0) & 0777);
+  }
+}
+
+// All labels or annotations, as the kubelet lists them.
+std::string metadata_lines(const Role& role, std::string_view section) {
+  Diagnostics ignored;
+  Strings lines;
+  for (const Field& entry : Field(role.pod, "", ignored)["metadata"][section].entries())
+    lines.push_back(entry.key() + "=" + dump(entry.node().text));
+  std::ranges::sort(lines);
+  return join(lines, "\n");
+}
+
+void read_downward_api(const Field& field, const Job& job, const Role& role, Volume& volume) {
+  Fields fields(field, kLenient);
+  read_modes(fields, volume);
+  for (const Field& item : fields["items"].items()) {
+    Fields file(item, kLenient);
+    file.accept({"mode", "resourceFieldRef"});
+    const std::string path = file.required("path").text().value_or("_");
+    if (!stays_inside(path)) file["path"].error("leads out of the volume");
+    const std::string& wanted = file["fieldRef"]["fieldPath"].node().text;
+    if (wanted == "metadata.labels" || wanted == "metadata.annotations") {
+      volume.files[path] = metadata_lines(role, wanted.substr(wanted.find('.') + 1));
+    } else if (const Field resource = file["resourceFieldRef"]) {
+      volume.files[path] = read_resource_ref(resource, item["resources"], role);
+    } else {
+      volume.files[path] = read_field_ref(file["fieldRef"], job, role);
+    }
+  }
+}
+
 void read_files(const Field& field, const char* kind, std::string_view name_key, const Job& job,
                 Volume& volume) {
   Fields fields(field, kLenient);
@@ -22,9 +62,7 @@ void read_files(const Field& field, const char* kind, std::string_view name_key,
   const auto data = object_data(job, kind, object.name);
   if (!data && !object.optional) volume.kind = Volume::Kind::kForeign;
   volume.secret = volume.secret || std::string_view(kind) == "Secret";
-  if (const auto mode = yaml_integer(fields["defaultMode"].node().text)) {
-    volume.file_mode = static_cast<int>(*mode % 01000);
-  }
+  read_modes(fields, volume);
   const auto add = [&](const std::string& path, const std::string& content) {
     if (!stays_inside(path)) field.error(quote(path) + " leads out of the volume");
     volume.files[path] = content;
@@ -41,7 +79,25 @@ void read_files(const Field& field, const char* kind, std::string_view name_key,
   for (const auto& [key, content] : *data) add(key, content);
 }
 
-Volume read_volume(const Field& item, const Job& job) {
+void read_projected(const Field& field, const Job& job, const Role& role, Volume& volume) {
+  Fields fields(field, kLenient);
+  read_modes(fields, volume);
+  for (const Field& item : fields["sources"].items()) {
+    for (const Field& source : item.entries()) {
+      if (source.key() == "configMap") {
+        read_files(source, "ConfigMap", "name", job, volume);
+      } else if (source.key() == "secret") {
+        read_files(source, "Secret", "name", job, volume);
+      } else if (source.key() == "downwardAPI") {
+        read_downward_api(source, job, role, volume);
+      } else {
+        source.warning("away from Kubernetes, this gives no file");
+      }
+    }
+  }
+}
+
+Volume read_volume(const Field& item, const Job& job, const Role& role) {
   Fields fields(item, kLenient);
   fields.accept({"awsElasticBlockStore",
                  "azureDisk",
@@ -82,16 +138,15 @@ Volume read_volume(const Field& item, const Job& job) {
     Fields options(host, kLenient);
     volume.storage.path = options.required("path").text().value_or("");
     volume.may_create = options["type"].text() == "DirectoryOrCreate";
-  } else if (fields["configMap"] || fields["secret"] || fields["projected"]) {
+  } else if (fields["configMap"] || fields["secret"] || fields["projected"] ||
+             fields["downwardAPI"]) {
     volume.kind = Volume::Kind::kFiles;
     volume.read_only = true;
     if (const Field map = fields["configMap"]) read_files(map, "ConfigMap", "name", job, volume);
     if (const Field secret = fields["secret"])
       read_files(secret, "Secret", "secretName", job, volume);
-    for (const Field& source : fields["projected"]["sources"].items()) {
-      if (const Field map = source["configMap"]) read_files(map, "ConfigMap", "name", job, volume);
-      if (const Field secret = source["secret"]) read_files(secret, "Secret", "name", job, volume);
-    }
+    if (const Field facts = fields["downwardAPI"]) read_downward_api(facts, job, role, volume);
+    if (const Field sources = fields["projected"]) read_projected(sources, job, role, volume);
   } else {
     const bool scratch = item.node().find("emptyDir") != nullptr || fields["ephemeral"] ||
                          item.node().entries.size() == 1;
@@ -102,9 +157,9 @@ Volume read_volume(const Field& item, const Job& job) {
 
 }  // namespace
 
-std::vector<Volume> read_pod_volumes(const Field& list, const Job& job) {
+std::vector<Volume> read_pod_volumes(const Field& list, const Job& job, const Role& role) {
   std::vector<Volume> volumes;
-  for (const Field& item : list.items()) volumes.push_back(read_volume(item, job));
+  for (const Field& item : list.items()) volumes.push_back(read_volume(item, job, role));
   return volumes;
 }
 

@@ -82,6 +82,7 @@ VARIABLES: dict[str, tuple[Document, dict[str, object]]] = {
         {"PADDLE_JOB_ID": "demo", "PADDLE_NNODES": 3, "PADDLE_MASTER": f"{HOST}:36543"}
         | {"PADDLE_TRAINER_NUM": 1, "PADDLE_SERVER_NUM": None, "PADDLE_TRAINER_ID": None},
     ),
+    "PaddleJob-alone": (kubeflow("PaddleJob", roles(Master=1)), {"PADDLE_SERVER_NUM": 1}),
     "JAXJob": (
         kubeflow("JAXJob", roles(Worker=2)),
         {"COORDINATOR_ADDRESS": HOST, "COORDINATOR_PORT": 6666, "NUM_PROCESSES": 2}
@@ -309,6 +310,13 @@ def test_a_job_sets_deadline_order_and_subdomain_count(covey: Covey) -> None:
     )
     assert job["roles"]["node"]["dependsOn"] == {"cache": "started"}
     assert job["hostname"].endswith(".team")
+
+
+def test_a_message_about_a_trainer_points_into_the_users_file(covey: Covey) -> None:
+    job = trainer("torch-distributed", resourcesPerNode={"limits": {"cpu": 5000}})
+    warnings = covey("plan", write(covey, job)).err
+    assert "resourcesPerNode" in warnings
+    assert "<runtime" not in warnings
 
 
 def test_a_runtime_may_be_in_another_file_or_unknown(covey: Covey) -> None:

@@ -198,6 +198,31 @@ def test_volumes_are_mounted_without_touching_the_host(anyone: Covey) -> None:
         assert not os.path.lexists(path)
 
 
+def test_projected_files_have_the_pods_facts_and_their_modes(anyone: Covey) -> None:
+    facts = [
+        {"path": name, "fieldRef": {"fieldPath": f"metadata.{name}"}} for name in ("name", "labels")
+    ]
+    script = {"name": "code", "items": [{"key": "show", "path": "show", "mode": 0o755}]}
+    sources = [{"downwardAPI": {"items": facts}}, {"configMap": script}]
+    job = one_pod(
+        container(["/covey-pod/show"], volumeMounts=mounts(pod="/covey-pod")),
+        volumes=[{"name": "pod", "projected": {"sources": sources}}],
+        count=2,
+    )
+    job["spec"]["successPolicy"] = "AllWorkers"
+    job["spec"]["tfReplicaSpecs"]["Worker"]["template"]["metadata"] = {"labels": {"team": "a"}}
+    show = "#!/bin/sh\necho `cat /covey-pod/name` `cat /covey-pod/labels`"
+    result = run(anyone, [core_object("ConfigMap", "code", data={"show": show}), job])
+    assert sorted(result.texts) == [f'demo-worker-{n} team="a"' for n in (0, 1)]
+
+
+def test_a_hook_and_a_pods_deadline_are_warned_of(covey: Covey) -> None:
+    main = container("true", lifecycle={"postStart": {"exec": {"command": ["touch", "ran"]}}})
+    errors = run(covey, one_pod(main, activeDeadlineSeconds=5)).err
+    assert "lifecycle.postStart: hooks are not run" in errors
+    assert "activeDeadlineSeconds: a pod's own deadline has no effect" in errors
+
+
 def test_an_empty_dir_at_tmp_leaves_the_job_its_own_directories(anyone: Covey) -> None:
     anyone.write("input", "rows=7\n")
     with tempfile.NamedTemporaryFile(dir="/tmp") as outside:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import EXAMPLES, Covey, Result, Word, unshare
-from manifests import container, kubeflow, replicas, run, volcano
+from manifests import container, convert, kubeflow, replicas, run, volcano
 from test_examples import assert_one_world, assert_trained_one_model
 
 pytestmark = pytest.mark.frameworks
@@ -140,6 +140,15 @@ def test_an_mpijob_needs_no_sshd(covey: Covey, implementation: str, hostfile: bo
     assert Path("/etc/mpi").exists() == had_etc_mpi
 
 
+def test_an_mpijobs_launcher_may_work_alone(covey: Covey) -> None:
+    covey.use_conda_env("torch")
+    launcher = replicas(container(["mpirun", "-hostfile", "/etc/mpi/hostfile", "python", PI]))
+    job = kubeflow(
+        "MPIJob", {"Launcher": launcher}, "v2beta1", runLauncherAsWorker=True, slotsPerWorker=3
+    )
+    assert_pi(covey, run(covey, job), 3)
+
+
 @pytest.mark.parametrize("hosts", [["-np", "2"], ["--hostfile", "/etc/mpi/hostfile"]], ids="".join)
 def test_an_mpijob_of_v1_has_workers_with_no_command(covey: Covey, hosts: list[str]) -> None:
     covey.use_conda_env("torch")
@@ -173,6 +182,35 @@ def test_a_volcano_job_names_its_framework(covey: Covey) -> None:
     covey.use_conda_env("torch")
     pod = replicas(container(f"LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 python {TRAIN}"))
     assert_trained(run(covey, volcano({"master": pod, "worker": pod}, framework="pytorch")), 2)
+
+
+def test_a_pytorch_job_written_for_volcano_keeps_its_world(covey: Covey) -> None:
+    covey.use_conda_env("torch")
+    native = {
+        "framework": "pytorch",
+        "command": [str(word) for word in torchrun(covey)[2:]],
+        "roles": {"worker": {"replicas": 2, "processes": 2}},
+    }
+    assert_trained(run(covey, convert(covey, native, "volcano")), 4)
+
+
+def test_volcanos_ray_plugin_starts_a_cluster(covey: Covey) -> None:
+    covey.use_conda_env("torch")
+    covey.isolate_network(required=True)
+    count_nodes = """
+        import ray, time
+        ray.init(logging_level="ERROR")
+        while len(ray.nodes()) < 2:
+            time.sleep(0.1)
+        print(f"nodes={len(ray.nodes())}")
+    """
+    client = replicas(
+        container(["python", covey.write("client.py", count_nodes)]), restart="OnFailure"
+    )
+    tasks = {name: replicas(container(None, name)) for name in ("head", "worker")}
+    tasks["client"] = client | {"policies": [{"event": "TaskCompleted", "action": "CompleteJob"}]}
+    assert run(covey, volcano(tasks, plugins={"ray": []})).values("nodes") == ["2"]
+    assert covey.processes() == {}
 
 
 def test_a_submarine_spec_trains_on_this_machine(covey: Covey) -> None:

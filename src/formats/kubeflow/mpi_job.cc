@@ -90,7 +90,7 @@ Job read_mpi_job(const Field& root) {
     policy.backoff_limit = policy.backoff_limit.value_or(kBatchBackoffLimit);
   }
   const auto slots = spec["slotsPerWorker"].integer(0);
-  if (worker != nullptr && slots) worker->processes = std::max(*slots, 1);
+  if (slots) (worker != nullptr ? worker : launcher)->processes = std::max(*slots, 1);
   job.hostname =
       over_ssh ? "{job}-{role}-{replica}.{job}.{namespace}.svc" : "{job}-{role}-{replica}";
   launcher->hostname = replace_all(job.hostname, "-{replica}", "");

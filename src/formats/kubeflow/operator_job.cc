@@ -13,7 +13,9 @@ void read_policy_fields(Fields& fields, Job& job, KubeflowPolicy& policy) {
        {"cleanPodPolicy", "ttlSecondsAfterFinished", "suspend", "managedBy", "schedulingPolicy"}) {
     keep(job, "runPolicy", fields[key]);
   }
-  if (const auto queue = fields["schedulingPolicy"]["queue"].text()) job.queue = *queue;
+  Fields scheduling(fields["schedulingPolicy"], kLenient);
+  scheduling.accept({"minAvailable", "minResources", "priorityClass", "scheduleTimeoutSeconds"});
+  if (const auto queue = scheduling["queue"].text()) job.queue = *queue;
 }
 
 // The list of the first generations, in which one replica, the chief, decides.

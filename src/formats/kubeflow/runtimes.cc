@@ -86,7 +86,11 @@ Node* container_of(Node& replicated_job, std::string_view name) {
 }
 
 void put(Node& container, std::string_view key, const Field& value) {
-  if (value) merge(container.at(key), value.node(), key);
+  if (!value) return;
+  merge(container.at(key), value.node(), key);
+  // So that a message points into the user's file, and not into the runtime.
+  std::ranges::find(container.entries, key, &Node::Entry::key)->key_location =
+      value.key_place().location;
 }
 
 void apply_trainer(const Field& field, Node& runtime_spec) {

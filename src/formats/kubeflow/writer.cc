@@ -64,8 +64,8 @@ void write_pytorch(const Job& job, Json& spec) {
 }
 
 void write_mpi(const Job& job, Json& spec) {
-  if (const Role* worker = job.find_role("worker"))
-    spec["slotsPerWorker"] = worker->process_count();
+  const Role* worker = job.find_role("worker");
+  spec["slotsPerWorker"] = (worker != nullptr ? *worker : job.roles.front()).process_count();
   if (is_set(job, "kubexec")) return;  // v1 has no more fields.
   if (const Node& name = option_of(job, "mpi", "implementation"); !name.is_null())
     spec["mpiImplementation"] = name.text;

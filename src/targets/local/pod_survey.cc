@@ -96,11 +96,17 @@ std::string advice_without_views(const Gang& gang) {
   return has("mpi") ? advice + ", and the hostfile is $COVEY_HOSTFILE" : advice;
 }
 
-void check_deadlines(const Job& job, Diagnostics& diagnostics) {
+void check_idle_fields(const Job& job, Diagnostics& diagnostics) {
   for (const Role& role : job.roles) {
     const Field pod(role.pod, job.where_in(role, "pod").field, diagnostics);
     if (const Field deadline = pod["spec"]["activeDeadlineSeconds"])
       deadline.warning("a pod's own deadline has no effect on one machine", "pass --timeout");
+    Diagnostics already_reported;
+    for (const Field& container :
+         Field(role.pod, pod.place().field, already_reported)["spec"]["containers"].items()) {
+      for (const Field& hook : container["lifecycle"].entries())
+        diagnostics.warning(hook.key_place(), "hooks are not run on one machine");
+    }
   }
 }
 
@@ -135,7 +141,7 @@ bool check_views(const Gang& gang, Severity obstacles, Diagnostics& diagnostics)
 void survey_pods(const Gang& gang, const LocalOptions& options, Severity obstacles,
                  MachineShare& share, Diagnostics& diagnostics) {
   check_volumes(gang.job, options, obstacles, diagnostics);
-  check_deadlines(gang.job, diagnostics);
+  check_idle_fields(gang.job, diagnostics);
   if (options.engine) {
     check_images(gang, obstacles, diagnostics);
   } else {
