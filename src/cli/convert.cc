@@ -41,9 +41,10 @@ class Convert final : public CliCommand {
     Strings documents;
     for (const LoadedJob& loaded : jobs) {
       Strings notes;
-      for (const Json& document : convert(loaded.job, *target, notes)) {
+      const Json written = convert(loaded.job, *target, notes);
+      for (const Json& document : written) {
         std::string text = json_ ? dump(document) + "\n" : write_yaml(document);
-        const bool is_shared_object = document.contains("kind") && !document.contains("spec");
+        const bool is_shared_object = &document != &written.back();
         if (!is_shared_object || std::ranges::count(documents, text) == 0)
           documents.push_back(std::move(text));
       }

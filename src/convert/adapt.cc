@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/shell.h"
 #include "formats/kubernetes/manifest.h"
 #include "formats/kubernetes/pod_writer.h"
 #include "frameworks/gang.h"
@@ -102,6 +103,24 @@ void split_off_master(Job& job, Strings& notes) {
   job.roles.insert(job.roles.begin(), std::move(master));
 }
 
+// Submarine cuts a command at each space, and has no shell.
+void reduce_to_words(const Job& job, Role& role, Strings& notes) {
+  const Command command = command_of(job, role);
+  const std::string text = command.script.empty() ? join(command.argv, " ") : command.script;
+  Strings words = split(trim(text), ' ');
+  std::erase(words, "");
+  const bool is_same = command.script.empty() ? words == command.argv && !command.expands
+                                              : is_single_program(text) &&
+                                                    only_alphanumeric_or(trim(text), " _./:=,+-");
+  if (!is_same) {
+    notes.push_back(
+        format("submarine cannot say roles.{}.command, which it cuts at each space and "
+               "gives to no shell; move it into a script",
+               role.name));
+  }
+  role.command = {.argv = std::move(words)};
+}
+
 // What torchrun would get from Kubeflow's operator, and `target` does not give it.
 Strings torchrun_variables(const Job& job, const Role& role, Format target) {
   const std::string& word = option_of(job, "pytorch", "nprocPerNode").text;
@@ -190,6 +209,7 @@ Job adapt_to_operator(const Job& job, Format target, Strings& notes) {
   }
   if (job.framework == "mpi" && !at_home) add_mpi_launcher(adapted, target, notes);
   for (Role& role : adapted.roles) {
+    if (target == Format::kSubmarine) reduce_to_words(adapted, role, notes);
     const bool trains =
         &role == role_playing(adapted, "master") || &role == role_playing(adapted, "worker");
     if (is_pytorch && trains && !(at_home && to_volcano)) {

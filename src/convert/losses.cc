@@ -79,6 +79,9 @@ Json comparable(const Job& job) {
   Diagnostics ignored;
   const Gang gang = assemble(job, ignored);
   Job plain = job;
+  // Every other format is meant for Kubernetes.
+  if (job.target.type == TargetType::kKubernetes && job.target.options.is_blank())
+    plain.target = {};
   for (Role& role : plain.roles) {
     const Role& settled = *gang.job.find_role(role.name);
     spell_out(job, role);

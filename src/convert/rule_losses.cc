@@ -51,6 +51,14 @@ std::string compare(const std::vector<Rule>& before, const std::vector<Rule>& af
   return {};
 }
 
+// Then its success ends the job with no rule to say so.
+bool decides_alone(const Job& job, const Role& role) {
+  return std::ranges::all_of(job.roles, [&](const Role& other) {
+    const bool required = other.completion.value_or(Completion::kRequired) == Completion::kRequired;
+    return required == (&other == &role);
+  });
+}
+
 }  // namespace
 
 Strings find_rule_losses(const Job& original, const Job& read_back, std::string_view format_name) {
@@ -66,6 +74,10 @@ Strings find_rule_losses(const Job& original, const Job& read_back, std::string_
       const std::vector<Rule> before = effective_rules(original, role, trigger);
       // A lost replica mostly fares as a failed one, and would only repeat the line.
       if (before.empty() || (trigger == Trigger::kLost && failures_differ)) continue;
+      if (trigger == Trigger::kRoleSucceeded && before.front().then == Action::kSucceed &&
+          decides_alone(read_back, *copy)) {
+        continue;
+      }
       const std::string difference = compare(before, effective_rules(read_back, *copy, trigger));
       failures_differ = !difference.empty();
       if (!difference.empty()) roles_by_difference[difference].push_back(role.name);

@@ -47,6 +47,7 @@ def test_jobs_are_found_among_lists_empty_documents_and_other_objects(covey: Cov
     documents = [
         {"apiVersion": "v1", "kind": "List", "items": items},
         core_object("Service", "web"),
+        core_object("RayJob", "other") | {"apiVersion": "ray.io/v1"},
     ]
     text = "---\n# nothing\n---\n".join(map(yaml.safe_dump, [*documents, named("second")]))
     file = covey.job(f"---\n{text}---\n")
@@ -58,6 +59,13 @@ def test_jobs_are_found_among_lists_empty_documents_and_other_objects(covey: Cov
     assert "--job NAME" in covey("run", file, code=2).err
     assert "did you mean 'second'?" in covey("run", file, "--job", "secnod", code=2).err
     assert covey("run", file, "--job", "second").texts == ["second"]
+
+
+def test_objects_that_jobs_share_are_written_once(covey: Covey) -> None:
+    claim = core_object("PersistentVolumeClaim", "data", spec={"accessModes": ["ReadWriteMany"]})
+    result = covey("convert", write(covey, [claim, named("a"), named("b")]), "--to", "kubeflow")
+    kinds = [document["kind"] for document in yaml.safe_load_all(result.out)]
+    assert kinds == ["PersistentVolumeClaim", "TFJob", "TFJob"]
 
 
 def test_standard_input_and_json_are_read(covey: Covey) -> None:

@@ -55,6 +55,7 @@ def test_a_plain_job_loses_nothing_to_kubeflow(covey: Covey, framework: str) -> 
             "volcano",
             "uses COVEY_OUTPUT, which volcano does not",
         ),
+        ({"command": "a && b"}, "submarine", "cannot say roles.worker.command"),
         ({"framework": "ray"}, "volcano", "cannot say a Ray job's command"),
     ],
 )
@@ -90,6 +91,13 @@ def test_pytorch_keeps_its_world_size_under_volcano(covey: Covey, job: Document)
         command = process_of(converted, task["name"])["command"]
         assert {"PET_NPROC_PER_NODE=4", "PET_NNODES=2", f"PET_NODE_RANK={rank}"} < set(command)
         assert "torchrun" in " ".join(command)
+
+
+def test_a_simple_script_becomes_submarines_words(covey: Covey) -> None:
+    job = native("pytorch", {"processes": 2}, command="python train.py --lr=1")
+    cmd = convert(covey, job, "submarine")["meta"]["cmd"]
+    assert cmd == "env PET_NPROC_PER_NODE=2 torchrun --no-python python train.py --lr=1"
+    assert [note for note in notes(covey, job, "submarine") if ".command" in note] == []
 
 
 @pytest.mark.parametrize("target", ["kubeflow", "volcano", "submarine"])

@@ -86,8 +86,8 @@ void read_generic(Fields& root, Job& job) {
     job.where.record("target", submitter["type"].place());
   }
   set_namespace(submitter["namespace"], job);
-  for (const char* key : {"configPath", "kind", "apiVersion"})
-    keep(job, "submarine", submitter[key]);
+  submitter.accept({"kind", "apiVersion"});  // These follow from the framework.
+  keep(job, "submarine", submitter["configPath"]);
   read_tasks(root.required("taskSpecs"), read_framework(library.required("name")),
              read_env_vars(library["envVars"]), {}, job);
 }

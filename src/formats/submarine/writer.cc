@@ -10,11 +10,6 @@
 namespace covey {
 namespace {
 
-// Submarine has no shell, so a script goes as its words, which is right for a simple one.
-std::string write_cmd(const Command& command) {
-  return command.script.empty() ? join(command.argv, " ") : std::string(trim(command.script));
-}
-
 Json write_env_vars(const Job& job, const Role& role) {
   Json variables = Json::object();
   for (const Env* env : {&job.env, &role.env}) {
@@ -41,7 +36,7 @@ Json write_tasks(const Job& job, const KubeflowKind& kind, Json& defaults) {
     const auto type = kind.type_of(role.name);
     if (!type) continue;
     const Json own{{"image", job.image_of(role)},
-                   {"cmd", write_cmd(job.command_of(role))},
+                   {"cmd", join(job.command_of(role).to_argv(), " ")},
                    {"envVars", write_env_vars(job, role)}};
     if (tasks.empty()) defaults = own;
     Json task{{"replicas", role.replicas}, {"resources", write_resources(role.resources)}};
