@@ -16,7 +16,7 @@ class PaddlePlugin final : public Plugin {
     port_ = read_port(fields, 36543);
     dialect_ = read_dialect(fields);
     roles_ = RoleSet("paddle", parts, fields, job);
-    roles_.require_any(job, {"worker"}, options.diagnostics());
+    roles_.require_any(job, parts, options.diagnostics());
     roles_.require_concurrent(job, options.diagnostics());
     training_roles_ = roles_.playing(job, parts);
   }
@@ -46,13 +46,8 @@ class PaddlePlugin final : public Plugin {
   static void wire_without_launcher(Wiring& wiring) {
     const Role& role = wiring.role;
     Strings endpoints;
-    for (int replica = 0; replica < role.replicas; ++replica) {
-      for (int process = 0; process < role.process_count(); ++process) {
-        endpoints.push_back(
-            format("{}:{}", wiring.site.host(role, replica),
-                   process_port(wiring.site, wiring.gang, role, replica, process, {6170})));
-      }
-    }
+    for (const auto& [host, port] : endpoints_of(wiring.site, wiring.gang, role, {6170}))
+      endpoints.push_back(format("{}:{}", host, port));
     wiring.set("PADDLE_TRAINERS_NUM", wiring.gang.world_size);
     wiring.set("PADDLE_TRAINER_ENDPOINTS", join(endpoints, ","));
     for (ProcessPlan& process : wiring.mains()) {

@@ -10,11 +10,6 @@
 namespace covey {
 namespace {
 
-// Submarine has no shell, so a script goes as its words, which is right for a simple one.
-std::string write_cmd(const Command& command) {
-  return command.script.empty() ? join(command.argv, " ") : std::string(trim(command.script));
-}
-
 Json write_env_vars(const Job& job, const Role& role) {
   Json variables = Json::object();
   for (const Env* env : {&job.env, &role.env}) {
@@ -41,7 +36,7 @@ Json write_tasks(const Job& job, const KubeflowKind& kind, Json& defaults) {
     const auto type = kind.type_of(role.name);
     if (!type) continue;
     const Json own{{"image", job.image_of(role)},
-                   {"cmd", write_cmd(job.command_of(role))},
+                   {"cmd", join(job.command_of(role).to_argv(), " ")},
                    {"envVars", write_env_vars(job, role)}};
     if (tasks.empty()) defaults = own;
     Json task{{"replicas", role.replicas}, {"resources", write_resources(role.resources)}};
@@ -74,20 +69,24 @@ Json write_submarine(const Job& job) {
   const Json tasks = write_tasks(job, kind, defaults);
   Json kept = kept_for(job, "submarine");
   const std::string& framework = spellings.at(job.framework);
-  // Only the generic form can name a submitter, and only an experiment can have code.
-  if (job.target.type != TargetType::kLocal && !job.code) {
+  // Only the generic form can name a submitter or a version, and only an experiment can have code.
+  const bool has_submitter = job.target.type != TargetType::kLocal;
+  if ((has_submitter || kept.contains("version")) && !job.code) {
     Json library{{"name", framework}, {"version", kept["version"]}};
     library.update(defaults);
     drop_blanks(library);
-    Json submitter{{"type", job.target.type == TargetType::kYarn ? "yarn" : "k8s"},
-                   {"configPath", kept["configPath"]},
-                   {"namespace", job.cluster_namespace()},
-                   {"kind", kind.kind},
-                   {"apiVersion", "kubeflow.org/v1"}};
-    return {{"name", job.name},
-            {"librarySpec", library},
-            {"submitterSpec", submitter},
-            {"taskSpecs", tasks}};
+    Json spec{{"name", job.name}, {"librarySpec", library}};
+    if (has_submitter) {
+      spec["submitterSpec"] = {{"type", job.target.type == TargetType::kYarn ? "yarn" : "k8s"},
+                               {"configPath", kept["configPath"]},
+                               {"namespace", job.cluster_namespace()},
+                               {"kind", kind.kind},
+                               {"apiVersion", "kubeflow.org/v1"}};
+    } else {
+      spec["namespace"] = job.cluster_namespace();
+    }
+    spec["taskSpecs"] = tasks;
+    return spec;
   }
   Json meta{
       {"name", job.name},       {"namespace", job.cluster_namespace()}, {"framework", framework},
