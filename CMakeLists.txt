@@ -4,6 +4,7 @@ project(covey VERSION 0.1.0 LANGUAGES CXX)
 option(COVEY_TESTS "Build the unit tests" OFF)
 option(COVEY_FUZZ "Build the fuzzer; needs Clang" OFF)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
+option(COVEY_BATCHES "Compile a few files at a time, which makes a full build much quicker" ON)
 set(COVEY_SANITIZERS "" CACHE STRING "A value for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -54,10 +55,25 @@ file(READ docs/openapi.yaml openapi)
 file(CONFIGURE OUTPUT ${generated}/openapi_text.h CONTENT "R\"openapi(@openapi@)openapi\"" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS docs/openapi.yaml)
 
+# Most of a file's time goes into the same headers. So names in anonymous namespaces have to differ
+# within a folder.
+function(compile_in_batches target size)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${COVEY_BATCHES} UNITY_BUILD_MODE GROUP)
+  get_target_property(files ${target} SOURCES)
+  foreach(file IN LISTS files)
+    get_filename_component(folder ${file} DIRECTORY)
+    get_filename_component(folder ${folder} NAME)
+    math(EXPR count_${folder} "0${count_${folder}} + 1")
+    math(EXPR batch "(${count_${folder}} - 1) / ${size}")
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${folder}_${batch})
+  endforeach()
+endfunction()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.cc$")
 add_library(covey_core STATIC ${sources})
-target_include_directories(covey_core PUBLIC src)
+compile_in_batches(covey_core 8)
+target_include_directories(covey_core PUBLIC src ${generated})
 target_include_directories(covey_core SYSTEM PUBLIC
                            $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(covey_core

@@ -13,7 +13,9 @@ namespace covey {
 Sha256::Sha256() : state_(std::make_unique<SHA256_CTX>()) { SHA256_Init(state_.get()); }
 Sha256::~Sha256() = default;
 
-void Sha256::add(std::string_view bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
+void Sha256::add(std::string_view bytes) {
+  SHA256_Update(state_.get(), bytes.data(), bytes.size());
+}
 
 std::string Sha256::finish() {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};

@@ -29,7 +29,8 @@ CLI::Option* declare(CLI::App& app, const Argument& argument) {
               if (!value || *value < argument.least || *value > std::numeric_limits<int>::max()) {
                 throw Error(format("{} expects a whole number{}, found {}",
                                    argument.names.substr(0, argument.names.find(',')),
-                                   argument.least < 0 ? "" : format(" from {} up", argument.least), quote(text)));
+                                   argument.least < 0 ? "" : format(" from {} up", argument.least),
+                                   quote(text)));
               }
               *number = static_cast<int>(*value);
             });
@@ -68,11 +69,13 @@ std::pair<std::string, std::string> assignment(std::string_view flag, const std:
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-std::string choose_action(std::string_view command, const std::string& word, const Strings& actions) {
+std::string choose_action(std::string_view command, const std::string& word,
+                          const Strings& actions) {
   if (std::ranges::count(actions, word) > 0) return word;
   if (word == "ls" && std::ranges::count(actions, "list") > 0) return "list";
   if (word == "rm" && std::ranges::count(actions, "delete") > 0) return "delete";
-  throw Error(format("`covey {}` has no action {}; {}", command, quote(word), suggest(word, actions)));
+  throw Error(
+      format("`covey {}` has no action {}; {}", command, quote(word), suggest(word, actions)));
 }
 
 int run_command(const CommandEntry& entry, Strings words) {

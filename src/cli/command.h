@@ -51,7 +51,8 @@ std::unique_ptr<CliCommand> make_command() {
 }
 
 // Returns `word` if it is one of a command's `actions`, and otherwise throws Error.
-std::string choose_action(std::string_view command, const std::string& word, const Strings& actions);
+std::string choose_action(std::string_view command, const std::string& word,
+                          const Strings& actions);
 
 // Splits a flag's NAME=VALUE. Throws Error.
 std::pair<std::string, std::string> assignment(std::string_view flag, const std::string& text);

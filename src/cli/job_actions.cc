@@ -16,16 +16,20 @@ namespace covey {
 namespace {
 
 Argument jobs_argument(Strings* jobs) {
-  return {"JOB", jobs, "Ids, unique prefixes, names (their newest run), `last`, or a sweep's id", "", true};
+  return {"JOB", jobs, "Ids, unique prefixes, names (their newest run), `last`, or a sweep's id",
+          "", true};
 }
 
-Argument json_lines_argument(bool* json) { return {"--json", json, "Print each job's status as a line of JSON"}; }
+Argument json_lines_argument(bool* json) {
+  return {"--json", json, "Print each job's status as a line of JSON"};
+}
 
 void report(const Json& job, bool json) {
   if (is_final(phase_of(job))) {
     print_remark(closing_message(job, wants_colour(STDERR_FILENO)));
   } else {
-    print_remark(format("{} ({}) is {}", shown(job, "name"), shown(job, "id"), shown(job, "state")));
+    print_remark(
+        format("{} ({}) is {}", shown(job, "name"), shown(job, "id"), shown(job, "state")));
   }
   if (json) print_data(dump(job) + "\n");
 }
@@ -65,7 +69,9 @@ class Wait final : public CliCommand {
 class Cancel final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
-    return {jobs_argument(&jobs_), {"--force", &force_, "Kill at once, without the grace period"}, json_lines_argument(&json_)};
+    return {jobs_argument(&jobs_),
+            {"--force", &force_, "Kill at once, without the grace period"},
+            json_lines_argument(&json_)};
   }
 
   int run() override {
@@ -85,7 +91,9 @@ class Cancel final : public CliCommand {
 template <bool kSuspends>
 class Pause final : public CliCommand {
  public:
-  std::vector<Argument> arguments() override { return {jobs_argument(&jobs_), json_lines_argument(&json_)}; }
+  std::vector<Argument> arguments() override {
+    return {jobs_argument(&jobs_), json_lines_argument(&json_)};
+  }
 
   int run() override {
     const auto jobs = open_jobs();
@@ -93,8 +101,10 @@ class Pause final : public CliCommand {
     const bool is_one = ids.size() == 1;
     std::erase_if(ids, [&](const std::string& id) {
       const Json job = jobs->status(id);
-      if (job["queue"].is_null()) throw Error(format("job {} was started by `covey run`, and has no queue to wait in", id));
-      if (is_one && is_final(phase_of(job))) throw Error(format("job {} has already ended: it is {}", id, shown(job, "state")));
+      if (job["queue"].is_null())
+        throw Error(format("job {} was started by `covey run`, and has no queue to wait in", id));
+      if (is_one && is_final(phase_of(job)))
+        throw Error(format("job {} has already ended: it is {}", id, shown(job, "state")));
       return is_final(phase_of(job));
     });
     if (!kSuspends) std::ranges::reverse(ids);
@@ -110,7 +120,8 @@ class Pause final : public CliCommand {
     for (const std::string& id : kSuspends ? ids : Strings()) ask(id, "suspend");
     for (const std::string& id : ids) {
       Json job = ask(id, kSuspends ? "suspend?wait=30s" : "resume");
-      while (kSuspends && phase_of(job) != Phase::kSuspended && !is_final(phase_of(job))) job = ask(id, "suspend?wait=30s");
+      while (kSuspends && phase_of(job) != Phase::kSuspended && !is_final(phase_of(job)))
+        job = ask(id, "suspend?wait=30s");
       report(job, json_);
     }
     return kExitSuccess;
@@ -135,10 +146,12 @@ class Rm final : public CliCommand {
     for (const std::string& id : force_ ? Strings() : ids) {
       const Phase phase = phase_if_readable(*jobs, id);
       if (is_final(phase)) continue;
-      throw Error(format("job {} is still {}; cancel it first, or pass --force", id, is_parked(phase) ? lower(name_of(phase)) : "running"));
+      throw Error(format("job {} is still {}; cancel it first, or pass --force", id,
+                         is_parked(phase) ? lower(name_of(phase)) : "running"));
     }
     for (const std::string& id : ids) {
-      if (const std::string remark = jobs->remove(id, force_, with_output_); !remark.empty()) print_remark(remark);
+      if (const std::string remark = jobs->remove(id, force_, with_output_); !remark.empty())
+        print_remark(remark);
     }
     return kExitSuccess;
   }
@@ -169,7 +182,8 @@ const CommandEntry kCancelCommand{"cancel", "Stop jobs, and return once their pr
                                   "  covey cancel --force $(covey ls -q --state running)",
                                   make_command<Cancel>};
 
-const CommandEntry kSuspendCommand{"suspend", "Stop submitted jobs, and keep them until they are resumed",
+const CommandEntry kSuspendCommand{"suspend",
+                                   "Stop submitted jobs, and keep them until they are resumed",
                                    "  covey suspend resnet", make_command<Pause<true>>};
 
 const CommandEntry kResumeCommand{"resume", "Put suspended jobs back in their queue",

@@ -11,7 +11,8 @@
 
 namespace covey {
 
-// A command's link to a job of `covey run`: its supervisor while there is one to be reached, and its files.
+// A command's link to a job of `covey run`: its supervisor while there is one to be reached, and
+// its files.
 class JobClient {
  public:
   JobClient(Store& store, std::string id);

@@ -116,7 +116,8 @@ Job JobInput::job_from_command() const {
 
 std::optional<Job> JobInput::read(const Params& set, Diagnostics& diagnostics) const {
   if (file_ && !command_.empty()) throw Error("give a job file or a command after --, not both");
-  if (!command_.empty() && !set.empty()) throw Error("--set and --sweep need a job file that has `params`");
+  if (!command_.empty() && !set.empty())
+    throw Error("--set and --sweep need a job file that has `params`");
   if (!command_.empty()) return job_from_command();
   if (!file_) {
     throw Error("give a job file, or a command after --, like: -f pytorch -n 4 -- python train.py");
@@ -219,7 +220,8 @@ std::optional<std::string> JobInput::stated_output(Jobs& jobs) const {
   } catch (const Error& error) {
     if (*output_ == "last" || !std::string_view(error.what()).starts_with("there is no job")) throw;
     // A mistyped job would otherwise start again from nothing, unnoticed.
-    print_remark(format("there is no job or directory {}, so the output is a new directory", quote(*output_)));
+    print_remark(format("there is no job or directory {}, so the output is a new directory",
+                        quote(*output_)));
     return absolute_path(*output_);
   }
   std::string output = jobs.status(earlier)["output"];
@@ -236,18 +238,27 @@ std::string JobInput::choose_output(const LocalJob& local, const Store& store) c
 }
 
 Json JobInput::as_template_request() const {
-  if (file_ || !command_.empty()) throw Error("give a template, a job file or a command, not several");
+  if (file_ || !command_.empty())
+    throw Error("give a template, a job file or a command, not several");
   if (framework_ || processes_ || replicas_ || gpus_ || retries_ || timeout_ || workdir_ ||
       !reading_.env.empty() || !reading_.runtimes.empty() || reading_.envsubst) {
-    throw Error("a template is changed through its parameters, with --set; `covey template show` prints it");
+    throw Error(
+        "a template is changed through its parameters, with --set; `covey template show` prints "
+        "it");
   }
-  Json request{{"name", name_}, {"job", reading_.job}, {"on", target_}, {"noGpu", no_gpu_}, {"container", container_},
-               {"command", entry_point_}, {"volumes", local_options(false).volumes}};
+  Json request{{"name", name_},
+               {"job", reading_.job},
+               {"on", target_},
+               {"noGpu", no_gpu_},
+               {"container", container_},
+               {"command", entry_point_},
+               {"volumes", local_options(false).volumes}};
   for (const auto& [name, value] : set()) request["set"][name] = value;
   return request;
 }
 
-std::optional<Job> JobInput::load(const Params& set, Severity obstacles, Diagnostics& diagnostics) const {
+std::optional<Job> JobInput::load(const Params& set, Severity obstacles,
+                                  Diagnostics& diagnostics) const {
   std::optional<Job> job = read(set, diagnostics);
   if (!job) return job;
   apply_overrides(*job, diagnostics);
@@ -261,7 +272,8 @@ std::optional<LocalJob> JobInput::prepare(Store& store, std::string id, Severity
   if (std::optional<Job> job = load(set(), obstacles, diagnostics)) {
     narrow_sweep(*job, set());
     const JobDir dir = store.dir_of(id);
-    local = prepare_local_job(std::move(*job), std::move(id), dir, local_options(true), obstacles, diagnostics);
+    local = prepare_local_job(std::move(*job), std::move(id), dir, local_options(true), obstacles,
+                              diagnostics);
   }
   print_diagnostics(diagnostics);
   if (!local || diagnostics.has_errors()) return std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
-// The arguments with which `run`, `submit` and `plan` are told their job: a file, or a command after `--`.
+// The arguments with which `run`, `submit` and `plan` are told their job: a file, or a command
+// after `--`.
 
 #include <optional>
 #include <string>

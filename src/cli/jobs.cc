@@ -31,6 +31,8 @@ std::unique_ptr<Jobs> open_jobs() {
   return client ? open_remote_jobs(std::move(*client)) : open_local_jobs();
 }
 
-Phase phase_of(const Json& job) { return enum_named<Phase>(job.value("state", "")).value_or(Phase::kQueued); }
+Phase phase_of(const Json& job) {
+  return enum_named<Phase>(job.value("state", "")).value_or(Phase::kQueued);
+}
 
 }  // namespace covey

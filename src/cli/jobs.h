@@ -31,7 +31,8 @@ class Jobs {
   virtual Json status(const std::string& id) = 0;
   virtual Json why(const std::string& id) = 0;
   // Newest first, until `visit` returns false.
-  virtual void list(const JobQuery& query, int expected, const std::function<bool(const Json&)>& visit) = 0;
+  virtual void list(const JobQuery& query, int expected,
+                    const std::function<bool(const Json&)>& visit) = 0;
   virtual void show_logs(const std::string& id, const LogShowing& showing) = 0;
 
   // Returns the job once it has ended, or as it is at `deadline`.

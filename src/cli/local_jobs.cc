@@ -31,7 +31,8 @@ class LocalJobs final : public Jobs {
     return why;
   }
 
-  void list(const JobQuery& query, int /*expected*/, const std::function<bool(const Json&)>& visit) override {
+  void list(const JobQuery& query, int /*expected*/,
+            const std::function<bool(const Json&)>& visit) override {
     store_.list(query, [&](const Json& job, const JobCursor&) { return visit(job); }, print_remark);
   }
 
@@ -39,14 +40,16 @@ class LocalJobs final : public Jobs {
     const JobView job = store_.load(id);
     LogReader reader(job.dir, showing.filter, job.record.uid, job.record.gid);
     LogPrinter::Options options = showing.options;
-    if (showing.tail) options.lines_to_skip = seek_tail(reader, static_cast<size_t>(*showing.tail), options);
+    if (showing.tail)
+      options.lines_to_skip = seek_tail(reader, static_cast<size_t>(*showing.tail), options);
     LogPrinter printer(options, showing.writer);
     const JobClient::Logs logs{reader, printer};
     if (showing.follow && !job.record.is_submitted()) {
       JobClient(store_, id).await_end(std::nullopt, &logs);
       return;
     }
-    for (bool ended = !showing.follow; !ended; ended = is_final(await_submitted(id, now() + kLocalPoll).state.phase)) {
+    for (bool ended = !showing.follow; !ended;
+         ended = is_final(await_submitted(id, now() + kLocalPoll).state.phase)) {
       covey::show_logs(logs);
     }
     covey::show_logs(logs);
@@ -54,12 +57,15 @@ class LocalJobs final : public Jobs {
   }
 
   Json await_end(const std::string& id, std::optional<Instant> deadline) override {
-    return status_json(is_submitted(id) ? await_submitted(id, deadline) : JobClient(store_, id).await_end(deadline), now());
+    return status_json(is_submitted(id) ? await_submitted(id, deadline)
+                                        : JobClient(store_, id).await_end(deadline),
+                       now());
   }
 
   void begin_cancel(const std::string& id, bool force) override {
     if (!is_submitted(id)) {
-      JobClient(store_, id).cancel({"by `covey cancel`", force ? std::optional(Duration::zero()) : std::nullopt});
+      JobClient(store_, id)
+          .cancel({"by `covey cancel`", force ? std::optional(Duration::zero()) : std::nullopt});
     } else if (!is_final(store_.load(id).state.phase)) {
       submitted().begin_cancel(id, force);
     }
@@ -67,7 +73,8 @@ class LocalJobs final : public Jobs {
 
   std::string remove(const std::string& id, bool force, bool with_output) override {
     if (const auto job = store_.ledger() != nullptr ? store_.ledger()->find(id) : std::nullopt) {
-      const bool needs_server = job->lease || !is_final(job->state.phase) || look_for_server(store_.home()).pid;
+      const bool needs_server =
+          job->lease || !is_final(job->state.phase) || look_for_server(store_.home()).pid;
       if (needs_server) return submitted().remove(id, force, with_output);
     } else if (force && is_running(id)) {
       JobClient client(store_, id);
@@ -86,7 +93,9 @@ class LocalJobs final : public Jobs {
     return *submitted_;
   }
 
-  bool is_submitted(const std::string& id) { return store_.ledger() != nullptr && store_.ledger()->has(id); }
+  bool is_submitted(const std::string& id) {
+    return store_.ledger() != nullptr && store_.ledger()->has(id);
+  }
 
   bool is_running(const std::string& id) {
     try {
@@ -112,11 +121,13 @@ class LocalJobs final : public Jobs {
   }
 
   bool await_through_server(const std::string& id, std::optional<Instant> deadline) {
-    const Duration left = std::clamp<Duration>(deadline.value_or(Instant::max()) - now(), {}, std::chrono::seconds(30));
+    const Duration left = std::clamp<Duration>(deadline.value_or(Instant::max()) - now(), {},
+                                               std::chrono::seconds(30));
     if (!watcher_) watcher_ = ServerClient::of_store(store_.home(), false);
     watcher_->set_patience({});
     try {
-      watcher_->call({"GET", format("/jobs/{}?wait={}ms", id, std::chrono::ceil<std::chrono::milliseconds>(left).count())});
+      watcher_->call({"GET", format("/jobs/{}?wait={}ms", id,
+                                    std::chrono::ceil<std::chrono::milliseconds>(left).count())});
       return true;
     } catch (const Error&) {
       return false;

@@ -71,8 +71,7 @@ class Logs final : public CliCommand {
     };
     check("replica", filter_.replica, 0, most_replicas);
     check("rank", filter_.rank, 0, job["ranks"]);
-    if (!follow_ || is_final(phase_of(job)))
-      check("attempt", filter_.attempt, 1, job["attempt"]);
+    if (!follow_ || is_final(phase_of(job))) check("attempt", filter_.attempt, 1, job["attempt"]);
   }
 
   std::string job_;

@@ -29,9 +29,13 @@ std::string local_time(const std::string& rfc3339) {
 Strings row_for(const Json& job, bool colour, bool with_queues) {
   const std::string reason = replace_all(shown(job, "reason"), "\n", " ");
   const std::string point = job["group"].is_null() ? "" : " " + format_pairs(job["params"]);
-  Strings row{shown(job, "id"), shown(job, "name") + std::string(first_characters(point, 60)),
-              styled_phase(phase_of(job), colour), shown(job, "attempt"), local_time(shown(job, "createdAt")),
-              elapsed_of(job), std::string(first_characters(reason, 100))};
+  Strings row{shown(job, "id"),
+              shown(job, "name") + std::string(first_characters(point, 60)),
+              styled_phase(phase_of(job), colour),
+              shown(job, "attempt"),
+              local_time(shown(job, "createdAt")),
+              elapsed_of(job),
+              std::string(first_characters(reason, 100))};
   if (with_queues) row.insert(row.begin() + 3, {shown(job, "queue"), shown(job, "owner")});
   return row;
 }
@@ -84,7 +88,8 @@ class Ls final : public CliCommand {
     } else {
       const bool colour = wants_colour(STDOUT_FILENO);
       std::vector<Strings> rows{{"ID", "NAME", "STATE", "ATTEMPT", "CREATED", "TIME", "REASON"}};
-      const bool with_queues = std::ranges::any_of(jobs, [](const Json& job) { return !job["queue"].is_null(); });
+      const bool with_queues =
+          std::ranges::any_of(jobs, [](const Json& job) { return !job["queue"].is_null(); });
       if (with_queues) rows.front().insert(rows.front().begin() + 3, {"QUEUE", "OWNER"});
       for (const Json& job : jobs) rows.push_back(row_for(job, colour, with_queues));
       print_data(format_table(rows));
@@ -105,7 +110,7 @@ class Ls final : public CliCommand {
 const CommandEntry kLsCommand{"ls", "List jobs, newest first",
                               "  covey ls\n"
                               "  covey ls --queue research --state queued\n"
-"  covey ls --state failed --json",
+                              "  covey ls --state failed --json",
                               make_command<Ls>};
 
 }  // namespace covey

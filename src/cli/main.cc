@@ -19,7 +19,11 @@
 namespace covey {
 namespace {
 
-constexpr std::array kCommands{&kRunCommand, &kSubmitCommand, &kCheckCommand, &kPlanCommand, &kConvertCommand, &kLsCommand, &kStatusCommand, &kLogsCommand, &kWhyCommand, &kAttachCommand, &kWaitCommand, &kCancelCommand, &kSuspendCommand, &kResumeCommand, &kRmCommand, &kServerCommand, &kQueueCommand, &kTemplateCommand, &kSimulateCommand};
+constexpr std::array kCommands{
+    &kRunCommand,    &kSubmitCommand, &kCheckCommand,    &kPlanCommand,    &kConvertCommand,
+    &kLsCommand,     &kStatusCommand, &kLogsCommand,     &kWhyCommand,     &kAttachCommand,
+    &kWaitCommand,   &kCancelCommand, &kSuspendCommand,  &kResumeCommand,  &kRmCommand,
+    &kServerCommand, &kQueueCommand,  &kTemplateCommand, &kSimulateCommand};
 
 std::string overview() {
   std::vector<Strings> rows;

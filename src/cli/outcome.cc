@@ -19,7 +19,8 @@ Style style_of(Phase phase) {
 
 std::string logs_command(const Json& job, const Json& failure) {
   std::string command = "covey logs " + shown(job, "id");
-  command += failure["rank"].is_null() ? format(" --role {} --replica {}", shown(failure, "role"), shown(failure, "replica"))
+  command += failure["rank"].is_null() ? format(" --role {} --replica {}", shown(failure, "role"),
+                                                shown(failure, "replica"))
                                        : " --rank " + shown(failure, "rank");
   return job["attempt"] > 1 ? command + " --attempt " + shown(failure, "attempt") : command;
 }
@@ -46,15 +47,20 @@ std::string elapsed_of(const Json& job) {
 
 std::string format_pairs(const Json& object) {
   Strings pairs;
-  for (const auto& item : object.items()) pairs.push_back(printable(item.key() + "=" + item.value().get<std::string>()));
+  for (const auto& item : object.items())
+    pairs.push_back(printable(item.key() + "=" + item.value().get<std::string>()));
   return join(pairs, " ");
 }
 
 std::string format_amount(const Json& amount, const char* if_none, bool with_zeros) {
-  const auto counts = [&](const char* key) { return amount.at(key).is_number() && (with_zeros || amount.at(key) > 0); };
+  const auto counts = [&](const char* key) {
+    return amount.at(key).is_number() && (with_zeros || amount.at(key) > 0);
+  };
   Strings parts;
   if (counts("cpu")) parts.push_back("cpu=" + shown(amount, "cpu"));
-  if (counts("memory")) parts.push_back("memory=" + replace_all(replace_all(format_size(amount["memory"]), "iB", "i"), " ", ""));
+  if (counts("memory"))
+    parts.push_back("memory=" +
+                    replace_all(replace_all(format_size(amount["memory"]), "iB", "i"), " ", ""));
   if (counts("gpu")) parts.push_back("gpu=" + shown(amount, "gpu"));
   return parts.empty() ? if_none : join(parts, ",");
 }
@@ -62,14 +68,16 @@ std::string format_amount(const Json& amount, const char* if_none, bool with_zer
 std::string format_last_lines(const Json& failure) {
   if (!failure.contains("lines") || failure["lines"].empty()) return {};
   std::string text = format("Last lines of {}:\n", shown(failure, "who"));
-  for (const Json& line : failure["lines"]) text += "  | " + printable(line.get<std::string>()) + "\n";
+  for (const Json& line : failure["lines"])
+    text += "  | " + printable(line.get<std::string>()) + "\n";
   return text;
 }
 
 std::string closing_message(const Json& job, bool colour) {
   const Phase phase = phase_of(job);
   const std::string verb = phase == Phase::kCancelled ? "was cancelled" : lower(name_of(phase));
-  std::string text = format("{} ({}) {}", shown(job, "name"), shown(job, "id"), styled(verb, style_of(phase), colour));
+  std::string text = format("{} ({}) {}", shown(job, "name"), shown(job, "id"),
+                            styled(verb, style_of(phase), colour));
   text += job["attempt"] == 0 ? " before it started" : " after " + elapsed_of(job);
   if (job["attempt"] > 1) text += format(" and {} attempts", shown(job, "attempt"));
   if (const std::string reason = shown(job, "reason"); !reason.empty()) text += ": " + reason;
@@ -80,6 +88,8 @@ std::string closing_message(const Json& job, bool colour) {
   return text;
 }
 
-int exit_code_for(const Json& job) { return phase_of(job) == Phase::kSucceeded ? kExitSuccess : kExitJobFailed; }
+int exit_code_for(const Json& job) {
+  return phase_of(job) == Phase::kSucceeded ? kExitSuccess : kExitJobFailed;
+}
 
 }  // namespace covey

@@ -13,24 +13,34 @@ class QueueCommand final : public CliCommand {
   std::vector<Argument> arguments() override {
     return {{"ACTION", &action_, "list (the default), create, set, close, open or delete"},
             {"NAME", &name_, "The queue"},
-            {"--weight", &weight_, "Its part of what is contended, relative to the others' (default: 1)", "N"},
-            {"--guarantee", &guarantee_, "What it can always take back, like gpu=2; `none` for nothing", "AMOUNTS"},
-            {"--ceiling,--capacity", &ceiling_, "The most that it may hold, like gpu=4; `none` for no limit", "AMOUNTS"},
+            {"--weight", &weight_,
+             "Its part of what is contended, relative to the others' (default: 1)", "N"},
+            {"--guarantee", &guarantee_,
+             "What it can always take back, like gpu=2; `none` for nothing", "AMOUNTS"},
+            {"--ceiling,--capacity", &ceiling_,
+             "The most that it may hold, like gpu=4; `none` for no limit", "AMOUNTS"},
+            {"--time-slicing", &time_slicing_,
+             "Whether a backlog may preempt jobs that have run for hours (default: on)", "on|off"},
             {"--target", &target_, "Where its jobs run: local", "TARGET"},
             json_argument(&json_)};
   }
 
   int run() override {
-    const std::string action = choose_action("queue", action_.value_or("list"), {"list", "create", "set", "close", "open", "delete"});
-    if (action != "list" && name_.value_or("").empty()) throw Error(format("say which: covey queue {} NAME", action));
+    const std::string action = choose_action("queue", action_.value_or("list"),
+                                             {"list", "create", "set", "close", "open", "delete"});
+    if (action != "list" && name_.value_or("").empty())
+      throw Error(format("say which: covey queue {} NAME", action));
     Json body = changes();
-    if (action != "create" && action != "set" && !body.empty()) throw Error(format("--{} is for create and set", body.begin().key()));
-    if (action == "set" && body.empty()) throw Error("say what to change: --weight, --guarantee or --ceiling");
+    if (action != "create" && action != "set" && !body.empty())
+      throw Error("a queue's settings are for create and set");
+    if (action == "set" && body.empty())
+      throw Error("say what to change: --weight, --guarantee, --ceiling or --time-slicing");
     const auto jobs = open_jobs();
     ServerClient& server = jobs->server();
     const std::string path = "/queues/" + url_encode(name_.value_or(""));
     if (action == "list") {
-      show(name_ ? Json::array({server.call({"GET", path})}) : server.call({"GET", "/queues"}).at("queues"));
+      show(name_ ? Json::array({server.call({"GET", path})})
+                 : server.call({"GET", "/queues"}).at("queues"));
       return kExitSuccess;
     }
     if (action == "close" || action == "open") body["state"] = action == "open" ? "open" : "closed";
@@ -49,17 +59,24 @@ class QueueCommand final : public CliCommand {
  private:
   Json changes() const {
     Json body = Json::object();
-    for (const auto& [key, value] : {std::pair("weight", weight_), {"guarantee", guarantee_}, {"ceiling", ceiling_}, {"target", target_}}) {
+    for (const auto& [key, value] : {std::pair("weight", weight_),
+                                     {"guarantee", guarantee_},
+                                     {"ceiling", ceiling_},
+                                     {"timeSlicing", time_slicing_},
+                                     {"target", target_}}) {
       if (value) body[key] = *value == "none" ? Json::object() : Json(*value);
     }
     return body;
   }
 
   void show(const Json& queues) const {
-    std::vector<Strings> rows{{"NAME", "STATE", "TARGET", "WEIGHT", "GUARANTEE", "CEILING", "USED", "RUNNING", "WAITING"}};
+    std::vector<Strings> rows{{"NAME", "STATE", "TARGET", "WEIGHT", "GUARANTEE", "CEILING", "USED",
+                               "RUNNING", "WAITING"}};
     for (const Json& queue : queues) {
-      rows.push_back({shown(queue, "name"), shown(queue, "state"), shown(queue, "target"), format("{:g}", queue.value("weight", 1.0)),
-                      format_amount(queue["guarantee"], "-"), format_amount(queue["ceiling"], "-", true), format_amount(queue["used"], "-"),
+      rows.push_back({shown(queue, "name"), shown(queue, "state"), shown(queue, "target"),
+                      format("{:g}", queue.value("weight", 1.0)),
+                      format_amount(queue["guarantee"], "-"),
+                      format_amount(queue["ceiling"], "-", true), format_amount(queue["used"], "-"),
                       shown(queue, "running"), shown(queue, "waiting")});
     }
     print_listing(queues, rows, json_);
@@ -71,6 +88,7 @@ class QueueCommand final : public CliCommand {
   std::optional<std::string> guarantee_;
   std::optional<std::string> ceiling_;
   std::optional<std::string> target_;
+  std::optional<std::string> time_slicing_;
   bool json_ = false;
 };
 

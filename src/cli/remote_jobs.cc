@@ -31,11 +31,15 @@ class FrameFollower {
       FrameReader frames;
       held_.clear();
       try {
-        client.stream(path + (offset_ ? query_item("offset", offset_) : query_item("tail", showing_.tail)),
-                      [&](std::string_view bytes) {
-                        if (frames.feed(bytes, [this](const Json& header, std::string_view payload) { take(header, payload); })) return;
-                        throw Error("the server's logs make no sense", kExitUnavailable);
-                      });
+        client.stream(
+            path + (offset_ ? query_item("offset", offset_) : query_item("tail", showing_.tail)),
+            [&](std::string_view bytes) {
+              if (frames.feed(bytes, [this](const Json& header, std::string_view payload) {
+                    take(header, payload);
+                  }))
+                return;
+              throw Error("the server's logs make no sense", kExitUnavailable);
+            });
         break;
       } catch (const ConnectionError&) {
         if (!offset_) printer_.reset();
@@ -58,7 +62,8 @@ class FrameFollower {
       options.lines_to_skip = header.value("skip", size_t{0});
       printer_.emplace(options, showing_.writer);
     }
-    if (type == "piece") held_.push_back({header.at("source"), std::string(payload), header.at("at")});
+    if (type == "piece")
+      held_.push_back({header.at("source"), std::string(payload), header.at("at")});
     if (type != "offset") return;
     for (const Piece& piece : held_) printer_->feed(piece.source, piece.bytes, piece.at);
     held_.clear();
@@ -83,9 +88,11 @@ class RemoteJobs final : public Jobs {
   Json status(const std::string& id) override { return client_.call({"GET", job_path(id)}); }
   Json why(const std::string& id) override { return client_.call({"GET", job_path(id) + "/why"}); }
 
-  void list(const JobQuery& query, int expected, const std::function<bool(const Json&)>& visit) override {
-    std::string path = format("/jobs?limit={}", std::min(expected, 999) + 1) + query_item("name", query.name) +
-                       query_item("owner", query.owner) + query_item("queue", query.queue) + query_item("group", query.group);
+  void list(const JobQuery& query, int expected,
+            const std::function<bool(const Json&)>& visit) override {
+    std::string path = format("/jobs?limit={}", std::min(expected, 999) + 1) +
+                       query_item("name", query.name) + query_item("owner", query.owner) +
+                       query_item("queue", query.queue) + query_item("group", query.group);
     if (query.phase) path += format("&state={}", name_of(*query.phase));
     for (const auto& [key, value] : query.labels) path += "&label=" + url_encode(key + "=" + value);
     std::optional<std::string> cursor;
@@ -100,13 +107,15 @@ class RemoteJobs final : public Jobs {
     const LogFilter& filter = showing.filter;
     client_.set_patience(kOutagePatience);
     FrameFollower(showing).follow(
-        client_, format("{}/logs?format=frames&follow={}", job_path(id), showing.follow) + query_item("role", filter.role) +
-                     query_item("replica", filter.replica) + query_item("rank", filter.rank) + query_item("attempt", filter.attempt));
+        client_, format("{}/logs?format=frames&follow={}", job_path(id), showing.follow) +
+                     query_item("role", filter.role) + query_item("replica", filter.replica) +
+                     query_item("rank", filter.rank) + query_item("attempt", filter.attempt));
   }
 
   Json await_end(const std::string& id, std::optional<Instant> deadline) override {
     for (;;) {
-      const Duration left = deadline ? std::max(*deadline - now(), Duration::zero()) : kOutagePatience;
+      const Duration left =
+          deadline ? std::max(*deadline - now(), Duration::zero()) : kOutagePatience;
       client_.set_patience(std::min(left, kOutagePatience));
       const auto wait = std::chrono::ceil<std::chrono::milliseconds>(std::min(left, kLongPoll));
       Json job = client_.call({"GET", format("{}?wait={}ms", job_path(id), wait.count())});
@@ -119,7 +128,9 @@ class RemoteJobs final : public Jobs {
   }
 
   std::string remove(const std::string& id, bool force, bool with_output) override {
-    return client_.call({"DELETE", format("{}?force={}&output={}", job_path(id), force, with_output)}).value("remark", "");
+    return client_
+        .call({"DELETE", format("{}?force={}&output={}", job_path(id), force, with_output)})
+        .value("remark", "");
   }
 
   ServerClient& server() override { return client_; }
@@ -130,6 +141,8 @@ class RemoteJobs final : public Jobs {
 
 }  // namespace
 
-std::unique_ptr<Jobs> open_remote_jobs(ServerClient client) { return std::make_unique<RemoteJobs>(std::move(client)); }
+std::unique_ptr<Jobs> open_remote_jobs(ServerClient client) {
+  return std::make_unique<RemoteJobs>(std::move(client));
+}
 
 }  // namespace covey

@@ -98,7 +98,8 @@ class Run final : public CliCommand {
     record.created = now();
 
     if (!spec.code) SignalRelay::hold_signals();
-    Supervision supervision{dir, Lifecycle(record.charter), store.create(record, Json::parse(job->spec))};
+    Supervision supervision{dir, Lifecycle(record.charter),
+                            store.create(record, Json::parse(job->spec))};
     if (spec.code) fetch_code(*job, store);
     SignalRelay::hold_signals();
     supervision.listener = try_listen(dir.control());

@@ -18,31 +18,45 @@ namespace {
 class ServerCommand final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
-    return {{"ACTION", &words_, "start, stop, status, token create USER, token list or token revoke ID|USER; none runs it in the foreground"},
-            {"--listen", &start_.listen, "Also serve TCP, where every request needs a token", "HOST:PORT"},
-            {"--tls-cert", &start_.certificate_file, "The certificate chain, in PEM", "FILE"},
-            {"--tls-key", &start_.key_file, "Its private key", "FILE"},
-            {"--no-tls", &start_.waives_tls, "Serve plain HTTP off loopback"},
-            {"--capacity", &start_.options.capacity, "In place of what is detected, like cpu=8,memory=32Gi,gpu=4", "AMOUNTS"},
-            {"--policy", &start_.options.policy, "fair (the default) or fifo", "NAME"},
-            {"--retention", &start_.options.retention, "Delete jobs and logs this long after they end (default: forever)", "DURATION"},
-            {"--snapshot-limit", &start_.options.snapshot_limit, "The largest workdir to accept (default: 256Mi)", "SIZE"},
-            {"--unix-user", &unix_user_, "token create: whom its jobs run as (default: USER)", "NAME"},
-            {"--namespace", &namespaces_, "token create: a namespace that its jobs may name; may be repeated", "NAME"},
-            {"--admin", &admin_, "token create: it may change queues, and anybody's jobs"},
-            json_argument(&json_)};
+    return {
+        {"ACTION", &words_,
+         "start, stop, status, token create USER, token list or token revoke ID|USER; none runs it "
+         "in the foreground"},
+        {"--listen", &start_.listen, "Also serve TCP, where every request needs a token",
+         "HOST:PORT"},
+        {"--tls-cert", &start_.certificate_file, "The certificate chain, in PEM", "FILE"},
+        {"--tls-key", &start_.key_file, "Its private key", "FILE"},
+        {"--no-tls", &start_.waives_tls, "Serve plain HTTP off loopback"},
+        {"--capacity", &start_.options.capacity,
+         "In place of what is detected, like cpu=8,memory=32Gi,gpu=4", "AMOUNTS"},
+        {"--policy", &start_.options.policy, "fair (the default) or fifo", "NAME"},
+        {"--retention", &start_.options.retention,
+         "Delete jobs and logs this long after they end (default: forever)", "DURATION"},
+        {"--snapshot-limit", &start_.options.snapshot_limit,
+         "The largest workdir to accept (default: 256Mi)", "SIZE"},
+        {"--unix-user", &unix_user_, "token create: whom its jobs run as (default: USER)", "NAME"},
+        {"--namespace", &namespaces_,
+         "token create: a namespace that its jobs may name; may be repeated", "NAME"},
+        {"--admin", &admin_, "token create: it may change queues, and anybody's jobs"},
+        json_argument(&json_)};
   }
 
   int run() override {
     start_.home = default_home();
-    const std::string action = words_.empty() ? "" : choose_action("server", words_.front(), {"start", "stop", "status", "token"});
-    if (action != "token" && words_.size() > 1) throw Error("unexpected argument " + quote(words_[1]));
+    const std::string action = words_.empty() ? ""
+                                              : choose_action("server", words_.front(),
+                                                              {"start", "stop", "status", "token"});
+    if (action != "token" && words_.size() > 1)
+      throw Error("unexpected argument " + quote(words_[1]));
     if (!action.empty() && action != "start" && start_flags().size() > 1) {
-      throw Error(format("{} is for starting a server", start_flags()[1].substr(0, start_flags()[1].find('='))));
+      throw Error(format("{} is for starting a server",
+                         start_flags()[1].substr(0, start_flags()[1].find('='))));
     }
     if (action.empty()) serve(start_);
     if (action == "start") start();
-    if (action == "stop") print_remark(stop_server(start_.home) ? "stopped the server; jobs that are running carry on" : "no server is running");
+    if (action == "stop")
+      print_remark(stop_server(start_.home) ? "stopped the server; jobs that are running carry on"
+                                            : "no server is running");
     if (action == "status") status();
     if (action == "token") token();
     return kExitSuccess;
@@ -51,11 +65,16 @@ class ServerCommand final : public CliCommand {
  private:
   Strings start_flags() const {
     Strings flags{"server"};
-    const auto path = [](const std::optional<std::string>& file) { return file ? std::optional(absolute_path(*file)) : file; };
-    for (const auto& [flag, value] :
-         {std::pair("--listen", start_.listen), {"--tls-cert", path(start_.certificate_file)}, {"--tls-key", path(start_.key_file)},
-          {"--capacity", start_.options.capacity}, {"--policy", start_.options.policy},
-          {"--retention", start_.options.retention}, {"--snapshot-limit", start_.options.snapshot_limit}}) {
+    const auto path = [](const std::optional<std::string>& file) {
+      return file ? std::optional(absolute_path(*file)) : file;
+    };
+    for (const auto& [flag, value] : {std::pair("--listen", start_.listen),
+                                      {"--tls-cert", path(start_.certificate_file)},
+                                      {"--tls-key", path(start_.key_file)},
+                                      {"--capacity", start_.options.capacity},
+                                      {"--policy", start_.options.policy},
+                                      {"--retention", start_.options.retention},
+                                      {"--snapshot-limit", start_.options.snapshot_limit}}) {
       if (value) flags.push_back(format("{}={}", flag, *value));
     }
     if (start_.waives_tls) flags.emplace_back("--no-tls");
@@ -74,8 +93,10 @@ class ServerCommand final : public CliCommand {
 
   void status() const {
     auto client = ServerClient::configured();
-    if (!client && !look_for_server(start_.home).pid) throw Error("no server is running", kExitUnavailable);
-    show((client ? std::move(*client) : ServerClient::of_store(start_.home, false)).call({"GET", "/server"}));
+    if (!client && !look_for_server(start_.home).pid)
+      throw Error("no server is running", kExitUnavailable);
+    show((client ? std::move(*client) : ServerClient::of_store(start_.home, false))
+             .call({"GET", "/server"}));
   }
 
   void show(const Json& server) const {
@@ -89,13 +110,17 @@ class ServerCommand final : public CliCommand {
     }
     const Json& retention = server.at("retentionSeconds");
     std::vector<Strings> facts{
-        {"Server:", format("Covey {} on {}, process {}", shown(server, "version"), shown(server, "host"), shown(server, "pid"))},
+        {"Server:", format("Covey {} on {}, process {}", shown(server, "version"),
+                           shown(server, "host"), shown(server, "pid"))},
         {"Addresses:", join(server.at("addresses").get<Strings>(), ", ")},
         {"Capacity:", format_amount(server.at("capacity"), "nothing")},
         {"In use:", format_amount(server.at("used"), "nothing")},
         {"Policy:", shown(server, "policy")},
         {"Enforces:", enforced.empty() ? "no limits (no cgroups)" : join(enforced, ", ")},
-        {"Retention:", retention.is_null() ? "forever" : format_duration(std::chrono::duration_cast<Duration>(std::chrono::duration<double>(retention.get<double>())))},
+        {"Retention:", retention.is_null()
+                           ? "forever"
+                           : format_duration(std::chrono::duration_cast<Duration>(
+                                 std::chrono::duration<double>(retention.get<double>())))},
         {"You:", shown(server, "user") + (server.at("admin") ? " (admin)" : "")}};
     if (server.at("diskIsFull")) facts.push_back({"Disk:", "full; no job is accepted or started"});
     print_data(format_table(facts));
@@ -103,9 +128,12 @@ class ServerCommand final : public CliCommand {
 
   // Straight in the store: whoever can write there owns the server anyway.
   void token() const {
-    const std::string action = choose_action("server token", words_.size() > 1 ? words_[1] : "list", {"create", "list", "revoke"});
-    if (words_.size() > (action == "list" ? 2U : 3U)) throw Error("unexpected argument " + quote(words_.back()));
-    if (action != "list" && words_.size() < 3) throw Error(format("say whose: covey server token {} USER", action));
+    const std::string action = choose_action("server token", words_.size() > 1 ? words_[1] : "list",
+                                             {"create", "list", "revoke"});
+    if (words_.size() > (action == "list" ? 2U : 3U))
+      throw Error("unexpected argument " + quote(words_.back()));
+    if (action != "list" && words_.size() < 3)
+      throw Error(format("say whose: covey server token {} USER", action));
     Store(start_.home).create_home();
     Ledger ledger(start_.home);
     Tokens tokens(ledger.database(), start_.home);
@@ -113,7 +141,9 @@ class ServerCommand final : public CliCommand {
     if (action == "list") list(tokens.list());
     if (action != "revoke") return;
     const int count = tokens.revoke(words_[2]);
-    if (count == 0) throw Error(format("no token has the id or the user {}; `covey server token list` shows them", quote(words_[2])));
+    if (count == 0)
+      throw Error(format("no token has the id or the user {}; `covey server token list` shows them",
+                         quote(words_[2])));
     print_remark("revoked " + counted(count, "token"));
   }
 
@@ -130,16 +160,20 @@ class ServerCommand final : public CliCommand {
       print_json(token);
       return;
     }
-    print_remark(format("token {} for {}, in {}; it is shown only this once", shown(token, "id"), caller.user, start_.home));
+    print_remark(format("token {} for {}, in {}; it is shown only this once", shown(token, "id"),
+                        caller.user, start_.home));
     print_data(shown(token, "token") + "\n");
   }
 
   void list(const Json& tokens) const {
     std::vector<Strings> rows{{"ID", "USER", "UNIX USER", "NAMESPACES", "ADMIN", "CREATED"}};
     for (const Json& token : tokens) {
-      rows.push_back({shown(token, "id"), shown(token, "user"), token["unixUser"].get<std::string>().empty() ? "(the server's)" : shown(token, "unixUser"),
-                      token["namespaces"].empty() ? "(any)" : join(token["namespaces"].get<Strings>(), ","),
-                      token["admin"] ? "yes" : "no", shown(token, "createdAt")});
+      rows.push_back(
+          {shown(token, "id"), shown(token, "user"),
+           token["unixUser"].get<std::string>().empty() ? "(the server's)"
+                                                        : shown(token, "unixUser"),
+           token["namespaces"].empty() ? "(any)" : join(token["namespaces"].get<Strings>(), ","),
+           token["admin"] ? "yes" : "no", shown(token, "createdAt")});
     }
     print_listing(tokens, rows, json_);
   }
@@ -154,11 +188,12 @@ class ServerCommand final : public CliCommand {
 
 }  // namespace
 
-const CommandEntry kServerCommand{"server", "Run the job server, stop it, or manage its tokens",
-                                  "  covey server start --capacity cpu=8,memory=32Gi,gpu=4\n"
-                                  "  covey server --listen 0.0.0.0:8470 --tls-cert cert.pem --tls-key key.pem\n"
-                                  "  covey server token create alice\n"
-                                  "  covey server stop",
-                                  make_command<ServerCommand>};
+const CommandEntry kServerCommand{
+    "server", "Run the job server, stop it, or manage its tokens",
+    "  covey server start --capacity cpu=8,memory=32Gi,gpu=4\n"
+    "  covey server --listen 0.0.0.0:8470 --tls-cert cert.pem --tls-key key.pem\n"
+    "  covey server token create alice\n"
+    "  covey server stop",
+    make_command<ServerCommand>};
 
 }  // namespace covey

@@ -22,19 +22,22 @@ Strings replica_row(const Json& replica) {
     for (const Json& pid : replica["pids"]) pids.push_back(dump(pid));
   }
   return {format("{}-{}", shown(replica, "role"), shown(replica, "replica")), state,
-          replica["attempt"] > 0 ? shown(replica, "attempt") : "", shown(replica, "host"), join(pids, " ")};
+          replica["attempt"] > 0 ? shown(replica, "attempt") : "", shown(replica, "host"),
+          join(pids, " ")};
 }
 
 std::string format_replicas(const Json& replicas) {
   std::vector<Strings> rows{{"REPLICA", "STATE", "ATTEMPT", "HOST", "PIDS"}};
   for (size_t first = 0, end = 0; first < replicas.size(); first = end) {
     std::map<std::string, int> counts;
-    for (; end < replicas.size() && replicas[end]["role"] == replicas[first]["role"]; ++end) ++counts[shown(replicas[end], "state")];
+    for (; end < replicas.size() && replicas[end]["role"] == replicas[first]["role"]; ++end)
+      ++counts[shown(replicas[end], "state")];
     if (end - first <= kMostReplicasListed) {
       for (size_t i = first; i < end; ++i) rows.push_back(replica_row(replicas[i]));
       continue;
     }
-    for (const auto& [state, count] : counts) rows.push_back({format("{} x {}", shown(replicas[first], "role"), count), state});
+    for (const auto& [state, count] : counts)
+      rows.push_back({format("{} x {}", shown(replicas[first], "role"), count), state});
   }
   return format_table(rows);
 }
@@ -49,7 +52,8 @@ std::string format_status(const Json& job, bool colour) {
   add("Attempt:", shown(job, "attempt"));
   add("Framework:", shown(job, "framework"));
   add("Owner:", shown(job, "owner"));
-  add("Queue:", shown(job, "queue") + (job["priority"] != 0 ? ", priority " + shown(job, "priority") : ""));
+  add("Queue:",
+      shown(job, "queue") + (job["priority"] != 0 ? ", priority " + shown(job, "priority") : ""));
   add("Sweep:", shown(job, "group"));
   add("Params:", format_pairs(job["params"]));
   add("Labels:", format_pairs(job["labels"]));
@@ -61,7 +65,8 @@ std::string format_status(const Json& job, bool colour) {
   std::string text = format_table(facts) + "\n" + format_replicas(job["replicas"]);
   if (job["failures"].size() > (job["failure"].is_null() ? 0U : 1U)) {
     text += "\nFailures:\n";
-    for (const Json& failure : job["failures"]) text += format("  attempt {}: {}\n", shown(failure, "attempt"), shown(failure, "message"));
+    for (const Json& failure : job["failures"])
+      text += format("  attempt {}: {}\n", shown(failure, "attempt"), shown(failure, "message"));
   }
   const std::string lines = format_last_lines(job["failure"]);
   return lines.empty() ? text : text + "\n" + lines;

@@ -26,7 +26,8 @@ Json environment_json() {
   for (const std::string& entry : current_environment()) {
     const size_t equals = entry.find('=');
     const std::string name = entry.substr(0, equals);
-    if (equals != std::string::npos && !name.empty() && name != "COVEY_TOKEN") variables[name] = entry.substr(equals + 1);
+    if (equals != std::string::npos && !name.empty() && name != "COVEY_TOKEN")
+      variables[name] = entry.substr(equals + 1);
   }
   return variables;
 }
@@ -35,15 +36,20 @@ class Submit final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
     std::vector<Argument> all = input_.arguments();
-    all.insert(all.end(),
-               {{"-q,--queue", &queue_, "The queue to wait in", "NAME"},
-                {"-p,--priority", &priority_, "Higher goes first, and preempts lower", "N", false, std::numeric_limits<int>::min()},
-                {"-l,--label", &labels_, "A label to find it by; may be repeated", "NAME=VALUE"},
-                {"--sweep", &sweep_, "One job for each value; repeat it for every combination", "NAME=A,B"},
-                {"--parallel", &parallel_, "How many of a sweep's jobs may run at once", "N", false, 1},
-                {"--no-snapshot", &in_place_, "Run in the workdir itself, not in a copy of it as it is now"},
-                {"--template", &template_, "Submit one of the server's templates, in place of a file", "NAME"},
-                {"--json", &json_, "Print the job as JSON; `ids` has all of a sweep's"}});
+    all.insert(
+        all.end(),
+        {{"-q,--queue", &queue_, "The queue to wait in", "NAME"},
+         {"-p,--priority", &priority_, "Higher goes first, and preempts lower", "N", false,
+          std::numeric_limits<int>::min()},
+         {"-l,--label", &labels_, "A label to find it by; may be repeated", "NAME=VALUE"},
+         {"--sweep", &sweep_, "One job for each value; repeat it for every combination",
+          "NAME=A,B"},
+         {"--parallel", &parallel_, "How many of a sweep's jobs may run at once", "N", false, 1},
+         {"--no-snapshot", &in_place_,
+          "Run in the workdir itself, not in a copy of it as it is now"},
+         {"--template", &template_, "Submit one of the server's templates, in place of a file",
+          "NAME"},
+         {"--json", &json_, "Print the job as JSON; `ids` has all of a sweep's"}});
     return all;
   }
 
@@ -53,17 +59,20 @@ class Submit final : public CliCommand {
     jobs_ = open_jobs();
     request_ = {{"environment", environment_json()}};
     for (const std::string& text : labels_) {
- const auto [name, value] = assignment("--label", text);
- request_["labels"][name] = value;
-}
+      const auto [name, value] = assignment("--label", text);
+      request_["labels"][name] = value;
+    }
     if (queue_) request_["queue"] = *queue_;
     if (priority_) request_["priority"] = *priority_;
     if (template_) use_template();
     if (!template_ && !read_jobs()) return kExitBadInput;
     if (const auto output = input_.stated_output(*jobs_)) request_["output"] = *output;
     Json answer = jobs_->server().call(
-        {"POST", template_ ? format("/templates/{}/jobs", url_encode(*template_)) : "/jobs", dump(request_),
-         {{"Content-Type", "application/vnd.covey.submission+json"}, {"Idempotency-Key", random_hex(16)}}});
+        {"POST",
+         template_ ? format("/templates/{}/jobs", url_encode(*template_)) : "/jobs",
+         dump(request_),
+         {{"Content-Type", "application/vnd.covey.submission+json"},
+          {"Idempotency-Key", random_hex(16)}}});
     announce(answer);
     return kExitSuccess;
   }
@@ -92,7 +101,8 @@ class Submit final : public CliCommand {
       found_ = {};
       return input_.load(set, Severity::kError, found_);
     };
-    const auto sweep = read_sweep_jobs(read, input_.set(), asked_sweep(), [this](Job job) { return take(std::move(job)); });
+    const auto sweep = read_sweep_jobs(read, input_.set(), asked_sweep(),
+                                       [this](Job job) { return take(std::move(job)); });
     if (found_.has_errors()) print_diagnostics(found_);
     if (found_.has_errors()) return false;
     if (!sweep && parallel_) throw Error("--parallel is for a sweep, and this is one job");
@@ -100,7 +110,9 @@ class Submit final : public CliCommand {
     if (sweep && sweep->parallel > 0) request_["parallel"] = sweep->parallel;
     request_["on"] = "local";
     request_["file"] = input_.file();
-    if (!root_.empty()) request_["snapshot"] = upload_snapshot(jobs_->server(), root_, left_out_, server_.at("snapshotLimit"));
+    if (!root_.empty())
+      request_["snapshot"] =
+          upload_snapshot(jobs_->server(), root_, left_out_, server_.at("snapshotLimit"));
     return true;
   }
 
@@ -131,29 +143,39 @@ class Submit final : public CliCommand {
       prepare_local_job(job, "", {}, options, Severity::kError, found_);
     }
     if (is_here || in_place_) request_["directory"] = job.directory;
-    request_.update({{"volumes", options.volumes}, {"container", input_.wants_container()},
-                     {"mountWorkdir", !options.workdir.empty()}, {"command", options.entry_point}});
+    request_.update({{"volumes", options.volumes},
+                     {"container", input_.wants_container()},
+                     {"mountWorkdir", !options.workdir.empty()},
+                     {"command", options.entry_point}});
     if (in_place_ || job.code) return;
     root_ = job.absolute(job.workdir);
-    if (!is_directory(root_) && !found_.has_errors()) found_.error(job.where("workdir"), "there is no directory " + quote(root_));
+    if (!is_directory(root_) && !found_.has_errors())
+      found_.error(job.where("workdir"), "there is no directory " + quote(root_));
     left_out_ = {default_home()};
   }
 
   void move_into_snapshot(Job& job) {
     if (job.absolute(job.workdir) != root_) {
-      found_.error(job.where("workdir"), "differs between the jobs of the sweep, which share one snapshot", "pass --no-snapshot");
+      found_.error(job.where("workdir"),
+                   "differs between the jobs of the sweep, which share one snapshot",
+                   "pass --no-snapshot");
     }
-    if (!job.output.path.empty() && std::ranges::count(left_out_, job.absolute(job.output.path)) == 0 && exists(job.absolute(job.output.path))) {
+    if (!job.output.path.empty() &&
+        std::ranges::count(left_out_, job.absolute(job.output.path)) == 0 &&
+        exists(job.absolute(job.output.path))) {
       left_out_.push_back(job.absolute(job.output.path));
     }
     job.workdir.clear();
     for (Role& role : job.roles) {
       if (role.workdir.empty()) continue;
       const std::string directory = job.absolute(role.workdir);
-      const std::filesystem::path inside = std::filesystem::path(directory).lexically_relative(root_);
+      const std::filesystem::path inside =
+          std::filesystem::path(directory).lexically_relative(root_);
       const bool is_outside = *inside.begin() == "..";
       role.workdir = is_outside ? directory : inside.string();
-      if (is_outside) found_.warning(job.where_in(role, "workdir"), "is outside the job's workdir, so it is used in place and not snapshotted");
+      if (is_outside)
+        found_.warning(job.where_in(role, "workdir"),
+                       "is outside the job's workdir, so it is used in place and not snapshotted");
     }
   }
 
@@ -161,12 +183,16 @@ class Submit final : public CliCommand {
     const Json& ids = answer.at("ids");
     // The server repeats those of a file, which have been shown.
     for (const Json& warning : template_ ? answer.at("warnings") : Json::array()) {
-      print_remark(format("{}: {}: {}", shown(warning, "severity"), shown(warning, "field"), shown(warning, "message")));
+      print_remark(format("{}: {}: {}", shown(warning, "severity"), shown(warning, "field"),
+                          shown(warning, "message")));
     }
     const std::string group = shown(answer, "group");
     print_remark(group.empty()
-                     ? format("submitted {0} ({1}) to queue {2}; `covey attach {1}` follows it", shown(answer, "name"), shown(answer, "id"), shown(answer, "queue"))
-                     : format("submitted {} to queue {} as {}; `covey ls --group {}` lists them", counted(std::ssize(ids), "job"), shown(answer, "queue"), group, group));
+                     ? format("submitted {0} ({1}) to queue {2}; `covey attach {1}` follows it",
+                              shown(answer, "name"), shown(answer, "id"), shown(answer, "queue"))
+                     : format("submitted {} to queue {} as {}; `covey ls --group {}` lists them",
+                              counted(std::ssize(ids), "job"), shown(answer, "queue"), group,
+                              group));
     if (json_) {
       print_json(answer);
     } else {
@@ -195,11 +221,12 @@ class Submit final : public CliCommand {
 
 }  // namespace
 
-const CommandEntry kSubmitCommand{"submit", "Queue a job on the server, and print its id",
-                                  "  covey submit job.yaml\n"
-                                  "  covey submit job.yaml --queue research --priority 10\n"
-                                  "  covey submit job.yaml --sweep lr=0.1,0.01 --sweep seed=1,2 --parallel 2\n"
-                                  "  covey submit -f pytorch --gpus 4 -n gpu -- python train.py",
-                                  make_command<Submit>};
+const CommandEntry kSubmitCommand{
+    "submit", "Queue a job on the server, and print its id",
+    "  covey submit job.yaml\n"
+    "  covey submit job.yaml --queue research --priority 10\n"
+    "  covey submit job.yaml --sweep lr=0.1,0.01 --sweep seed=1,2 --parallel 2\n"
+    "  covey submit -f pytorch --gpus 4 -n gpu -- python train.py",
+    make_command<Submit>};
 
 }  // namespace covey

@@ -19,9 +19,12 @@ class TemplateCommand final : public CliCommand {
   }
 
   int run() override {
-    const std::string action = choose_action("template", action_.value_or("list"), {"list", "save", "show", "delete"});
-    if (name_.value_or("").empty() != (action == "list") || file_.has_value() != (action == "save")) {
-      throw Error(format("write it like: covey template {}{}{}", action, action == "list" ? "" : " NAME", action == "save" ? " FILE" : ""));
+    const std::string action =
+        choose_action("template", action_.value_or("list"), {"list", "save", "show", "delete"});
+    if (name_.value_or("").empty() != (action == "list") ||
+        file_.has_value() != (action == "save")) {
+      throw Error(format("write it like: covey template {}{}{}", action,
+                         action == "list" ? "" : " NAME", action == "save" ? " FILE" : ""));
     }
     const std::string body = file_ ? read_input(*file_).bytes : "";
     const auto jobs = open_jobs();
@@ -33,7 +36,8 @@ class TemplateCommand final : public CliCommand {
     const Json stored = jobs->server().call({method, "/templates/" + url_encode(*name_), body});
     if (json_) print_json(stored);
     if (!json_ && action == "show") print_data(stored.value("text", ""));
-    if (action == "save") print_remark(format("saved; `covey submit --template {}` runs it", shown(stored, "name")));
+    if (action == "save")
+      print_remark(format("saved; `covey submit --template {}` runs it", shown(stored, "name")));
     return kExitSuccess;
   }
 
@@ -43,7 +47,9 @@ class TemplateCommand final : public CliCommand {
     for (const Json& item : templates) {
       Strings parameters;
       for (const Json& parameter : item["parameters"]) {
-        parameters.push_back(shown(parameter, "name") + (parameter["default"].is_null() ? "" : "=" + shown(parameter, "default")));
+        parameters.push_back(shown(parameter, "name") + (parameter["default"].is_null()
+                                                             ? ""
+                                                             : "=" + shown(parameter, "default")));
       }
       rows.push_back({shown(item, "name"), shown(item, "owner"), join(parameters, " ")});
     }
@@ -58,7 +64,8 @@ class TemplateCommand final : public CliCommand {
 
 }  // namespace
 
-const CommandEntry kTemplateCommand{"template", "Keep job files on the server, for anybody to submit",
+const CommandEntry kTemplateCommand{"template",
+                                    "Keep job files on the server, for anybody to submit",
                                     "  covey template save finetune job.yaml\n"
                                     "  covey template list\n"
                                     "  covey submit --template finetune --set lr=0.01",

@@ -16,7 +16,9 @@ namespace {
 class ProgressBar {
  public:
   ProgressBar(std::string label, int64_t total)
-      : label_(std::move(label)), total_(total), visible_(total > kLeastShown && is_capable_terminal(STDERR_FILENO)) {}
+      : label_(std::move(label)),
+        total_(total),
+        visible_(total > kLeastShown && is_capable_terminal(STDERR_FILENO)) {}
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() {
@@ -29,7 +31,8 @@ class ProgressBar {
     next_drawing_ = now() + std::chrono::milliseconds(50);
     done = std::min(done, total_);
     const std::string filled(static_cast<size_t>(done * kWidth / total_), '#');
-    write_all(STDERR_FILENO, format("\r{} [{:<{}}] {} of {}\x1b[K", label_, filled, kWidth, format_size(done), format_size(total_)));
+    write_all(STDERR_FILENO, format("\r{} [{:<{}}] {} of {}\x1b[K", label_, filled, kWidth,
+                                    format_size(done), format_size(total_)));
   }
 
  private:
@@ -48,7 +51,8 @@ PackedArchive pack_with_progress(const Inventory& inventory) {
 
 }  // namespace
 
-std::string upload_snapshot(ServerClient& server, const std::string& root, const Strings& left_out, int64_t limit) {
+std::string upload_snapshot(ServerClient& server, const std::string& root, const Strings& left_out,
+                            int64_t limit) {
   const PackedArchive archive = pack_with_progress(take_inventory(root, left_out, limit));
   const std::string path = "/snapshots/" + archive.digest;
   try {
@@ -56,7 +60,10 @@ std::string upload_snapshot(ServerClient& server, const std::string& root, const
   } catch (const HttpError& error) {
     if (error.status() != 404) throw;
     ProgressBar bar("uploading", archive.size);
-    server.call({.method = "PUT", .path = path, .body_file = archive.file.get(), .on_progress = [&](int64_t done) { bar.show(done); }});
+    server.call({.method = "PUT",
+                 .path = path,
+                 .body_file = archive.file.get(),
+                 .on_progress = [&](int64_t done) { bar.show(done); }});
   }
   return archive.digest;
 }

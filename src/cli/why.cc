@@ -16,9 +16,11 @@ std::string format_waiting(const Json& waiting) {
                              {"Free:", format_amount(waiting["free"], "nothing")},
                              {"Short:", format_amount(waiting["short"], "nothing")}};
   const auto mention = [](const Json& job) {
-    return format("{} ({}, {} in queue {})", shown(job, "id"), shown(job, "name"), shown(job, "owner"), shown(job, "queue"));
+    return format("{} ({}, {} in queue {})", shown(job, "id"), shown(job, "name"),
+                  shown(job, "owner"), shown(job, "queue"));
   };
-  if (waiting["reservedFor"].is_object()) facts.push_back({"Reserved for:", mention(waiting["reservedFor"])});
+  if (waiting["reservedFor"].is_object())
+    facts.push_back({"Reserved for:", mention(waiting["reservedFor"])});
   facts.push_back({"Ahead:", counted(waiting["aheadCount"], "job")});
   for (const Json& job : waiting["ahead"]) facts.push_back({"", mention(job)});
   return format_table(facts);
@@ -26,7 +28,9 @@ std::string format_waiting(const Json& waiting) {
 
 class Why final : public CliCommand {
  public:
-  std::vector<Argument> arguments() override { return {job_argument(&job_), json_argument(&json_)}; }
+  std::vector<Argument> arguments() override {
+    return {job_argument(&job_), json_argument(&json_)};
+  }
 
   int run() override {
     const auto jobs = open_jobs();
@@ -37,9 +41,11 @@ class Why final : public CliCommand {
     }
     const std::string reason = shown(why, "reason");
     std::string text = format("{} ({}) is {}{}\n", shown(why, "name"), shown(why, "id"),
-                              styled_phase(phase_of(why), wants_colour(STDOUT_FILENO)), reason.empty() ? "" : ": " + reason);
+                              styled_phase(phase_of(why), wants_colour(STDOUT_FILENO)),
+                              reason.empty() ? "" : ": " + reason);
     if (why["waiting"].is_object()) text += format_waiting(why["waiting"]);
-    if (phase_of(why) == Phase::kSuspended) text += format("`covey resume {}` puts it back in its queue.\n", shown(why, "id"));
+    if (phase_of(why) == Phase::kSuspended)
+      text += format("`covey resume {}` puts it back in its queue.\n", shown(why, "id"));
     print_data(text + format_last_lines(why));
     return kExitSuccess;
   }

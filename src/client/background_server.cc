@@ -22,16 +22,21 @@ Fd start_server_in_background(const std::string& home, const Strings& arguments)
   Store(home).create_home();
   const Fd log = open_file(home + "/server.log", O_RDWR | O_CREAT | O_APPEND);
   const uint64_t earlier = file_size(log.get());
-  Program program{.argv = {own_executable()}, .environment = current_environment(), .workdir = "/",
-                  .descriptors = {-1, log.get(), log.get()}, .detached = true};
+  Program program{.argv = {own_executable()},
+                  .environment = current_environment(),
+                  .workdir = "/",
+                  .descriptors = {-1, log.get(), log.get()},
+                  .detached = true};
   program.argv.insert(program.argv.end(), arguments.begin(), arguments.end());
-  std::erase_if(program.environment, [](const std::string& entry) { return entry.starts_with("COVEY_HOME="); });
+  std::erase_if(program.environment,
+                [](const std::string& entry) { return entry.starts_with("COVEY_HOME="); });
   program.environment.push_back("COVEY_HOME=" + home);
 
   std::optional<pid_t> pid = spawn(program);
   for (const Instant give_up = now() + kStartPatience; now() < give_up; usleep(1000)) {
     const std::optional<pid_t> serving = look_for_server(home).pid;
-    if (Fd connection = !pid || serving == pid ? try_connect(server_socket(home)) : Fd()) return connection;
+    if (Fd connection = !pid || serving == pid ? try_connect(server_socket(home)) : Fd())
+      return connection;
     // It gave way to a server that was about to stop.
     if (!pid && !serving) pid = spawn(program);
     const auto ended = pid ? try_reap(*pid) : std::nullopt;

@@ -42,9 +42,11 @@ std::optional<ServerClient> ServerClient::configured() {
   ServerClient client;
   client.name_ = stated;
   client.token_ = trim(get_env("COVEY_TOKEN").value_or(""));
-  if (!only_alphanumeric_or(client.token_, "-._~+/=")) throw Error("COVEY_TOKEN has characters that no token has");
+  if (!only_alphanumeric_or(client.token_, "-._~+/="))
+    throw Error("COVEY_TOKEN has characters that no token has");
   if (stated.starts_with("unix:") || stated.starts_with('/')) {
-    client.socket_ = stated.substr(stated.find('/') == std::string::npos ? 5 : stated.find(':') + 1);
+    client.socket_ =
+        stated.substr(stated.find('/') == std::string::npos ? 5 : stated.find(':') + 1);
     return client;
   }
   const size_t mark = stated.find("://");
@@ -52,10 +54,12 @@ std::optional<ServerClient> ServerClient::configured() {
   const std::string rest = stated.substr(scheme.empty() ? 0 : mark + 3);
   const std::string authority = rest.substr(0, rest.find('/'));
   auto address = parse_host_port(authority);
-  if (!address && !scheme.empty()) address = parse_host_port(authority + (scheme == "http" ? ":80" : ":443"));
+  if (!address && !scheme.empty())
+    address = parse_host_port(authority + (scheme == "http" ? ":80" : ":443"));
   client.base_path_ = rest.substr(authority.size());
   while (client.base_path_.ends_with('/')) client.base_path_.pop_back();
-  if (!address || address->host.empty() || (!scheme.empty() && scheme != "http" && scheme != "https") ||
+  if (!address || address->host.empty() ||
+      (!scheme.empty() && scheme != "http" && scheme != "https") ||
       !only_alphanumeric_or(client.base_path_, "/-._~%")) {
     throw Error("COVEY_SERVER has to be like https://HOST:PORT, HOST:PORT or unix:PATH");
   }
@@ -84,14 +88,16 @@ void ServerClient::connect() {
   connection_ = std::make_unique<Connection>(std::move(socket));
   reader_ = std::make_unique<MessageReader>(*connection_, MessageReader::Expect::kResponses);
   if (uses_tls_) {
-    connection_->connect_tls(tls_for_client(get_env("COVEY_CA_FILE").value_or("")), address_.host, now() + kConnectPatience);
+    connection_->connect_tls(tls_for_client(get_env("COVEY_CA_FILE").value_or("")), address_.host,
+                             now() + kConnectPatience);
   }
 }
 
 void ServerClient::send(const ApiRequest& request) {
   const uint64_t size = request.body_file < 0 ? request.body.size() : file_size(request.body_file);
-  std::string text = format("{} {}/api/v1{} HTTP/1.1\r\nHost: {}\r\nContent-Length: {}\r\n", request.method, base_path_,
-                            request.path, socket_.empty() ? address_.text() : "localhost", size);
+  std::string text =
+      format("{} {}/api/v1{} HTTP/1.1\r\nHost: {}\r\nContent-Length: {}\r\n", request.method,
+             base_path_, request.path, socket_.empty() ? address_.text() : "localhost", size);
   if (!token_.empty()) text += format("Authorization: Bearer {}\r\n", token_);
   for (const auto& [name, value] : request.headers) text += format("{}: {}\r\n", name, value);
   connection_->write(text.append("\r\n").append(request.body), kQuietPatience);
@@ -118,7 +124,8 @@ MessageHead ServerClient::begin(const ApiRequest& request) {
 
 std::string ServerClient::rest_of_answer() {
   std::string body;
-  while (reader_->read_body([&](std::string_view bytes) { body += bytes; }, now() + kQuietPatience)) {
+  while (
+      reader_->read_body([&](std::string_view bytes) { body += bytes; }, now() + kQuietPatience)) {
   }
   return body;
 }
@@ -134,7 +141,8 @@ auto ServerClient::persist(Attempt attempt) {
       connection_.reset();
       if (!give_up) give_up = now() + patience_;
       if (!has_answered_ || now() >= *give_up) {
-        throw Error(format("cannot reach the server at {}: {}", printable(name_), error.what()), kExitUnavailable);
+        throw Error(format("cannot reach the server at {}: {}", printable(name_), error.what()),
+                    kExitUnavailable);
       }
     }
     usleep(pause);

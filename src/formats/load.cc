@@ -73,8 +73,8 @@ std::vector<LoadedJob> load_jobs(const Input& input, const LoadOptions& options,
                         "expects NAME=VALUE, unless the file is a ksonnet component");
     }
     documents = parse(source, options, diagnostics);
-  } else if (auto result =
-                 run_jsonnet(source, directory, options.imports, set, options.ksonnet_environment, diagnostics)) {
+  } else if (auto result = run_jsonnet(source, directory, options.imports, set,
+                                       options.ksonnet_environment, diagnostics)) {
     directory = result->directory;
     set = result->unused;
     documents = parse(std::make_shared<Source>(Source{input.name + " (its output)", result->json}),

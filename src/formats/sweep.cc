@@ -57,7 +57,8 @@ std::optional<Sweep> read_sweep_jobs(const JobReader& read, const Params& set, c
   }
   std::optional<Job> first = read(trial);
   if (!first) return std::nullopt;
-  Sweep sweep{.parallel = asked.parallel > 0 || !first->sweep ? asked.parallel : first->sweep->parallel};
+  Sweep sweep{.parallel =
+                  asked.parallel > 0 || !first->sweep ? asked.parallel : first->sweep->parallel};
   narrow_sweep(*first, trial);
   if (first->sweep) sweep.params = first->sweep->params;
   sweep.params.insert(sweep.params.end(), asked.params.begin(), asked.params.end());
@@ -72,7 +73,8 @@ std::optional<Sweep> read_sweep_jobs(const JobReader& read, const Params& set, c
     job->sweep.reset();
     // A ksonnet component or a template does not list its own.
     for (const auto& param : point) {
-      if (!sets(job->params, param.first) && is_parameter_name(param.first)) job->params.push_back(param);
+      if (!sets(job->params, param.first) && is_parameter_name(param.first))
+        job->params.push_back(param);
     }
     if (!take(std::move(*job))) break;
   }

@@ -100,9 +100,11 @@ void Connection::connect_tls(const TlsContext& context, const std::string& host,
   ERR_clear_error();
   for (int result = 0; (result = SSL_connect(tls_.get())) != 1;) {
     if (const long verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
-      throw Error(format("the certificate of {} is not trusted: {}; COVEY_CA_FILE names a file with "
-                         "the certificates to trust", host, X509_verify_cert_error_string(verdict)),
-                  kExitUnavailable);
+      throw Error(
+          format("the certificate of {} is not trusted: {}; COVEY_CA_FILE names a file with "
+                 "the certificates to trust",
+                 host, X509_verify_cert_error_string(verdict)),
+          kExitUnavailable);
     }
     await_tls(result, deadline);
   }

@@ -13,14 +13,19 @@ constexpr Duration kReaderPatience = std::chrono::minutes(5);
 
 }  // namespace
 
-Exchange::Exchange(Connection& connection, MessageReader& reader, MessageHead head, bool from_own_user)
-    : connection_(connection), reader_(reader), head_(std::move(head)), from_own_user_(from_own_user) {
+Exchange::Exchange(Connection& connection, MessageReader& reader, MessageHead head,
+                   bool from_own_user)
+    : connection_(connection),
+      reader_(reader),
+      head_(std::move(head)),
+      from_own_user_(from_own_user) {
   const std::string_view target = head_.target;
   const size_t mark = std::min(target.find('?'), target.size());
   for (const std::string& segment : split(target.substr(0, mark), '/')) {
     if (!segment.empty()) path_.push_back(url_decode(segment));
   }
-  for (const std::string& pair : split(replace_all(target.substr(std::min(mark + 1, target.size())), "+", " "), '&')) {
+  for (const std::string& pair :
+       split(replace_all(target.substr(std::min(mark + 1, target.size())), "+", " "), '&')) {
     const size_t equals = pair.find('=');
     if (pair.empty()) continue;
     query_.emplace_back(url_decode(pair.substr(0, equals)),
@@ -31,7 +36,8 @@ Exchange::Exchange(Connection& connection, MessageReader& reader, MessageHead he
 void Exchange::read_body(uint64_t limit, const BodySink& sink) {
   const auto check_size = [&](uint64_t size) {
     if (size <= limit) return;
-    throw HttpError(413, "the request is larger than the limit of " + format_size(static_cast<int64_t>(limit)));
+    throw HttpError(
+        413, "the request is larger than the limit of " + format_size(static_cast<int64_t>(limit)));
   };
   check_size(head_.content_length.value_or(0));
   if (equal_ignoring_case(head_.header("expect"), "100-continue")) {
@@ -45,10 +51,12 @@ void Exchange::read_body(uint64_t limit, const BodySink& sink) {
   };
   try {
     const auto earned = [&] { return std::chrono::seconds(received / kSlowestBytesPerSecond); };
-    while (reader_.read_body(counting, std::min(start + earned(), now() + kReaderPatience) + kBodyPatience)) {
+    while (reader_.read_body(counting,
+                             std::min(start + earned(), now() + kReaderPatience) + kBodyPatience)) {
     }
   } catch (const ConnectionError& error) {
-    throw HttpError(error.timed_out() ? 408 : 400, format("the request's body is incomplete: {}", error.what()));
+    throw HttpError(error.timed_out() ? 408 : 400,
+                    format("the request's body is incomplete: {}", error.what()));
   }
 }
 
@@ -69,8 +77,10 @@ std::string Exchange::head_for(int status, std::string_view type, const Headers&
   return text;
 }
 
-void Exchange::respond(int status, std::string_view type, std::string_view body, const Headers& more) {
-  std::string text = head_for(status, type, more) + format("Content-Length: {}\r\n\r\n", body.size());
+void Exchange::respond(int status, std::string_view type, std::string_view body,
+                       const Headers& more) {
+  std::string text =
+      head_for(status, type, more) + format("Content-Length: {}\r\n\r\n", body.size());
   if (head_.method != "HEAD") text += body;
   connection_.write(text, kReaderPatience);
   finished_ = true;
@@ -78,13 +88,16 @@ void Exchange::respond(int status, std::string_view type, std::string_view body,
 
 void Exchange::begin_stream(std::string_view type, const Headers& more) {
   closes_ = !head_.understands_chunks;
-  connection_.write(head_for(200, type, more) + (head_.understands_chunks ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n"),
+  connection_.write(head_for(200, type, more) +
+                        (head_.understands_chunks ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n"),
                     kReaderPatience);
 }
 
 void Exchange::send(std::string_view bytes) {
   if (bytes.empty()) return;
-  connection_.write(head_.understands_chunks ? format("{:x}\r\n{}\r\n", bytes.size(), bytes) : std::string(bytes), kReaderPatience);
+  connection_.write(
+      head_.understands_chunks ? format("{:x}\r\n{}\r\n", bytes.size(), bytes) : std::string(bytes),
+      kReaderPatience);
 }
 
 void Exchange::end_stream() {

@@ -29,10 +29,11 @@ size_t client_limit() {
 // `message` needs no escaping.
 void turn_away(Connection& connection, int status, std::string_view message) {
   const std::string body = format("{{\"error\":\"{}\"}}\n", message);
-  connection.write(format("HTTP/1.1 {} {}\r\nContent-Type: application/json\r\nConnection: close\r\n"
-                          "Content-Length: {}\r\n\r\n{}",
-                          status, reason_phrase(status), body.size(), body),
-                   kHeadPatience);
+  connection.write(
+      format("HTTP/1.1 {} {}\r\nContent-Type: application/json\r\nConnection: close\r\n"
+             "Content-Length: {}\r\n\r\n{}",
+             status, reason_phrase(status), body.size(), body),
+      kHeadPatience);
 }
 
 }  // namespace
@@ -78,7 +79,8 @@ void HttpListener::accept_forever(const Fd& socket, bool is_unix, const TlsConte
   }
 }
 
-void HttpListener::converse(Connection& connection, Seat seat, bool is_unix, const TlsContext& tls) {
+void HttpListener::converse(Connection& connection, Seat seat, bool is_unix,
+                            const TlsContext& tls) {
   try {
     if (tls) connection.accept_tls(tls, now() + kHeadPatience);
     try {
@@ -98,7 +100,8 @@ void HttpListener::converse(Connection& connection, Seat seat, bool is_unix, con
 void HttpListener::answer_requests(Connection& connection, Seat seat, bool is_unix) {
   MessageReader reader(connection, MessageReader::Expect::kRequests);
   const Handler handler = make_handler_();
-  for (Duration patience = kHeadPatience; reader.await_message(now() + patience); patience = kIdlePatience) {
+  for (Duration patience = kHeadPatience; reader.await_message(now() + patience);
+       patience = kIdlePatience) {
     MessageHead head;
     try {
       head = reader.read_head(now() + kHeadPatience);

@@ -1,6 +1,7 @@
 #include "http/message.h"
 
 #include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
 
 #include "base/format.h"
 #include "base/text.h"
@@ -45,7 +46,8 @@ class BeastParser final : public MessageReader::Parser, beast::http::basic_parse
   using Problem = beast::error_code;
   using Length = boost::optional<uint64_t>;
 
-  void on_request_impl(beast::http::verb /*verb*/, Text method, Text target, int version, Problem& /*error*/) override {
+  void on_request_impl(beast::http::verb /*verb*/, Text method, Text target, int version,
+                       Problem& /*error*/) override {
     head.method = method;
     head.target = target;
     head.understands_chunks = version >= 11;
@@ -53,7 +55,8 @@ class BeastParser final : public MessageReader::Parser, beast::http::basic_parse
   void on_response_impl(int status, Text /*reason*/, int /*version*/, Problem& /*error*/) override {
     head.status = status;
   }
-  void on_field_impl(beast::http::field /*field*/, Text name, Text value, Problem& /*error*/) override {
+  void on_field_impl(beast::http::field /*field*/, Text name, Text value,
+                     Problem& /*error*/) override {
     if (!has_head_) head.headers[lower(name)] = value;
   }
   void on_header_impl(Problem& /*error*/) override {

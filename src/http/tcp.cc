@@ -74,7 +74,8 @@ std::vector<Fd> listen_tcp(HostPort& address) {
     turn_on(fd, SOL_SOCKET, SO_REUSEADDR);
     if (entry->ai_family == AF_INET6) turn_on(fd, IPPROTO_IPV6, IPV6_V6ONLY);
     port_in(entry->ai_addr) = htons(static_cast<uint16_t>(address.port));
-    if (bind(fd.get(), entry->ai_addr, entry->ai_addrlen) != 0 || listen(fd.get(), SOMAXCONN) != 0) {
+    if (bind(fd.get(), entry->ai_addr, entry->ai_addrlen) != 0 ||
+        listen(fd.get(), SOMAXCONN) != 0) {
       if (errno == EADDRNOTAVAIL || (errno == EADDRINUSE && !listeners.empty())) continue;
       break;
     }

@@ -80,7 +80,8 @@ LocalJob prepare_local_job(Job job, std::string id, const JobDir& dir, LocalOpti
                  .checkout = dir.code(),
                  .spec = std::move(spec)};
   check_external_plugins(local.gang, diagnostics);
-  if (local.options.entry_point) fill_in_entry_point(local.gang, *local.options.entry_point, diagnostics);
+  if (local.options.entry_point)
+    fill_in_entry_point(local.gang, *local.options.entry_point, diagnostics);
   local.share = survey_machine(local.gang, local.options, obstacles, diagnostics);
   return local;
 }

@@ -88,7 +88,8 @@ class OrderedJob {
       const Resources& asked = job_.roles[role].resources;
       if (asked.cpu_millis == 0 && asked.memory_bytes == 0) continue;
       for (int index = 0; index < job_.roles[role].replicas; ++index) {
-        const std::string name = control_group_prefix(order_.record.id) + std::to_string(groups_.size());
+        const std::string name =
+            control_group_prefix(order_.record.id) + std::to_string(groups_.size());
         groups_.try_emplace({role, index}, parents, name, asked.cpu_millis, asked.memory_bytes);
       }
     }
@@ -108,7 +109,8 @@ class OrderedJob {
 
   void fetch_code() const {
     // An earlier try may have been cut short.
-    for (const std::string& name : list_directory(dir_.code())) remove_tree(dir_.code() + "/" + name);
+    for (const std::string& name : list_directory(dir_.code()))
+      remove_tree(dir_.code() + "/" + name);
     if (job_.code) {
       check_out(*job_.code, job_.directory, dir_.code());
     } else {
@@ -127,7 +129,8 @@ class OrderedJob {
     if (context.container) options.engine = find_container_engine();
     if (context.container && !options.engine) throw Error("neither podman nor docker is on PATH");
     Diagnostics diagnostics;
-    local_ = prepare_local_job(job_, order_.record.id, dir_, std::move(options), Severity::kError, diagnostics);
+    local_ = prepare_local_job(job_, order_.record.id, dir_, std::move(options), Severity::kError,
+                               diagnostics);
     throw_if_errors(diagnostics);
     local_.output = order_.record.output;
     make_directories(local_.output);
@@ -144,9 +147,7 @@ class OrderedJob {
 
 }  // namespace
 
-std::string control_group_prefix(const std::string& job) {
-  return format("covey-{}-", job);
-}
+std::string control_group_prefix(const std::string& job) { return format("covey-{}-", job); }
 
 int carry_out_order() {
   prctl(PR_SET_NAME, "covey");

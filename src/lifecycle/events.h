@@ -72,7 +72,8 @@ struct SupervisorLost {
 };
 
 using Event = std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
-                           CancelRequested, SuspendRequested, ResumeRequested, StartRefused, Tick, SupervisorLost>;
+                           CancelRequested, SuspendRequested, ResumeRequested, StartRefused, Tick,
+                           SupervisorLost>;
 
 Json event_to_json(const Event& event);
 std::optional<Event> event_from_json(const Json& json);

@@ -197,7 +197,8 @@ void Lifecycle::fire(const Timer& timer) {
                     format_duration(charter_.timeout.value_or(Duration::zero()))});
       break;
     case Alarm::kStart:
-      if (state_.phase == Phase::kStarting && !state_.pause && state_.gang_attempt == timer.run.attempt) {
+      if (state_.phase == Phase::kStarting && !state_.pause &&
+          state_.gang_attempt == timer.run.attempt) {
         conclude({Phase::kFailed, "start-failed",
                   format("{} had not started within the startTimeout of {}",
                          counted(total(&Tally::starting), "replica"),

@@ -26,7 +26,9 @@ constexpr auto names_of(Phase) {
 }
 constexpr bool is_final(Phase phase) { return phase >= Phase::kSucceeded; }
 // It has not ended, and holds nothing.
-constexpr bool is_parked(Phase phase) { return phase == Phase::kQueued || phase == Phase::kSuspended; }
+constexpr bool is_parked(Phase phase) {
+  return phase == Phase::kQueued || phase == Phase::kSuspended;
+}
 
 // Whether a replica has processes. What became of them is its Outcome.
 enum class Stage : uint8_t { kWaiting, kStarting, kRunning, kStopping, kEnded };
@@ -108,8 +110,8 @@ struct State {
   std::vector<Timer> timers;  // A heap, earliest first.
 };
 
-// Why the job ended, stopped or is restarting, in a sentence and in a word. Empty if there is nothing to
-// say.
+// Why the job ended, stopped or is restarting, in a sentence and in a word. Empty if there is
+// nothing to say.
 std::string reason_of(const State& state);
 std::string cause_of(const State& state);
 

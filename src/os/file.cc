@@ -128,7 +128,8 @@ void make_directories(const std::string& path, mode_t mode) {
 
 void let_others_pass(const std::string& directory) {
   std::error_code ignored;
-  fs::permissions(directory, fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add, ignored);
+  fs::permissions(directory, fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add,
+                  ignored);
 }
 
 void remove_tree(const std::string& path) {

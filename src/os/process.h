@@ -27,7 +27,7 @@ struct Program {
   std::string workdir;  // Empty: the caller's.
   // These become descriptors 0, 1, 2 and so on. -1 is /dev/null.
   std::vector<int> descriptors{-1, -1, -1};
-  bool detached = false;  // It gets a session of its own, and outlives the caller.
+  bool detached = false;   // It gets a session of its own, and outlives the caller.
   std::string executable;  // Empty: found from argv[0].
 };
 

@@ -19,7 +19,8 @@ struct FollowLogs {
 struct FollowPhases {
   static constexpr const char* kType = "followPhases";
 };
-using ControlRequest = std::variant<FollowLogs, FollowPhases, CancelRequested, SuspendRequested, PassSignal>;
+using ControlRequest =
+    std::variant<FollowLogs, FollowPhases, CancelRequested, SuspendRequested, PassSignal>;
 
 struct LogsGrew {
   static constexpr const char* kType = "logsGrew";
@@ -29,7 +30,8 @@ struct PhaseChanged {
   std::string phase;
   int attempt = 0;
 };
-// The last message, also of a job that is parked. It carries the state because the journal may be on a full disk.
+// The last message, also of a job that is parked. It carries the state because the journal may be
+// on a full disk.
 struct JobEnded {
   static constexpr const char* kType = "ended";
   State state;

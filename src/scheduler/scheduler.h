@@ -46,8 +46,8 @@ struct Claim {
   std::optional<Duration> time_limit;
   int64_t group = 0;  // 0: none. At most `parallel` jobs of a group run at once; 0 is no cap.
   int parallel = 0;
-  int preemptions = 0;  // So far.
-  Duration served{};    // How long it ran before those. The rest of its age counts as waiting.
+  Duration
+      served{};  // How long it ran before it was preempted. The rest of its age counts as waiting.
 };
 
 // The job holds its resources from now until remove().

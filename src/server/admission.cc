@@ -10,15 +10,19 @@
 
 namespace covey {
 
-std::optional<Receipt> Dispatcher::receipt_for(const std::string& owner, const std::string& key, const std::string& digest) {
+std::optional<Receipt> Dispatcher::receipt_for(const std::string& owner, const std::string& key,
+                                               const std::string& digest) {
   if (key.empty()) return std::nullopt;
-  const auto rows = ledger_.database().run("SELECT digest, id FROM receipts WHERE owner = ? AND key = ?", {owner, key});
+  const auto rows = ledger_.database().run(
+      "SELECT digest, id FROM receipts WHERE owner = ? AND key = ?", {owner, key});
   if (rows.empty()) return std::nullopt;
-  if (rows.front().front() != digest) throw HttpError(409, "this Idempotency-Key was used for a different request");
+  if (rows.front().front() != digest)
+    throw HttpError(409, "this Idempotency-Key was used for a different request");
   return Receipt{rows.front().back(), true};
 }
 
-std::optional<Receipt> Dispatcher::find_receipt(const std::string& owner, const std::string& key, const std::string& digest) {
+std::optional<Receipt> Dispatcher::find_receipt(const std::string& owner, const std::string& key,
+                                                const std::string& digest) {
   std::unique_lock lock(mutex_);
   auto receipt = receipt_for(owner, key, digest);
   lock.unlock();
@@ -30,10 +34,14 @@ std::optional<Receipt> Dispatcher::find_receipt(const std::string& owner, const 
 void Dispatcher::check_admissible(const Applicant& applicant) {
   const std::string& queue = applicant.record.queue;
   if (!queues_.contains(queue)) {
-    throw HttpError(422, format("there is no queue {}; choose one that `covey queue list` shows with --queue, or "
-                                "make it with `covey queue create`", quote(queue)));
+    throw HttpError(
+        422,
+        format("there is no queue {}; choose one that `covey queue list` shows with --queue, or "
+               "make it with `covey queue create`",
+               quote(queue)));
   }
-  if (!queue_named(queue).open) throw HttpError(409, format("queue {} is closed, and takes no new jobs", queue));
+  if (!queue_named(queue).open)
+    throw HttpError(409, format("queue {} is closed, and takes no new jobs", queue));
   if (const auto refusal = scheduler_.refusal(claim_of(applicant.demand, 0, queue, {}))) {
     throw HttpError(422, "the job can never fit: " + *refusal);
   }
@@ -48,7 +56,7 @@ void Dispatcher::write_submission(Submission& submission, Ticket first) {
   };
   const std::string group = submission.is_sweep ? "sweep-" + new_job_id() : "";
   ledger_.add_submission(first, submission.jobs.size(), submission.context, submission.snapshot);
-  for (Ticket ticket = first; Applicant& applicant : submission.jobs) {
+  for (Ticket ticket = first; Applicant & applicant : submission.jobs) {
     JobRecord& record = applicant.record;
     record.id = unused_id();
     record.created = Instant(Duration(ticket));
@@ -62,8 +70,9 @@ void Dispatcher::write_submission(Submission& submission, Ticket first) {
   }
   if (submission.key.empty()) return;
   const JobRecord& record = submission.jobs.front().record;
-  ledger_.database().run("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)",
-                         {record.owner, submission.key, submission.digest, record.id, std::to_string(first)});
+  ledger_.database().run(
+      "INSERT INTO receipts VALUES (?, ?, ?, ?, ?)",
+      {record.owner, submission.key, submission.digest, record.id, std::to_string(first)});
 }
 
 Receipt Dispatcher::submit(Submission submission) {
@@ -116,8 +125,10 @@ void Dispatcher::set_queue(const std::string& name, const Field& fields, bool is
   for (const auto& [other, known] : queues_) {
     if (other != name) promised += known.terms.guarantee;
   }
-  if (fields["guarantee"] && queue.terms.guarantee != Amount{} && !promised.fits_in(settings_.capacity)) {
-    throw HttpError(422, format("the queues would be guaranteed {}, and the server has {}", describe(promised), describe(settings_.capacity)));
+  if (fields["guarantee"] && queue.terms.guarantee != Amount{} &&
+      !promised.fits_in(settings_.capacity)) {
+    throw HttpError(422, format("the queues would be guaranteed {}, and the server has {}",
+                                describe(promised), describe(settings_.capacity)));
   }
   Documents(ledger_.database(), "queue").put(name, queue_json(queue));
   scheduler_.set_queue(queue.terms);
@@ -130,11 +141,16 @@ void Dispatcher::set_queue(const std::string& name, const Field& fields, bool is
 void Dispatcher::delete_queue(const std::string& name) {
   std::unique_lock lock(mutex_);
   queue_named(name);
-  if (name == kDefaultQueue) throw HttpError(409, "the default queue cannot be deleted, only closed");
-  const std::string open = ledger_.database().run("SELECT count(*) FROM jobs WHERE queue = ? AND ended IS NULL", {name}).at(0).at(0);
+  if (name == kDefaultQueue)
+    throw HttpError(409, "the default queue cannot be deleted, only closed");
+  const std::string open =
+      ledger_.database()
+          .run("SELECT count(*) FROM jobs WHERE queue = ? AND ended IS NULL", {name})
+          .at(0)
+          .at(0);
   if (open != "0") {
-    throw HttpError(409, format("queue {} still has {}; close it, and let them end or cancel them", name,
-                                counted(parse_integer(open).value_or(0), "job")));
+    throw HttpError(409, format("queue {} still has {}; close it, and let them end or cancel them",
+                                name, counted(parse_integer(open).value_or(0), "job")));
   }
   Documents(ledger_.database(), "queue").remove(name);
   scheduler_.remove_queue(name);

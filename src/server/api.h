@@ -81,8 +81,8 @@ class ApiSession {
 };
 
 // Shared between routes.
-Receipt submit_request(ApiCall& call, const Node& request, const std::string& body, Json* warnings = nullptr,
-                       const std::string& source = {});
+Receipt submit_request(ApiCall& call, const Node& request, const std::string& body,
+                       Json* warnings = nullptr, const std::string& source = {});
 void reply_submitted(ApiCall& call, const Node& request, const std::string& body);
 void remove_job(ApiCall& call, const JobView& job, bool force);
 Json submarine_envelope(int status, Json result, const std::string& message = {});

@@ -27,13 +27,16 @@ Demand demand_of(const Job& job) {
   return demand;
 }
 
-Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, const State& state, const Amount& most) {
+Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, const State& state,
+                const Amount& most) {
   const Instant submitted{Duration(ticket)};
-  Claim claim{ticket, std::move(queue), demand.priority, submitted, demand.parts,
-              demand.time_limit, demand.group, demand.parallel, state.preemptions};
-  if (claim.time_limit) *claim.time_limit -= running_time(state, submitted);
+  Claim claim{ticket,       std::move(queue), demand.priority,
+              submitted,    demand.parts,     demand.time_limit,
+              demand.group, demand.parallel,  running_time(state, submitted)};
+  if (claim.time_limit) *claim.time_limit -= claim.served;
   if (claim.parts.empty()) {
-    claim.parts.push_back({{.cpu_millis = std::clamp<int64_t>(most.cpu_millis, 1, demand.processes * 1000)}});
+    claim.parts.push_back(
+        {{.cpu_millis = std::clamp<int64_t>(most.cpu_millis, 1, demand.processes * 1000)}});
   }
   return claim;
 }

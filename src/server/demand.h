@@ -27,7 +27,8 @@ Demand demand_of(const Job& job);
 
 // A job that names no resource counts as a CPU for each process, up to all of `most`. Otherwise
 // any number of them would start at once.
-Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, const State& state, const Amount& most);
+Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, const State& state,
+                const Amount& most);
 
 std::string encode_demand(const Demand& demand);
 Demand decode_demand(const std::string& text);

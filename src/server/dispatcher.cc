@@ -30,8 +30,10 @@ Event event_for(Intent intent, const std::string& reason) {
   }
 }
 
-State state_after(const LedgerJob& job, const Lease& lease, const Ending& ending, const std::string& boot) {
-  const bool began = ending.state && (ending.state->attempt > job.state.attempt || is_final(ending.state->phase));
+State state_after(const LedgerJob& job, const Lease& lease, const Ending& ending,
+                  const std::string& boot) {
+  const bool began =
+      ending.state && (ending.state->attempt > job.state.attempt || is_final(ending.state->phase));
   Lifecycle lifecycle(job.record.charter, began ? *ending.state : job.state);
   if (!ending.problem.empty()) lifecycle.apply(StartRefused{ending.problem}, now());
   // A journal is not synced. If the machine has stopped since, it may lack that the job began.
@@ -39,24 +41,34 @@ State state_after(const LedgerJob& job, const Lease& lease, const Ending& ending
   if (began ? !is_parked(lifecycle.state().phase) : !surely_unstarted) {
     lifecycle.apply(SupervisorLost{}, now());
   }
-  lifecycle.apply(event_for(lease.intent == Intent::kPreempt ? Intent::kRun : lease.intent, lease.reason), now());
+  lifecycle.apply(
+      event_for(lease.intent == Intent::kPreempt ? Intent::kRun : lease.intent, lease.reason),
+      now());
   return lifecycle.state();
 }
 
 }  // namespace
 
-Dispatcher::Dispatcher(std::string home, const ServerSettings& settings, EventLog& events, std::function<void()> wake)
-    : home_(std::move(home)), settings_(settings), events_(events), wake_(std::move(wake)), boot_(boot_id()),
-      ledger_(home_), scheduler_({settings.capacity}, settings.policy) {
+Dispatcher::Dispatcher(std::string home, const ServerSettings& settings, EventLog& events,
+                       std::function<void()> wake)
+    : home_(std::move(home)),
+      settings_(settings),
+      events_(events),
+      wake_(std::move(wake)),
+      boot_(boot_id()),
+      ledger_(home_),
+      scheduler_({settings.capacity}, settings.policy) {
   recover();
 }
 
 void Dispatcher::recover() {
   Database& database = ledger_.database();
   queues_[kDefaultQueue] = {{kDefaultQueue}};
-  for (const auto& [name, json] : Documents(database, "queue").all()) queues_[name] = queue_from_json(json);
+  for (const auto& [name, json] : Documents(database, "queue").all())
+    queues_[name] = queue_from_json(json);
   for (const auto& [name, queue] : queues_) scheduler_.set_queue(queue.terms);
-  last_ticket_ = parse_integer(database.run("SELECT max(ticket) FROM jobs").at(0).at(0)).value_or(0);
+  last_ticket_ =
+      parse_integer(database.run("SELECT max(ticket) FROM jobs").at(0).at(0)).value_or(0);
 
   const auto take_up = [&](const Strings& row) {
     const Ticket ticket = parse_integer(row[0]).value_or(0);
@@ -67,26 +79,32 @@ void Dispatcher::recover() {
         scheduler_.enqueue(claim);
         return;
       }
-      const Lease lease = leased_.try_emplace(ticket, Leased{ledger_.at(ticket)}).first->second.job.lease.value();
+      const Lease lease =
+          leased_.try_emplace(ticket, Leased{ledger_.at(ticket)}).first->second.job.lease.value();
       size_t replicas = 0;
       for (const Part& part : claim.parts) replicas += static_cast<size_t>(part.count);
       scheduler_.adopt(claim, std::vector<int>(replicas), lease.since);
       for (const std::string& gpu : lease.gpus) ++gpu_users_[gpu];
     } catch (const std::exception& error) {
-      write_all(STDERR_FILENO, format("covey: setting row {} of server.db aside: {}\n", ticket, error.what()));
+      write_all(STDERR_FILENO,
+                format("covey: setting row {} of server.db aside: {}\n", ticket, error.what()));
     }
   };
   for (const char* phase : {"Leased", "Queued"}) {
-    database.each_row("SELECT ticket, queue, claim, state, lease FROM jobs WHERE phase = ?", {phase}, take_up);
+    database.each_row("SELECT ticket, queue, claim, state, lease FROM jobs WHERE phase = ?",
+                      {phase}, take_up);
   }
 }
 
-Claim Dispatcher::claim_of(const Demand& demand, Ticket ticket, const std::string& queue, const State& state) {
-  return claim_for(demand, ticket, queue, state, capacity_of(queue_named(queue), settings_.capacity));
+Claim Dispatcher::claim_of(const Demand& demand, Ticket ticket, const std::string& queue,
+                           const State& state) {
+  return claim_for(demand, ticket, queue, state,
+                   capacity_of(queue_named(queue), settings_.capacity));
 }
 
 void Dispatcher::enqueue(const LedgerJob& job) {
-  scheduler_.enqueue(claim_of(decode_demand(ledger_.papers(job.ticket).claim), job.ticket, job.record.queue, job.state));
+  scheduler_.enqueue(claim_of(decode_demand(ledger_.papers(job.ticket).claim), job.ticket,
+                              job.record.queue, job.state));
 }
 
 void Dispatcher::save(const LedgerJob& job) {
@@ -94,14 +112,17 @@ void Dispatcher::save(const LedgerJob& job) {
 }
 
 void Dispatcher::publish(const JobRecord& record, std::string_view state, int attempt) {
-  events_.publish({record.id, record.name, record.queue, record.owner, std::string(state), attempt});
+  events_.publish(
+      {record.id, record.name, record.queue, record.owner, std::string(state), attempt});
 }
 
 void Dispatcher::request(const std::string& id, Intent intent, const std::string& reason) {
   {
     const std::scoped_lock lock(mutex_);
     std::optional<LedgerJob> job = ledger_.find(id);
-    if (!job) throw HttpError(409, format("job {} was started by `covey run`, and has no queue to wait in", id));
+    if (!job)
+      throw HttpError(409,
+                      format("job {} was started by `covey run`, and has no queue to wait in", id));
     if (job->lease) {
       change_leased(leased_.at(job->ticket), intent, reason);
     } else {
@@ -133,7 +154,8 @@ void Dispatcher::change_leased(Leased& leased, Intent intent, const std::string&
 void Dispatcher::change_parked(LedgerJob job, Intent intent, const std::string& reason) {
   const Phase before = job.state.phase;
   if (is_final(before) && intent < Intent::kCancel) {
-    throw HttpError(409, format("job {} has already ended: it is {}", job.record.id, name_of(before)));
+    throw HttpError(409,
+                    format("job {} has already ended: it is {}", job.record.id, name_of(before)));
   }
   Lifecycle lifecycle(job.record.charter, std::move(job.state));
   lifecycle.apply(event_for(intent, reason), now());
@@ -148,7 +170,8 @@ void Dispatcher::change_parked(LedgerJob job, Intent intent, const std::string& 
 
 bool Dispatcher::is_leased(const std::string& id) {
   const std::scoped_lock lock(mutex_);
-  return std::ranges::any_of(leased_, [&](const auto& entry) { return entry.second.job.record.id == id; });
+  return std::ranges::any_of(leased_,
+                             [&](const auto& entry) { return entry.second.job.record.id == id; });
 }
 
 Json Dispatcher::explain(const std::string& id) {
@@ -158,7 +181,11 @@ Json Dispatcher::explain(const std::string& id) {
   const Explanation why = scheduler_.explain(job->ticket, now());
   const auto mention = [&](Ticket ticket) {
     const JobRecord other = ledger_.at(ticket).record;
-    return Json{{"id", other.id}, {"name", other.name}, {"queue", other.queue}, {"owner", other.owner}, {"priority", other.priority}};
+    return Json{{"id", other.id},
+                {"name", other.name},
+                {"queue", other.queue},
+                {"owner", other.owner},
+                {"priority", other.priority}};
   };
   Json ahead = Json::array();
   for (const Ticket ticket : why.ahead) ahead.push_back(mention(ticket));
@@ -190,9 +217,10 @@ Round Dispatcher::next_round() {
   std::unique_lock lock(mutex_);
   disk_is_full_ = !has_room(home_);
   std::vector<Ticket> starting;
-  for (const Decision& decision : disk_is_full_ ? std::vector<Decision>() : scheduler_.schedule(now())) {
+  for (const Decision& decision :
+       disk_is_full_ ? std::vector<Decision>() : scheduler_.schedule(now())) {
     if (const auto* start = std::get_if<StartJob>(&decision)) starting.push_back(start->ticket);
-  
+
     if (const auto* stop = std::get_if<PreemptJob>(&decision)) {
       // Its victim may be among those just started.
       lease(std::exchange(starting, {}), round);
@@ -219,7 +247,9 @@ void Dispatcher::lease(const std::vector<Ticket>& tickets, Round& round) {
   std::vector<Assignment> starts;
   for (const Ticket ticket : tickets) {
     JobPapers papers = ledger_.papers(ticket);
-    Assignment start{ledger_.at(ticket), std::move(papers.secret_spec.empty() ? papers.spec : papers.secret_spec), ledger_.context_of(ticket)};
+    Assignment start{ledger_.at(ticket),
+                     std::move(papers.secret_spec.empty() ? papers.spec : papers.secret_spec),
+                     ledger_.context_of(ticket)};
     start.job.lease = Lease{now(), boot_, take_gpus(decode_demand(papers.claim).gpus())};
     starts.push_back(std::move(start));
   }
@@ -253,7 +283,8 @@ void Dispatcher::preempt(const PreemptJob& decision) {
   if (victim == leased_.end() || victim->second.job.lease.value().intent != Intent::kRun) return;
   ++counts_.preempted;
   change_leased(victim->second, Intent::kPreempt,
-                format("preempted for job {}: {}", ledger_.at(decision.in_favour_of).record.id, decision.reason));
+                format("preempted for job {}: {}", ledger_.at(decision.in_favour_of).record.id,
+                       decision.reason));
 }
 
 Strings Dispatcher::take_gpus(int64_t count) {

@@ -62,10 +62,12 @@ struct ServerCounts {
 class Dispatcher {
  public:
   // Takes up the queue where an earlier server left it. `wake` asks for another round.
-  Dispatcher(std::string home, const ServerSettings& settings, EventLog& events, std::function<void()> wake);
+  Dispatcher(std::string home, const ServerSettings& settings, EventLog& events,
+             std::function<void()> wake);
 
   // For any thread.
-  std::optional<Receipt> find_receipt(const std::string& owner, const std::string& key, const std::string& digest);
+  std::optional<Receipt> find_receipt(const std::string& owner, const std::string& key,
+                                      const std::string& digest);
   Receipt submit(Submission submission);
   // kRun resumes. Asking for what is already so is no error.
   void request(const std::string& id, Intent intent, const std::string& reason);
@@ -99,7 +101,8 @@ class Dispatcher {
   Claim claim_of(const Demand& demand, Ticket ticket, const std::string& queue, const State& state);
   void enqueue(const LedgerJob& job);
   void check_admissible(const Applicant& applicant);
-  std::optional<Receipt> receipt_for(const std::string& owner, const std::string& key, const std::string& digest);
+  std::optional<Receipt> receipt_for(const std::string& owner, const std::string& key,
+                                     const std::string& digest);
   void write_submission(Submission& submission, Ticket first);
   void change_leased(Leased& leased, Intent intent, const std::string& reason);
   void change_parked(LedgerJob job, Intent intent, const std::string& reason);

@@ -11,7 +11,8 @@
 namespace covey {
 
 std::optional<Json> Documents::get(const std::string& name) {
-  const auto rows = database_.run("SELECT body FROM documents WHERE kind = ? AND name = ?", {kind_, name});
+  const auto rows =
+      database_.run("SELECT body FROM documents WHERE kind = ? AND name = ?", {kind_, name});
   return rows.empty() ? std::nullopt : std::optional(Json::parse(rows.front().front()));
 }
 
@@ -44,7 +45,8 @@ void check_plain_name(std::string_view what, const std::string& name) {
       only_alphanumeric_or(name, "-_.@")) {
     return;
   }
-  throw Error(format("{} cannot name a {}; use up to 63 letters, digits, '-', '_', '.' and '@'", quote(name), what));
+  throw Error(format("{} cannot name a {}; use up to 63 letters, digits, '-', '_', '.' and '@'",
+                     quote(name), what));
 }
 
 }  // namespace covey

@@ -38,7 +38,8 @@ bool EventLog::await_change_of(const std::string& id, int64_t number, Duration p
   return changed_.wait_for(lock, patience, [&] {
     const int64_t fresh = last_ - std::exchange(number, last_);
     return fresh > std::ssize(events_) ||
-           std::any_of(events_.end() - fresh, events_.end(), [&](const JobEvent& event) { return event.id == id; });
+           std::any_of(events_.end() - fresh, events_.end(),
+                       [&](const JobEvent& event) { return event.id == id; });
   });
 }
 

@@ -26,7 +26,8 @@ void remove_old_jobs(const Service& service, Store& store, Instant before) {
         const JobRecord& record = job.record;
         store.remove(id);
         store.remove_output(id, false);
-        service.events.publish({id, record.name, record.queue, record.owner, "Removed", job.state.attempt});
+        service.events.publish(
+            {id, record.name, record.queue, record.owner, "Removed", job.state.attempt});
         progressed = true;
       } catch (const Error& error) {
         write_all(STDERR_FILENO, format("covey: retention: {}\n", error.what()));
@@ -38,18 +39,22 @@ void remove_old_jobs(const Service& service, Store& store, Instant before) {
 void do_chores(const Service& service) {
   Store store(service.home);
   if (store.ledger() == nullptr) return;
-  if (const auto retention = service.settings.retention) remove_old_jobs(service, store, now() - *retention);
+  if (const auto retention = service.settings.retention)
+    remove_old_jobs(service, store, now() - *retention);
   Database& database = store.ledger()->database();
   std::set<std::string> in_use;
-  database.each_row("SELECT DISTINCT snapshot FROM submissions", {}, [&](const Strings& row) { in_use.insert(row.front()); });
+  database.each_row("SELECT DISTINCT snapshot FROM submissions", {},
+                    [&](const Strings& row) { in_use.insert(row.front()); });
   service.snapshots.collect(in_use);
-  database.run("DELETE FROM receipts WHERE created < ?", {std::to_string((now() - kReceiptLife).time_since_epoch().count())});
+  database.run("DELETE FROM receipts WHERE created < ?",
+               {std::to_string((now() - kReceiptLife).time_since_epoch().count())});
 }
 
 }  // namespace
 
 void keep_house(const Service& service) {
-  const Duration interval = std::clamp<Duration>(service.settings.retention.value_or(24h) / 4, 250ms, kChoreInterval);
+  const Duration interval =
+      std::clamp<Duration>(service.settings.retention.value_or(24h) / 4, 250ms, kChoreInterval);
   for (;; std::this_thread::sleep_for(interval)) {
     try {
       do_chores(service);

@@ -52,7 +52,8 @@ std::map<std::string, std::string> text_map(const Field& field) {
 
 std::optional<std::string> absolute_text(const Field& field) {
   auto path = field.text();
-  if (path && (!path->starts_with('/') || path->find('\0') != std::string::npos)) field.expected("an absolute path");
+  if (path && (!path->starts_with('/') || path->find('\0') != std::string::npos))
+    field.expected("an absolute path");
   return path;
 }
 
@@ -66,7 +67,8 @@ class Intake {
     refuse_if_invalid(diagnostics_);
     constexpr size_t kLightBytes = size_t{64} << 10U;
     std::optional<HeavyTurn> turn;
-    if (specs_.size() > 1 || specs_.front().size() > kLightBytes || is_jsonnet({input_.name, specs_.front()})) {
+    if (specs_.size() > 1 || specs_.front().size() > kLightBytes ||
+        is_jsonnet({input_.name, specs_.front()})) {
       turn.emplace();
     }
     for (std::string& spec : specs_) {
@@ -97,9 +99,11 @@ class Intake {
     options_.imports = FileTree(files_);
     options_.job = fields["job"].text();
     options_.ksonnet_environment = fields["ksonnetEnvironment"].text();
-    for (std::string& text : fields["runtimes"].texts()) options_.runtimes.push_back({"runtime", std::move(text)});
+    for (std::string& text : fields["runtimes"].texts())
+      options_.runtimes.push_back({"runtime", std::move(text)});
     for (auto& param : text_map(fields["set"])) set_.emplace_back(param);
-    for (const Field& axis : fields["sweep"].entries()) sweep_.params.emplace_back(axis.key(), axis.texts());
+    for (const Field& axis : fields["sweep"].entries())
+      sweep_.params.emplace_back(axis.key(), axis.texts());
     submission_.parallel = sweep_.parallel = fields["parallel"].integer(1).value_or(0);
 
     name_ = fields["name"].text();
@@ -125,23 +129,29 @@ class Intake {
     environment_.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
     // Another machine's user is not the one that the job runs as.
     const bool is_foreign = !directory_ || !context_.unix_user.empty();
-    for (const auto& [name, value] : {std::pair("HOME", account_.home), {"USER", account_.name}, {"LOGNAME", account_.name}}) {
+    for (const auto& [name, value] :
+         {std::pair("HOME", account_.home), {"USER", account_.name}, {"LOGNAME", account_.name}}) {
       if (is_foreign || !environment_.contains(name)) environment_[name] = value;
     }
-    for (const auto& [name, value] : environment_) context_.environment.push_back(name + "=" + value);
+    for (const auto& [name, value] : environment_)
+      context_.environment.push_back(name + "=" + value);
     if (const auto digest = fields["snapshot"].text()) {
       context_.snapshot = Snapshots::name_for(caller_.user, *digest);
-      if (!snapshots_.renew(context_.snapshot)) fields["snapshot"].error("has not been uploaded", "PUT it under /snapshots first");
+      if (!snapshots_.renew(context_.snapshot))
+        fields["snapshot"].error("has not been uploaded", "PUT it under /snapshots first");
     }
     context_.runs_in_place = directory_ && context_.snapshot.empty();
-    for (const Field& volume : fields["volumes"].entries()) context_.volumes[volume.key()] = absolute_text(volume).value_or("");
+    for (const Field& volume : fields["volumes"].entries())
+      context_.volumes[volume.key()] = absolute_text(volume).value_or("");
     context_.container = fields["container"].boolean().value_or(false);
     context_.mounts_workdir = fields["mountWorkdir"].boolean().value_or(false);
     context_.entry_point = fields["command"].text();
   }
 
   std::optional<Job> load(const Params& set) {
-    if (now() > give_up_) throw HttpError(413, "reading the sweep ran past the limit of 2 minutes; send its jobs as `specs`");
+    if (now() > give_up_)
+      throw HttpError(
+          413, "reading the sweep ran past the limit of 2 minutes; send its jobs as `specs`");
     options_.set = set;
     found_ = {};
     std::optional<Job> job = load_job(input_, options_, found_);
@@ -164,7 +174,8 @@ class Intake {
     if (context_.entry_point) fill_in_entry_point(gang, *context_.entry_point, found_);
     for (const Role& role : gang.job.roles) {
       if (context_.container || !gang.lacks_command(role)) continue;
-      found_.error(gang.job.where_in(role), "has no command, and leaves that to its image's entry point",
+      found_.error(gang.job.where_in(role),
+                   "has no command, and leaves that to its image's entry point",
                    "give the submission a `command`, or `container: true`");
     }
     // The jobs of a sweep would all say the same.
@@ -210,7 +221,8 @@ class Intake {
       if (variable.source == EnvSource::kFromFile && files_.contains(where)) {
         context_.secret_files[where] = files_.at(where);
       } else if (variable.source == EnvSource::kFromFile) {
-        found_.error(variable.place, "the server reads none of its own files", "send its content under `files`");
+        found_.error(variable.place, "the server reads none of its own files",
+                     "send its content under `files`");
       } else if (variable.source == EnvSource::kFromEnv && !environment_.contains(where)) {
         found_.error(variable.place, quote(where) + " is not set", "send it under `environment`");
       } else if (variable.source == EnvSource::kSecret && !environment_.contains(variable.name) &&
@@ -225,7 +237,8 @@ class Intake {
     const Job& job = gang.job;
     JobRecord record = record_of(gang);
     record.file = file_;
-    if (const auto claim = context_.volumes.find(job.output.claim); claim != context_.volumes.end()) record.output = claim->second;
+    if (const auto claim = context_.volumes.find(job.output.claim); claim != context_.volumes.end())
+      record.output = claim->second;
     if (!job.output.path.empty()) record.output = job.absolute(job.output.path);
     record.output = output_.value_or(record.output);
     record.queue = job.queue.empty() ? kDefaultQueue : job.queue;

@@ -36,13 +36,16 @@ void reply_status(const ApiCall& call, const JobView& job) {
 }
 
 // Returns the job once it has no processes and `reached` holds, or when `patience` has passed.
-JobView await_rest(const ApiCall& call, const std::string& id, Duration patience, bool (*reached)(Phase)) {
+JobView await_rest(const ApiCall& call, const std::string& id, Duration patience,
+                   bool (*reached)(Phase)) {
   const Instant give_up = now() + std::min(patience, kLongestWait);
   for (;;) {
     const int64_t seen = call.service.events.last_number();
     const bool leased = call.service.dispatcher.is_leased(id);
     JobView job = call.store.load(id);
-    if ((!leased && reached(job.state.phase)) || now() >= give_up || call.exchange.client_has_left()) return job;
+    if ((!leased && reached(job.state.phase)) || now() >= give_up ||
+        call.exchange.client_has_left())
+      return job;
     // A job of `covey run` makes no events.
     const Duration pause = job.record.is_submitted() ? 2s : 50ms;
     call.service.events.await_change_of(id, seen, std::min(pause, give_up - now()));
@@ -55,16 +58,20 @@ void cancel_job(const ApiCall& call, const JobView& job, bool force) {
     call.service.dispatcher.request(job.record.id, force ? Intent::kKill : Intent::kCancel, reason);
   } else if (const Fd supervisor = try_connect(job.dir.control())) {
     std::string wire;
-    append_frame(wire, encode_request(CancelRequested{reason, force ? std::optional(Duration::zero()) : std::nullopt}));
+    append_frame(wire, encode_request(CancelRequested{
+                           reason, force ? std::optional(Duration::zero()) : std::nullopt}));
     write_all(supervisor.get(), wire);
   }
 }
 
 void post_job(ApiCall& call) {
-  const bool is_envelope = call.exchange.head().header("content-type").starts_with("application/vnd.covey.submission+json");
+  const bool is_envelope = call.exchange.head()
+                               .header("content-type")
+                               .starts_with("application/vnd.covey.submission+json");
   const std::string body = call.exchange.body(is_envelope ? kMostEnvelopeBytes : kMaxSpecBytes);
   Node request = is_envelope ? parse_json_object(body) : Node::map();
-  for (Node::Entry& entry : query_as_node(call.exchange).entries) request.at(entry.key) = std::move(entry.value);
+  for (Node::Entry& entry : query_as_node(call.exchange).entries)
+    request.at(entry.key) = std::move(entry.value);
   if (!is_envelope) request.at("spec") = Node::string(body);
   reply_submitted(call, request, body);
 }
@@ -73,8 +80,10 @@ void list_jobs(ApiCall& call) {
   JobQuery query;
   int limit = 0;
   call.read_query([&](Fields& fields) {
-    query = {fields["state"].choice<Phase>(), fields["name"].text(), fields["owner"].text(), fields["queue"].text(), fields["group"].text()};
-    for (const Field& label : fields["labels"].entries()) query.labels[label.key()] = label.node().text;
+    query = {fields["state"].choice<Phase>(), fields["name"].text(), fields["owner"].text(),
+             fields["queue"].text(), fields["group"].text()};
+    for (const Field& label : fields["labels"].entries())
+      query.labels[label.key()] = label.node().text;
     limit = fields["limit"].integer(1, 1000).value_or(100);
     if (const auto cursor = fields["cursor"].text()) {
       const Strings parts = split(*cursor, '_');
@@ -142,7 +151,8 @@ void post_suspend(ApiCall& call) {
   call.read_query([&](Fields& fields) { wait = read_wait(fields); });
   const std::string id = call.own_job().record.id;
   call.service.dispatcher.request(id, Intent::kSuspend, "suspended by " + call.caller.user);
-  reply_status(call, await_rest(call, id, wait, [](Phase phase) { return is_parked(phase) || is_final(phase); }));
+  reply_status(call, await_rest(call, id, wait,
+                                [](Phase phase) { return is_parked(phase) || is_final(phase); }));
 }
 
 void post_resume(ApiCall& call) {
@@ -161,7 +171,8 @@ void delete_job(ApiCall& call) {
   });
   const JobView job = call.own_job();
   remove_job(call, job, force);
-  call.reply({{"id", job.record.id}, {"remark", call.store.remove_output(job.record.id, with_output)}});
+  call.reply(
+      {{"id", job.record.id}, {"remark", call.store.remove_output(job.record.id, with_output)}});
 }
 
 void get_snapshot(ApiCall& call) {
@@ -179,11 +190,13 @@ void put_snapshot(ApiCall& call) {
 
 }  // namespace
 
-Receipt submit_request(ApiCall& call, const Node& request, const std::string& body, Json* warnings, const std::string& source) {
+Receipt submit_request(ApiCall& call, const Node& request, const std::string& body, Json* warnings,
+                       const std::string& source) {
   constexpr size_t kLongestKey = 255;
   constexpr size_t kManyJobs = 1000;
   const std::string key = call.exchange.head().header("idempotency-key");
-  if (key.size() > kLongestKey) throw HttpError(400, "an Idempotency-Key has at most 255 characters");
+  if (key.size() > kLongestKey)
+    throw HttpError(400, "an Idempotency-Key has at most 255 characters");
   Dispatcher& dispatcher = call.service.dispatcher;
   std::string digest;
   if (!key.empty()) {
@@ -206,7 +219,8 @@ void reply_submitted(ApiCall& call, const Node& request, const std::string& body
   const Receipt receipt = submit_request(call, request, body, &warnings);
   const JobView job = call.store.load(receipt.first_id);
   Json json = summary_json(job, now());
-  json["ids"] = job.record.group.empty() ? Strings{job.record.id} : call.store.ledger()->ids_in_group(job.record.group);
+  json["ids"] = job.record.group.empty() ? Strings{job.record.id}
+                                         : call.store.ledger()->ids_in_group(job.record.group);
   json["warnings"] = std::move(warnings);
   call.reply(json, receipt.is_repeat ? 200 : 201);
 }
@@ -215,7 +229,8 @@ void remove_job(ApiCall& call, const JobView& job, bool force) {
   const JobRecord& record = job.record;
   if (!is_final(job.state.phase)) {
     if (!force) {
-      throw HttpError(409, format("job {} is still {}; cancel it first, or pass --force", record.id, lower(name_of(job.state.phase))));
+      throw HttpError(409, format("job {} is still {}; cancel it first, or pass --force", record.id,
+                                  lower(name_of(job.state.phase))));
     }
     cancel_job(call, job, true);
   }
@@ -223,7 +238,8 @@ void remove_job(ApiCall& call, const JobView& job, bool force) {
     throw HttpError(409, format("job {} has not stopped yet", record.id));
   }
   call.store.remove(record.id);
-  call.service.events.publish({record.id, record.name, record.queue, record.owner, "Removed", job.state.attempt});
+  call.service.events.publish(
+      {record.id, record.name, record.queue, record.owner, "Removed", job.state.attempt});
 }
 
 Routes job_routes() {

@@ -29,10 +29,17 @@ void make_owned_directory(const std::string& path, const JobRecord& record) {
 
 }  // namespace
 
-Launcher::Launcher(EventLoop& loop, Dispatcher& dispatcher, const Store& store, const ServerSettings& settings,
-                   const Snapshots& snapshots, GroupParents control_groups, Fd wake)
-    : loop_(loop), dispatcher_(dispatcher), store_(store), settings_(settings), snapshots_(snapshots),
-      control_groups_(std::move(control_groups)), wake_(loop, std::move(wake)), timer_(loop) {
+Launcher::Launcher(EventLoop& loop, Dispatcher& dispatcher, const Store& store,
+                   const ServerSettings& settings, const Snapshots& snapshots,
+                   GroupParents control_groups, Fd wake)
+    : loop_(loop),
+      dispatcher_(dispatcher),
+      store_(store),
+      settings_(settings),
+      snapshots_(snapshots),
+      control_groups_(std::move(control_groups)),
+      wake_(loop, std::move(wake)),
+      timer_(loop) {
   for (LedgerJob& job : dispatcher_.leased_jobs()) {
     links_[job.ticket] = {std::move(job.record), 0, {.ticket = job.ticket, .was_adopted = true}};
   }
@@ -72,7 +79,8 @@ void Launcher::run_round() {
   std::erase_if(unreaped_, [](pid_t pid) { return try_reap(pid).has_value(); });
 
   std::optional<Instant> deadline = round.deadline;
-  const bool any_unheard = std::ranges::any_of(links_, [](const auto& link) { return !link.second.channel; });
+  const bool any_unheard =
+      std::ranges::any_of(links_, [](const auto& link) { return !link.second.channel; });
   if (any_unheard || !unreaped_.empty()) {
     deadline = std::min(deadline.value_or(Instant::max()), now() + kLookAgain);
   }
@@ -88,13 +96,16 @@ void Launcher::make_job_directories(const JobRecord& record) const {
   make_owned_directory(dir.code(), record);
   if (record.output == output) make_owned_directory(output, record);
   if (!is_foreign) return;
-  for (const std::string& path : {dir.logs(), parent_of(dir.files(1))}) make_owned_directory(path, record);
-  for (const std::string& path : {dir.path, parent_of(dir.path), parent_of(output), store_.home()}) {
+  for (const std::string& path : {dir.logs(), parent_of(dir.files(1))})
+    make_owned_directory(path, record);
+  for (const std::string& path :
+       {dir.path, parent_of(dir.path), parent_of(output), store_.home()}) {
     let_others_pass(path);
   }
   const FileIdentity identity(record.uid, record.gid);
   if (!try_open(dir.code(), O_PATH)) {
-    throw_errno("its Unix user cannot reach " + store_.home() + ", which has to be a place like /var/lib/covey");
+    throw_errno("its Unix user cannot reach " + store_.home() +
+                ", which has to be a place like /var/lib/covey");
   }
 }
 
@@ -102,11 +113,17 @@ void Launcher::start(const Assignment& assignment, Link& link) {
   const LedgerJob& job = assignment.job;
   const JobDir dir = store_.dir_of(job.record.id);
   make_job_directories(job.record);
-  LaunchOrder order{dir.path, job.record, job.state, assignment.spec,
-                    Json::parse(assignment.context).get<SubmissionContext>(), std::nullopt, control_groups_};
+  LaunchOrder order{dir.path,
+                    job.record,
+                    job.state,
+                    assignment.spec,
+                    Json::parse(assignment.context).get<SubmissionContext>(),
+                    std::nullopt,
+                    control_groups_};
   if (!settings_.gpus.empty()) order.gpus = job.lease.value().gpus;
   const bool unpacks = job.state.attempt == 0 && !order.context.snapshot.empty();
-  const Fd snapshot = unpacks ? open_file(snapshots_.path_of(order.context.snapshot), O_RDONLY) : Fd();
+  const Fd snapshot =
+      unpacks ? open_file(snapshots_.path_of(order.context.snapshot), O_RDONLY) : Fd();
 
   Journal journal(dir);
   if (!journal.checkpoint(job.state)) throw_errno("cannot write " + dir.journal());
@@ -116,11 +133,12 @@ void Launcher::start(const Assignment& assignment, Link& link) {
   if (!connection) throw_errno("cannot listen on " + dir.control());
   const Fd order_file = memory_file(dump(order));
   // A fresh image and no environment: nothing of the server or of other jobs reaches this one.
-  link.pid = spawn({.argv = {"covey", "__supervise", job.record.id},
-                    .workdir = "/",
-                    .descriptors = {-1, -1, -1, order_file.get(), journal.fd(), listener.get(), snapshot.get()},
-                    .detached = true,
-                    .executable = "/proc/self/exe"});
+  link.pid = spawn(
+      {.argv = {"covey", "__supervise", job.record.id},
+       .workdir = "/",
+       .descriptors = {-1, -1, -1, order_file.get(), journal.fd(), listener.get(), snapshot.get()},
+       .detached = true,
+       .executable = "/proc/self/exe"});
   listen_to(job.ticket, link, std::move(connection));
 }
 
@@ -129,9 +147,11 @@ void Launcher::listen_to(Ticket ticket, Link& link, Fd connection) {
     auto notice = decode_notice(header);
     if (!notice) return;
     if (auto* ended = std::get_if<JobEnded>(&*notice)) {
- link.ending.state = std::move(ended->state);
- link.ending.was_reported = true; }
-    if (const auto* change = std::get_if<PhaseChanged>(&*notice)) dispatcher_.note_phase(ticket, change->phase, change->attempt);
+      link.ending.state = std::move(ended->state);
+      link.ending.was_reported = true;
+    }
+    if (const auto* change = std::get_if<PhaseChanged>(&*notice))
+      dispatcher_.note_phase(ticket, change->phase, change->attempt);
   };
   link.channel = std::make_unique<Channel>(loop_, std::move(connection), on_frame, [this, &link] {
     link.channel.reset();
@@ -143,7 +163,8 @@ void Launcher::listen_to(Ticket ticket, Link& link, Fd connection) {
 
 void Launcher::flush(Link& link) {
   if (!link.channel) return;
-  for (const Event& order : std::exchange(link.unsent, {})) link.channel->send(event_to_json(order));
+  for (const Event& order : std::exchange(link.unsent, {}))
+    link.channel->send(event_to_json(order));
 }
 
 // True once the job's end is recorded.
@@ -152,7 +173,8 @@ bool Launcher::reconnect_or_settle(Ticket ticket, Link& link) {
   if (!link.ending.state && link.ending.problem.empty()) {
     const auto reading = try_read_journal(dir, link.record.charter);
     if (reading && reading->supervised) {
-      if (Fd connection = try_connect(dir.control())) listen_to(ticket, link, std::move(connection));
+      if (Fd connection = try_connect(dir.control()))
+        listen_to(ticket, link, std::move(connection));
       return false;
     }
     if (reading) link.ending.state = reading->state;
@@ -163,7 +185,8 @@ bool Launcher::reconnect_or_settle(Ticket ticket, Link& link) {
   }
   unlink(dir.control().c_str());
   if (!link.cleanup_deadline) link.cleanup_deadline = now() + kMostCleanup;
-  if (!remove_control_groups(control_groups_, control_group_prefix(link.record.id)) && now() < link.cleanup_deadline) {
+  if (!remove_control_groups(control_groups_, control_group_prefix(link.record.id)) &&
+      now() < link.cleanup_deadline) {
     return false;  // Some of its processes are still dying.
   }
   if (link.pid != 0) unreaped_.push_back(std::exchange(link.pid, 0));

@@ -18,8 +18,9 @@ namespace covey {
 class Launcher {
  public:
   // `wake` becomes readable when the dispatcher has work.
-  Launcher(EventLoop& loop, Dispatcher& dispatcher, const Store& store, const ServerSettings& settings,
-           const Snapshots& snapshots, GroupParents control_groups, Fd wake);
+  Launcher(EventLoop& loop, Dispatcher& dispatcher, const Store& store,
+           const ServerSettings& settings, const Snapshots& snapshots, GroupParents control_groups,
+           Fd wake);
 
  private:
   struct Link {

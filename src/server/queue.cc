@@ -29,7 +29,8 @@ Amount read_amount(const Field& field, Amount rest) {
 Json amount_json(const Amount& amount) {
   const auto bounded = [](int64_t count) { return count == kNoCeiling ? Json() : Json(count); };
   const bool whole = amount.cpu_millis % 1000 == 0;
-  const Json cpus = whole ? Json(amount.cpu_millis / 1000) : Json(static_cast<double>(amount.cpu_millis) / 1000);
+  const Json cpus =
+      whole ? Json(amount.cpu_millis / 1000) : Json(static_cast<double>(amount.cpu_millis) / 1000);
   return {{"cpu", amount.cpu_millis == kNoCeiling ? Json() : cpus},
           {"memory", bounded(amount.memory_bytes)},
           {"gpu", bounded(amount.gpus)}};
@@ -43,16 +44,21 @@ void change_queue(Queue& queue, const Field& fields, const Amount& capacity) {
   QueueTerms& terms = queue.terms;
   if (const auto text = known["weight"].text()) {
     terms.weight = parse_decimal(*text).value_or(0);
-    if (terms.weight < kLightest || terms.weight > kHeaviest) known["weight"].expected("a number from 0.001 to 1000000");
+    if (terms.weight < kLightest || terms.weight > kHeaviest)
+      known["weight"].expected("a number from 0.001 to 1000000");
   }
   if (known["guarantee"]) terms.guarantee = read_amount(known["guarantee"], {});
   if (known["ceiling"]) terms.ceiling = read_amount(known["ceiling"], kBoundless);
+  terms.time_slicing = known["timeSlicing"].boolean().value_or(terms.time_slicing);
   queue.open = known["state"].one_of({"open", "closed"}).value_or(queue.open ? 0 : 1) == 0;
-  if (const auto target = known["target"].choice<TargetType>(); target && target != TargetType::kLocal) {
+  if (const auto target = known["target"].choice<TargetType>();
+      target && target != TargetType::kLocal) {
     known["target"].error(format("this release of Covey cannot run on {}", name_of(*target)));
   }
-  if ((known["guarantee"] || known["ceiling"]) && !terms.guarantee.fits_in(capacity_of(queue, capacity))) {
-    known["guarantee"].error(format("is more than the queue can have, which is {}", describe(capacity_of(queue, capacity))));
+  if ((known["guarantee"] || known["ceiling"]) &&
+      !terms.guarantee.fits_in(capacity_of(queue, capacity))) {
+    known["guarantee"].error(format("is more than the queue can have, which is {}",
+                                    describe(capacity_of(queue, capacity))));
   }
 }
 
@@ -62,7 +68,8 @@ Json queue_json(const Queue& queue) {
           {"target", "local"},
           {"weight", queue.terms.weight},
           {"guarantee", amount_json(queue.terms.guarantee)},
-          {"ceiling", amount_json(queue.terms.ceiling)}};
+          {"ceiling", amount_json(queue.terms.ceiling)},
+          {"timeSlicing", queue.terms.time_slicing}};
 }
 
 Queue queue_from_json(const Json& json) {

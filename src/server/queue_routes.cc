@@ -47,7 +47,8 @@ void delete_queue(ApiCall& call) {
 }  // namespace
 
 Routes queue_routes() {
-  return {{"GET", "/api/v1/queues", [](ApiCall& call) { call.reply({{"queues", queue_reports(call.service)}}); }},
+  return {{"GET", "/api/v1/queues",
+           [](ApiCall& call) { call.reply({{"queues", queue_reports(call.service)}}); }},
           {"POST", "/api/v1/queues", [](ApiCall& call) { write_queue(call, true); }},
           {"GET", "/api/v1/queues/{name}", [](ApiCall& call) { reply_queue(call, 200); }},
           {"PATCH", "/api/v1/queues/{name}", [](ApiCall& call) { write_queue(call, false); }},

@@ -49,11 +49,13 @@ Node parse_json_object(std::string_view text) {
   int structure = 0;
   int values = 0;
   const auto within_limits = [&](int depth, Json::parse_event_t event, Json& /*value*/) {
-    using Event = Json::parse_event_t;
-    if (event == Event::value) ++values;
-    if (event == Event::key || event == Event::object_start || event == Event::array_start) ++structure;
+    using Step = Json::parse_event_t;
+    if (event == Step::value) ++values;
+    if (event == Step::key || event == Step::object_start || event == Step::array_start)
+      ++structure;
     if (depth > kDeepest || structure > kMostKeysAndContainers || values > kMostValues) {
-      throw HttpError(413, "the request's JSON is past a limit: 8 levels, 5,000 keys or 250,000 values");
+      throw HttpError(413,
+                      "the request's JSON is past a limit: 8 levels, 5,000 keys or 250,000 values");
     }
     return true;
   };
@@ -94,7 +96,8 @@ Node query_as_node(const Exchange& exchange) {
     Node& entry = query.at(name == "label" ? "labels" : name).at(value.substr(0, equals));
     entry = name == "sweep" ? Node::list() : Node::string(value.substr(equals + 1));
     if (name != "sweep") continue;
-    for (const std::string& item : split(value.substr(equals + 1), ',')) entry.items.push_back(Node::string(item));
+    for (const std::string& item : split(value.substr(equals + 1), ','))
+      entry.items.push_back(Node::string(item));
   }
   return query;
 }

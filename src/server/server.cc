@@ -33,19 +33,23 @@ struct TcpDoor {
 };
 
 TcpDoor read_door(const ServerStart& start) {
-  if (start.certificate_file.has_value() != start.key_file.has_value()) throw Error("--tls-cert and --tls-key go together");
+  if (start.certificate_file.has_value() != start.key_file.has_value())
+    throw Error("--tls-cert and --tls-key go together");
   if (!start.listen) {
     if (start.certificate_file || start.waives_tls) throw Error("TLS options need --listen");
     return {};
   }
   TcpDoor door{parse_host_port(*start.listen)};
-  if (!door.address) throw Error("--listen expects HOST:PORT, like 127.0.0.1:8470, found " + quote(*start.listen));
+  if (!door.address)
+    throw Error("--listen expects HOST:PORT, like 127.0.0.1:8470, found " + quote(*start.listen));
   if (start.certificate_file && start.key_file) {
     if (start.waives_tls) throw Error("--no-tls does not go with --tls-cert");
     door.tls = tls_for_server(*start.certificate_file, *start.key_file);
   } else if (!door.address->is_loopback() && !start.waives_tls) {
-    throw Error(format("{} is not loopback, so tokens would cross the network unprotected; pass --tls-cert "
-                       "and --tls-key, or --no-tls if something else encrypts the way", door.address->text()));
+    throw Error(
+        format("{} is not loopback, so tokens would cross the network unprotected; pass --tls-cert "
+               "and --tls-key, or --no-tls if something else encrypts the way",
+               door.address->text()));
   }
   return door;
 }
@@ -53,12 +57,14 @@ TcpDoor read_door(const ServerStart& start) {
 std::optional<ServerLock> take_store(const ServerStart& start) {
   // A client may start a private server again as soon as one has gone.
   for (int tries = 0; tries < 10; ++tries) {
-    if (auto lock = ServerLock::take(start.home, start.is_private); lock || start.is_private) return lock;
+    if (auto lock = ServerLock::take(start.home, start.is_private); lock || start.is_private)
+      return lock;
     const ServerPresence other = look_for_server(start.home);
     if (other.pid && !other.is_private) break;
     stop_server(start.home);
   }
-  throw Error(format("a server is already running on {}; `covey server stop` ends it", start.home), kExitUnavailable);
+  throw Error(format("a server is already running on {}; `covey server stop` ends it", start.home),
+              kExitUnavailable);
 }
 
 // Best effort: a server has to start on a full disk, to let jobs be cancelled and removed.
@@ -71,7 +77,8 @@ ServerSettings prepare_ledger(const ServerStart& start, std::optional<ServerSett
   } catch (const DatabaseError& error) {
     if (!error.disk_is_full()) throw;
   }
-  return given ? *given : settings_from(stored.get("options").value_or(Json::object()).get<ServerOptions>());
+  return given ? *given
+               : settings_from(stored.get("options").value_or(Json::object()).get<ServerOptions>());
 }
 
 // The port of a server that was just killed can be in use for a moment longer.
@@ -96,10 +103,12 @@ void announce(const Service& service) {
   const GroupParents& groups = service.control_groups;
   tell_operator(format("serving {} with {}", service.home, describe(service.settings.capacity)));
   if (groups.memory.empty() || groups.cpu.empty()) {
-    tell_operator(format("cgroups are not available, so limits on {} are counted but not enforced",
-                         groups.memory.empty() ? (groups.cpu.empty() ? "CPU and memory" : "memory") : "CPU"));
+    tell_operator(
+        format("cgroups are not available, so limits on {} are counted but not enforced",
+               groups.memory.empty() ? (groups.cpu.empty() ? "CPU and memory" : "memory") : "CPU"));
   }
-  if (service.addresses.size() > 1) tell_operator(format("the first token is in {}/token", service.home));
+  if (service.addresses.size() > 1)
+    tell_operator(format("the first token is in {}/token", service.home));
   for (const std::string& address : service.addresses) tell_operator("listening on " + address);
 }
 
@@ -118,7 +127,8 @@ void serve(const ServerStart& start) {
   store.create_home();
   const ServerPresence other = look_for_server(start.home);
   // Before a private server is made to leave.
-  if (door.address && (!other.pid || other.is_private)) tcp_sockets = listen_patiently(*door.address);
+  if (door.address && (!other.pid || other.is_private))
+    tcp_sockets = listen_patiently(*door.address);
   const std::optional<ServerLock> lock = take_store(start);
   if (!lock) return;
   if (door.address && tcp_sockets.empty()) tcp_sockets = listen_patiently(*door.address);
@@ -129,14 +139,25 @@ void serve(const ServerStart& start) {
   Fd wake(eventfd(0, EFD_CLOEXEC));
   Dispatcher dispatcher(start.home, settings, events, [fd = wake.get()] { eventfd_write(fd, 1); });
   sync_path(start.home);
-  Service service{start.home, settings, dispatcher, events, snapshots, claim_control_groups(), {"unix:" + server_socket(start.home)}, now()};
-  if (door.address) service.addresses.push_back((door.tls ? "https://" : "http://") + door.address->text());
+  Service service{start.home,
+                  settings,
+                  dispatcher,
+                  events,
+                  snapshots,
+                  claim_control_groups(),
+                  {"unix:" + server_socket(start.home)},
+                  now()};
+  if (door.address)
+    service.addresses.push_back((door.tls ? "https://" : "http://") + door.address->text());
   Fd unix_socket = listen_privately(server_socket(start.home));
-  const Launcher launcher(loop, dispatcher, store, settings, snapshots, service.control_groups, std::move(wake));
+  const Launcher launcher(loop, dispatcher, store, settings, snapshots, service.control_groups,
+                          std::move(wake));
 
   // From here on threads use this stack, so the process ends without unwinding it.
   HttpListener listener([&service] {
-    return [session = std::make_shared<ApiSession>(service)](Exchange& exchange) { session->answer(exchange); };
+    return [session = std::make_shared<ApiSession>(service)](Exchange& exchange) {
+      session->answer(exchange);
+    };
   });
   Countdown watch(loop);
   const std::function<void()> leave_if_deleted = [&] {

@@ -18,20 +18,23 @@ void get_server(ApiCall& call) {
   const ServerSettings& settings = service.settings;
   Amount used;
   for (const QueueReport& report : service.dispatcher.queues()) used += report.usage.used;
-  call.reply({{"version", version()},
-              {"host", host_name()},
-{"pid", getpid()},
-{"startedAt", format_instant(service.started)},
-              {"addresses", service.addresses},
-              {"policy", name_of(settings.policy)},
-              {"capacity", amount_json(settings.capacity)},
-              {"used", amount_json(used)},
-              {"enforces", {{"cpu", !service.control_groups.cpu.empty()}, {"memory", !service.control_groups.memory.empty()}}},
-              {"retentionSeconds", settings.retention ? Json(to_seconds(*settings.retention)) : Json()},
-              {"snapshotLimit", settings.snapshot_limit},
-              {"diskIsFull", !has_room(service.home)},
-              {"user", call.caller.user},
-              {"admin", call.caller.admin}});
+  call.reply(
+      {{"version", version()},
+       {"host", host_name()},
+       {"pid", getpid()},
+       {"startedAt", format_instant(service.started)},
+       {"addresses", service.addresses},
+       {"policy", name_of(settings.policy)},
+       {"capacity", amount_json(settings.capacity)},
+       {"used", amount_json(used)},
+       {"enforces",
+        {{"cpu", !service.control_groups.cpu.empty()},
+         {"memory", !service.control_groups.memory.empty()}}},
+       {"retentionSeconds", settings.retention ? Json(to_seconds(*settings.retention)) : Json()},
+       {"snapshotLimit", settings.snapshot_limit},
+       {"diskIsFull", !has_room(service.home)},
+       {"user", call.caller.user},
+       {"admin", call.caller.admin}});
 }
 
 // Prometheus's text format. The names of queues need no escaping.
@@ -72,7 +75,8 @@ void get_metrics(ApiCall& call) {
   out.family("covey_capacity", "gauge", "CPUs, bytes of memory and GPUs that jobs can have.");
   out.samples(service.settings.capacity);
   out.family("covey_allocated", "gauge", "CPUs, bytes of memory and GPUs that jobs hold.");
-  for (const auto& [queue, usage] : queues) out.samples(usage.used, format(R"(queue="{}",)", queue.terms.name));
+  for (const auto& [queue, usage] : queues)
+    out.samples(usage.used, format(R"(queue="{}",)", queue.terms.name));
   out.family("covey_jobs_submitted_total", "counter", "Jobs accepted.");
   out.sample(counts.submitted);
   out.family("covey_jobs_started_total", "counter", "Jobs that have had their first start.");
@@ -86,7 +90,8 @@ void get_metrics(ApiCall& call) {
   out.family("covey_preemptions_total", "counter", "Times that a job was stopped for another.");
   out.sample(counts.preempted);
   out.family("covey_http_responses_total", "counter", "Requests answered.");
-  for (const size_t digit : {2U, 4U, 5U}) out.sample(service.answers.at(digit).load(), format(R"(code="{}xx")", digit));
+  for (const size_t digit : {2U, 4U, 5U})
+    out.sample(service.answers.at(digit).load(), format(R"(code="{}xx")", digit));
   out.family("covey_disk_full", "gauge", "1 while the server refuses new work for lack of room.");
   out.sample(has_room(service.home) ? 0 : 1);
   out.family("process_start_time_seconds", "gauge", "When the server started, since 1970.");

@@ -28,17 +28,20 @@ ServerSettings settings_from(const ServerOptions& options) {
   settings.capacity = read_amount(capacity, settings.capacity);
   if (settings.capacity.cpu_millis == 0) capacity.error("needs some CPU");
   settings.policy = flag("--policy", options.policy).choice<Policy>().value_or(Policy::kFair);
-  if (options.retention != "forever") settings.retention = flag("--retention", options.retention).duration();
+  if (options.retention != "forever")
+    settings.retention = flag("--retention", options.retention).duration();
   if (const Field limit = flag("--snapshot-limit", options.snapshot_limit)) {
     const double bytes = parse_quantity(limit.node().text).value_or(0);
-    if (bytes < 1 || bytes > kLargestSnapshot) limit.expected("a size", "write it like 500Mi or 2Gi");
+    if (bytes < 1 || bytes > kLargestSnapshot)
+      limit.expected("a size", "write it like 500Mi or 2Gi");
     settings.snapshot_limit = static_cast<int64_t>(std::min(bytes, kLargestSnapshot));
   }
   if (diagnostics.has_errors()) throw Error(InvalidInput(diagnostics).what());
 
   // Those beyond what was found are known by their numbers.
   for (int index = 0; std::ssize(settings.gpus) < settings.capacity.gpus; ++index) {
-    if (std::ranges::count(settings.gpus, std::to_string(index)) == 0) settings.gpus.push_back(std::to_string(index));
+    if (std::ranges::count(settings.gpus, std::to_string(index)) == 0)
+      settings.gpus.push_back(std::to_string(index));
   }
   settings.gpus.resize(static_cast<size_t>(settings.capacity.gpus));
   return settings;

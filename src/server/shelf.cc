@@ -19,16 +19,20 @@ Json parameters_of(const Node& document) {
   const Field root(document, "", ignored);
   Json list = Json::array();
   const auto add = [&](const std::string& name, const Field& value, const Field& description) {
-    list.push_back({{"name", name}, {"default", value.text()}, {"description", description.text().value_or("")}});
+    list.push_back({{"name", name},
+                    {"default", value.text()},
+                    {"description", description.text().value_or("")}});
   };
   for (const Field& entry : root["params"].entries()) add(entry.key(), entry, entry["description"]);
-  for (const Field& item : root["parameters"].items()) add(item["name"].text().value_or(""), item["value"], item["description"]);
+  for (const Field& item : root["parameters"].items())
+    add(item["name"].text().value_or(""), item["value"], item["description"]);
   return list;
 }
 
 }  // namespace
 
-Shelf::Shelf(const ApiCall& call, std::string kind) : call_(call), kind_(std::move(kind)), documents_(call.documents(kind_)) {}
+Shelf::Shelf(const ApiCall& call, std::string kind)
+    : call_(call), kind_(std::move(kind)), documents_(call.documents(kind_)) {}
 
 bool Shelf::has(const std::string& name) { return documents_.get(name).has_value(); }
 
@@ -45,13 +49,17 @@ std::vector<Json> Shelf::all() {
 
 void Shelf::check_owner(const Json& item) const {
   if (call_.caller.may_change(item["owner"])) return;
-  throw HttpError(403, format("{} {} belongs to {}", kind_, item.value("name", ""), item.value("owner", "")));
+  throw HttpError(
+      403, format("{} {} belongs to {}", kind_, item.value("name", ""), item.value("owner", "")));
 }
 
 Json Shelf::put(const std::string& name, const std::string& text, Json more) {
   check_plain_name(kind_, name);
   if (!has_room(call_.service.home)) throw DatabaseError("the server's disk is full", true);
-  Json item{{"name", name}, {"owner", call_.caller.user}, {"updatedAt", format_instant(now())}, {"text", text}};
+  Json item{{"name", name},
+            {"owner", call_.caller.user},
+            {"updatedAt", format_instant(now())},
+            {"text", text}};
   if (more.is_object()) item.update(more);
   call_.store.ledger()->database().transact([&] {
     if (const auto old = documents_.get(name)) {
@@ -79,7 +87,9 @@ Json store_template(const ApiCall& call, const std::string& name, const std::str
   Json parameters = Json::array();
   // Jsonnet has no parameters that can be listed, and is checked when it is used.
   if (!is_jsonnet(*source)) {
-    for (const Node& document : parse_yaml(source, diagnostics, Severity::kWarning).value_or(std::vector<Node>())) {
+    for (const Node& document : parse_yaml(source, diagnostics, [](const Node&) {
+                                  return true;
+                                }).value_or(std::vector<Node>())) {
       for (Json& parameter : parameters_of(document)) parameters.push_back(std::move(parameter));
     }
     refuse_if_invalid(diagnostics);

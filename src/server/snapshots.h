@@ -10,7 +10,8 @@ namespace covey {
 // Uploaded archives. Each user has their own, so that knowing a digest gives nobody another's code.
 class Snapshots {
  public:
-  Snapshots(const std::string& home, int64_t limit) : directory_(home + "/snapshots"), limit_(limit) {}
+  Snapshots(const std::string& home, int64_t limit)
+      : directory_(home + "/snapshots"), limit_(limit) {}
 
   // Relative to the directory. Throws HttpError if `digest` is none.
   static std::string name_for(const std::string& user, const std::string& digest);

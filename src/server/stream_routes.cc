@@ -30,7 +30,8 @@ struct LogRequest {
 LogRequest read_log_request(const ApiCall& call) {
   LogRequest request;
   call.read_query([&](Fields& fields) {
-    request.filter = {fields["role"].text(), fields["replica"].integer(0), fields["rank"].integer(0), fields["attempt"].integer(1)};
+    request.filter = {fields["role"].text(), fields["replica"].integer(0),
+                      fields["rank"].integer(0), fields["attempt"].integer(1)};
     request.form = fields["format"].choice<LogFormat>().value_or(LogFormat::kText);
     const int64_t offset = parse_integer(fields["offset"].text().value_or("0")).value_or(-1);
     if (offset < 0) fields["offset"].expected("an offset that an earlier answer gave");
@@ -45,25 +46,34 @@ LogRequest read_log_request(const ApiCall& call) {
 class LogStream {
  public:
   LogStream(const ApiCall& call, const JobView& job, const LogRequest& request)
-      : call_(call), id_(job.record.id), request_(request), reader_(job.dir, request.filter, job.record.uid, job.record.gid) {
-    LogPrinter::Options options{.style = request.form == LogFormat::kJson ? LogStyle::kJson : LogStyle::kPrefixed};
+      : call_(call),
+        id_(job.record.id),
+        request_(request),
+        reader_(job.dir, request.filter, job.record.uid, job.record.gid) {
+    LogPrinter::Options options{.style = request.form == LogFormat::kJson ? LogStyle::kJson
+                                                                          : LogStyle::kPrefixed};
     // A client of frames keeps its own unfinished lines.
     reader_.rewind_to(request.offset, !request.exact);
-    if (request.tail) options.lines_to_skip = seek_tail(reader_, static_cast<size_t>(*request.tail), options);
+    if (request.tail)
+      options.lines_to_skip = seek_tail(reader_, static_cast<size_t>(*request.tail), options);
     if (request.exact) append_frame(pending_, {{"type", "start"}, {"skip", options.lines_to_skip}});
     printer_.emplace(options, [this](int, std::string_view text) { call_.exchange.send(text); });
   }
 
   void run() {
-    constexpr std::array kTypes{"text/plain; charset=utf-8", "application/x-ndjson", "application/octet-stream"};
+    constexpr std::array kTypes{"text/plain; charset=utf-8", "application/x-ndjson",
+                                "application/octet-stream"};
     bool ended = has_ended();
     // Without `follow`, the answer stops where the logs stood when it began.
     Headers headers;
-    if (!request_.follow) headers["Covey-Next-Offset"] = std::to_string(reader_.stop_at_present_end());
+    if (!request_.follow)
+      headers["Covey-Next-Offset"] = std::to_string(reader_.stop_at_present_end());
     call_.exchange.begin_stream(kTypes.at(static_cast<size_t>(request_.form)), headers);
     for (Duration pause = 5ms;; pause = std::min<Duration>(2 * pause, 200ms)) {
       const int64_t seen = call_.service.events.last_number();
-      while (reader_.read_some([this](const Output& source, std::string_view bytes, Instant at) { take(source, bytes, at); })) {
+      while (reader_.read_some([this](const Output& source, std::string_view bytes, Instant at) {
+        take(source, bytes, at);
+      })) {
         mark(false);
         pause = 5ms;
       }
@@ -141,8 +151,13 @@ void get_events(ApiCall& call) {
     for (const JobEvent& event : events.value_or(std::vector<JobEvent>())) {
       number = event.number;
       if (only.value_or(event.id) != event.id) continue;
-      const Json data{{"id", event.id}, {"name", event.name}, {"state", event.state}, {"attempt", event.attempt},
-                      {"queue", event.queue}, {"owner", event.owner}, {"time", format_instant(event.at)}};
+      const Json data{{"id", event.id},
+                      {"name", event.name},
+                      {"state", event.state},
+                      {"attempt", event.attempt},
+                      {"queue", event.queue},
+                      {"owner", event.owner},
+                      {"time", format_instant(event.at)}};
       text += format("id: {}\nevent: job\ndata: {}\n\n", number, dump(data));
     }
     call.exchange.send(text.empty() ? ":\n\n" : text);

@@ -16,9 +16,13 @@ namespace {
 constexpr size_t kMostListed = 1000;
 constexpr size_t kMostLogLines = 10'000;
 
-void reply_result(const ApiCall& call, Json result) { call.reply(submarine_envelope(200, std::move(result))); }
+void reply_result(const ApiCall& call, Json result) {
+  call.reply(submarine_envelope(200, std::move(result)));
+}
 
-bool speaks_of_jobs(const ApiCall& call) { return call.exchange.path().front() == "submarine" && call.exchange.path().at(3) == "jobs"; }
+bool speaks_of_jobs(const ApiCall& call) {
+  return call.exchange.path().front() == "submarine" && call.exchange.path().at(3) == "jobs";
+}
 
 const char* id_key(const ApiCall& call) { return speaks_of_jobs(call) ? "jobId" : "experimentId"; }
 
@@ -36,7 +40,8 @@ std::string source_of(const ApiCall& call, const std::string& id) {
 
 Json experiment_json(const ApiCall& call, const JobView& job) {
   const Json summary = summary_json(job, now());
-  const std::string source = call.caller.may_change(job.record.owner) ? source_of(call, job.record.id) : "";
+  const std::string source =
+      call.caller.may_change(job.record.owner) ? source_of(call, job.record.id) : "";
   Json json{{id_key(call), job.record.id}};
   if (speaks_of_jobs(call)) json["name"] = job.record.name;
   json.update({{"uid", job.record.id},
@@ -57,10 +62,12 @@ std::vector<JobView> experiments_of(const ApiCall& call) {
   }
   std::vector<JobView> jobs;
   for (const Strings& row : call.store.ledger()->database().run(
-           "SELECT id FROM jobs WHERE source != '' AND (? OR owner = ?) ORDER BY ticket DESC LIMIT ?",
+           "SELECT id FROM jobs WHERE source != '' AND (? OR owner = ?) ORDER BY ticket DESC LIMIT "
+           "?",
            {call.caller.admin ? "1" : "0", call.caller.user, std::to_string(kMostListed)})) {
     JobView job = call.store.load(row.front());
-    if (status.empty() || equal_ignoring_case(status, submarine_status(job.state))) jobs.push_back(std::move(job));
+    if (status.empty() || equal_ignoring_case(status, submarine_status(job.state)))
+      jobs.push_back(std::move(job));
   }
   return jobs;
 }
@@ -85,7 +92,8 @@ void quote_scalars(Node& node) {
 JobView start_experiment(ApiCall& call, Node spec, const std::string& body) {
   if (!is_submarine(spec)) throw HttpError(400, "this is not a Submarine job or experiment spec");
   fill_in_environment(call, spec);
-  if (Node* code = spec.find("code"); code != nullptr && code->find("git") != nullptr) code->at("git").erase("password");
+  if (Node* code = spec.find("code"); code != nullptr && code->find("git") != nullptr)
+    code->at("git").erase("password");
   const std::string text = dump(node_to_json(spec));
   quote_scalars(spec);
   Node request = Node::map();
@@ -157,7 +165,8 @@ void list_logs(ApiCall& call) {
 void run_template(ApiCall& call) {
   const std::string body = call.exchange.body(kMaxSpecBytes);
   const Node stored = parse_document(Shelf(call, "template").get(call.name)["text"]);
-  if (stored.find("experimentSpec") == nullptr) throw HttpError(400, quote(call.name) + " is not a Submarine template");
+  if (stored.find("experimentSpec") == nullptr)
+    throw HttpError(400, quote(call.name) + " is not a Submarine template");
   const Node request = parse_json_object(body);
   Diagnostics diagnostics;
   Params parameters;
@@ -170,12 +179,15 @@ void run_template(ApiCall& call) {
 }
 
 // "template" or "environment".
-std::string shelf_kind(const ApiCall& call) { return call.exchange.path().at(call.exchange.path().front() == "api" ? 2 : 3); }
+std::string shelf_kind(const ApiCall& call) {
+  return call.exchange.path().at(call.exchange.path().front() == "api" ? 2 : 3);
+}
 
 // Null for a template in another format.
 Json stored_json(const ApiCall& call, const Json& item) {
   const Json spec = Json::parse(item.value("text", ""), nullptr, false);
-  if (shelf_kind(call) == "environment") return {{"environmentId", item["name"]}, {"environmentSpec", spec}};
+  if (shelf_kind(call) == "environment")
+    return {{"environmentId", item["name"]}, {"environmentSpec", spec}};
   if (!spec.contains("experimentSpec")) return nullptr;
   return {{"experimentTemplateId", item["name"]}, {"experimentTemplateSpec", spec}};
 }
@@ -186,11 +198,14 @@ void write_stored(ApiCall& call) {
   Shelf shelf(call, kind);
   const bool is_new = call.exchange.head().method == "POST";
   if (is_new) call.name = spec.find("name") != nullptr ? spec.find("name")->text : "";
-  if (is_new && shelf.has(call.name)) throw HttpError(409, format("there is a {} {} already", kind, call.name));
+  if (is_new && shelf.has(call.name))
+    throw HttpError(409, format("there is a {} {} already", kind, call.name));
   if (!is_new) shelf.get(call.name);
-  if (kind == "template" && spec.find("experimentSpec") == nullptr) throw HttpError(400, "a template needs an experimentSpec");
+  if (kind == "template" && spec.find("experimentSpec") == nullptr)
+    throw HttpError(400, "a template needs an experimentSpec");
   const std::string text = dump(node_to_json(spec));
-  reply_result(call, stored_json(call, kind == "template" ? store_template(call, call.name, text) : shelf.put(call.name, text, nullptr)));
+  reply_result(call, stored_json(call, kind == "template" ? store_template(call, call.name, text)
+                                                          : shelf.put(call.name, text, nullptr)));
 }
 
 void list_stored(ApiCall& call) {
@@ -201,9 +216,13 @@ void list_stored(ApiCall& call) {
   reply_result(call, std::move(list));
 }
 
-void get_stored(ApiCall& call) { reply_result(call, stored_json(call, Shelf(call, shelf_kind(call)).get(call.name))); }
+void get_stored(ApiCall& call) {
+  reply_result(call, stored_json(call, Shelf(call, shelf_kind(call)).get(call.name)));
+}
 
-void delete_stored(ApiCall& call) { reply_result(call, stored_json(call, Shelf(call, shelf_kind(call)).remove(call.name))); }
+void delete_stored(ApiCall& call) {
+  reply_result(call, stored_json(call, Shelf(call, shelf_kind(call)).remove(call.name)));
+}
 
 }  // namespace
 
@@ -222,18 +241,22 @@ Routes submarine_routes() {
   const auto add = [&](const char* method, std::string path, void (*handle)(ApiCall&)) {
     routes.push_back({method, std::move(path), handle, true});
   };
-  for (const std::string base : {"/api/v1/experiment", "/submarine/api/v1/experiment", "/submarine/api/v1/jobs"}) {
+  for (const std::string base :
+       {"/api/v1/experiment", "/submarine/api/v1/experiment", "/submarine/api/v1/jobs"}) {
     add("GET", base + "/ping", [](ApiCall& call) { reply_result(call, "Pong"); });
     add("GET", base + "/logs", list_logs);
-    add("GET", base + "/logs/{id}", [](ApiCall& call) { reply_result(call, log_json(call, call.own_job(), true)); });
+    add("GET", base + "/logs/{id}",
+        [](ApiCall& call) { reply_result(call, log_json(call, call.own_job(), true)); });
     add("POST", base, create_experiment);
     add("GET", base, list_experiments);
-    add("GET", base + "/{id}", [](ApiCall& call) { reply_result(call, experiment_json(call, call.job())); });
+    add("GET", base + "/{id}",
+        [](ApiCall& call) { reply_result(call, experiment_json(call, call.job())); });
     add("PATCH", base + "/{id}", replace_experiment);
     add("DELETE", base + "/{id}", delete_experiment);
     if (base.ends_with("experiment")) add("POST", base + "/{id}", run_template);
   }
-  for (const std::string base : {"/api/v1/template", "/api/v1/environment", "/submarine/api/v1/template", "/submarine/api/v1/environment"}) {
+  for (const std::string base : {"/api/v1/template", "/api/v1/environment",
+                                 "/submarine/api/v1/template", "/submarine/api/v1/environment"}) {
     add("POST", base, write_stored);
     add("GET", base, list_stored);
     add("GET", base + "/{name}", get_stored);

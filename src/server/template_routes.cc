@@ -18,7 +18,8 @@ void put_template(ApiCall& call) {
 void submit_template(ApiCall& call) {
   const std::string body = call.exchange.body(kMaxSpecBytes);
   Node request = parse_json_object(body);
-  for (Node::Entry& entry : query_as_node(call.exchange).entries) request.at(entry.key) = std::move(entry.value);
+  for (Node::Entry& entry : query_as_node(call.exchange).entries)
+    request.at(entry.key) = std::move(entry.value);
   request.erase("specs");
   request.at("spec") = Node::string(Shelf(call, "template").get(call.name)["text"]);
   request.at("fileName") = Node::string(call.name);
@@ -29,9 +30,11 @@ void submit_template(ApiCall& call) {
 
 Routes template_routes() {
   return {{"GET", "/api/v1/templates", list_templates},
-          {"GET", "/api/v1/templates/{name}", [](ApiCall& call) { call.reply(Shelf(call, "template").get(call.name)); }},
+          {"GET", "/api/v1/templates/{name}",
+           [](ApiCall& call) { call.reply(Shelf(call, "template").get(call.name)); }},
           {"PUT", "/api/v1/templates/{name}", put_template},
-          {"DELETE", "/api/v1/templates/{name}", [](ApiCall& call) { call.reply(Shelf(call, "template").remove(call.name)); }},
+          {"DELETE", "/api/v1/templates/{name}",
+           [](ApiCall& call) { call.reply(Shelf(call, "template").remove(call.name)); }},
           {"POST", "/api/v1/templates/{name}/jobs", submit_template}};
 }
 

@@ -39,13 +39,15 @@ Caller server_owner() { return {.user = server_account().name, .admin = true}; }
 Account account_for(const Caller& caller) {
   if (caller.unix_user.empty() && caller.admin) return server_account();
   const auto refusal = [&](const std::string& why) {
-    return HttpError(403, format("the jobs of {} run as Unix user {}, {}", caller.user, quote(caller.unix_user), why));
+    return HttpError(403, format("the jobs of {} run as Unix user {}, {}", caller.user,
+                                 quote(caller.unix_user), why));
   };
   const std::optional<Account> account = find_account(caller.unix_user);
   if (!account) throw refusal("which does not exist on the server's machine");
   const bool is_own = account->uid == geteuid();
   if (is_own && !caller.admin) throw refusal("which is the server's own; only an admin's may");
-  if (!is_own && geteuid() != 0) throw refusal("and a server that is not root cannot become another user");
+  if (!is_own && geteuid() != 0)
+    throw refusal("and a server that is not root cannot become another user");
   return *account;
 }
 
@@ -56,7 +58,8 @@ void Tokens::admit_first_token() {
     sync_path(path);
   }
   const std::string token(trim(read_file(path)));
-  if (token.size() < kTokenBytes / 2) throw Error(path + " is too short for a token; remove it to get a new one");
+  if (token.size() < kTokenBytes / 2)
+    throw Error(path + " is too short for a token; remove it to get a new one");
   const std::string digest = sha256_of(token);
   for (const auto& [name, known] : documents_.all()) {
     if (known["id"] == kFirstTokenId && name != digest) documents_.remove(name);
@@ -96,7 +99,8 @@ int Tokens::revoke(const std::string& id_or_user) {
 std::optional<Caller> Tokens::identify(std::string_view token) {
   const std::optional<Json> known = documents_.get(sha256_of(token));
   if (!known) return std::nullopt;
-  return Caller{known->at("user"), known->at("unixUser"), known->at("namespaces"), known->at("admin")};
+  return Caller{known->at("user"), known->at("unixUser"), known->at("namespaces"),
+                known->at("admin")};
 }
 
 }  // namespace covey

@@ -28,7 +28,8 @@ Account account_for(const Caller& caller);
 
 class Tokens {
  public:
-  Tokens(Database& database, std::string home) : documents_(database, "token"), home_(std::move(home)) {}
+  Tokens(Database& database, std::string home)
+      : documents_(database, "token"), home_(std::move(home)) {}
 
   // Makes $COVEY_HOME/token if there is none, and lets in whatever that file holds.
   void admit_first_token();

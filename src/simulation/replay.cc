@@ -56,7 +56,6 @@ class Replay {
             .priority = job.priority,
             .submitted = job.submitted,
             .parts = {part},
-            .preemptions = results_[ticket].preemptions,
             .served = progress_[ticket].served};
   }
 

@@ -60,7 +60,8 @@ void write_header(archive* writer, const Inventory::Entry& entry) {
   }
 }
 
-using EntryVisitor = std::function<void(archive* reader, archive_entry* entry, const Strings& steps)>;
+using EntryVisitor =
+    std::function<void(archive* reader, archive_entry* entry, const Strings& steps)>;
 
 void for_each_entry(int file, const EntryVisitor& visit) {
   const ArchiveHandle reader(archive_read_new(), archive_read_free);
@@ -87,7 +88,8 @@ void for_each_entry(int file, const EntryVisitor& visit) {
     if (name.size() >= PATH_MAX) refuse("has too long a name");
     if (name.starts_with('/') || std::ranges::count(steps, "..") > 0) refuse("leads out of it");
     const mode_t type = archive_entry_filetype(entry);
-    if (archive_entry_hardlink(entry) != nullptr || (type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK) ||
+    if (archive_entry_hardlink(entry) != nullptr ||
+        (type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK) ||
         (type == AE_IFLNK && archive_entry_symlink(entry) == nullptr)) {
       refuse("is not a file, a directory or a symbolic link");
     }
@@ -107,7 +109,8 @@ Fd enter_or_make(const Fd& parent, const std::string& name) {
 }
 
 bool extract(archive* reader, archive_entry* entry, const Fd& parent, const std::string& name) {
-  if (archive_entry_filetype(entry) == AE_IFDIR) return static_cast<bool>(enter_or_make(parent, name));
+  if (archive_entry_filetype(entry) == AE_IFDIR)
+    return static_cast<bool>(enter_or_make(parent, name));
   if (archive_entry_filetype(entry) == AE_IFLNK) {
     return symlinkat(archive_entry_symlink(entry), parent.get(), name.c_str()) == 0;
   }
@@ -118,7 +121,8 @@ bool extract(archive* reader, archive_entry* entry, const Fd& parent, const std:
 
 }  // namespace
 
-PackedArchive pack_archive(const Inventory& inventory, const std::function<void(int64_t)>& on_progress) {
+PackedArchive pack_archive(const Inventory& inventory,
+                           const std::function<void(int64_t)>& on_progress) {
   PackSink sink;
   const ArchiveHandle writer(archive_write_new(), archive_write_free);
   archive_write_set_format_gnutar(writer.get());
@@ -151,14 +155,16 @@ void check_archive(int file, int64_t limit) {
   int64_t left = limit;
   for_each_entry(file, [&](archive* /*reader*/, archive_entry* entry, const Strings& /*steps*/) {
     left -= kBytesPerEntry + std::clamp<int64_t>(archive_entry_size(entry), 0, limit);
-    if (left < 0) throw Error("the archive unpacks to more than the limit of " + format_size(limit));
+    if (left < 0)
+      throw Error("the archive unpacks to more than the limit of " + format_size(limit));
   });
 }
 
 void unpack_archive(int file, const std::string& directory) {
   for_each_entry(file, [&](archive* reader, archive_entry* entry, const Strings& steps) {
     Fd parent = open_file(directory, O_PATH | O_DIRECTORY);
-    for (size_t i = 0; parent && i + 1 < steps.size(); ++i) parent = enter_or_make(parent, steps[i]);
+    for (size_t i = 0; parent && i + 1 < steps.size(); ++i)
+      parent = enter_or_make(parent, steps[i]);
     if (!parent || !extract(reader, entry, parent, steps.back())) {
       throw_errno("cannot unpack " + quote(join(steps, "/")));
     }

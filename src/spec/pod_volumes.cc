@@ -10,8 +10,6 @@
 namespace covey {
 namespace {
 
-constexpr Severity kLenient = Severity::kWarning;
-
 bool stays_inside(const std::string& path) {
   return !path.starts_with('/') && !contains("/" + path + "/", "/../");
 }
@@ -37,10 +35,10 @@ std::string metadata_lines(const Role& role, std::string_view section) {
 }
 
 void read_downward_api(const Field& field, const Job& job, const Role& role, Volume& volume) {
-  Fields fields(field, kLenient);
+  Fields fields(field, Severity::kWarning);
   read_modes(fields, volume);
   for (const Field& item : fields["items"].items()) {
-    Fields file(item, kLenient);
+    Fields file(item, Severity::kWarning);
     file.accept({"mode", "resourceFieldRef"});
     const std::string path = file.required("path").text().value_or("_");
     if (!stays_inside(path)) file["path"].error("leads out of the volume");
@@ -57,7 +55,7 @@ void read_downward_api(const Field& field, const Job& job, const Role& role, Vol
 
 void read_files(const Field& field, const char* kind, std::string_view name_key, const Job& job,
                 Volume& volume) {
-  Fields fields(field, kLenient);
+  Fields fields(field, Severity::kWarning);
   const ObjectReference object = read_reference(fields, name_key);
   const auto data = object_data(job, kind, object.name);
   if (!data && !object.optional) volume.kind = Volume::Kind::kForeign;
@@ -69,7 +67,7 @@ void read_files(const Field& field, const char* kind, std::string_view name_key,
   };
   const std::vector<Field> items = fields["items"].items();
   for (const Field& item : items) {
-    Fields choice(item, kLenient);
+    Fields choice(item, Severity::kWarning);
     choice.accept({"mode"});
     const std::string key = choice.required("key").text().value_or("");
     const std::string path = choice.required("path").text().value_or(key);
@@ -80,7 +78,7 @@ void read_files(const Field& field, const char* kind, std::string_view name_key,
 }
 
 void read_projected(const Field& field, const Job& job, const Role& role, Volume& volume) {
-  Fields fields(field, kLenient);
+  Fields fields(field, Severity::kWarning);
   read_modes(fields, volume);
   for (const Field& item : fields["sources"].items()) {
     for (const Field& source : item.entries()) {
@@ -98,7 +96,7 @@ void read_projected(const Field& field, const Job& job, const Role& role, Volume
 }
 
 Volume read_volume(const Field& item, const Job& job, const Role& role) {
-  Fields fields(item, kLenient);
+  Fields fields(item, Severity::kWarning);
   fields.accept({"awsElasticBlockStore",
                  "azureDisk",
                  "azureFile",
@@ -131,11 +129,11 @@ Volume read_volume(const Field& item, const Job& job, const Role& role) {
                  "vsphereVolume"});
   Volume volume{.name = fields.required("name").text().value_or(""), .place = item["name"].place()};
   if (const Field claim = fields["persistentVolumeClaim"]) {
-    Fields options(claim, kLenient);
+    Fields options(claim, Severity::kWarning);
     volume.storage.claim = options.required("claimName").text().value_or("");
     volume.read_only = options["readOnly"].boolean().value_or(false);
   } else if (const Field host = fields["hostPath"]) {
-    Fields options(host, kLenient);
+    Fields options(host, Severity::kWarning);
     volume.storage.path = options.required("path").text().value_or("");
     volume.may_create = options["type"].text() == "DirectoryOrCreate";
   } else if (fields["configMap"] || fields["secret"] || fields["projected"] ||
@@ -166,7 +164,7 @@ std::vector<Volume> read_pod_volumes(const Field& list, const Job& job, const Ro
 void read_volume_mounts(const Field& list, const std::vector<Volume>& declared,
                         std::vector<Volume>& mounted) {
   for (const Field& item : list.items()) {
-    Fields fields(item, kLenient);
+    Fields fields(item, Severity::kWarning);
     fields.accept({"mountPropagation", "recursiveReadOnly"});
     const Field name = fields.required("name");
     const Field path = fields.required("mountPath");

@@ -18,9 +18,9 @@ void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finali
 
 Database::Database(std::string path) : path_(std::move(path)) {
   sqlite3* handle = nullptr;
-  const int result = sqlite3_open_v2(
-      path_.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-      nullptr);
+  const int result =
+      sqlite3_open_v2(path_.c_str(), &handle,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
   handle_.reset(handle);
   if (result != SQLITE_OK) fail(result);
   sqlite3_busy_timeout(handle, kPatienceMs);
@@ -52,7 +52,7 @@ void Database::each_row(const std::string& sql, const Strings& arguments,
   int result = sqlite3_step(statement);
   for (; result == SQLITE_ROW; result = sqlite3_step(statement)) {
     Strings row(static_cast<size_t>(sqlite3_column_count(statement)));
-    for (int column = 0; std::string& text : row) {
+    for (int column = 0; std::string & text : row) {
       if (const unsigned char* value = sqlite3_column_text(statement, column)) {
         text.assign(reinterpret_cast<const char*>(value),
                     static_cast<size_t>(sqlite3_column_bytes(statement, column)));

@@ -28,7 +28,8 @@ void Index::open(const std::string& path) {
   Database& database = database_.emplace(path);
   database.run("PRAGMA synchronous = OFF");
   database.build_once([&] {
-    database.run("CREATE TABLE jobs (id TEXT PRIMARY KEY, name TEXT, created INTEGER, summary TEXT)");
+    database.run(
+        "CREATE TABLE jobs (id TEXT PRIMARY KEY, name TEXT, created INTEGER, summary TEXT)");
     database.run("CREATE INDEX by_time ON jobs (created, id)");
     database.run("CREATE INDEX by_name ON jobs (name, created)");
     for (const IndexRow& row : scan_()) database.run(kPut, columns_of(row));

@@ -42,7 +42,8 @@ JournalReading apply_events(std::string_view text, const Charter& charter) {
   Instant last;
   for (const std::string& line : split(text, '\n')) {
     const Json json = parse_line(line);
-    if (json.value("type", "") == kCheckpoint) lifecycle = Lifecycle(charter, json.at("state").get<State>());
+    if (json.value("type", "") == kCheckpoint)
+      lifecycle = Lifecycle(charter, json.at("state").get<State>());
     const auto event = json.contains("at") ? event_from_json(json) : std::nullopt;
     if (!event) continue;
     last = json.at("at").get<Instant>();
@@ -97,7 +98,8 @@ JournalReading read_journal(const JobDir& dir, const Charter& charter) {
   const std::string text = read_all(file.get());
   try {
     auto ended = final_state(text);
-    JournalReading reading = ended ? JournalReading{.state = std::move(*ended), .complete = true} : apply_events(text, charter);
+    JournalReading reading = ended ? JournalReading{.state = std::move(*ended), .complete = true}
+                                   : apply_events(text, charter);
     reading.supervised = supervised;
     return reading;
   } catch (const Json::exception&) {

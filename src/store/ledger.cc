@@ -149,7 +149,8 @@ Strings Ledger::ids_starting_with(const std::string& prefix, int most) {
 }
 
 Strings Ledger::ids_in_group(const std::string& group) {
-  return first_column(database_.run("SELECT id FROM jobs WHERE sweep = ? ORDER BY ticket", {group}));
+  return first_column(
+      database_.run("SELECT id FROM jobs WHERE sweep = ? ORDER BY ticket", {group}));
 }
 
 std::optional<std::string> Ledger::user_of_output(const std::string& output) {
@@ -182,9 +183,10 @@ void Ledger::add(const LedgerJob& job, const JobPapers& papers, int64_t first_ti
 
 std::string Ledger::context_of(int64_t ticket) {
   return database_
-      .run("SELECT context FROM submissions WHERE ticket ="
-           " (SELECT submission FROM jobs WHERE ticket = ?)",
-           {std::to_string(ticket)})
+      .run(
+          "SELECT context FROM submissions WHERE ticket ="
+          " (SELECT submission FROM jobs WHERE ticket = ?)",
+          {std::to_string(ticket)})
       .at(0)
       .at(0);
 }

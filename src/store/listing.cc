@@ -61,10 +61,10 @@ class Pager {
 
 }  // namespace
 
-std::optional<Json> Store::summary_of_run(IndexRow row, const Complaint& complain) {
+Json Store::summary_of_run(IndexRow row, const Complaint& complain) {
   if (!exists(dir_of(row.id).record())) {
     index().remove(row.id);
-    return std::nullopt;
+    return nullptr;
   }
   Json summary = Json::parse(row.summary, nullptr, false);
   if (summary.is_object() && summary.contains("labels")) return summary;
@@ -76,7 +76,7 @@ std::optional<Json> Store::summary_of_run(IndexRow row, const Complaint& complai
     return summary;
   } catch (const Error& error) {
     complain(error.what());
-    return std::nullopt;
+    return nullptr;
   }
 }
 
@@ -93,10 +93,10 @@ void Store::list(const JobQuery& query, const Visitor& visit, const Complaint& c
     return ledger() != nullptr ? ledger()->page(rest, kPageSize) : std::vector<LedgerJob>();
   });
   while (const auto place = std::max({runs.next_place(), submitted.next_place()})) {
-    const std::optional<Json> summary = place == runs.next_place()
-                                            ? summary_of_run(runs.take(), complain)
-                                            : summary_json(view_of(submitted.take()), now());
-    if (summary && matches(*summary, query) && !visit(*summary, *place)) return;
+    const Json summary = place == runs.next_place()
+                             ? summary_of_run(runs.take(), complain)
+                             : summary_json(view_of(submitted.take()), now());
+    if (summary.is_object() && matches(summary, query) && !visit(summary, *place)) return;
   }
 }
 
@@ -165,8 +165,8 @@ std::optional<std::string> Store::user_of_output(const std::string& output) {
   for (auto rows = index().page(nullptr, kPageSize); !rows.empty();
        rows = index().page(&rows.back(), kPageSize)) {
     for (const IndexRow& row : rows) {
-      const auto summary = summary_of_run(row, [](const std::string&) {});
-      if (summary && summary->at("output") == output) return row.id;
+      const Json summary = summary_of_run(row, [](const std::string&) {});
+      if (summary.is_object() && summary.at("output") == output) return row.id;
     }
   }
   return std::nullopt;

@@ -11,7 +11,7 @@
 namespace covey {
 namespace {
 
-constexpr size_t kMostOpenFiles = 256;
+constexpr size_t kMostFilesWritten = 256;
 
 }  // namespace
 
@@ -47,7 +47,7 @@ bool LogWriter::append(const Output& source, std::string_view bytes, Instant at)
   if (bytes.empty()) {
     files_.erase(name);
   } else {
-    if (files_.size() >= kMostOpenFiles && !files_.contains(name)) files_.clear();
+    if (files_.size() >= kMostFilesWritten && !files_.contains(name)) files_.clear();
     File& file = files_[name];
     if (!file.fd) file = open(name);
     piece.offset = file.size;

@@ -19,7 +19,7 @@ Json failure_json(const Failure& failure) {
           {"replica", failure.who.replica},
           {"process", failure.who.process},
           {"rank", failure.who.rank},
-{"who", describe(failure.who)},
+          {"who", describe(failure.who)},
           {"host", failure.host},
           {"time", format_instant(failure.at)},
           {"exitCode", has_code ? Json(failure.exit_code) : Json()},
@@ -52,7 +52,13 @@ Json summary_json(const JobView& job, Instant now) {
           {"endedAt", time_or_null(state.ended)},
           {"elapsedSeconds", to_seconds(running_time(state, now))},
           {"output", job.record.output},
-{"labels", job.record.labels},{"params", job.record.params},{"queue", text_or_null(job.record.queue)},{"priority", job.record.priority},{"owner", text_or_null(job.record.owner)},{"group", text_or_null(job.record.group)},{"preemptions", state.preemptions}};
+          {"labels", job.record.labels},
+          {"params", job.record.params},
+          {"queue", text_or_null(job.record.queue)},
+          {"priority", job.record.priority},
+          {"owner", text_or_null(job.record.owner)},
+          {"group", text_or_null(job.record.group)},
+          {"preemptions", state.preemptions}};
 }
 
 Json status_json(const JobView& job, Instant now) {
@@ -86,13 +92,15 @@ Json why_json(const JobView& job) {
   const State& state = job.state;
   const bool was_preempted = !state.verdict && state.pause && state.pause->requeue;
   const Failure* failure = fatal_failure(state);
-  if (state.phase == Phase::kRestarting && !state.failures.empty()) failure = &state.failures.back();
+  if (state.phase == Phase::kRestarting && !state.failures.empty())
+    failure = &state.failures.back();
   Json json{{"id", job.record.id},
             {"name", job.record.name},
             {"state", name_of(state.phase)},
             {"reason", reason_of(state)},
             {"cause", text_or_null(was_preempted ? "preempted" : cause_of(state))}};
-  for (const char* key : {"role", "replica", "rank", "exitCode", "signal", "waiting"}) json[key] = nullptr;
+  for (const char* key : {"role", "replica", "rank", "exitCode", "signal", "waiting"})
+    json[key] = nullptr;
   json["lines"] = Json::array();
   if (failure != nullptr) json.update(failure_json(*failure));
   return json;

@@ -32,17 +32,21 @@ ServerPresence look_for_server(const std::string& home) {
   const Fd file = try_open(lock_path(home), O_RDONLY);
   struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
   if (!file || fcntl(file.get(), F_GETLK, &lock) != 0) return {};
-  return {lock.l_type == F_UNLCK ? std::nullopt : std::optional(lock.l_pid), read_all(file.get()) == kPrivateMark};
+  return {lock.l_type == F_UNLCK ? std::nullopt : std::optional(lock.l_pid),
+          read_all(file.get()) == kPrivateMark};
 }
 
 bool stop_server(const std::string& home) {
   const std::optional<pid_t> pid = look_for_server(home).pid;
   if (!pid) return false;
   if (*pid <= 0 || (kill(*pid, SIGTERM) != 0 && errno != ESRCH)) {
-    throw Error("the server is another user's, or runs on another machine or in a container", kExitUnavailable);
+    throw Error("the server is another user's, or runs on another machine or in a container",
+                kExitUnavailable);
   }
-  for (const Instant give_up = now() + std::chrono::seconds(60); look_for_server(home).pid == pid; usleep(2000)) {
-    if (now() > give_up) throw Error(format("the server, process {}, does not stop", *pid), kExitUnavailable);
+  for (const Instant give_up = now() + std::chrono::seconds(60); look_for_server(home).pid == pid;
+       usleep(2000)) {
+    if (now() > give_up)
+      throw Error(format("the server, process {}, does not stop", *pid), kExitUnavailable);
   }
   return true;
 }

@@ -103,7 +103,8 @@ Journal Store::create(const JobRecord& record, const Json& spec) {
   const JobDir dir = dir_of(record.id);
   create_home();
   if (mkdir(dir.path.c_str(), 0700) != 0) {
-    throw Error(format("cannot create {}: {}; COVEY_HOME chooses where jobs are kept", dir.path, error_text(errno)));
+    throw Error(format("cannot create {}: {}; COVEY_HOME chooses where jobs are kept", dir.path,
+                       error_text(errno)));
   }
   try {
     Journal journal(dir);
@@ -122,11 +123,13 @@ Journal Store::create(const JobRecord& record, const Json& spec) {
 }
 
 bool Store::has(const std::string& id) {
-  return could_be_id(id) && (exists(dir_of(id).record()) || (ledger() != nullptr && ledger()->has(id)));
+  return could_be_id(id) &&
+         (exists(dir_of(id).record()) || (ledger() != nullptr && ledger()->has(id)));
 }
 
 JobView Store::load(const std::string& id) {
-  if (auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt) return view_of(std::move(*job));
+  if (auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt)
+    return view_of(std::move(*job));
   if (!has(id)) throw NoSuchJob(format("job {} has been removed", id));
   return load_run(id);
 }
@@ -146,13 +149,15 @@ JobView Store::view_of(LedgerJob job) const {
   JobView view{dir_of(job.record.id), std::move(job.record), std::move(job.state)};
   if (!job.lease) return view;
   auto reading = try_read_journal(view.dir, view.record.charter);
-  if (!reading || (reading->state.attempt <= view.state.attempt && !is_final(reading->state.phase))) {
+  if (!reading ||
+      (reading->state.attempt <= view.state.attempt && !is_final(reading->state.phase))) {
     view.state.phase = Phase::kStarting;
     view.state.pause.reset();
     return view;
   }
   Lifecycle lifecycle(view.record.charter, std::move(reading->state));
-  if (!reading->supervised && !is_parked(lifecycle.state().phase)) lifecycle.apply(SupervisorLost{}, reading->last_event);
+  if (!reading->supervised && !is_parked(lifecycle.state().phase))
+    lifecycle.apply(SupervisorLost{}, reading->last_event);
   view.state = lifecycle.state();
   return view;
 }
@@ -187,7 +192,8 @@ std::string Store::remove_output(const std::string& id, bool even_with_files) {
     return {};
   }
   if (empty) return {};
-  return format("kept the output of {} in {}{}", id, output, heir ? format(", which job {} uses", *heir) : "");
+  return format("kept the output of {} in {}{}", id, output,
+                heir ? format(", which job {} uses", *heir) : "");
 }
 
 }  // namespace covey

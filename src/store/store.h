@@ -80,7 +80,8 @@ class Store {
   std::optional<std::string> newest(const std::optional<std::string>& name, const Namesakes& among);
   JobView load_run(const std::string& id) const;
   JobView view_of(LedgerJob job) const;
-  std::optional<Json> summary_of_run(IndexRow row, const Complaint& complain);
+  // Null if it is gone or cannot be read.
+  Json summary_of_run(IndexRow row, const Complaint& complain);
   std::optional<std::string> user_of_output(const std::string& output);
 
   std::string home_;

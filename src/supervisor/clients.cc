@@ -69,7 +69,8 @@ void Clients::tell_unsaved(const Output& source, std::string_view bytes) {
 void Clients::tell_phase(const State& state) {
   for (const Client& client : clients_) {
     if (!client.follows_phases || client.channel->backlog() >= kMostUnsavedBacklog) continue;
-    client.channel->send(encode_notice(PhaseChanged{std::string(name_of(state.phase)), state.attempt}));
+    client.channel->send(
+        encode_notice(PhaseChanged{std::string(name_of(state.phase)), state.attempt}));
   }
 }
 

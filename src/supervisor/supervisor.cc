@@ -37,9 +37,14 @@ class Supervisor final : public TargetListener {
                  [this](int signal, int) { on_signal(signal); }),
         make_target_(std::move(supervision.make_target)) {
     if (supervision.prepare) {
-      preparation_.emplace(loop_, supervision.prepare, supervision.needed_to_prepare, [this](const std::string& problem) {
-        if (problem.empty()) { admit(); } else { refuse(problem); }
-      });
+      preparation_.emplace(loop_, supervision.prepare, supervision.needed_to_prepare,
+                           [this](const std::string& problem) {
+                             if (problem.empty()) {
+                               admit();
+                             } else {
+                               refuse(problem);
+                             }
+                           });
     }
     if (!supervision.lifeline) return;
     clients_.add(std::move(supervision.lifeline),
@@ -137,7 +142,8 @@ class Supervisor final : public TargetListener {
     }
     if (const auto* suspend = std::get_if<SuspendRequested>(&request)) on_event(*suspend);
     if (const auto* pass = std::get_if<PassSignal>(&request)) pass_signal(pass->signal);
-    if (std::holds_alternative<FollowPhases>(request) && target_) clients_.tell_phase(lifecycle_.state());
+    if (std::holds_alternative<FollowPhases>(request) && target_)
+      clients_.tell_phase(lifecycle_.state());
   }
 
   void pass_signal(int signal) {

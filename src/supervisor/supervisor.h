@@ -15,8 +15,8 @@ struct Supervision {
   JobDir dir;
   Lifecycle lifecycle;
   Journal journal;
-  Fd listener;  // For `attach`, `wait` and `cancel`. May be empty.
-  Fd lifeline;  // A client whose going away cancels the job. May be empty.
+  Fd listener;                // For `attach`, `wait` and `cancel`. May be empty.
+  Fd lifeline;                // A client whose going away cancels the job. May be empty.
   TargetFactory make_target;  // May throw Error, which fails the job.
   // Slow work that comes before that. It is done in a fork, so that the job can be cancelled
   // meanwhile. May be empty, and may throw Error.

@@ -50,7 +50,8 @@ struct Importer {
       return {true, std::string(kLibrary)};
     }
     Strings paths{name.starts_with('/') ? name : base + name};
-    for (const std::string& directory : program.search_path) paths.push_back(directory + "/" + name);
+    for (const std::string& directory : program.search_path)
+      paths.push_back(directory + "/" + name);
     for (const std::string& path : paths) {
       auto content = program.files.read(path);
       if (!content) continue;

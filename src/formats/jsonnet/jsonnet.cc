@@ -24,8 +24,8 @@ std::string_view skip_comments(std::string_view code) {
   return code;
 }
 
-// A top-level function's default for `name`, as JSON: null unless it is a literal. Absent if it has no such
-// parameter.
+// A top-level function's default for `name`, as JSON: null unless it is a literal. Absent if it has
+// no such parameter.
 std::optional<std::string> parameter_default(std::string_view code, const std::string& name) {
   for (size_t at = code.find("function"); at != std::string_view::npos;
        at = code.find("function", at + 1)) {
@@ -108,7 +108,8 @@ bool is_jsonnet(const Source& source) {
 }
 
 std::optional<JsonnetResult> run_jsonnet(const std::shared_ptr<const Source>& source,
-                                         const std::string& directory, FileTree files, const Params& set,
+                                         const std::string& directory, FileTree files,
+                                         const Params& set,
                                          const std::optional<std::string>& environment,
                                          Diagnostics& diagnostics) {
   const JsonnetProgram program{directory + "/" + source->name.substr(source->name.rfind('/') + 1),

@@ -20,7 +20,8 @@ struct JsonnetResult {
 
 // Evaluates a ksonnet component or plain Jsonnet. `directory` is where its file is.
 std::optional<JsonnetResult> run_jsonnet(const std::shared_ptr<const Source>& source,
-                                         const std::string& directory, FileTree files, const Params& set,
+                                         const std::string& directory, FileTree files,
+                                         const Params& set,
                                          const std::optional<std::string>& environment,
                                          Diagnostics& diagnostics);
 

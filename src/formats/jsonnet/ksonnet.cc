@@ -142,7 +142,8 @@ std::optional<KsonnetApp> find_ksonnet_app(const JsonnetProgram& component,
 
   const std::string name = environment.value_or("default");
   Strings known = read_app_file(component.files, name, app);
-  if (app.environment_directory.empty() && component.files.has(app.root + "/environments/" + name)) {
+  if (app.environment_directory.empty() &&
+      component.files.has(app.root + "/environments/" + name)) {
     app.environment_directory = app.root + "/environments/" + name;
   }
   if (app.environment_directory.empty() && name != "default") {

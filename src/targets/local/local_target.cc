@@ -27,8 +27,13 @@ constexpr Duration kAgentPatience = std::chrono::seconds(7);
 
 class LocalTarget final : public Target {
  public:
-  LocalTarget(EventLoop& loop, TargetListener& listener, const LocalJob& job, JobDir dir, ReplicaGroups groups)
-      : loop_(loop), listener_(listener), job_(job), dir_(std::move(dir)), groups_(std::move(groups)) {
+  LocalTarget(EventLoop& loop, TargetListener& listener, const LocalJob& job, JobDir dir,
+              ReplicaGroups groups)
+      : loop_(loop),
+        listener_(listener),
+        job_(job),
+        dir_(std::move(dir)),
+        groups_(std::move(groups)) {
     adopt_orphans();
     raise_open_file_limit();
   }
@@ -184,7 +189,8 @@ class LocalTarget final : public Target {
     if (group != nullptr && failure.shell_code() == 128 + SIGKILL &&
         group->memory_kills() > agents_.at(run).earlier_memory_kills) {
       failure.cause = Cause::kOutOfMemory;
-      failure.detail = "its replica is limited to " + format_memory(job_.gang.job.roles.at(run.role).resources.memory_bytes);
+      failure.detail = "its replica is limited to " +
+                       format_memory(job_.gang.job.roles.at(run.role).resources.memory_bytes);
     }
     return failure;
   }

@@ -17,6 +17,7 @@ using ReplicaGroups = std::map<std::pair<size_t, int>, ControlGroup>;
 // Runs each replica under an agent that is a fork of this process. This process adopts whatever an
 // agent leaves behind by dying, and kills it. The job's first process gets this one's input.
 std::unique_ptr<Target> make_local_target(EventLoop& loop, TargetListener& listener,
-                                          const LocalJob& job, JobDir dir, ReplicaGroups groups = {});
+                                          const LocalJob& job, JobDir dir,
+                                          ReplicaGroups groups = {});
 
 }  // namespace covey

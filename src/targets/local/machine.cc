@@ -81,7 +81,8 @@ class Survey {
     read_secrets(job_.env, allotment, secrets);
     for (const Role& role : job_.roles) {
       read_secrets(role.env, allotment, secrets);
-      for (const Companion& companion : role.setup.companions) read_secrets(companion.env, allotment, secrets);
+      for (const Companion& companion : role.setup.companions)
+        read_secrets(companion.env, allotment, secrets);
     }
     return secrets;
   }
@@ -91,7 +92,8 @@ class Survey {
       const std::pair key(variable.source, variable.value);
       if (!variable.is_secret() || secrets.contains(key)) continue;
       const bool was_sent = allotment != nullptr && variable.source == EnvSource::kFromFile;
-      const auto value = was_sent ? allotment->secret_files.at(variable.value) : read_secret(variable);
+      const auto value =
+          was_sent ? allotment->secret_files.at(variable.value) : read_secret(variable);
       if (!value) continue;
       if (value->size() + variable.name.size() >= kMaxArgumentBytes ||
           value->find('\0') != std::string::npos) {
@@ -109,8 +111,9 @@ class Survey {
           "claims exist on Kubernetes only; here the job gets a directory of its own");
     }
     if (job_.sweep) {
-      obstacle(job_.where("sweep"), "a sweep is several jobs, and this command is for one",
-               "`covey submit` runs them all; for one of them, give each of its parameters with --set");
+      obstacle(
+          job_.where("sweep"), "a sweep is several jobs, and this command is for one",
+          "`covey submit` runs them all; for one of them, give each of its parameters with --set");
     }
     const auto idle = [&](const Place& place) {
       diagnostics_.warning(place, "has no effect in this release of Covey");

@@ -12,7 +12,7 @@ namespace covey {
 
 // What a server gives a job, which then takes nothing else from the machine.
 struct Allotment {
-  std::optional<Strings> gpus;  // Absent if the server has none.
+  std::optional<Strings> gpus;                      // Absent if the server has none.
   std::map<std::string, std::string> secret_files;  // By the path as the spec has it.
 };
 
@@ -21,8 +21,8 @@ struct LocalOptions {
   std::map<std::string, std::string> volumes;  // Directories, by the name of a volume or claim.
   std::optional<std::string> engine;           // Runs the images, under --container.
   std::string workdir;                         // From --workdir.
-  std::optional<std::string> entry_point;  // From --command.
-  bool queued = false;  // A server decides whether the job fits.
+  std::optional<std::string> entry_point;      // From --command.
+  bool queued = false;                         // A server decides whether the job fits.
   std::optional<Allotment> allotment;
 };
 
