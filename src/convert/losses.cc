@@ -30,10 +30,10 @@ void spell_out(const Job& job, Role& role) {
   Diagnostics ignored;
   adopt_pod(job, role, ignored);
   role.image = job.image_of(role);
-  const Command command = job.command_of(role);
-  role.command = {};
-  for (const std::string& word : command.to_argv())
-    role.command.argv.push_back(as_in_manifest(word, command.expands));
+  const Command& command = job.command_of(role);
+  Strings words = command.to_argv();
+  for (std::string& word : words) word = as_in_manifest(word, command.expands);
+  role.command = {.argv = std::move(words)};
   std::map<std::string, EnvVar> variables;
   for (const Env* env : std::initializer_list<const Env*>{&job.env, &role.env}) {
     for (const EnvVar& variable : *env) variables[variable.name] = variable;
