@@ -26,8 +26,8 @@ std::string_view skip_comments(std::string_view code) {
   return code;
 }
 
-// A top-level function's default for `name`, as JSON: null unless it is a literal. Absent if it has no such
-// parameter.
+// A top-level function's default for `name`, as JSON: null unless it is a literal. Absent if it has
+// no such parameter.
 std::optional<std::string> parameter_default(std::string_view code, const std::string& name) {
   for (size_t at = code.find("function"); at != std::string_view::npos;
        at = code.find("function", at + 1)) {
