@@ -9,8 +9,6 @@
 namespace covey {
 namespace {
 
-constexpr Severity kLenient = Severity::kWarning;
-
 std::string reference_to(std::string_view name) { return format("$({})", name); }
 
 // The value of `metadata.labels['KEY']`, or of an annotation.
@@ -33,7 +31,7 @@ std::string metadata_value(const Job& job, const Role& role, std::string_view pa
 // Absent if the key is optional and not there.
 std::optional<EnvVar> read_key_ref(const Field& field, const char* kind, const Job& job,
                                    EnvVar variable) {
-  Fields fields(field, kLenient);
+  Fields fields(field, Severity::kWarning);
   const ObjectReference object = read_reference(fields);
   const std::string key = fields.required("key").text().value_or("");
   const auto data = object_data(job, kind, object.name);
@@ -50,11 +48,11 @@ std::optional<EnvVar> read_key_ref(const Field& field, const char* kind, const J
 
 std::optional<EnvVar> read_variable(const Field& item, const Field& resources, const Job& job,
                                     const Role& role) {
-  Fields fields(item, kLenient);
+  Fields fields(item, Severity::kWarning);
   const Field name = fields.required("name");
   EnvVar variable{name.text().value_or("_"), fields["value"].text().value_or(""), EnvSource::kText,
                   name.place()};
-  Fields from(fields["valueFrom"], kLenient);
+  Fields from(fields["valueFrom"], Severity::kWarning);
   from.accept({"secretKeyRef", "configMapKeyRef", "fieldRef", "resourceFieldRef"});
   if (const Field secret = from["secretKeyRef"])
     return read_key_ref(secret, "Secret", job, variable);
@@ -69,12 +67,12 @@ std::optional<EnvVar> read_variable(const Field& item, const Field& resources, c
 }
 
 void read_env_from(const Field& item, const Job& job, Env& env) {
-  Fields fields(item, kLenient);
+  Fields fields(item, Severity::kWarning);
   const std::string prefix = fields["prefix"].text().value_or("");
   for (const auto& [key, kind] :
        {std::pair{"configMapRef", "ConfigMap"}, {"secretRef", "Secret"}}) {
     if (!fields[key]) continue;
-    Fields reference(fields[key], kLenient);
+    Fields reference(fields[key], Severity::kWarning);
     const ObjectReference object = read_reference(reference);
     const auto data = object_data(job, kind, object.name);
     if (!data && !object.optional) {
@@ -92,7 +90,7 @@ void read_env_from(const Field& item, const Job& job, Env& env) {
 }  // namespace
 
 std::string read_field_ref(const Field& field, const Job& job, const Role& role) {
-  Fields fields(field, kLenient);
+  Fields fields(field, Severity::kWarning);
   fields.accept({"apiVersion"});
   const std::string path = fields.required("fieldPath").text().value_or("metadata.name");
   if (path == "metadata.name") return reference_to(kPodName);
@@ -116,7 +114,7 @@ std::string read_field_ref(const Field& field, const Job& job, const Role& role)
 }
 
 std::string read_resource_ref(const Field& field, const Field& resources, const Role& role) {
-  Fields fields(field, kLenient);
+  Fields fields(field, Severity::kWarning);
   fields.accept({"containerName"});
   const std::string path = fields.required("resource").text().value_or("");
   const std::string name = path.substr(path.find('.') + 1);

@@ -31,9 +31,6 @@ void check_name(const Job& job, Diagnostics& diagnostics) {
 
 void check_command(const Command& command, const Place& place, Diagnostics& diagnostics) {
   const Strings argv = command.to_argv();
-  if (!argv.empty() && trim(argv.front()).empty() && !diagnostics.has_error_at(place.field)) {
-    diagnostics.error(place, "is empty", "name a program to run");
-  }
   if (std::ranges::any_of(argv, [](const auto& word) { return word.size() > kMaxArgumentBytes; })) {
     diagnostics.error(place, "is longer than Linux's limit of 128 KiB for an argument",
                       "put the script or the data in a file");
@@ -146,11 +143,6 @@ void validate(const Job& job, Diagnostics& diagnostics) {
     return;
   }
   for (const Role& role : job.roles) check_role(job, role, diagnostics);
-  for (const Volume& volume : job.volumes) {
-    if (volume.mount_path.starts_with('/') || diagnostics.has_errors()) continue;
-    diagnostics.error(volume.place,
-                      "mountPath has to be absolute, found " + quote(volume.mount_path));
-  }
   check_size(job, diagnostics);
   check_success(job, diagnostics);
   check_dependencies(job, diagnostics);

@@ -7,6 +7,7 @@
 #include "formats/encoding.h"
 #include "formats/yaml_reader.h"
 #include "os/file.h"
+#include "os/system.h"
 
 namespace covey::testing {
 namespace {
@@ -32,16 +33,17 @@ TEST(DamagedFiles, AnyValueOfTheWrongShapeIsReportedOrSurvivesConversion) {
   for (const std::string& name : list_directory(COVEY_SEEDS)) {
     Json documents = documents_in(COVEY_SEEDS "/" + name);
     for_each_value(documents, [&](Json& value) {
-      for (Json replacement : wrong) {
+      // In turn, unless asked for all: that takes over a minute under the sanitizers.
+      for (size_t tries = get_env("COVEY_THOROUGH") ? wrong.size() : 1; tries > 0; --tries) {
+        Json replacement = wrong[cases++ % wrong.size()];
         value.swap(replacement);
         const std::string text = dump(documents);
         value.swap(replacement);
         EXPECT_NO_THROW(exercise_readers(name, text)) << text;
-        ++cases;
       }
     });
   }
-  EXPECT_GT(cases, 1000U);
+  EXPECT_GT(cases, 200U);
 }
 
 }  // namespace
