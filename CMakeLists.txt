@@ -81,12 +81,14 @@ target_link_libraries(covey_core
                       PRIVATE Boost::headers CLI11::CLI11 ${YAML_LIBRARY} ${SQLITE_LIBRARY}
                               ${ARCHIVE_LIBRARY} ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${Z_LIBRARY}
                               ${CMAKE_DL_LIBS})
+# Also drops libarchive's other formats, whose libraries are not linked.
+target_link_options(covey_core INTERFACE -Wl,--gc-sections)
 
 add_executable(covey src/cli/main.cc)
 target_link_libraries(covey PRIVATE covey_core)
 if(NOT COVEY_SANITIZERS)
   # The C library stays shared, for NVML's sake.
-  target_link_options(covey PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)
+  target_link_options(covey PRIVATE -static-libstdc++ -static-libgcc)
 endif()
 install(TARGETS covey)
 

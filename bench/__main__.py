@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NoReturn
 
-from bench import check, idle, logs, memory, scaling, simulate, startup
+from bench import backlog, check, idle, logs, memory, scaling, server, simulate, startup
 from bench.harness import Bench, BenchError
 from bench.table import Row, format_table
 
@@ -19,6 +19,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "logs": logs.measure,
     "idle": idle.measure,
     "check": check.measure,
+    "server": server.measure,
+    "backlog": backlog.measure,
     "simulate": simulate.measure,
 }
 

@@ -7,6 +7,8 @@ source "$(dirname "$0")/packages.sh"
 need_debian build processes
 need_env torch
 env_is_ready torch || die "The peers come from conda-forge: install micromamba, mamba or conda."
+# The benchmarks have no network.
+((EUID != 0)) || testbed/slurm.sh install
 [[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build >&2
 
 PATH=$PATH:/usr/sbin:/sbin exec "$envs/torch/bin/python" -m bench \

@@ -28,7 +28,6 @@ need_env torch
 ruff=$(python_tool ruff)
 mypy=$(python_tool mypy)
 mapfile -t cpp < <(project_files '*.cc' '*.h')
-mapfile -t units < <(project_files 'src/*.cc' 'tests/unit/*.cc' 'tests/fuzz/*.cc')
 mapfile -t shell < <(project_files '*.sh' .ci/run)
 
 check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
@@ -37,6 +36,6 @@ check "ruff format" "$ruff" format --check
 check mypy check_types
 check ShellCheck shellcheck --external-sources "${shell[@]}"
 cmake --preset asan >/dev/null
-check clang-tidy python3 scripts/tidy.py --build build/asan --passed "$cache/tidy" "${units[@]}"
+check clang-tidy python3 scripts/tidy.py --build build/asan --passed "$cache/tidy"
 
 ((${#failed[@]} == 0)) || die "Failed: ${failed[*]}. \`make format\` mends the layout."

@@ -1,4 +1,4 @@
-"""Run clang-tidy in parallel, skipping each file whose inputs are the same as when it passed.
+"""Run clang-tidy in parallel on all that a build compiles but what has passed unchanged.
 
 A file's inputs are clang-tidy's version and configuration, the compile command, and the content of
 every file that the preprocessor reads for it.
@@ -21,7 +21,7 @@ CLANG_TIDY = "clang-tidy-19"
 
 @functools.cache
 def digest_of(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    return hashlib.sha256(path.read_bytes().replace(bytes(Path.cwd()), b"")).digest()
 
 
 class Tidy:
@@ -36,9 +36,7 @@ class Tidy:
 
     def fingerprint(self, source: Path) -> str | None:
         """Return a hash of the file's inputs, or None if they cannot be listed."""
-        command = self.commands.get(source.resolve())
-        if command is None:
-            return None
+        command = self.commands[source]
         words = shlex.split(command)
         output = words.index("-o")
         del words[output : output + 2]
@@ -75,12 +73,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="has compile_commands.json")
     parser.add_argument("--passed", type=Path, required=True, help="where passes are recorded")
-    parser.add_argument("sources", type=Path, nargs="+", help="relative to the repository's root")
     args = parser.parse_args()
 
+    tidy = Tidy(args.build.resolve(), args.passed)
     args.passed.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(Tidy(args.build, args.passed).check, args.sources))
+        results = list(pool.map(tidy.check, tidy.commands))
     print(", ".join(f"{word}: {results.count(word)}" for word in ("passed", "unchanged", "failed")))
     return 1 if "failed" in results else 0
 

@@ -215,6 +215,7 @@ std::vector<LedgerJob> Dispatcher::leased_jobs() {
 Round Dispatcher::next_round() {
   Round round;
   std::unique_lock lock(mutex_);
+  const Instant began = now();
   disk_is_full_ = !has_room(home_);
   std::vector<Ticket> starting;
   for (const Decision& decision :
@@ -235,6 +236,8 @@ Round Dispatcher::next_round() {
     }
   }
   round.deadline = disk_is_full_ ? now() + kDiskRetry : scheduler_.deadline();
+  ++counts_.rounds;
+  counts_.round_seconds += to_seconds(now() - began);
   const bool must_sync = std::exchange(has_unsynced_ends_, false) || !round.starts.empty();
   lock.unlock();
   // If this fails, nothing is known of what the disk holds, and the server has to start over.

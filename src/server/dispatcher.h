@@ -57,6 +57,8 @@ struct ServerCounts {
   int64_t preempted = 0;
   std::map<Phase, int64_t> ended;
   double wait_seconds = 0;  // Of first starts.
+  int64_t rounds = 0;
+  double round_seconds = 0;
 };
 
 class Dispatcher {

@@ -89,6 +89,10 @@ void get_metrics(ApiCall& call) {
   }
   out.family("covey_preemptions_total", "counter", "Times that a job was stopped for another.");
   out.sample(counts.preempted);
+  out.family("covey_scheduling_rounds_total", "counter", "Times that the server looked for work.");
+  out.sample(counts.rounds);
+  out.family("covey_scheduling_seconds_total", "counter", "Time spent deciding, and recording it.");
+  out.sample(counts.round_seconds);
   out.family("covey_http_responses_total", "counter", "Requests answered.");
   for (const size_t digit : {2U, 4U, 5U})
     out.sample(service.answers.at(digit).load(), format(R"(code="{}xx")", digit));

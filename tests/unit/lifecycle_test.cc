@@ -74,6 +74,46 @@ TEST(Gang, AReplicaThatEndsWithoutAWordIsLost) {
   EXPECT_EQ(job.cause(), "node-lost");
 }
 
+TEST(Gang, APreemptedJobWaitsAgainAndSpendsNoRetry) {
+  Story job = pair_with("");
+  EXPECT_EQ(job.apply(SuspendRequested{"preempted", true}), "stop w-0#1, stop w-1#1");
+  job.fail("w-0", 143);
+  EXPECT_EQ(job.phase(), "Running");
+  job.succeed("w-1");
+  EXPECT_EQ(job.phase(), "Queued");
+  EXPECT_EQ(job.reason(), "preempted");
+  EXPECT_EQ(job.admit(), "open 2, start w-0#2, start w-1#2");
+  EXPECT_EQ(job.reason(), "");
+}
+
+TEST(Gang, ASuspensionOutranksAPreemptionAndACancelBoth) {
+  Story job = pair_with("");
+  job.apply(SuspendRequested{"preempted", true});
+  EXPECT_EQ(job.apply(SuspendRequested{"asked"}), "");
+  job.end("w-0");
+  Story cancelled = job;
+  job.end("w-1");
+  EXPECT_EQ(job.phase(), "Suspended");
+  job.apply(ResumeRequested{});
+  EXPECT_EQ(job.phase(), "Queued");
+
+  cancelled.apply(CancelRequested{"enough"});
+  cancelled.end("w-1");
+  EXPECT_EQ(cancelled.phase(), "Cancelled");
+}
+
+TEST(Gang, ItsTimeoutStandsStillWhileItIsSuspended) {
+  Story job = running("timeout: 60\nroles: {w: {}}");
+  job.wait(40s);
+  job.apply(SuspendRequested{"asked"});
+  job.end("w-0");
+  job.wait(1h);
+  job.run();
+  EXPECT_EQ(job.wait(19s), "");
+  EXPECT_EQ(job.wait(1s), "stop w-0#2");
+  EXPECT_EQ(job.cause(), "timeout");
+}
+
 TEST(Gang, EndsAtOnceWhenItsSupervisorIsLost) {
   Story job = pair_with("retries: 3");
   EXPECT_EQ(job.apply(SupervisorLost{}), "");

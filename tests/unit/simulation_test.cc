@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <map>
-#include <random>
 
 #include "base/format.h"
 #include "base/json.h"
+#include "support/dice.h"
 #include "support/property.h"
 #include "support/story.h"
 
@@ -15,22 +15,6 @@ namespace covey::testing {
 namespace {
 
 using namespace std::chrono_literals;
-
-class Dice {
- public:
-  explicit Dice(int seed) : engine_(static_cast<unsigned>(seed)) {}
-
-  int below(int bound) { return static_cast<int>(engine_() % static_cast<unsigned>(bound)); }
-  bool one_in(int odds) { return below(odds) == 0; }
-
-  template <typename Enum>
-  Enum any() {
-    return static_cast<Enum>(below(static_cast<int>(names_of(Enum{}).size())));
-  }
-
- private:
-  std::mt19937 engine_;
-};
 
 std::vector<Rule> random_rules(Dice& dice) {
   std::vector<Rule> rules;
@@ -77,6 +61,8 @@ class Simulation {
     apply(Admitted{});
     for (int steps = 0; !is_final(job_.state().phase); ++steps) {
       check(steps < 2000, "the job does not end");
+      if (is_parked(job_.state().phase)) unpark();
+      if (is_final(job_.state().phase)) break;
       check(!live_.empty() || job_.deadline(), "nothing runs and nothing is due");
       step();
     }
@@ -105,12 +91,25 @@ class Simulation {
     now_ = next;
     if (dice_.one_in(150)) {
       apply(CancelRequested{"asked", dice_.below(3) * 1s});
+    } else if (dice_.one_in(40)) {
+      const int spent = job_.state().retries_used;
+      apply(SuspendRequested{"asked", dice_.one_in(2)});
+      check(job_.state().retries_used == spent, "a suspension cost a retry");
     } else if (!over_.empty() && dice_.one_in(15)) {
       repeat_the_past(over_[static_cast<size_t>(dice_.below(static_cast<int>(over_.size())))]);
     } else {
       auto& [run, live] = *std::next(live_.begin(), dice_.below(static_cast<int>(live_.size())));
       report_on(run, live);
     }
+  }
+
+  void unpark() {
+    check(live_.empty() && !job_.deadline(), "it is parked with something going on");
+    const Duration ran = running_time(job_.state(), now_);
+    now_ += 1h;
+    if (dice_.one_in(2)) apply(ResumeRequested{});
+    apply(Admitted{});
+    check(running_time(job_.state(), now_) == ran, "time in the queue counted as running");
   }
 
   void report_on(ReplicaRun run, Live& live) {
