@@ -157,11 +157,10 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
   if (workdir_) job.workdir = absolute_path(*workdir_);
   for (const std::string& text : reading_.env) {
     if (file_ && !contains(text, "=")) continue;
-    auto [name, value] = assignment("--env", text);
-    for (Role& role : job.roles) {
-      std::erase_if(role.env, [&name = name](const EnvVar& old) { return old.name == name; });
-    }
-    std::erase_if(job.env, [&name = name](const EnvVar& old) { return old.name == name; });
+    const auto [name, value] = assignment("--env", text);
+    const auto is_replaced = [&key = name](const EnvVar& old) { return old.name == key; };
+    for (Role& role : job.roles) std::erase_if(role.env, is_replaced);
+    std::erase_if(job.env, is_replaced);
     job.env.push_back({name, value, EnvSource::kText, {{}, "--env " + printable(name)}});
   }
   if (processes_ || replicas_ || gpus_) {

@@ -15,6 +15,6 @@ constexpr auto names_of(Format) { return enum_names("covey", "kubeflow", "volcan
 
 // Returns an array of documents, the job last. `notes` gets a sentence for each thing that had to
 // change or was left out. `job` must be valid. Throws Error if the format cannot hold it at all.
-Json convert(const Job& job, Format format, Strings& notes);
+Json convert(const Job& job, Format target, Strings& notes);
 
 }  // namespace covey

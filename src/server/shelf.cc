@@ -53,7 +53,7 @@ void Shelf::check_owner(const Json& item) const {
       403, format("{} {} belongs to {}", kind_, item.value("name", ""), item.value("owner", "")));
 }
 
-Json Shelf::put(const std::string& name, const std::string& text, Json more) {
+Json Shelf::put(const std::string& name, const std::string& text, const Json& more) {
   check_plain_name(kind_, name);
   if (!has_room(call_.service.home)) throw DatabaseError("the server's disk is full", true);
   Json item{{"name", name},

@@ -16,7 +16,7 @@ class Shelf {
   Json get(const std::string& name);
   std::vector<Json> all();
   bool has(const std::string& name);
-  Json put(const std::string& name, const std::string& text, Json more);
+  Json put(const std::string& name, const std::string& text, const Json& more);
   Json remove(const std::string& name);
 
  private:

@@ -108,7 +108,7 @@ JobPapers Ledger::papers(int64_t ticket) {
 }
 
 std::vector<LedgerJob> Ledger::page(const JobQuery& query, int size) {
-  const auto with_phase = [&](std::optional<std::string> phase) {
+  const auto with_phase = [&](const std::optional<std::string>& phase) {
     std::string index;
     std::string condition = "WHERE ticket < ?";
     Strings arguments{micros(query.after ? query.after->created : Instant::max())};

@@ -50,7 +50,7 @@ Json write_tasks(const Job& job, const KubeflowKind& kind, Json& defaults) {
 
 void drop_blanks(Json& object) {
   for (auto item = object.begin(); item != object.end();) {
-    item = item->empty() || *item == "" ? object.erase(item) : std::next(item);
+    item = item->empty() || *item == Json("") ? object.erase(item) : std::next(item);
   }
 }
 
