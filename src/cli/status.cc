@@ -5,10 +5,13 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
+#include "os/file.h"
+#include "store/job_dir.h"
 
 namespace covey {
 namespace {
@@ -62,6 +65,9 @@ std::string format_status(const Json& job, bool colour) {
   add("File:", shown(job, "file"));
   add("Output:", shown(job, "output"));
   add("Logs:", shown(job, "logs"));
+  // What a job writes beside its code is in this copy, and not where it was submitted from.
+  const std::string code = JobDir{parent_of(job.value("logs", ""))}.code();
+  if (!list_directory(code).empty()) add("Code:", printable(code));
   std::string text = format_table(facts) + "\n" + format_replicas(job["replicas"]);
   if (job["failures"].size() > (job["failure"].is_null() ? 0U : 1U)) {
     text += "\nFailures:\n";

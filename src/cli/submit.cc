@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/format.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/job_input.h"
 #include "cli/jobs.h"
@@ -21,13 +23,21 @@
 namespace covey {
 namespace {
 
+// JSON carries nothing else unchanged.
+bool is_utf8(std::string_view text) { return valid_utf8_size(text) == text.size(); }
+
 Json environment_json() {
   Json variables = Json::object();
   for (const std::string& entry : current_environment()) {
     const size_t equals = entry.find('=');
     const std::string name = entry.substr(0, equals);
-    if (equals != std::string::npos && !name.empty() && name != "COVEY_TOKEN")
+    if (equals == std::string::npos || name.empty() || name == "COVEY_TOKEN") continue;
+    if (is_utf8(entry)) {
       variables[name] = entry.substr(equals + 1);
+    } else {
+      print_remark(
+          format("warning: {} is not UTF-8, so the job does not inherit it", printable(name)));
+    }
   }
   return variables;
 }
@@ -64,9 +74,12 @@ class Submit final : public CliCommand {
     }
     if (queue_) request_["queue"] = *queue_;
     if (priority_) request_["priority"] = *priority_;
+    if (const auto output = input_.stated_output(*jobs_)) {
+      request_["output"] = *output;
+      left_out_.insert(*output);
+    }
     if (template_) use_template();
     if (!template_ && !read_jobs()) return kExitBadInput;
-    if (const auto output = input_.stated_output(*jobs_)) request_["output"] = *output;
     Json answer = jobs_->server().call(
         {"POST",
          template_ ? format("/templates/{}/jobs", url_encode(*template_)) : "/jobs",
@@ -83,7 +96,12 @@ class Submit final : public CliCommand {
     for (const std::string& text : sweep_) {
       auto [name, list] = assignment("--sweep", text);
       Strings values = split(list, ',');
-      for (std::string& value : values) value = std::string(trim(value));
+      for (std::string& value : values) {
+        value = std::string(trim(value));
+        if (value.empty())
+          throw Error(
+              format("--sweep {} has an empty value; write it like lr=0.1,0.01", quote(text)));
+      }
       sweep.params.emplace_back(std::move(name), std::move(values));
     }
     return sweep;
@@ -106,14 +124,35 @@ class Submit final : public CliCommand {
     if (found_.has_errors()) print_diagnostics(found_);
     if (found_.has_errors()) return false;
     if (!sweep && parallel_) throw Error("--parallel is for a sweep, and this is one job");
+    if (!shared_output_.empty()) {
+      print_remark(
+          format("warning: several jobs of the sweep have the output {}, and may overwrite each "
+                 "other's checkpoints",
+                 shared_output_));
+    }
     request_[sweep ? "specs" : "spec"] = sweep ? Json(specs_) : Json(specs_.front());
     if (sweep && sweep->parallel > 0) request_["parallel"] = sweep->parallel;
     request_["on"] = "local";
     request_["file"] = input_.file();
-    if (!root_.empty())
-      request_["snapshot"] =
-          upload_snapshot(jobs_->server(), root_, left_out_, server_.at("snapshotLimit"));
+    if (!root_.empty()) send_snapshot();
     return true;
+  }
+
+  void send_snapshot() {
+    const Inventory inventory =
+        take_inventory(root_, {left_out_.begin(), left_out_.end()}, server_.at("snapshotLimit"));
+    for (const std::string& directory : role_directories_) {
+      const auto provides = [&](const Inventory::Entry& entry) {
+        return entry.path == directory ||
+               (entry.kind == Inventory::Kind::kLink && directory.starts_with(entry.path + "/"));
+      };
+      if (std::ranges::any_of(inventory.entries, provides)) continue;
+      throw Error(
+          format("a role's workdir, {0}, is left out of the snapshot; add the line !{1} to "
+                 ".coveyignore, or pass --no-snapshot",
+                 quote(directory), printable(directory)));
+    }
+    request_["snapshot"] = upload_snapshot(jobs_->server(), inventory);
   }
 
   bool take(Job job) {
@@ -123,9 +162,18 @@ class Submit final : public CliCommand {
     if (is_first && !found_.has_errors()) meet_server(job, from_reading);
     if (found_.has_errors()) return false;
     for (const auto& [reference, value] : read_secrets(job, found_)) {
-      if (reference.first == EnvSource::kFromFile) request_["files"][reference.second] = value;
+      if (!is_utf8(value)) {
+        throw Error(format("the secret in {} is not UTF-8 text; encode it, with base64 say",
+                           quote(reference.second)));
+      }
+      if (reference.first == EnvSource::kFromFile) {
+        request_["files"][reference.second] = value;
+        // A snapshot outlives its jobs, and a secret must not.
+        left_out_.insert(job.absolute(reference.second));
+      }
       if (reference.first == EnvSource::kFromEnv) request_["environment"][reference.second] = value;
     }
+    note_output(job);
     if (!root_.empty()) move_into_snapshot(job);
     if (found_.has_errors()) return false;
     if (is_first) print_diagnostics(found_);
@@ -151,7 +199,15 @@ class Submit final : public CliCommand {
     root_ = job.absolute(job.workdir);
     if (!is_directory(root_) && !found_.has_errors())
       found_.error(job.where("workdir"), "there is no directory " + quote(root_));
-    left_out_ = {default_home()};
+    left_out_.insert(default_home());
+  }
+
+  void note_output(const Job& job) {
+    const std::string output =
+        request_.value("output", job.output.path.empty() ? "" : job.absolute(job.output.path));
+    if (output.empty()) return;
+    if (!outputs_.insert(output).second) shared_output_ = output;
+    left_out_.insert(output);
   }
 
   void move_into_snapshot(Job& job) {
@@ -159,11 +215,6 @@ class Submit final : public CliCommand {
       found_.error(job.where("workdir"),
                    "differs between the jobs of the sweep, which share one snapshot",
                    "pass --no-snapshot");
-    }
-    if (!job.output.path.empty() &&
-        std::ranges::count(left_out_, job.absolute(job.output.path)) == 0 &&
-        exists(job.absolute(job.output.path))) {
-      left_out_.push_back(job.absolute(job.output.path));
     }
     job.workdir.clear();
     for (Role& role : job.roles) {
@@ -173,6 +224,8 @@ class Submit final : public CliCommand {
           std::filesystem::path(directory).lexically_relative(root_);
       const bool is_outside = *inside.begin() == "..";
       role.workdir = is_outside ? directory : inside.string();
+      if (!is_outside && inside != "." && is_directory(directory))
+        role_directories_.insert(role.workdir);
       if (is_outside)
         found_.warning(job.where_in(role, "workdir"),
                        "is outside the job's workdir, so it is used in place and not snapshotted");
@@ -216,7 +269,10 @@ class Submit final : public CliCommand {
   Diagnostics found_;  // About the job at hand.
   Strings specs_;
   std::string root_;  // Of the snapshot. Empty if there is none.
-  Strings left_out_;
+  std::set<std::string> left_out_;
+  std::set<std::string> role_directories_;  // From the root.
+  std::set<std::string> outputs_;
+  std::string shared_output_;
 };
 
 }  // namespace

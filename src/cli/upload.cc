@@ -51,9 +51,8 @@ PackedArchive pack_with_progress(const Inventory& inventory) {
 
 }  // namespace
 
-std::string upload_snapshot(ServerClient& server, const std::string& root, const Strings& left_out,
-                            int64_t limit) {
-  const PackedArchive archive = pack_with_progress(take_inventory(root, left_out, limit));
+std::string upload_snapshot(ServerClient& server, const Inventory& inventory) {
+  const PackedArchive archive = pack_with_progress(inventory);
   const std::string path = "/snapshots/" + archive.digest;
   try {
     server.call({"GET", path});

@@ -35,6 +35,9 @@ void IgnoreRules::add(const std::string& directory, std::string_view text) {
     if (line.empty()) continue;
     if (!contains(line, "/")) line.insert(0, "**/");
     rule.steps = split(line.starts_with('/') ? line.substr(1) : line, '/');
+    for (std::string& step : rule.steps) {
+      if (step.size() > 2 && step.find_first_not_of('*') == std::string::npos) step = "**";
+    }
     rules_.push_back(std::move(rule));
   }
 }

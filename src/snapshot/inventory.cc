@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -41,6 +42,8 @@ BothRules rules_above(const std::string& root) {
     ancestors.push_back(parent_of(ancestors.back()));
   }
   BothRules above;
+  above.rules.add(ancestors.back(),
+                  try_read_file(ancestors.back() + "/.git/info/exclude").value_or(""));
   for (size_t i = ancestors.size() - 1; i > 0; --i) {
     above.enter(ancestors[i]);
     if (above.rules.ignores(ancestors[i - 1], true)) return {};
@@ -51,7 +54,12 @@ BothRules rules_above(const std::string& root) {
 class Walk {
  public:
   Walk(const std::string& root, const Strings& left_out, int64_t limit)
-      : inventory_{root}, left_out_(left_out), limit_(limit), ignored_(rules_above(root)) {}
+      : inventory_{root}, limit_(limit), ignored_(rules_above(root)) {
+    for (const std::string& path : left_out) {
+      struct stat info{};
+      if (stat(path.c_str(), &info) == 0) left_out_.emplace(info.st_dev, info.st_ino);
+    }
+  }
 
   Inventory finish() && {
     visit(inventory_.root, "");
@@ -68,15 +76,18 @@ class Walk {
     for (const std::string& name : names) {
       const std::string path = (std::filesystem::path(directory) / name).string();
       struct stat info{};
-      if (name == ".git" || std::ranges::count(left_out_, path) > 0 ||
-          lstat(path.c_str(), &info) != 0 || ignored_.rules.ignores(path, S_ISDIR(info.st_mode))) {
+      if (name == ".git" || lstat(path.c_str(), &info) != 0 ||
+          left_out_.contains({info.st_dev, info.st_ino}) ||
+          ignored_.rules.ignores(path, S_ISDIR(info.st_mode))) {
         continue;
       }
       if (S_ISDIR(info.st_mode)) {
         add({prefix + name, Inventory::Kind::kDirectory});
         visit(path, prefix + name + "/");
       } else if (S_ISLNK(info.st_mode)) {
-        add({.path = prefix + name, .kind = Inventory::Kind::kLink, .target = target_of(path)});
+        add({.path = prefix + name,
+             .kind = Inventory::Kind::kLink,
+             .target = target_of(path, prefix)});
       } else if (S_ISREG(info.st_mode)) {
         add({prefix + name, Inventory::Kind::kFile, info.st_size, (info.st_mode & S_IXUSR) != 0});
       }
@@ -85,15 +96,21 @@ class Walk {
     ignored_.own_files.resize(before.second);
   }
 
-  // A link that leads out of the root, to a data set say, has to get there from the copy too.
-  std::string target_of(const std::string& link) const {
+  // A link that leads out of the root, to a data set say, has to get there from the copy too. One
+  // that leads into the root, by whatever way, has to lead into the copy.
+  std::string target_of(const std::string& link, const std::string& prefix) const {
     namespace fs = std::filesystem;
+    const auto leads_out = [](const fs::path& path) {
+      return path.empty() || *path.begin() == "..";
+    };
     std::error_code error;
     const fs::path target = fs::read_symlink(link, error);
     if (error) throw Error("cannot read " + link + ": " + error.message());
-    const fs::path resolved = (fs::path(link).parent_path() / target).lexically_normal();
-    const bool stays_inside = (resolved.string() + "/").starts_with(inventory_.root + "/");
-    return stays_inside ? target : resolved;
+    if (target.is_relative() && !leads_out((prefix / target).lexically_normal())) return target;
+    const fs::path root = fs::canonical(inventory_.root, error);
+    const fs::path stated = (root / prefix / target).lexically_normal();
+    const fs::path inside = fs::weakly_canonical(stated, error).lexically_relative(root);
+    return leads_out(inside) ? stated : (root / inside).lexically_relative(root / prefix);
   }
 
   void add(Inventory::Entry entry) {
@@ -112,7 +129,7 @@ class Walk {
   }
 
   Inventory inventory_;
-  const Strings& left_out_;
+  std::set<std::pair<dev_t, ino_t>> left_out_;  // Not by name: a path may go through a link.
   int64_t limit_;
   BothRules ignored_;
 };
