@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "client/background_server.h"
 #include "display/log_tail.h"
+#include "os/file.h"
 #include "os/system.h"
 #include "store/server_lock.h"
 
@@ -73,8 +74,9 @@ class LocalJobs final : public Jobs {
 
   std::string remove(const std::string& id, bool force, bool with_output) override {
     if (const auto job = store_.ledger() != nullptr ? store_.ledger()->find(id) : std::nullopt) {
-      const bool needs_server =
-          job->lease || !is_final(job->state.phase) || look_for_server(store_.home()).pid;
+      // On a full disk, only a server has room set aside to record the removal.
+      const bool needs_server = job->lease || !is_final(job->state.phase) ||
+                                look_for_server(store_.home()).pid || !has_room(store_.home());
       if (needs_server) return submitted().remove(id, force, with_output);
     } else if (force && is_running(id)) {
       JobClient client(store_, id);
@@ -110,13 +112,22 @@ class LocalJobs final : public Jobs {
       JobView job = store_.load(id);
       if (is_final(job.state.phase) || (deadline && now() >= *deadline)) return job;
       const ServerPresence server = look_for_server(store_.home());
-      // One that is stopped while this command waits was meant to stay stopped.
-      const bool may_start = !std::exchange(has_looked_, true) || server.is_private;
-      if (!server.pid && may_start && job.state.phase == Phase::kQueued) {
-        connect_or_start_server(store_.home());
-      } else if (!server.pid || !await_through_server(id, deadline)) {
+      if (!server.pid) handle_absence(server, job.state.phase);
+      has_seen_server_ = has_seen_server_ || server.pid;
+      if (!server.pid || !await_through_server(id, deadline))
         usleep(static_cast<useconds_t>(kLocalPoll.count()));
-      }
+    }
+  }
+
+  void handle_absence(const ServerPresence& server, Phase phase) {
+    // A server may have died between choosing a job and starting its supervisor.
+    const bool needs_server = phase == Phase::kQueued || phase == Phase::kStarting;
+    // A private one that crashed may also have owed the job a cancellation. One that was stopped
+    // while this command waited was meant to stay stopped.
+    if (server.is_private || (needs_server && !has_seen_server_)) {
+      connect_or_start_server(store_.home());
+    } else if (phase == Phase::kQueued && !std::exchange(has_told_of_absence_, true)) {
+      print_remark("the server has stopped, so the job waits for `covey server start`");
     }
   }
 
@@ -137,7 +148,8 @@ class LocalJobs final : public Jobs {
   Store store_{default_home()};
   std::unique_ptr<Jobs> submitted_;
   std::optional<ServerClient> watcher_;
-  bool has_looked_ = false;
+  bool has_seen_server_ = false;
+  bool has_told_of_absence_ = false;
 };
 
 }  // namespace

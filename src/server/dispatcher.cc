@@ -11,6 +11,7 @@
 #include "lifecycle/lifecycle.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "store/reserve.h"
 
 namespace covey {
 namespace {
@@ -59,6 +60,7 @@ Dispatcher::Dispatcher(std::string home, const ServerSettings& settings, EventLo
       ledger_(home_),
       scheduler_({settings.capacity}, settings.policy) {
   recover();
+  reserve_room_for_ledger(home_);
 }
 
 void Dispatcher::recover() {

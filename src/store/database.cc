@@ -34,6 +34,13 @@ void Database::fail(int result) const {
       full);
 }
 
+void Database::keep_side_files() {
+  int keeps = 1;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keeps);
+  // With any limit, the last connection empties the log that it would have removed.
+  run("PRAGMA journal_size_limit = 67108864");
+}
+
 void Database::each_row(const std::string& sql, const Strings& arguments,
                         const std::function<void(Strings&)>& visit) {
   auto& prepared = statements_[sql];

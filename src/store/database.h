@@ -42,6 +42,9 @@ class Database {
   // Calls `create` unless some process has done so already, and returns the schema's version.
   int build_once(const std::function<void()>& create);
 
+  // The -wal and -shm files then outlast the last connection: a full disk cannot make them again.
+  void keep_side_files();
+
  private:
   struct Close {
     void operator()(sqlite3* database) const;

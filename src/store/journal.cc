@@ -59,11 +59,9 @@ Journal::Journal(const JobDir& dir) : fd_(open_file(dir.journal(), O_WRONLY | O_
   if (fcntl(fd_.get(), F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES)) {
     throw Error(dir.journal() + " already has a writer");
   }
-  if (file_size(fd_.get()) > 0) {
-    unwritten_ = "\n";  // Its last line may be cut short.
-  } else {
-    fallocate(fd_.get(), FALLOC_FL_KEEP_SIZE, 0, kReservedBytes);
-  }
+  const auto size = static_cast<off_t>(file_size(fd_.get()));
+  if (size > 0) unwritten_ = "\n";  // Its last line may be cut short.
+  fallocate(fd_.get(), FALLOC_FL_KEEP_SIZE, size, kReservedBytes);
 }
 
 bool Journal::checkpoint(const State& state) {

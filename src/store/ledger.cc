@@ -72,6 +72,7 @@ Ledger::Ledger(const std::string& home) : database_(private_file(home + "/server
   // A commit does not wait for the disk. The server syncs the log itself, outside its lock.
   database_.run("PRAGMA synchronous = NORMAL");
   database_.run("PRAGMA secure_delete = ON");
+  database_.keep_side_files();
   database_.build_once([&] {
     for (const char* statement : kSchema) database_.run(statement);
   });
