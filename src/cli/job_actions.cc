@@ -88,6 +88,27 @@ class Cancel final : public CliCommand {
   bool json_ = false;
 };
 
+// Only looks, since asking again would undo a `covey resume` that came in the meantime.
+Json await_suspension(ServerClient& server, Json job) {
+  // A job may begin one more attempt before its supervisor hears of the suspension.
+  constexpr Duration kHearingTime = std::chrono::seconds(2);
+  const Json attempt = job["attempt"];
+  Instant last_stopping = now();
+  for (useconds_t pause = 1000; phase_of(job) != Phase::kSuspended && !is_final(phase_of(job));
+       pause = std::min<useconds_t>(2 * pause, 100'000)) {
+    const bool has_moved_on = shown(job, "reason").empty() &&
+                              (phase_of(job) == Phase::kQueued || job["attempt"] > attempt);
+    if (!has_moved_on) last_stopping = now();
+    if (now() > last_stopping + kHearingTime) {
+      throw Error(format("job {} was resumed while it was being suspended", shown(job, "id")),
+                  kExitUnavailable);
+    }
+    usleep(pause);
+    job = server.call({"GET", "/jobs/" + shown(job, "id")});
+  }
+  return job;
+}
+
 template <bool kSuspends>
 class Pause final : public CliCommand {
  public:
@@ -117,13 +138,10 @@ class Pause final : public CliCommand {
         return job;  // It ended meanwhile.
       }
     };
-    for (const std::string& id : kSuspends ? ids : Strings()) ask(id, "suspend");
-    for (const std::string& id : ids) {
-      Json job = ask(id, kSuspends ? "suspend?wait=30s" : "resume");
-      while (kSuspends && phase_of(job) != Phase::kSuspended && !is_final(phase_of(job)))
-        job = ask(id, "suspend?wait=30s");
-      report(job, json_);
-    }
+    std::vector<Json> answers;
+    for (const std::string& id : ids) answers.push_back(ask(id, kSuspends ? "suspend" : "resume"));
+    for (const Json& job : answers)
+      report(kSuspends ? await_suspension(jobs->server(), job) : job, json_);
     return kExitSuccess;
   }
 

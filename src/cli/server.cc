@@ -54,9 +54,7 @@ class ServerCommand final : public CliCommand {
     }
     if (action.empty()) serve(start_);
     if (action == "start") start();
-    if (action == "stop")
-      print_remark(stop_server(start_.home) ? "stopped the server; jobs that are running carry on"
-                                            : "no server is running");
+    if (action == "stop") stop();
     if (action == "status") status();
     if (action == "token") token();
     return kExitSuccess;
@@ -89,6 +87,18 @@ class ServerCommand final : public CliCommand {
       start_server_in_background(start_.home, flags);
     }
     show(ServerClient::of_store(start_.home, false).call({"GET", "/server"}));
+  }
+
+  void stop() const {
+    if (stop_server(start_.home)) {
+      print_remark(format("stopped the server of {}; jobs that are running carry on", start_.home));
+    } else if (ServerClient::configured()) {
+      throw Error(
+          "the server that COVEY_SERVER names can be stopped only on its own machine, with its "
+          "COVEY_HOME");
+    } else {
+      print_remark("no server is running");
+    }
   }
 
   void status() const {

@@ -158,6 +158,10 @@ JobView Store::view_of(LedgerJob job) const {
   Lifecycle lifecycle(view.record.charter, std::move(reading->state));
   if (!reading->supervised && !is_parked(lifecycle.state().phase))
     lifecycle.apply(SupervisorLost{}, reading->last_event);
+  // What was asked of it while it was stopping.
+  if (job.lease->intent == Intent::kRun) lifecycle.apply(ResumeRequested{}, reading->last_event);
+  if (job.lease->intent == Intent::kSuspend && is_parked(lifecycle.state().phase))
+    lifecycle.apply(SuspendRequested{job.lease->reason, false}, reading->last_event);
   view.state = lifecycle.state();
   return view;
 }
