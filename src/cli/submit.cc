@@ -26,6 +26,16 @@ namespace {
 // JSON carries nothing else unchanged.
 bool is_utf8(std::string_view text) { return valid_utf8_size(text) == text.size(); }
 
+std::string dump_unchanged(const Json& json) {
+  try {
+    return json.dump();
+  } catch (const Json::type_error&) {
+    throw Error(
+        "an argument or a path of this job is not UTF-8, which a server cannot take; `covey run` "
+        "can");
+  }
+}
+
 Json environment_json() {
   Json variables = Json::object();
   for (const std::string& entry : current_environment()) {
@@ -83,7 +93,7 @@ class Submit final : public CliCommand {
     Json answer = jobs_->server().call(
         {"POST",
          template_ ? format("/templates/{}/jobs", url_encode(*template_)) : "/jobs",
-         dump(request_),
+         dump_unchanged(request_),
          {{"Content-Type", "application/vnd.covey.submission+json"},
           {"Idempotency-Key", random_hex(16)}}});
     announce(answer);
@@ -177,7 +187,7 @@ class Submit final : public CliCommand {
     if (!root_.empty()) move_into_snapshot(job);
     if (found_.has_errors()) return false;
     if (is_first) print_diagnostics(found_);
-    specs_.push_back(dump(write_covey(job)));
+    specs_.push_back(dump_unchanged(write_covey(job)));
     return true;
   }
 

@@ -32,6 +32,12 @@ Fd start_server_in_background(const std::string& home, const Strings& arguments)
                 [](const std::string& entry) { return entry.starts_with("COVEY_HOME="); });
   program.environment.push_back("COVEY_HOME=" + home);
 
+  if (get_env("COVEY_JOB")) {
+    write_all(STDERR_FILENO,
+              "covey: warning: a server that a job starts ends with that job, and so do its own "
+              "jobs; run `covey server start` beforehand\n");
+  }
+
   std::optional<pid_t> pid = spawn(program);
   for (const Instant give_up = now() + kStartPatience; now() < give_up; usleep(1000)) {
     const std::optional<pid_t> serving = look_for_server(home).pid;

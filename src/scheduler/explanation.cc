@@ -20,6 +20,12 @@ std::string describe_as_in(Amount amount, const Amount& mask) {
   return describe(amount);
 }
 
+// The same, for a limit: "0 GPUs" says more than "nothing".
+std::string describe_limit(const Amount& limit, const Amount& mask) {
+  const bool only_gpus = mask.cpu_millis == 0 && mask.memory_bytes == 0;
+  return only_gpus ? counted(limit.gpus, "GPU") : describe_as_in(limit, mask);
+}
+
 bool is_held(const Ledger& ledger, const Entry& entry) {
   return ledger.sweep_is_full(entry.claim) || !entry.total.fits_in(entry.queue->headroom());
 }
@@ -115,13 +121,13 @@ std::optional<std::string> refusal_of(const Ledger& ledger, const Claim& claim) 
   const Amount total = total_of(claim.parts);
   if (const Amount over = beyond(total, ledger.capacity()); over != Amount{}) {
     return format("it needs {}, and the capacity is {}", describe_as_in(total, over),
-                  describe_as_in(ledger.capacity(), over));
+                  describe_limit(ledger.capacity(), over));
   }
   if (const auto queue = ledger.queues().find(claim.queue); queue != ledger.queues().end()) {
     const Amount& ceiling = queue->second.ceiling;
     if (const Amount over = beyond(total, ceiling); over != Amount{}) {
       return format("it needs {}, and the ceiling of queue {} is {}", describe_as_in(total, over),
-                    claim.queue, describe_as_in(ceiling, over));
+                    claim.queue, describe_limit(ceiling, over));
     }
   }
   if (place(claim.parts, ledger.nodes())) return std::nullopt;

@@ -142,6 +142,11 @@ std::optional<std::string> Store::try_resolve(const std::string& reference,
 std::string Store::resolve(const std::string& reference, const Namesakes& among) {
   constexpr int kMostCompared = 100;
   if (auto id = try_resolve(reference, among)) return *id;
+  if (ledger() != nullptr && !ledger()->page({.group = reference}, 1).empty()) {
+    throw NoSuchJob(
+        format("{0} is a sweep, and this is for one job; `covey ls --group {0}` lists its jobs",
+               reference));
+  }
   Strings names;
   if (among.with_runs) {
     for (const IndexRow& row : index().page(nullptr, kMostCompared)) names.push_back(row.name);

@@ -53,6 +53,13 @@ def test_20_submits_at_once_start_one_server(covey: Covey) -> None:
     assert (covey.store / "server.log").read_text().count("listening on") == 1
 
 
+def test_a_job_that_would_start_the_server_is_warned(covey: Covey) -> None:
+    nested = ("run", "--", covey.binary, "submit", "--", "true")
+    assert "ends with that job" in covey(*nested).err
+    covey("server", "start")
+    assert "ends with that job" not in covey(*nested).err
+
+
 def test_looking_at_jobs_needs_no_server_and_starts_none(covey: Covey, bench: Bench) -> None:
     bench.serve("cpu=1")
     bench.run("first", after="echo done")
@@ -372,6 +379,9 @@ def test_a_value_that_is_not_utf_8_is_never_silently_changed(covey: Covey) -> No
     for source in ("fromEnv: LEGACY", "fromFile: key"):
         spec = covey.job(f"{{name: a, env: {{KEY: {{{source}}}}}, command: 'true'}}")
         assert "not UTF-8" in covey("submit", spec, code=2).err
+    legacy = covey.env.pop("LEGACY")
+    for words in (["--", "cat", legacy], ["--output", f"./{legacy}", "--", "true"]):
+        assert "not UTF-8" in covey("submit", *words, code=2).err
     assert len(covey.jobs()) == 1
 
 
@@ -454,6 +464,7 @@ def test_a_sweep_makes_every_combination_of_spec_and_flag(covey: Covey, one_cpu:
     assert printed == ["0.1 1", "0.1 2", "0.010 1", "0.010 2"]
     assert len(covey("submit", "job.yaml", "--set", "lr=5").lines) == 1
     assert covey("ls", "-q", "--group", answer["group"]).lines == answer["ids"][::-1]
+    assert "is a sweep" in covey("logs", answer["group"], code=2).err
     covey("rm", answer["group"])
     assert len(covey.jobs()) == 1
 

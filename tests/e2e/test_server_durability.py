@@ -204,13 +204,13 @@ class Submitter:
         environment = {"E2E_SANDBOX": str(server.covey.root)}
         self.body = json.dumps({"spec": self.SPEC, "environment": environment})
 
-    def post(self, key: str) -> str | None:
+    def post(self, key: str) -> str:
         headers = {"Idempotency-Key": key, "Content-Type": "application/vnd.covey.submission+json"}
         with contextlib.suppress(OSError, http.client.HTTPException):
             reply = self.server.request("POST", "/api/v1/jobs", self.body, headers=headers)
             assert reply.status in (200, 201), reply.body
             return str(reply.json["id"])
-        return None
+        return ""
 
     def post_until(self, done: threading.Event, turns: threading.Semaphore) -> list[str]:
         ids: list[str] = []

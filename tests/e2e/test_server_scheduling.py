@@ -145,11 +145,13 @@ def test_only_jobs_that_cannot_delay_the_head_pass_it(covey: Covey, bench: Bench
 def test_a_job_that_can_never_fit_is_refused(covey: Covey, bench: Bench) -> None:
     bench.serve("cpu=4,memory=1Gi,gpu=2")
     covey("queue", "create", "lab", "--ceiling", "gpu=1")
+    covey("queue", "create", "cpus", "--ceiling", "gpu=0")
     for spec, complaint in {
         bench.spec("a", "gpu=1", replicas=3): "needs 3 GPUs, and the capacity is 2 GPUs",
         bench.spec("b", "cpu=4.5"): "the capacity is 4 CPUs",
         bench.spec("c", "memory=2Gi"): "the capacity is 1Gi of memory",
         bench.spec("d", "gpu=2", queue="lab"): "the ceiling of queue lab is 1 GPU",
+        bench.spec("e", "gpu=1", queue="cpus"): "the ceiling of queue cpus is 0 GPUs",
     }.items():
         assert complaint in covey("submit", spec, code=2).err
     assert covey.jobs() == []

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import Covey, Word
-from queueing import Bench, tidy_bench
+from harness import Covey, Word, unshare
+from queueing import Bench, tidy_bench, until_exists
 from serving import Server, submit
 from test_terminal import Terminal
 
@@ -143,7 +143,7 @@ def test_links_lead_into_the_copy_or_to_the_same_place_outside(covey: Covey, ben
     inner = covey.write("sub/inner", "old\n")
     outer = covey.write("../dataset/part", "old\n")
     (covey.root / "alias").symlink_to(covey.cwd)
-    links = {
+    links: dict[str, str | Path] = {
         "plain": "sub/inner",
         "sub/up": "../plain",
         "absolute": inner,
@@ -212,6 +212,26 @@ def test_output_the_store_and_git_data_are_left_out(covey: Covey) -> None:
     assert files_seen(covey, "--output", "./out") == {"train.py"}
     submit(covey, "{name: a, output: {path: out/}, command: 'ls; ls $COVEY_OUTPUT'}")
     assert covey("attach", "a").texts == ["job.yaml", "train.py", "checkpoint"]
+
+
+def test_a_server_on_another_machine_gets_the_code_and_secrets(covey: Covey) -> None:
+    namespace = unshare("--uts", "hostname", "laptop")
+    if not namespace:
+        pytest.skip("this user cannot change the host name in a namespace")
+    Server(covey).use_remotely()
+    covey.wrapper = (*namespace, "sh", "-c", 'hostname laptop && exec "$@"', "sh")
+    covey.env["COVEY_HOME"] = str(covey.root / "laptop")
+    covey.write("sub/train.sh", f'{until_exists("deleted")}; echo "$KEY" | tr a-z A-Z')
+    covey.write("key", "swordfish\n")
+    spec = (
+        "{name: a, env: {KEY: {fromFile: key}}, roles: {w: {workdir: sub, command: . ./train.sh}}}"
+    )
+    job = submit(covey, spec)
+    shutil.rmtree(covey.cwd)
+    covey.cwd = covey.root
+    (covey.root / "deleted").touch()
+    assert covey("attach", job).texts == ["SWORDFISH"]
+    assert not covey.store.exists()
 
 
 def test_equal_content_is_uploaded_once(covey: Covey) -> None:
