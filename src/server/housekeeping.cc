@@ -6,7 +6,9 @@
 #include <thread>
 
 #include "base/format.h"
+#include "os/file.h"
 #include "os/system.h"
+#include "store/reserve.h"
 
 namespace covey {
 namespace {
@@ -36,6 +38,15 @@ void remove_old_jobs(const Service& service, Store& store, Instant before) {
   }
 }
 
+// Old pages in the ledger's log still have the secrets of jobs that have ended.
+void empty_log(Database& database, const std::string& home) {
+  if (!has_room(home)) return;
+  // Waiting for a reader would hold up every writer. The next turn will do.
+  database.run("PRAGMA busy_timeout = 0");
+  database.run("PRAGMA wal_checkpoint(TRUNCATE)");
+  reserve_room_for_ledger(home);
+}
+
 void do_chores(const Service& service) {
   Store store(service.home);
   if (store.ledger() == nullptr) return;
@@ -48,6 +59,7 @@ void do_chores(const Service& service) {
   service.snapshots.collect(in_use);
   database.run("DELETE FROM receipts WHERE created < ?",
                {std::to_string((now() - kReceiptLife).time_since_epoch().count())});
+  empty_log(database, service.home);
 }
 
 }  // namespace

@@ -409,6 +409,21 @@ def test_secrets_are_read_at_submission_and_masked(covey: Covey, one_cpu: Bench)
     assert "key.pem" in covey("submit", "job.yaml", code=2).err
 
 
+def test_a_running_server_forgets_an_ended_jobs_environment(covey: Covey, bench: Bench) -> None:
+    bench.serve("cpu=1", "--retention", "1s")  # For frequent housekeeping.
+    covey.env["MY_TOKEN"] = "tok-5f2a9c1e77"
+    bench.run("job")
+
+    def is_stored() -> bool:
+        # The log first, since pages move from it to the database.
+        files = ("server.db-wal", "server.db")
+        return any(b"tok-5f2a9c1e77" in (covey.store / name).read_bytes() for name in files)
+
+    assert is_stored()
+    bench.release("job")
+    wait_until(lambda: not is_stored(), "the secret to be erased")
+
+
 @pytest.mark.frameworks
 def test_the_pytorch_example_trains_through_submit(covey: Covey) -> None:
     covey.use_conda_env("torch")
