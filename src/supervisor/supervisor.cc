@@ -63,6 +63,11 @@ class Supervisor final : public TargetListener {
 
   // An effect may cause an event. It waits its turn, so the journal has the order that was applied.
   void on_event(Event event) override {
+    // A job that has not begun stops at once, and whoever reads that expects no process to remain.
+    if (std::holds_alternative<CancelRequested>(event) ||
+        std::holds_alternative<SuspendRequested>(event)) {
+      preparation_.reset();
+    }
     events_.push_back(std::move(event));
     if (events_.size() > 1) return;
     for (; !events_.empty(); events_.pop_front()) {
