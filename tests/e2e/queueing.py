@@ -121,3 +121,9 @@ def tidy_bench(covey: Covey) -> Iterator[Bench]:
     covey.env.pop("COVEY_SERVER", None)
     if open_jobs := [job["id"] for job in covey.jobs() if job["state"] in OPEN_STATES]:
         covey("cancel", "--force", *open_jobs)
+
+    def is_idle() -> bool:
+        status = covey("server", "status", "--json", code=None)
+        return status.code != 0 or not any(status.json["used"].values())
+
+    wait_until(is_idle, "the server to clean up")
