@@ -101,16 +101,18 @@ bool LogReader::read_some(const Sink& sink) {
 }
 
 void LogReader::deliver(const LogPiece& piece, const Sink& sink) {
+  if (joined_late_ && joined_streams_.insert(log_file_of(piece.source)).second) {
+    // The piece may continue a line that began before the place where reading did.
+    const uint64_t offset =
+        piece.size == 0 ? file_size(open(log_file_of(piece.source)).get()) : piece.offset;
+    const size_t back = std::min<uint64_t>(offset, kLongestLookBack);
+    const std::string_view before = bytes_of(piece.source, offset - back, back);
+    const std::string_view line_start = before.substr(before.rfind('\n') + 1);
+    if (!line_start.empty()) sink(piece.source, line_start, piece.at);
+  }
   if (piece.size == 0) {
     sink(piece.source, {}, piece.at);
     return;
-  }
-  if (joined_late_ && joined_streams_.insert(log_file_of(piece.source)).second) {
-    // The piece may continue a line that began before the place where reading did.
-    const size_t back = std::min<uint64_t>(piece.offset, kLongestLookBack);
-    const std::string_view before = bytes_of(piece.source, piece.offset - back, back);
-    const std::string_view line_start = before.substr(before.rfind('\n') + 1);
-    if (!line_start.empty()) sink(piece.source, line_start, piece.at);
   }
   const std::string_view bytes = bytes_of(piece.source, piece.offset, piece.size);
   if (!bytes.empty()) sink(piece.source, bytes, piece.at);
