@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <sys/fsuid.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <vector>
@@ -46,6 +47,8 @@ void become_user(const Account& account) {
 
 FileIdentity::FileIdentity(uid_t uid, gid_t gid) : changed_(uid != 0 && geteuid() == 0) {
   if (!changed_) return;
+  // For good, since root needs no groups. The C library's call would interrupt every thread.
+  syscall(SYS_setgroups, 0, nullptr);
   setfsgid(gid);
   setfsuid(uid);
 }

@@ -1,6 +1,7 @@
 #include "server/launcher.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -98,8 +99,9 @@ void Launcher::make_job_directories(const JobRecord& record) const {
   if (!is_foreign) return;
   for (const std::string& path : {dir.logs(), parent_of(dir.files(1))})
     make_owned_directory(path, record);
-  for (const std::string& path :
-       {dir.path, parent_of(dir.path), parent_of(output), store_.home()}) {
+  // It was made by the way, with whatever the umask allows.
+  chmod(parent_of(output).c_str(), 0711);
+  for (const std::string& path : {dir.path, parent_of(dir.path), store_.home()}) {
     let_others_pass(path);
   }
   const FileIdentity identity(record.uid, record.gid);

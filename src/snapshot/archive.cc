@@ -99,7 +99,8 @@ void for_each_entry(int file, const EntryVisitor& visit) {
       if (leaves.contains(trail)) refuse("goes through an earlier link or file");
     }
     if (type != AE_IFDIR) leaves.insert(trail);
-    if (!steps.empty()) visit(reader.get(), entry, steps);
+    if (steps.empty() && type != AE_IFDIR) refuse("has no name");
+    visit(reader.get(), entry, steps);
   }
 }
 
@@ -153,15 +154,17 @@ PackedArchive pack_archive(const Inventory& inventory,
 
 void check_archive(int file, int64_t limit) {
   int64_t left = limit;
-  for_each_entry(file, [&](archive* /*reader*/, archive_entry* entry, const Strings& /*steps*/) {
+  for_each_entry(file, [&](archive* reader, archive_entry* entry, const Strings& /*steps*/) {
     left -= kBytesPerEntry + std::clamp<int64_t>(archive_entry_size(entry), 0, limit);
-    if (left < 0)
+    // Headers can be large too, and compress well.
+    if (left < 0 || archive_filter_bytes(reader, 0) / 4 > limit)
       throw Error("the archive unpacks to more than the limit of " + format_size(limit));
   });
 }
 
 void unpack_archive(int file, const std::string& directory) {
   for_each_entry(file, [&](archive* reader, archive_entry* entry, const Strings& steps) {
+    if (steps.empty()) return;
     Fd parent = open_file(directory, O_PATH | O_DIRECTORY);
     for (size_t i = 0; parent && i + 1 < steps.size(); ++i)
       parent = enter_or_make(parent, steps[i]);
