@@ -3,7 +3,7 @@ info:
   title: Covey
   version: "1"
   summary: A job server for distributed training.
-  description: Answers may gain keys, and enumerations values. A query parameter that a route does not know is an error.
+  description: Answers may gain keys, and enumerations values. A query parameter that a route does not know, or gets twice, is an error. HEAD works wherever GET does.
   license: {name: Apache 2.0, identifier: Apache-2.0}
 security: [{token: []}]
 
@@ -22,7 +22,8 @@ paths:
         default: &error
           description: |
             400 bad input; 401 no valid token; 403 not the caller's to do; 404 no such thing; 408 too slow;
-            409 not in this state; 413 too large; 422 no such queue, or it can never fit; 429 busy; 507 the disk is full.
+            409 not in this state; 413 too large; 415 a compressed body; 422 no such queue, or it can never fit; 429 busy, or too many
+            connections; 503 the store cannot be used; 507 the disk is full.
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   /api/v1/metrics: *metrics
   /api/v1/openapi.json:
@@ -273,13 +274,13 @@ paths:
   /submarine/api/v1/jobs/{id}:
     parameters: &id [{name: id, in: path, required: true, schema: {type: string}}]
     get: &get-one {summary: "Submarine: reads one.", responses: *envelope}
-    patch: &replace-job {summary: "Submarine: submits the spec under a new id, and removes the old job.", requestBody: *document, responses: *envelope}
+    patch: &replace-job {summary: "Submarine: runs the spec in the old job's place, under the same id.", requestBody: *document, responses: *envelope}
     delete: &delete-one {summary: "Submarine: removes one.", responses: *envelope}
   /submarine/api/v1/jobs/logs: &pods
     get: {summary: "Submarine: the names of each job's replicas.", parameters: *by-status, responses: *envelope}
   /submarine/api/v1/jobs/logs/{id}: &pod-logs
     parameters: *id
-    get: {summary: "Submarine: each replica's last lines, about 10,000.", responses: *envelope}
+    get: {summary: "Submarine: each replica's last 10,000 lines, and 16 MiB in all.", responses: *envelope}
   /api/v1/experiment/ping: *ping
   /api/v1/experiment: *experiments
   /api/v1/experiment/{id}: &experiment
@@ -348,7 +349,7 @@ components:
       properties:
         spec: {type: string, description: The text of a job file.}
         specs: {<<: *texts, description: In place of `spec`; the jobs of one sweep.}
-        fileName: {type: string, description: "For errors, and where the spec stands among `files`."}
+        fileName: {type: string, description: "For errors, the job's name if it has none, and where the spec stands among `files`."}
         files: {type: object, additionalProperties: {type: string}, description: "By path: what Jsonnet imports, and the contents of `fromFile` secrets."}
         job: {type: string}
         runtimes: {<<: *texts, description: Texts with Kubeflow Trainer runtimes.}

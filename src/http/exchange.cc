@@ -19,7 +19,15 @@ Exchange::Exchange(Connection& connection, MessageReader& reader, MessageHead he
       reader_(reader),
       head_(std::move(head)),
       from_own_user_(from_own_user) {
-  const std::string_view target = head_.target;
+  std::string_view target = head_.target;
+  // As a proxy may send it.
+  if (target.starts_with("http://") || target.starts_with("https://"))
+    target.remove_prefix(std::min(target.find('/', target.find("//") + 2), target.size()));
+  // Such a body has no known end, and would be read as the next request.
+  if (head_.headers.contains("transfer-encoding") &&
+      !equal_ignoring_case(head_.header("transfer-encoding"), "chunked")) {
+    throw HttpError(400, "the only Transfer-Encoding that this server reads is chunked");
+  }
   const size_t mark = std::min(target.find('?'), target.size());
   for (const std::string& segment : split(target.substr(0, mark), '/')) {
     if (!segment.empty()) path_.push_back(url_decode(segment));
@@ -40,7 +48,11 @@ void Exchange::read_body(uint64_t limit, const BodySink& sink) {
         413, "the request is larger than the limit of " + format_size(static_cast<int64_t>(limit)));
   };
   check_size(head_.content_length.value_or(0));
-  if (equal_ignoring_case(head_.header("expect"), "100-continue")) {
+  if (const std::string coding = head_.header("content-encoding");
+      !coding.empty() && !equal_ignoring_case(coding, "identity")) {
+    throw HttpError(415, "send the body as it is, with no Content-Encoding");
+  }
+  if (head_.understands_chunks && equal_ignoring_case(head_.header("expect"), "100-continue")) {
     connection_.write("HTTP/1.1 100 Continue\r\n\r\n", kBodyPatience);
   }
   const Instant start = now();
@@ -81,7 +93,7 @@ void Exchange::respond(int status, std::string_view type, std::string_view body,
                        const Headers& more) {
   std::string text =
       head_for(status, type, more) + format("Content-Length: {}\r\n\r\n", body.size());
-  if (head_.method != "HEAD") text += body;
+  if (wants_body()) text += body;
   connection_.write(text, kReaderPatience);
   finished_ = true;
 }
@@ -91,18 +103,23 @@ void Exchange::begin_stream(std::string_view type, const Headers& more) {
   connection_.write(head_for(200, type, more) +
                         (head_.understands_chunks ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n"),
                     kReaderPatience);
+  finished_ = !wants_body();
 }
 
 void Exchange::send(std::string_view bytes) {
-  if (bytes.empty()) return;
+  if (bytes.empty() || !wants_body()) return;
   connection_.write(
       head_.understands_chunks ? format("{:x}\r\n{}\r\n", bytes.size(), bytes) : std::string(bytes),
       kReaderPatience);
 }
 
 void Exchange::end_stream() {
-  if (head_.understands_chunks) connection_.write("0\r\n\r\n", kReaderPatience);
+  if (head_.understands_chunks && wants_body()) connection_.write("0\r\n\r\n", kReaderPatience);
   finished_ = true;
+}
+
+bool Exchange::client_has_left() const {
+  return (status_ != 0 && !wants_body()) || connection_.peer_has_left();
 }
 
 }  // namespace covey

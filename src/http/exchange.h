@@ -33,14 +33,17 @@ class Exchange {
   void send(std::string_view bytes);
   void end_stream();
 
-  bool client_has_left() const { return connection_.peer_has_left(); }
+  // True also once a HEAD request has had its head, which is all that it wants.
+  bool client_has_left() const;
   int status() const { return status_; }  // 0 until the answer has begun.
   bool leaves_connection_usable() const { return finished_ && !closes_; }
 
-  // To be called for a known user. When connections run short, the others are dropped.
-  std::function<void()> on_trusted;
+  // To be called for a known user. When connections run short, the others are dropped. Throws
+  // HttpError if that user has too many.
+  std::function<void(const std::string& user)> on_trusted;
 
  private:
+  bool wants_body() const { return head_.method != "HEAD"; }
   std::string head_for(int status, std::string_view type, const Headers& more);
 
   Connection& connection_;

@@ -1,5 +1,6 @@
 #include "http/listener.h"
 
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -36,6 +37,14 @@ void turn_away(Connection& connection, int status, std::string_view message) {
       kHeadPatience);
 }
 
+// A TLS handshake starts with a control character, and a request with its method.
+bool opens_with_plain_http(const Connection& connection) {
+  pollfd wanted{connection.fd(), POLLIN, 0};
+  poll(&wanted, 1, static_cast<int>(kHeadPatience / std::chrono::milliseconds(1)));
+  char first = 0;
+  return recv(connection.fd(), &first, 1, MSG_PEEK) == 1 && is_word_character(first);
+}
+
 }  // namespace
 
 HttpListener::HttpListener(std::function<Handler()> make_handler)
@@ -61,6 +70,19 @@ bool HttpListener::make_room() {
   return true;
 }
 
+// One user gets at most half of the seats, so that a client that leaks connections locks nobody
+// else out.
+void HttpListener::trust(Seat seat, const std::string& user) {
+  const std::scoped_lock lock(mutex_);
+  if (seat->user == user) return;
+  const auto held = static_cast<size_t>(std::ranges::count(clients_, user, &Client::user));
+  if (held >= most_clients_ / 2) {
+    throw HttpError(429, format("{} has {} connections open, which is the limit", user, held));
+  }
+  seat->trusted = true;
+  seat->user = user;
+}
+
 void HttpListener::accept_forever(const Fd& socket, bool is_unix, const TlsContext& tls) {
   for (;;) {
     Fd fd(accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -82,8 +104,11 @@ void HttpListener::accept_forever(const Fd& socket, bool is_unix, const TlsConte
 void HttpListener::converse(Connection& connection, Seat seat, bool is_unix,
                             const TlsContext& tls) {
   try {
-    if (tls) connection.accept_tls(tls, now() + kHeadPatience);
     try {
+      const Instant deadline = now() + kHeadPatience;
+      if (tls && opens_with_plain_http(connection))
+        throw HttpError(426, "this server speaks TLS: its address starts with https://");
+      if (tls) connection.accept_tls(tls, deadline);
       answer_requests(connection, seat, is_unix);
     } catch (const HttpError& error) {
       turn_away(connection, error.status(), error.what());
@@ -109,10 +134,7 @@ void HttpListener::answer_requests(Connection& connection, Seat seat, bool is_un
       throw HttpError(error.timed_out() ? 408 : 400, "the request is incomplete");
     }
     Exchange exchange(connection, reader, std::move(head), is_unix);
-    exchange.on_trusted = [&] {
-      const std::scoped_lock lock(mutex_);
-      seat->trusted = true;
-    };
+    exchange.on_trusted = [&](const std::string& user) { trust(seat, user); };
     handler(exchange);
     if (!exchange.leaves_connection_usable()) return;
   }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <string>
 
 #include "http/exchange.h"
 
@@ -26,11 +27,13 @@ class HttpListener {
     int fd = -1;
     bool trusted = false;
     bool evicted = false;
+    std::string user;
   };
   using Seat = std::list<Client>::iterator;
 
   void accept_forever(const Fd& socket, bool is_unix, const TlsContext& tls);
   bool make_room();
+  void trust(Seat seat, const std::string& user);
   void converse(Connection& connection, Seat seat, bool is_unix, const TlsContext& tls);
   void answer_requests(Connection& connection, Seat seat, bool is_unix);
 

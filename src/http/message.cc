@@ -19,6 +19,7 @@ class MessageReader::Parser {
   virtual bool is_complete() const = 0;
 
   MessageHead head;
+  size_t head_bytes = 0;
   std::string body;
 };
 
@@ -100,9 +101,12 @@ bool MessageReader::await_message(Instant deadline) {
 // Parses some of the buffer, or else reads more.
 void MessageReader::feed(Instant deadline) {
   beast::error_code error = beast::http::error::need_more;
-  if (!buffer_.empty()) buffer_.erase(0, parser_->parse(buffer_, error));
-  // Beast sets no limit on the line that opens a chunk.
-  if (error == beast::http::error::header_limit ||
+  const bool in_head = !parser_->has_head();
+  const size_t parsed = buffer_.empty() ? 0 : parser_->parse(buffer_, error);
+  buffer_.erase(0, parsed);
+  if (in_head) parser_->head_bytes += parsed;
+  // Beast limits neither headers that come a few at a time, nor the line that opens a chunk.
+  if (error == beast::http::error::header_limit || parser_->head_bytes > kMostHeadBytes ||
       (error == beast::http::error::need_more && buffer_.size() > kMostHeadBytes)) {
     throw HttpError(431, "the headers are larger than the limit of 32 KiB");
   }

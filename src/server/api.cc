@@ -2,27 +2,54 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/json.h"
+#include "server/openapi.h"
 
 namespace covey {
 namespace {
 
 constexpr std::string_view kJsonType = "application/json";
 
-bool path_matches(const std::string& pattern, const Strings& path, std::string& name) {
+// What stands for the pattern's placeholder, if the path matches.
+std::optional<std::string> match_path(const std::string& pattern, const Strings& path) {
   std::string_view rest = pattern;
+  std::string name;
   for (const std::string& segment : path) {
-    if (rest.empty()) return false;
+    if (rest.empty()) return std::nullopt;
     const std::string_view step = rest.substr(1, rest.find('/', 1) - 1);
     rest.remove_prefix(step.size() + 1);
     if (step.starts_with('{')) {
       name = segment;
     } else if (step != segment) {
-      return false;
+      return std::nullopt;
     }
   }
-  return rest.empty();
+  return rest.empty() ? std::optional(name) : std::nullopt;
+}
+
+std::optional<std::string> bearer_token(const Exchange& exchange) {
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string header = exchange.head().header("authorization");
+  if (!lower(header).starts_with(kScheme)) return std::nullopt;
+  return std::string(trim(std::string_view(header).substr(kScheme.size())));
+}
+
+Caller holder_of(const std::string& token, Store& store) {
+  auto caller = Tokens(store.ledger()->database(), store.home()).identify(token);
+  if (!caller) throw HttpError(401, "the token is not one of this server's, or has been revoked");
+  return std::move(*caller);
+}
+
+// A route that takes some checks them itself. Submarine's clients send what they like.
+bool takes_no_query(const Route& route) {
+  return !route.is_submarine && !openapi_document()
+                                     .at("paths")
+                                     .at(route.path)
+                                     .at(lower(route.method))
+                                     .contains("parameters");
 }
 
 std::pair<int, Json> describe_failure(const std::exception& failure) {
@@ -51,7 +78,8 @@ void ApiCall::reply(const Json& body, int status) const {
 
 void ApiCall::read_query(const std::function<void(Fields&)>& read) const {
   Diagnostics diagnostics;
-  const Node query = query_as_node(exchange);
+  Node query = Node::map();
+  add_query(exchange, query);
   {
     Fields fields(Field(query, "", diagnostics));
     read(fields);
@@ -66,6 +94,10 @@ Documents ApiCall::documents(const std::string& kind) const {
 void ApiCall::require_admin() const {
   if (!caller.admin)
     throw HttpError(403, format("only an admin may do this, and {} is none", caller.user));
+}
+
+void ApiCall::confirm_caller() const {
+  if (const auto token = bearer_token(exchange)) holder_of(*token, store);
 }
 
 JobView ApiCall::job() const {
@@ -91,21 +123,17 @@ const Routes& all_routes() {
 }
 
 Caller ApiSession::authenticate(Exchange& exchange) {
-  constexpr std::string_view kScheme = "bearer ";
-  const std::string header = exchange.head().header("authorization");
-  const bool has_token = lower(header).starts_with(kScheme);
-  if (!has_token && !exchange.is_from_own_user()) {
+  const std::optional<std::string> token = bearer_token(exchange);
+  if (!token && !exchange.is_from_own_user()) {
     throw HttpError(
         401, "this server needs a token: set COVEY_TOKEN, or send `Authorization: Bearer TOKEN`");
   }
   if (!store_) store_.emplace(service_.home);
   if (store_->ledger() == nullptr) throw HttpError(503, "the server's store has been removed");
-  if (!has_token) return server_owner();
-  auto caller = Tokens(store_->ledger()->database(), service_.home)
-                    .identify(trim(std::string_view(header).substr(kScheme.size())));
-  if (!caller) throw HttpError(401, "the token is not one of this server's, or has been revoked");
-  exchange.on_trusted();
-  return std::move(*caller);
+  if (!token) return server_owner();
+  Caller caller = holder_of(*token, *store_);
+  exchange.on_trusted(caller.user);
+  return caller;
 }
 
 void ApiSession::dispatch(Exchange& exchange, const Route* route, std::string name,
@@ -120,6 +148,7 @@ void ApiSession::dispatch(Exchange& exchange, const Route* route, std::string na
     throw HttpError(404, "there is no such route; /api/v1/openapi.json lists them");
   if (route == nullptr) throw HttpError(405, "this route takes " + join(methods, ", "));
   ApiCall call{service_, exchange, store_.value(), std::move(caller), std::move(name)};
+  if (!exchange.query().empty() && takes_no_query(*route)) call.read_query([](Fields&) {});
   route->handle(call);
 }
 
@@ -127,23 +156,29 @@ void ApiSession::answer(Exchange& exchange) {
   const Route* route = nullptr;
   std::string name;
   Strings methods;
+  const std::string method = exchange.head().method == "HEAD" ? "GET" : exchange.head().method;
+  bool is_submarine = !exchange.path().empty() && exchange.path().front() == "submarine";
   for (const Route& candidate : all_routes()) {
-    if (!path_matches(candidate.path, exchange.path(), name)) continue;
-    methods.push_back(candidate.method);
-    if (candidate.method != exchange.head().method) continue;
+    auto placeholder = match_path(candidate.path, exchange.path());
+    if (!placeholder) continue;
+    is_submarine = candidate.is_submarine;
+    if (std::ranges::count(methods, candidate.method) == 0) methods.push_back(candidate.method);
+    if (candidate.method != method) continue;
     route = &candidate;
+    name = std::move(*placeholder);
     break;
   }
   try {
     dispatch(exchange, route, std::move(name), methods);
   } catch (const std::exception& failure) {
-    if (exchange.status() != 0) throw;
     auto [status, body] = describe_failure(failure);
-    if (route != nullptr && route->is_submarine)
-      body = submarine_envelope(status, nullptr, body["error"]);
+    // An answer that has begun is left unfinished, which closes the connection.
+    if (exchange.status() != 0) return;
+    if (is_submarine) body = submarine_envelope(status, nullptr, body["error"]);
     Headers headers;
     if (status == 401) headers["WWW-Authenticate"] = "Bearer";
     if (status == 405) headers["Allow"] = join(methods, ", ");
+    if (status == 429) headers["Retry-After"] = "5";
     exchange.respond(status, kJsonType, dump(body) + "\n", headers);
   }
   ++service_.answers.at(static_cast<size_t>(exchange.status() / 100));

@@ -42,6 +42,9 @@ struct ApiCall {
   Documents documents(const std::string& kind) const;
   void require_admin() const;
 
+  // For a request that has taken a while. Throws HttpError if its token has been revoked since.
+  void confirm_caller() const;
+
   // The job that `name` means.
   JobView job() const;
   // The same, for its owner or an admin only.
@@ -83,7 +86,8 @@ class ApiSession {
 // Shared between routes.
 Receipt submit_request(ApiCall& call, const Node& request, const std::string& body,
                        Json* warnings = nullptr, const std::string& source = {});
-void reply_submitted(ApiCall& call, const Node& request, const std::string& body);
+// The query's keys join those of `request`, and win.
+void reply_submitted(ApiCall& call, Node request, const std::string& body);
 void remove_job(ApiCall& call, const JobView& job, bool force);
 Json submarine_envelope(int status, Json result, const std::string& message = {});
 

@@ -3,46 +3,31 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <semaphore>
+#include <filesystem>
 
 #include "base/format.h"
 #include "base/json.h"
 #include "formats/covey_writer.h"
+#include "formats/encoding.h"
 #include "formats/jsonnet/jsonnet.h"
 #include "formats/load.h"
 #include "formats/sweep.h"
 #include "launch/local_job.h"
 #include "launch/order.h"
+#include "os/file.h"
 #include "os/system.h"
+#include "server/heavy_turn.h"
 #include "server/queue.h"
 #include "server/request_fields.h"
 #include "spec/limits.h"
 #include "spec/objects.h"
+#include "spec/validate.h"
 
 namespace covey {
 namespace {
 
 constexpr size_t kMostSubmissionBytes = size_t{256} << 20U;
 constexpr Duration kMostReadingTime = std::chrono::minutes(2);
-
-// Jsonnet and large specs can take seconds and a gigabyte, so they take turns.
-class HeavyTurn {
- public:
-  HeavyTurn() {
-    if (!turns().try_acquire_for(std::chrono::seconds(30))) {
-      throw HttpError(429, "the server is busy reading other large specs; try again");
-    }
-  }
-  HeavyTurn(const HeavyTurn&) = delete;
-  HeavyTurn& operator=(const HeavyTurn&) = delete;
-  ~HeavyTurn() { turns().release(); }
-
- private:
-  static std::counting_semaphore<>& turns() {
-    static std::counting_semaphore<> semaphore(2);
-    return semaphore;
-  }
-};
 
 std::map<std::string, std::string> text_map(const Field& field) {
   std::map<std::string, std::string> values;
@@ -65,14 +50,11 @@ class Intake {
   Submission read(const Node& request) && {
     read_request(Field(request, "", diagnostics_));
     refuse_if_invalid(diagnostics_);
-    constexpr size_t kLightBytes = size_t{64} << 10U;
-    std::optional<HeavyTurn> turn;
-    if (specs_.size() > 1 || specs_.front().size() > kLightBytes ||
-        is_jsonnet({input_.name, specs_.front()})) {
-      turn.emplace();
-    }
     for (std::string& spec : specs_) {
       input_.bytes = std::move(spec);
+      Diagnostics reported_later;
+      const auto source = decode_source(input_.name, input_.bytes, reported_later);
+      if (source && is_jsonnet(*source)) turn_.take();
       const auto sweep = read_sweep_jobs([&](const Params& set) { return load(set); }, set_, sweep_,
                                          [&](Job job) { return take(std::move(job)); });
       refuse_if_invalid(diagnostics_);
@@ -89,18 +71,14 @@ class Intake {
  private:
   void read_request(const Field& request) {
     Fields fields(request);
-    submission_.is_sweep = static_cast<bool>(fields["specs"]);
-    specs_ = fields[submission_.is_sweep ? "specs" : "spec"].texts();
-    if (specs_.empty()) fields["spec"].error("is required: the text of a job file");
-    input_.name = fields["fileName"].text().value_or("spec");
-    input_.directory = absolute_path_in_tree(input_.name);
-    input_.default_name = "job";
-    files_ = text_map(fields["files"]);
-    options_.imports = FileTree(files_);
+    read_specs(fields);
+    read_files(fields);
     options_.job = fields["job"].text();
     options_.ksonnet_environment = fields["ksonnetEnvironment"].text();
-    for (std::string& text : fields["runtimes"].texts())
+    for (std::string& text : fields["runtimes"].texts()) {
+      turn_.take_for(text.size());
       options_.runtimes.push_back({"runtime", std::move(text)});
+    }
     for (auto& param : text_map(fields["set"])) set_.emplace_back(param);
     for (const Field& axis : fields["sweep"].entries())
       sweep_.params.emplace_back(axis.key(), axis.texts());
@@ -118,14 +96,43 @@ class Intake {
     read_context(fields);
   }
 
-  static std::string absolute_path_in_tree(const std::string& file) {
-    const size_t slash = file.rfind('/');
-    return slash == std::string::npos ? "" : "/" + file.substr(0, slash);
+  void read_specs(Fields& fields) {
+    const Field one = fields["spec"];
+    const Field many = fields["specs"];
+    submission_.is_sweep = static_cast<bool>(many);
+    if (one && many) one.error("does not go with `specs`");
+    for (const Field& spec : many ? many.items() : std::vector{one}) {
+      // As bytes, since UTF-16 is full of NULs.
+      if (!spec.is_scalar()) spec.expected("the text of a job file");
+      specs_.push_back(spec.node().text);
+    }
+    if (specs_.empty() && many.is_list()) many.error("is empty");
+  }
+
+  // A path is as the job file writes it, so it may be absolute or start with `./`.
+  static std::string key_in_tree(const std::string& path) {
+    return (std::filesystem::path("/") / path).lexically_normal().relative_path();
+  }
+
+  void read_files(Fields& fields) {
+    const std::optional<std::string> name = fields["fileName"].text();
+    input_.name = name.value_or("spec");
+    const std::filesystem::path path = key_in_tree(input_.name);
+    input_.directory = path.has_parent_path() ? "/" + path.parent_path().string() : "";
+    input_.default_name = name ? name_from(path.stem().string()) : "job";
+    files_ = text_map(fields["files"]);
+    for (const auto& [where, text] : files_) imports_[key_in_tree(where)] = text;
+    options_.imports = FileTree(imports_);
   }
 
   void read_context(Fields& fields) {
     if (account_.uid != geteuid()) context_.unix_user = account_.name;
     environment_ = text_map(fields["environment"]);
+    for (const Field& entry : fields["environment"].entries()) {
+      if (entry.key().empty() ||
+          entry.key().find_first_of(std::string_view("=\0", 2)) != std::string::npos)
+        entry.error("is not the name of a variable");
+    }
     environment_.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
     // Another machine's user is not the one that the job runs as.
     const bool is_foreign = !directory_ || !context_.unix_user.empty();
@@ -152,6 +159,7 @@ class Intake {
     if (now() > give_up_)
       throw HttpError(
           413, "reading the sweep ran past the limit of 2 minutes; send its jobs as `specs`");
+    turn_.take_for(input_.bytes.size());
     options_.set = set;
     found_ = {};
     std::optional<Job> job = load_job(input_, options_, found_);
@@ -181,6 +189,7 @@ class Intake {
     // The jobs of a sweep would all say the same.
     if (submission_.jobs.empty() || found_.has_errors()) diagnostics_.absorb(found_);
     if (found_.has_errors()) return false;
+    turn_.take_for(papers.spec.size());
     bytes_ += papers.spec.size() + papers.secret_spec.size();
     if (bytes_ > kMostSubmissionBytes || std::ssize(submission_.jobs) == kMaxSweepJobs) {
       throw HttpError(413, "the sweep is past the limit of 100,000 jobs or 256 MiB of specs");
@@ -190,7 +199,7 @@ class Intake {
   }
 
   void apply_overrides(Job& job) const {
-    job.directory = directory_.value_or(account_.home);
+    job.directory = directory_.value_or(home_);
     if (name_) {
       job.name = *name_;
       job.where.record("name", {{}, "name"});
@@ -251,8 +260,11 @@ class Intake {
 
   const Caller& caller_;
   Account account_;
+  // Plugins start there, and an account for a service often has none.
+  std::string home_ = is_directory(account_.home) ? account_.home : "/";
   const Snapshots& snapshots_;
   Instant give_up_ = now() + kMostReadingTime;
+  HeavyTurn turn_;
 
   Strings specs_;
   Input input_;
@@ -260,6 +272,7 @@ class Intake {
   Params set_;
   Sweep sweep_;
   std::map<std::string, std::string> files_;
+  FileTree::Contents imports_;
   std::map<std::string, std::string> environment_;
   std::map<std::string, std::string> labels_;
   std::optional<std::string> name_;

@@ -1,5 +1,7 @@
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "base/sha256.h"
@@ -41,6 +43,7 @@ JobView await_rest(const ApiCall& call, const std::string& id, Duration patience
   const Instant give_up = now() + std::min(patience, kLongestWait);
   for (;;) {
     const int64_t seen = call.service.events.last_number();
+    call.confirm_caller();
     const bool leased = call.service.dispatcher.is_leased(id);
     JobView job = call.store.load(id);
     if ((!leased && reached(job.state.phase)) || now() >= give_up ||
@@ -65,15 +68,12 @@ void cancel_job(const ApiCall& call, const JobView& job, bool force) {
 }
 
 void post_job(ApiCall& call) {
-  const bool is_envelope = call.exchange.head()
-                               .header("content-type")
+  const bool is_envelope = lower(call.exchange.head().header("content-type"))
                                .starts_with("application/vnd.covey.submission+json");
   const std::string body = call.exchange.body(is_envelope ? kMostEnvelopeBytes : kMaxSpecBytes);
   Node request = is_envelope ? parse_json_object(body) : Node::map();
-  for (Node::Entry& entry : query_as_node(call.exchange).entries)
-    request.at(entry.key) = std::move(entry.value);
   if (!is_envelope) request.at("spec") = Node::string(body);
-  reply_submitted(call, request, body);
+  reply_submitted(call, std::move(request), body);
 }
 
 void list_jobs(ApiCall& call) {
@@ -156,7 +156,6 @@ void post_suspend(ApiCall& call) {
 }
 
 void post_resume(ApiCall& call) {
-  call.read_query([](Fields&) {});
   const std::string id = call.own_job().record.id;
   call.service.dispatcher.request(id, Intent::kRun, "");
   reply_status(call, call.store.load(id));
@@ -200,10 +199,14 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
   Dispatcher& dispatcher = call.service.dispatcher;
   std::string digest;
   if (!key.empty()) {
-    digest = sha256_of(call.exchange.head().target + "\n" + sha256_of(body));
+    // A client that repeats itself need not spell the address the same way.
+    auto query = call.exchange.query();
+    std::ranges::sort(query);
+    digest = sha256_of(dump(Json::array({call.exchange.path(), query, sha256_of(body)})));
     if (auto receipt = dispatcher.find_receipt(call.caller.user, key, digest)) return *receipt;
   }
   Submission submission = read_submission(request, call.caller, call.service.snapshots);
+  call.confirm_caller();
   submission.key = key;
   submission.digest = digest;
   submission.jobs.front().papers.source = source;
@@ -214,7 +217,11 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
   return receipt;
 }
 
-void reply_submitted(ApiCall& call, const Node& request, const std::string& body) {
+void reply_submitted(ApiCall& call, Node request, const std::string& body) {
+  add_query(call.exchange, request);
+  for (const auto& [name, value] : call.exchange.query()) {
+    if (name == "spec" || name == "specs") throw HttpError(400, "a spec cannot be in the query");
+  }
   Json warnings = Json::array();
   const Receipt receipt = submit_request(call, request, body, &warnings);
   const JobView job = call.store.load(receipt.first_id);

@@ -34,6 +34,9 @@ void write_queue(ApiCall& call, bool is_new) {
   Diagnostics diagnostics;
   const Field fields(body, "", diagnostics);
   if (is_new) call.name = fields["name"].text().value_or("");
+  if (fields["name"].text().value_or(call.name) != call.name)
+    fields["name"].error("cannot be changed");
+  call.confirm_caller();
   call.service.dispatcher.set_queue(call.name, fields, is_new);
   reply_queue(call, is_new ? 201 : 200);
 }

@@ -1,5 +1,7 @@
 #include "server/request_fields.h"
 
+#include <set>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "formats/encoding.h"
@@ -82,10 +84,15 @@ Node parse_document(const std::string& text) {
   return std::move(documents->front());
 }
 
-Node query_as_node(const Exchange& exchange) {
-  Node query = Node::map();
+void add_query(const Exchange& exchange, Node& query) {
+  std::set<std::string> seen;
+  const auto only_once = [&](const std::string& what) {
+    if (!seen.insert(what).second)
+      throw HttpError(400, format("the query has {} twice", quote(what)));
+  };
   for (const auto& [name, value] : exchange.query()) {
     if (name != "set" && name != "sweep" && name != "label") {
+      only_once(name);
       if (!value.empty()) query.at(name) = Node::string(value);
       continue;
     }
@@ -93,13 +100,13 @@ Node query_as_node(const Exchange& exchange) {
     if (equals == std::string::npos) {
       throw HttpError(400, format("{} expects NAME=VALUE, found {}", name, quote(value)));
     }
+    only_once(name + "=" + value.substr(0, equals));
     Node& entry = query.at(name == "label" ? "labels" : name).at(value.substr(0, equals));
     entry = name == "sweep" ? Node::list() : Node::string(value.substr(equals + 1));
     if (name != "sweep") continue;
     for (const std::string& item : split(value.substr(equals + 1), ','))
       entry.items.push_back(Node::string(item));
   }
-  return query;
 }
 
 }  // namespace covey

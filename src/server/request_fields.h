@@ -29,7 +29,8 @@ Node parse_json_object(std::string_view text);
 // One JSON or YAML document.
 Node parse_document(const std::string& text);
 
-// `set`, `sweep` and `label` may be repeated, as in `set=lr=0.1`, and become maps.
-Node query_as_node(const Exchange& exchange);
+// Puts the query's keys into a map. `set`, `sweep` and `label` may be repeated, as in `set=lr=0.1`,
+// and become maps themselves.
+void add_query(const Exchange& exchange, Node& query);
 
 }  // namespace covey

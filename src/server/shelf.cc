@@ -9,6 +9,7 @@
 #include "launch/local_job.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "server/heavy_turn.h"
 
 namespace covey {
 namespace {
@@ -55,6 +56,7 @@ void Shelf::check_owner(const Json& item) const {
 
 Json Shelf::put(const std::string& name, const std::string& text, Json more) {
   check_plain_name(kind_, name);
+  call_.confirm_caller();
   if (!has_room(call_.service.home)) throw DatabaseError("the server's disk is full", true);
   Json item{{"name", name},
             {"owner", call_.caller.user},
@@ -84,6 +86,8 @@ Json store_template(const ApiCall& call, const std::string& name, const std::str
   Diagnostics diagnostics;
   const auto source = decode_source(name, text, diagnostics);
   refuse_if_invalid(diagnostics);
+  HeavyTurn turn;
+  turn.take_for(text.size());
   Json parameters = Json::array();
   // Jsonnet has no parameters that can be listed, and is checked when it is used.
   if (!is_jsonnet(*source)) {

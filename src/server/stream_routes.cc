@@ -1,5 +1,7 @@
 // Logs and events.
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "display/log_tail.h"
@@ -71,9 +73,7 @@ class LogStream {
     call_.exchange.begin_stream(kTypes.at(static_cast<size_t>(request_.form)), headers);
     for (Duration pause = 5ms;; pause = std::min<Duration>(2 * pause, 200ms)) {
       const int64_t seen = call_.service.events.last_number();
-      while (reader_.read_some([this](const Output& source, std::string_view bytes, Instant at) {
-        take(source, bytes, at);
-      })) {
+      while (read_some()) {
         mark(false);
         pause = 5ms;
       }
@@ -91,7 +91,18 @@ class LogStream {
  private:
   bool has_ended() {
     last_look_ = now();
-    return is_final(call_.store.load(id_).state.phase);
+    try {
+      return is_final(call_.store.load(id_).state.phase);
+    } catch (const NoSuchJob&) {
+      return true;
+    }
+  }
+
+  bool read_some() {
+    call_.confirm_caller();
+    return reader_.read_some([this](const Output& source, std::string_view bytes, Instant at) {
+      take(source, bytes, at);
+    });
   }
 
   void take(const Output& source, std::string_view bytes, Instant at) {
@@ -126,7 +137,12 @@ class LogStream {
 
 void get_logs(ApiCall& call) {
   const LogRequest request = read_log_request(call);
-  LogStream(call, call.own_job(), request).run();
+  const JobView job = call.own_job();
+  Strings roles;
+  for (const RoleCharter& role : job.record.charter.roles) roles.push_back(role.name);
+  if (const auto& role = request.filter.role; role && std::ranges::count(roles, *role) == 0)
+    throw HttpError(400, format("the job has no role {}; {}", quote(*role), suggest(*role, roles)));
+  LogStream(call, job, request).run();
 }
 
 void get_events(ApiCall& call) {
@@ -134,6 +150,7 @@ void get_events(ApiCall& call) {
   std::optional<std::string> only;
   call.read_query([&](Fields& fields) {
     after = fields["after"].text().value_or(after);
+    if (fields["after"] && !parse_integer(after)) fields["after"].expected("the id of an event");
     only = fields["job"].text();
   });
   if (only) only = call.store.resolve(*only, {call.caller.user, call.caller.admin});
@@ -141,8 +158,9 @@ void get_events(ApiCall& call) {
   int64_t number = after.empty() ? log.last_number() : parse_integer(after).value_or(0);
   call.exchange.begin_stream("text/event-stream");
   call.exchange.send(format("id: {}\n\n", number));
-  while (!call.exchange.client_has_left()) {
-    const auto events = log.await_after(number, kHeartbeat);
+  for (Instant last_sent = now(); !call.exchange.client_has_left();) {
+    const auto events = log.await_after(number, 1s);
+    call.confirm_caller();
     std::string text;
     if (!events) {
       number = log.last_number();
@@ -160,7 +178,9 @@ void get_events(ApiCall& call) {
                       {"time", format_instant(event.at)}};
       text += format("id: {}\nevent: job\ndata: {}\n\n", number, dump(data));
     }
+    if (text.empty() && now() < last_sent + kHeartbeat) continue;
     call.exchange.send(text.empty() ? ":\n\n" : text);
+    last_sent = now();
   }
 }
 

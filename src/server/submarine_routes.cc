@@ -1,13 +1,15 @@
 // Apache Submarine's job, experiment, template and environment routes, for its existing clients.
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/json.h"
-
 #include "formats/submarine/submarine.h"
 #include "os/system.h"
 #include "server/shelf.h"
 #include "spec/limits.h"
 #include "store/log_reader.h"
+#include "targets/local/checkout.h"
 
 namespace covey {
 namespace {
@@ -15,6 +17,7 @@ namespace {
 // Submarine has no paging, so its answers are cut to the newest.
 constexpr size_t kMostListed = 1000;
 constexpr size_t kMostLogLines = 10'000;
+constexpr size_t kMostLogBytes = size_t{16} << 20U;  // Of all replicas together.
 
 void reply_result(const ApiCall& call, Json result) {
   call.reply(submarine_envelope(200, std::move(result)));
@@ -33,16 +36,36 @@ std::string submarine_status(const State& state) {
   return state.phase == Phase::kSucceeded ? "Succeeded" : "Failed";
 }
 
-std::string source_of(const ApiCall& call, const std::string& id) {
-  const auto job = call.store.ledger()->find(id);
-  return job ? call.store.ledger()->papers(job->ticket).source : "";
+// What the ledger keeps of the request. A client knows an experiment by the id of its first job,
+// also after PATCH has put another in that one's place.
+struct Origin {
+  std::string id;
+  Json spec;
+};
+
+Origin origin_of(const ApiCall& call, const JobView& job) {
+  const auto row = call.store.ledger()->find(job.record.id);
+  const std::string source = row ? call.store.ledger()->papers(row->ticket).source : "";
+  Json kept = source.empty() ? Json::object() : Json::parse(source);
+  return {kept.value("firstId", job.record.id), std::move(kept["spec"])};
+}
+
+// Makes the call's name that of the job which now stands for the experiment.
+ApiCall& follow_patches(ApiCall& call) {
+  if (call.store.ledger()->has(call.name)) return call;
+  const auto rows = call.store.ledger()->database().run(
+      "SELECT id FROM jobs WHERE source != '' AND source ->> 'firstId' = ? ORDER BY ticket DESC",
+      {call.name});
+  if (!rows.empty()) call.name = rows.front().front();
+  return call;
 }
 
 Json experiment_json(const ApiCall& call, const JobView& job) {
   const Json summary = summary_json(job, now());
-  const std::string source =
-      call.caller.may_change(job.record.owner) ? source_of(call, job.record.id) : "";
-  Json json{{id_key(call), job.record.id}};
+  auto [id, spec] = origin_of(call, job);
+  if (!call.caller.may_change(job.record.owner)) spec = nullptr;
+  if (spec.contains("meta") && spec["meta"].is_object()) spec["meta"]["experimentId"] = id;
+  Json json{{id_key(call), id}};
   if (speaks_of_jobs(call)) json["name"] = job.record.name;
   json.update({{"uid", job.record.id},
                {"status", submarine_status(job.state)},
@@ -50,7 +73,7 @@ Json experiment_json(const ApiCall& call, const JobView& job) {
                {"createdTime", summary["startedAt"]},
                {"runningTime", summary["startedAt"]},
                {"finishedTime", summary["endedAt"]},
-               {"spec", source.empty() ? Json() : Json::parse(source)}});
+               {"spec", std::move(spec)}});
   return json;
 }
 
@@ -65,41 +88,64 @@ std::vector<JobView> experiments_of(const ApiCall& call) {
            "SELECT id FROM jobs WHERE source != '' AND (? OR owner = ?) ORDER BY ticket DESC LIMIT "
            "?",
            {call.caller.admin ? "1" : "0", call.caller.user, std::to_string(kMostListed)})) {
-    JobView job = call.store.load(row.front());
-    if (status.empty() || equal_ignoring_case(status, submarine_status(job.state)))
-      jobs.push_back(std::move(job));
+    try {
+      JobView job = call.store.load(row.front());
+      if (status.empty() || equal_ignoring_case(status, submarine_status(job.state)))
+        jobs.push_back(std::move(job));
+    } catch (const NoSuchJob&) {
+      continue;  // Removed in the meantime.
+    }
   }
   return jobs;
+}
+
+// Empty for a key that is missing or null.
+std::string text_at(const Node& map, std::string_view key) {
+  const Node* value = map.find(key);
+  return value != nullptr && value->is_scalar() ? value->text : "";
 }
 
 // Takes the image from a stored environment, if the spec names one.
 void fill_in_environment(const ApiCall& call, Node& spec) {
   Node* environment = spec.find("environment");
-  const Node* name = environment != nullptr ? environment->find("name") : nullptr;
-  const Node* image = environment != nullptr ? environment->find("image") : nullptr;
-  if (name == nullptr || name->text.empty() || (image != nullptr && !image->text.empty())) return;
-  const Json stored = Json::parse(Shelf(call, "environment").get(name->text).value("text", ""));
+  const std::string name = environment != nullptr ? text_at(*environment, "name") : "";
+  if (name.empty() || !text_at(*environment, "image").empty()) return;
+  const Json stored = Json::parse(Shelf(call, "environment").get(name).value("text", ""));
   environment->at("image") = node_from_json(stored.value("dockerImage", Json()));
 }
 
-// So that `1.10` and `007` stay as they were typed.
-void quote_scalars(Node& node) {
-  node.quoted = node.is_scalar();
-  for (Node& item : node.items) quote_scalars(item);
-  for (Node::Entry& entry : node.entries) quote_scalars(entry.value);
+// Submarine's models hold text in all but two fields, so `1.10` and `007` stay as they were typed.
+void give_submarine_types(Node& node, std::string_view key = {}) {
+  node.quoted = node.is_scalar() && key != "replicas" && key != "trustCerts";
+  for (Node& item : node.items) give_submarine_types(item);
+  for (Node::Entry& entry : node.entries)
+    give_submarine_types(entry.value, key == "envVars" ? "" : entry.key);
 }
 
-JobView start_experiment(ApiCall& call, Node spec, const std::string& body) {
-  if (!is_submarine(spec)) throw HttpError(400, "this is not a Submarine job or experiment spec");
+// For a spec that is stored and shown again.
+void drop_git_credentials(Node& spec) {
+  Node* code = spec.find("code");
+  if (code == nullptr) return;
+  for (Node* holder : {code, code->find("git")}) {
+    if (holder == nullptr) continue;
+    if (Node* url = holder->find("url")) url->text = without_credentials(url->text);
+    if (Node* password = holder->find("password")) *password = {};
+  }
+}
+
+JobView start_experiment(ApiCall& call, Node spec, const std::string& body,
+                         const std::string& first_id = {}) {
+  if (!is_submarine(spec) || spec.find("experimentSpec") != nullptr)
+    throw HttpError(400, "this is not a Submarine job or experiment spec");
   fill_in_environment(call, spec);
-  if (Node* code = spec.find("code"); code != nullptr && code->find("git") != nullptr)
-    code->at("git").erase("password");
-  const std::string text = dump(node_to_json(spec));
-  quote_scalars(spec);
+  give_submarine_types(spec);
   Node request = Node::map();
-  request.at("spec") = Node::string(dump(node_to_json(spec)));
+  request.at("spec") = Node::string(dump(node_to_json(spec), 2));
   request.at("on") = Node::string("local");
-  return call.store.load(submit_request(call, request, body, nullptr, text).first_id);
+  drop_git_credentials(spec);
+  Json origin{{"spec", node_to_json(spec)}};
+  if (!first_id.empty()) origin["firstId"] = first_id;
+  return call.store.load(submit_request(call, request, body, nullptr, dump(origin)).first_id);
 }
 
 void create_experiment(ApiCall& call) {
@@ -109,15 +155,16 @@ void create_experiment(ApiCall& call) {
 
 // The new job is accepted before the old one goes, so a bad spec loses nothing.
 void replace_experiment(ApiCall& call) {
-  const JobView old = call.own_job();
+  const JobView old = follow_patches(call).own_job();
   const std::string body = call.exchange.body(kMaxSpecBytes);
-  const JobView job = start_experiment(call, parse_document(body), body);
+  const JobView job = start_experiment(call, parse_document(body), body, origin_of(call, old).id);
   remove_job(call, old, true);
+  call.store.remove_output(old.record.id, false);
   reply_result(call, experiment_json(call, job));
 }
 
 void delete_experiment(ApiCall& call) {
-  const JobView job = call.own_job();
+  const JobView job = follow_patches(call).own_job();
   Json json = experiment_json(call, job);
   json["status"] = "Deleted";
   remove_job(call, job, true);
@@ -131,29 +178,44 @@ void list_experiments(ApiCall& call) {
   reply_result(call, std::move(list));
 }
 
-Json pod_lines(const JobView& job, const std::string& role, int replica) {
-  constexpr size_t kMostBytes = size_t{4} << 20U;
+Json pod_lines(const JobView& job, const std::string& role, int replica, size_t most_bytes) {
   LogReader reader(job.dir, {role, replica}, job.record.uid, job.record.gid);
   reader.seek_last_lines(kMostLogLines);
+  reader.stop_at_present_end();
   std::string text;
+  const auto keep_end = [&](size_t slack) {
+    if (text.size() > most_bytes + slack) text.erase(0, text.size() - most_bytes);
+  };
   while (reader.read_some([&](const Output&, std::string_view bytes, Instant) {
-    if (text.size() > 2 * kMostBytes) text.erase(0, kMostBytes);
     text += bytes;
+    keep_end(most_bytes);
   })) {
   }
+  keep_end(0);
   if (text.ends_with('\n')) text.pop_back();
-  return split(text, '\n');
+  Strings lines = split(text, '\n');
+  if (lines.size() > kMostLogLines) lines.erase(lines.begin(), lines.end() - kMostLogLines);
+  return lines;
 }
 
 Json log_json(const ApiCall& call, const JobView& job, bool with_lines) {
-  Json pods = Json::array();
+  std::vector<std::pair<std::string, int>> replicas;
   for (const RoleCharter& role : job.record.charter.roles) {
-    for (int replica = 0; replica < role.replicas && pods.size() < kMostListed; ++replica) {
-      pods.push_back({{"podName", format("{}-{}-{}", job.record.id, role.name, replica)},
-                      {"podLog", with_lines ? pod_lines(job, role.name, replica) : Json::array()}});
-    }
+    for (int replica = 0; replica < role.replicas && replicas.size() < kMostListed; ++replica)
+      replicas.emplace_back(role.name, replica);
   }
-  return {{id_key(call), job.record.id}, {"logContent", std::move(pods)}};
+  // The SDK takes the first pod for the master.
+  std::ranges::stable_partition(
+      replicas, [](const auto& pod) { return pod.first == "master" || pod.first == "chief"; });
+  const std::string id = origin_of(call, job).id;
+  Json pods = Json::array();
+  for (const auto& [role, replica] : replicas) {
+    pods.push_back(
+        {{"podName", format("{}-{}-{}", id, role, replica)},
+         {"podLog", with_lines ? pod_lines(job, role, replica, kMostLogBytes / replicas.size())
+                               : Json::array()}});
+  }
+  return {{id_key(call), id}, {"logContent", std::move(pods)}};
 }
 
 void list_logs(ApiCall& call) {
@@ -192,17 +254,30 @@ Json stored_json(const ApiCall& call, const Json& item) {
   return {{"experimentTemplateId", item["name"]}, {"experimentTemplateSpec", spec}};
 }
 
+// To Submarine's clients, a template in another format is not there.
+Json find_stored(const ApiCall& call) {
+  Json json = stored_json(call, Shelf(call, shelf_kind(call)).get(call.name));
+  if (json.is_null()) throw HttpError(404, quote(call.name) + " is not a Submarine template");
+  return json;
+}
+
 void write_stored(ApiCall& call) {
   const std::string kind = shelf_kind(call);
-  const Node spec = parse_document(call.exchange.body(kMaxSpecBytes));
+  Node spec = parse_document(call.exchange.body(kMaxSpecBytes));
   Shelf shelf(call, kind);
   const bool is_new = call.exchange.head().method == "POST";
-  if (is_new) call.name = spec.find("name") != nullptr ? spec.find("name")->text : "";
+  if (is_new) call.name = text_at(spec, "name");
   if (is_new && shelf.has(call.name))
-    throw HttpError(409, format("there is a {} {} already", kind, call.name));
-  if (!is_new) shelf.get(call.name);
-  if (kind == "template" && spec.find("experimentSpec") == nullptr)
-    throw HttpError(400, "a template needs an experimentSpec");
+    throw HttpError(409, format("{} {} exists already", kind, call.name));
+  if (!is_new) find_stored(call);
+  spec.at("name") = Node::string(call.name);
+  if (kind == "template") {
+    Node* experiment = spec.find("experimentSpec");
+    if (experiment == nullptr || !experiment->is_map())
+      throw HttpError(400, "a template needs an experimentSpec");
+    drop_git_credentials(*experiment);
+  }
+  give_submarine_types(spec);
   const std::string text = dump(node_to_json(spec));
   reply_result(call, stored_json(call, kind == "template" ? store_template(call, call.name, text)
                                                           : shelf.put(call.name, text, nullptr)));
@@ -216,11 +291,10 @@ void list_stored(ApiCall& call) {
   reply_result(call, std::move(list));
 }
 
-void get_stored(ApiCall& call) {
-  reply_result(call, stored_json(call, Shelf(call, shelf_kind(call)).get(call.name)));
-}
+void get_stored(ApiCall& call) { reply_result(call, find_stored(call)); }
 
 void delete_stored(ApiCall& call) {
+  find_stored(call);
   reply_result(call, stored_json(call, Shelf(call, shelf_kind(call)).remove(call.name)));
 }
 
@@ -245,12 +319,14 @@ Routes submarine_routes() {
        {"/api/v1/experiment", "/submarine/api/v1/experiment", "/submarine/api/v1/jobs"}) {
     add("GET", base + "/ping", [](ApiCall& call) { reply_result(call, "Pong"); });
     add("GET", base + "/logs", list_logs);
-    add("GET", base + "/logs/{id}",
-        [](ApiCall& call) { reply_result(call, log_json(call, call.own_job(), true)); });
+    add("GET", base + "/logs/{id}", [](ApiCall& call) {
+      reply_result(call, log_json(call, follow_patches(call).own_job(), true));
+    });
     add("POST", base, create_experiment);
     add("GET", base, list_experiments);
-    add("GET", base + "/{id}",
-        [](ApiCall& call) { reply_result(call, experiment_json(call, call.job())); });
+    add("GET", base + "/{id}", [](ApiCall& call) {
+      reply_result(call, experiment_json(call, follow_patches(call).job()));
+    });
     add("PATCH", base + "/{id}", replace_experiment);
     add("DELETE", base + "/{id}", delete_experiment);
     if (base.ends_with("experiment")) add("POST", base + "/{id}", run_template);

@@ -18,12 +18,11 @@ void put_template(ApiCall& call) {
 void submit_template(ApiCall& call) {
   const std::string body = call.exchange.body(kMaxSpecBytes);
   Node request = parse_json_object(body);
-  for (Node::Entry& entry : query_as_node(call.exchange).entries)
-    request.at(entry.key) = std::move(entry.value);
-  request.erase("specs");
+  if (request.find("spec") != nullptr || request.find("specs") != nullptr)
+    throw HttpError(400, "the template is the spec; send only what is to differ, such as `set`");
   request.at("spec") = Node::string(Shelf(call, "template").get(call.name)["text"]);
   request.at("fileName") = Node::string(call.name);
-  reply_submitted(call, request, body);
+  reply_submitted(call, std::move(request), body);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "server/tokens.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/format.h"
@@ -57,6 +58,8 @@ void Tokens::admit_first_token() {
     write_file(path, new_token() + "\n");
     sync_path(path);
   }
+  // One that was put there by hand. Jobs of other users can pass through the directory.
+  chmod(path.c_str(), 0600);
   const std::string token(trim(read_file(path)));
   if (token.size() < kTokenBytes / 2)
     throw Error(path + " is too short for a token; remove it to get a new one");
