@@ -13,10 +13,11 @@ declare -A debian_packages=(
            nlohmann-json3-dev libyaml-dev libsqlite3-dev libjsonnet-dev libssl-dev
            libarchive-dev zlib1g-dev"
   [unit]="libgtest-dev libgmock-dev librapidcheck-dev"
-  [processes]="iproute2 util-linux procps"
+  [processes]="iproute2 util-linux procps curl openssl"
   [manifests]="git podman runc catatonit busybox-static"
   [fuzz]="clang-19 libclang-rt-19-dev"
-  [pytest]="python3-pytest python3-pytest-xdist python3-yaml"
+  [pytest]="python3-pytest python3-pytest-xdist python3-yaml python3-jsonschema
+            python3-prometheus-client"
   [venv]="python3-venv ca-certificates"
   [format]="clang-format-19"
   [lint]="clang-tidy-19 shellcheck python3"
@@ -25,7 +26,7 @@ declare -A debian_packages=(
 declare -A conda_packages=(
   [demo]="python=3.11 pytorch-cpu numpy"
   [torch]="python=3.11 pytorch-cpu xgboost jax mpi4py openmpi ray-core lightgbm lightning
-           accelerate pytest pytest-xdist ruff mypy pyyaml scikit-learn"
+           accelerate pytest pytest-xdist ruff mypy pyyaml scikit-learn jsonschema prometheus_client"
   [tensorflow]="python=3.11 tensorflow-cpu"
   [mpich]="python=3.11 mpich mpi4py"
 )
