@@ -29,6 +29,9 @@ COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, c
 
 namespace {
 
+// Less work than the fork that would keep the supervisor free meanwhile.
+constexpr uint64_t kQuicklyUnpacked = uint64_t{64} << 10U;
+
 void throw_if_errors(const Diagnostics& diagnostics) {
   Strings problems;
   for (const Diagnostic& found : diagnostics.sorted()) {
@@ -49,7 +52,11 @@ class OrderedJob {
       read_job();
       make_control_groups();
       take_identity();
-      if (order_.state.attempt == 0 && (job_.code || !order_.context.snapshot.empty())) {
+      const bool needs_code =
+          order_.state.attempt == 0 && (job_.code || !order_.context.snapshot.empty());
+      if (needs_code && !job_.code && file_size(kSnapshotFd) <= kQuicklyUnpacked) {
+        fetch_code();
+      } else if (needs_code) {
         supervision.prepare = [this] { fetch_code(); };
         supervision.needed_to_prepare = {kSnapshotFd};
       }

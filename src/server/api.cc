@@ -122,13 +122,26 @@ const Routes& all_routes() {
   return routes;
 }
 
+ApiSession::~ApiSession() {
+  constexpr size_t kMostSpare = 4;
+  if (!store_) return;
+  store_->close_index();
+  const std::scoped_lock lock(service_.spare_stores_mutex);
+  if (service_.spare_stores.size() < kMostSpare) service_.spare_stores.push_back(std::move(store_));
+}
+
 Caller ApiSession::authenticate(Exchange& exchange) {
   const std::optional<std::string> token = bearer_token(exchange);
   if (!token && !exchange.is_from_own_user()) {
     throw HttpError(
         401, "this server needs a token: set COVEY_TOKEN, or send `Authorization: Bearer TOKEN`");
   }
-  if (!store_) store_.emplace(service_.home);
+  if (const std::scoped_lock lock(service_.spare_stores_mutex);
+      !store_ && !service_.spare_stores.empty()) {
+    store_ = std::move(service_.spare_stores.back());
+    service_.spare_stores.pop_back();
+  }
+  if (!store_) store_ = std::make_unique<Store>(service_.home);
   if (store_->ledger() == nullptr) throw HttpError(503, "the server's store has been removed");
   if (!token) return server_owner();
   Caller caller = holder_of(*token, *store_);
@@ -147,7 +160,7 @@ void ApiSession::dispatch(Exchange& exchange, const Route* route, std::string na
   if (methods.empty())
     throw HttpError(404, "there is no such route; /api/v1/openapi.json lists them");
   if (route == nullptr) throw HttpError(405, "this route takes " + join(methods, ", "));
-  ApiCall call{service_, exchange, store_.value(), std::move(caller), std::move(name)};
+  ApiCall call{service_, exchange, *store_, std::move(caller), std::move(name)};
   if (!exchange.query().empty() && takes_no_query(*route)) call.read_query([](Fields&) {});
   route->handle(call);
 }

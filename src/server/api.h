@@ -25,6 +25,10 @@ struct Service {
   Strings addresses;
   Instant started;
   std::array<std::atomic<int64_t>, 6> answers{};  // By the first digit of their status.
+
+  // Opening the ledger takes longer than most requests, and most connections make only a few.
+  std::mutex spare_stores_mutex;
+  std::vector<std::unique_ptr<Store>> spare_stores;
 };
 
 struct ApiCall {
@@ -73,6 +77,10 @@ const Routes& all_routes();
 class ApiSession {
  public:
   explicit ApiSession(Service& service) : service_(service) {}
+  ApiSession(const ApiSession&) = delete;
+  ApiSession& operator=(const ApiSession&) = delete;
+  ~ApiSession();
+
   void answer(Exchange& exchange);
 
  private:
@@ -80,7 +88,7 @@ class ApiSession {
   Caller authenticate(Exchange& exchange);
 
   Service& service_;
-  std::optional<Store> store_;
+  std::unique_ptr<Store> store_;
 };
 
 // Shared between routes.

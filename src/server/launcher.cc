@@ -1,10 +1,11 @@
 #include "server/launcher.h"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 
 #include "base/json.h"
 #include "launch/order.h"
@@ -18,6 +19,11 @@
 namespace covey {
 namespace {
 
+// Requests this close together are a burst. Starting jobs waits for its end, so that they do not
+// compete with it for the CPU and the disk, and so that they start in the order of their
+// priorities.
+constexpr Duration kBurstGap = std::chrono::milliseconds(2);
+constexpr Duration kLongestPutOff = std::chrono::milliseconds(250);
 constexpr Duration kLookAgain = std::chrono::milliseconds(100);
 constexpr Duration kMostCleanup = std::chrono::seconds(10);
 
@@ -50,14 +56,22 @@ Launcher::Launcher(EventLoop& loop, Dispatcher& dispatcher, const Store& store,
 
 void Launcher::await_wake() {
   wake_.when_readable([this] {
-    std::array<char, 8> count{};
-    [[maybe_unused]] const ssize_t ignored = read(wake_.fd(), count.data(), count.size());
+    eventfd_t count = 0;
+    eventfd_read(wake_.fd(), &count);
+    const Instant at = now();
+    if (count > 1 || at < last_wake_ + kBurstGap) burst_ends_ = at + kBurstGap;
+    last_wake_ = at;
     await_wake();
     run_round();
   });
 }
 
 void Launcher::run_round() {
+  if (const Instant due = std::min(burst_ends_, last_round_ + kLongestPutOff); now() < due) {
+    timer_.set(due - now(), [this] { run_round(); });
+    return;
+  }
+  last_round_ = now();
   for (auto link = links_.begin(); link != links_.end();) {
     const bool is_over = !link->second.channel && reconnect_or_settle(link->first, link->second);
     link = is_over ? links_.erase(link) : std::next(link);

@@ -70,6 +70,9 @@ class Store {
   // and no other job uses it. Returns a remark if files were kept.
   std::string remove_output(const std::string& id, bool even_with_files);
 
+  // For a store that is kept long: another command may make the index anew meanwhile.
+  void close_index() { index_.reset(); }
+
   // Null if no server has ever run here.
   Ledger* ledger();
 
