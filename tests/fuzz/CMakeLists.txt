@@ -7,5 +7,5 @@ add_executable(readers_fuzzer readers_fuzzer.cc exercise.cc ../unit/support/fake
                ${src}/os/process.cc)
 target_include_directories(readers_fuzzer PRIVATE ${src} ../unit)
 target_link_libraries(readers_fuzzer PRIVATE nlohmann_json::nlohmann_json ${YAML_LIBRARY}
-                                             ${CMAKE_DL_LIBS})
+                                             ${CRYPTO_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(readers_fuzzer PRIVATE -fsanitize=fuzzer)
