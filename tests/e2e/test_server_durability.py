@@ -100,7 +100,8 @@ def test_a_preemption_in_flight_is_completed(covey: Covey, bench: Bench) -> None
     bench.kill_server()
     covey("server", "start")
     bench.touch("leave")
-    bench.finish("urgent", "victim", "older")
+    bench.finish("urgent")
+    bench.finish("victim", "older")
     assert bench.order() == ["older", "victim", "urgent", "victim"]
 
 
