@@ -28,13 +28,16 @@ need_env torch
 ruff=$(python_tool ruff)
 mypy=$(python_tool mypy)
 mapfile -t cpp < <(project_files '*.cc' '*.h')
-mapfile -t shell < <(project_files '*.sh' .ci/run)
+mapfile -t shell < <(project_files '*.sh' .ci/run ':!tests/e2e/fixtures')
+mapfile -t stored_shell < <(project_files 'tests/e2e/fixtures/*.sh')
 
 check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
 check "ruff check" "$ruff" check
 check "ruff format" "$ruff" format --check
 check mypy check_types
 check ShellCheck shellcheck --external-sources "${shell[@]}"
+# A stored job's script has to stay byte for byte, so it cannot name its shell.
+check "ShellCheck of fixtures" shellcheck --shell=sh "${stored_shell[@]}"
 cmake --preset asan >/dev/null
 check clang-tidy python3 scripts/tidy.py --build build/asan --passed "$cache/tidy"
 

@@ -27,7 +27,8 @@ class HeavyTurn {
   // Takes it once this many bytes add up to a lot.
   void take_for(size_t bytes) {
     constexpr size_t kLightBytes = size_t{64} << 10U;
-    if ((bytes_ += bytes) > kLightBytes) take();
+    bytes_ += bytes;
+    if (bytes_ > kLightBytes) take();
   }
 
  private:
