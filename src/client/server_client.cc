@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "client/background_server.h"
+#include "http/url.h"
 #include "os/file.h"
 #include "os/socket.h"
 #include "os/system.h"
@@ -49,23 +50,14 @@ std::optional<ServerClient> ServerClient::configured() {
         stated.substr(stated.find('/') == std::string::npos ? 5 : stated.find(':') + 1);
     return client;
   }
-  const size_t mark = stated.find("://");
-  const std::string scheme = mark == std::string::npos ? "" : lower(stated.substr(0, mark));
-  const std::string rest = stated.substr(scheme.empty() ? 0 : mark + 3);
-  const std::string authority = rest.substr(0, rest.find('/'));
-  auto address = parse_host_port(authority);
-  if (!address && !scheme.empty())
-    address = parse_host_port(authority + (scheme == "http" ? ":80" : ":443"));
-  client.base_path_ = rest.substr(authority.size());
-  while (client.base_path_.ends_with('/')) client.base_path_.pop_back();
-  if (!address || address->host.empty() ||
-      (!scheme.empty() && scheme != "http" && scheme != "https") ||
-      !only_alphanumeric_or(client.base_path_, "/-._~%")) {
-    throw Error("COVEY_SERVER has to be like https://HOST:PORT, HOST:PORT or unix:PATH");
-  }
-  client.address_ = *address;
   // A token crosses the network in the clear only if the user has said so.
-  client.uses_tls_ = scheme.empty() ? !address->is_loopback() : scheme == "https";
+  const auto bare = parse_host_port(stated.substr(0, stated.find('/')));
+  const auto url = parse_url(!bare ? stated : (bare->is_loopback() ? "http://" : "https://") + stated);
+  if (!url || !url->user.empty())
+    throw Error("COVEY_SERVER has to be like https://HOST:PORT, HOST:PORT or unix:PATH");
+  client.address_ = url->address;
+  client.base_path_ = url->path;
+  client.uses_tls_ = url->uses_tls;
   return client;
 }
 
@@ -89,7 +81,7 @@ void ServerClient::connect() {
   reader_ = std::make_unique<MessageReader>(*connection_, MessageReader::Expect::kResponses);
   if (uses_tls_) {
     connection_->connect_tls(tls_for_client(get_env("COVEY_CA_FILE").value_or("")), address_.host,
-                             now() + kConnectPatience);
+                             now() + kConnectPatience, "COVEY_CA_FILE names a file with the certificates to trust");
   }
 }
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <vector>
 
 #include "base/format.h"
 #include "os/system.h"
@@ -32,6 +33,19 @@ TlsContext new_context(const SSL_METHOD* method) {
   SSL_CTX_set_options(context.get(), SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_mode(context.get(), SSL_MODE_ENABLE_PARTIAL_WRITE);
   return context;
+}
+
+std::unique_ptr<BIO, int (*)(BIO*)> reader_of(const std::string& text) {
+  return {BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free};
+}
+
+std::vector<std::shared_ptr<X509>> certificates_in(const std::string& pem) {
+  std::vector<std::shared_ptr<X509>> certificates;
+  const auto reader = reader_of(pem);
+  while (X509* next = PEM_read_bio_X509(reader.get(), nullptr, nullptr, nullptr))
+    certificates.emplace_back(next, X509_free);
+  ERR_clear_error();
+  return certificates;
 }
 
 }  // namespace
@@ -59,6 +73,26 @@ TlsContext tls_for_client(const std::string& authorities) {
   return context;
 }
 
+TlsContext tls_for_peer(const std::string& authorities, bool verifies, const TlsIdentity& identity) {
+  TlsContext context = new_context(TLS_client_method());
+  SSL_CTX_set_verify(context.get(), verifies ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
+  if (authorities.empty() && verifies) SSL_CTX_set_default_verify_paths(context.get());
+  for (const auto& authority : certificates_in(authorities))
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), authority.get());
+  if (identity.certificate.empty()) return context;
+  const auto chain = certificates_in(identity.certificate);
+  const auto no_passphrase = [](char*, int, int, void*) { return 0; };
+  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> key(
+      PEM_read_bio_PrivateKey(reader_of(identity.key).get(), nullptr, no_passphrase, nullptr),
+      EVP_PKEY_free);
+  if (chain.empty() || !key || SSL_CTX_use_certificate(context.get(), chain[0].get()) != 1 ||
+      SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1) {
+    throw Error("cannot use the client's certificate and key: " + tls_problem());
+  }
+  for (size_t i = 1; i < chain.size(); ++i) SSL_CTX_add1_chain_cert(context.get(), chain[i].get());
+  return context;
+}
+
 void Connection::FreeTls::operator()(ssl_st* session) const { SSL_free(session); }
 
 Connection::Connection(Fd socket) : socket_(std::move(socket)) { set_nonblocking(socket_.get()); }
@@ -73,13 +107,15 @@ void Connection::await(short events, Instant deadline) const {
   }
 }
 
-void Connection::await_tls(int result, Instant deadline) const {
+short Connection::needed_by_tls(int result) const {
   const int need = SSL_get_error(tls_.get(), result);
   if (need != SSL_ERROR_WANT_READ && need != SSL_ERROR_WANT_WRITE) {
     throw ConnectionError("TLS failed: " + tls_problem());
   }
-  await(need == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline);
+  return need == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
 }
+
+void Connection::await_tls(int result, Instant deadline) const { await(needed_by_tls(result), deadline); }
 
 void Connection::start_tls(const TlsContext& context) {
   tls_.reset(SSL_new(context.get()));
@@ -91,7 +127,7 @@ void Connection::accept_tls(const TlsContext& context, Instant deadline) {
   for (int result = 0; (result = SSL_accept(tls_.get())) != 1;) await_tls(result, deadline);
 }
 
-void Connection::connect_tls(const TlsContext& context, const std::string& host, Instant deadline) {
+void Connection::connect_tls(const TlsContext& context, const std::string& host, Instant deadline, std::string_view advice) {
   start_tls(context);
   if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls_.get()), host.c_str()) != 1) {
     if (SSL_set1_host(tls_.get(), host.c_str()) != 1) throw ConnectionError(tls_problem());
@@ -99,37 +135,38 @@ void Connection::connect_tls(const TlsContext& context, const std::string& host,
   }
   ERR_clear_error();
   for (int result = 0; (result = SSL_connect(tls_.get())) != 1;) {
-    if (const long verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
+    if (const long verdict = SSL_get_verify_result(tls_.get());
+        verdict != X509_V_OK && SSL_get_verify_mode(tls_.get()) != SSL_VERIFY_NONE) {
       throw Error(
-          format("the certificate of {} is not trusted: {}; COVEY_CA_FILE names a file with "
-                 "the certificates to trust",
-                 host, X509_verify_cert_error_string(verdict)),
+          format("the certificate of {} is not trusted: {}; {}", host, X509_verify_cert_error_string(verdict), advice),
           kExitUnavailable);
     }
     await_tls(result, deadline);
   }
 }
 
-bool Connection::read_some(std::string& buffer, Instant deadline) {
+Connection::Arrival Connection::read_now(std::string& buffer) {
   std::array<char, size_t{32} << 10U> block;
-  for (;;) {
+  const ssize_t count = tls_ ? SSL_read(tls_.get(), block.data(), static_cast<int>(block.size()))
+                             : recv(fd(), block.data(), block.size(), 0);
+  if (count > 0) {
+    buffer.append(block.data(), static_cast<size_t>(count));
+    return Arrival::kBytes;
+  }
+  if (tls_ ? SSL_get_error(tls_.get(), static_cast<int>(count)) == SSL_ERROR_ZERO_RETURN
+           : count == 0) {
+    return Arrival::kEnd;
+  }
+  if (!tls_ && errno != EAGAIN && errno != EINTR) throw ConnectionError(error_text(errno));
+  awaited_ = tls_ ? needed_by_tls(static_cast<int>(count)) : short{POLLIN};
+  return Arrival::kNothing;
+}
+
+bool Connection::read_some(std::string& buffer, Instant deadline) {
+  for (;; await(awaited_, deadline)) {
     if (now() > deadline) throw ConnectionError("it took too long", true);
-    const ssize_t count = tls_ ? SSL_read(tls_.get(), block.data(), static_cast<int>(block.size()))
-                               : recv(fd(), block.data(), block.size(), 0);
-    if (count > 0) {
-      buffer.append(block.data(), static_cast<size_t>(count));
-      return true;
-    }
-    if (tls_) {
-      if (SSL_get_error(tls_.get(), static_cast<int>(count)) == SSL_ERROR_ZERO_RETURN) return false;
-      await_tls(static_cast<int>(count), deadline);
-    } else if (count == 0) {
-      return false;
-    } else if (errno == EAGAIN || errno == EINTR) {
-      await(POLLIN, deadline);
-    } else {
-      throw ConnectionError(error_text(errno));
-    }
+    const Arrival arrival = read_now(buffer);
+    if (arrival != Arrival::kNothing) return arrival == Arrival::kBytes;
   }
 }
 

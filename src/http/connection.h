@@ -32,17 +32,30 @@ using TlsContext = std::shared_ptr<ssl_ctx_st>;
 TlsContext tls_for_server(const std::string& certificate_file, const std::string& key_file);
 TlsContext tls_for_client(const std::string& authorities);
 
+// A client's certificate, with any chain, and its key, as PEM.
+struct TlsIdentity {
+  std::string certificate;
+  std::string key;
+};
+// For a client whose settings are in memory: `authorities` is PEM too.
+TlsContext tls_for_peer(const std::string& authorities, bool verifies, const TlsIdentity& identity);
+
 // Failures throw ConnectionError.
 class Connection {
  public:
   explicit Connection(Fd socket);
 
   void accept_tls(const TlsContext& context, Instant deadline);
-  // The server has to prove that it is `host`.
-  void connect_tls(const TlsContext& context, const std::string& host, Instant deadline);
+  // The server has to prove that it is `host`. If it cannot, the Error ends with `advice`.
+  void connect_tls(const TlsContext& context, const std::string& host, Instant deadline,
+                   std::string_view advice);
 
   // Appends to `buffer`. False at the end of the stream.
   bool read_some(std::string& buffer, Instant deadline);
+
+  // The same without waiting.
+  enum class Arrival : uint8_t { kBytes, kNothing, kEnd };
+  Arrival read_now(std::string& buffer);
 
   // `patience` starts anew whenever the peer takes some.
   void write(std::string_view bytes, Duration patience);
@@ -61,9 +74,11 @@ class Connection {
 
   void start_tls(const TlsContext& context);
   void await(short events, Instant deadline) const;
+  short needed_by_tls(int result) const;
   void await_tls(int result, Instant deadline) const;
 
   Fd socket_;
+  short awaited_ = 0;  // What a read that found nothing has to wait for.
   std::unique_ptr<ssl_st, FreeTls> tls_;
 };
 

@@ -58,6 +58,9 @@ class MessageReader {
   bool read_body(const BodySink& sink, Instant deadline);
   bool is_done() const;
 
+  // What has come after the head, for a connection that stops speaking HTTP.
+  std::string take_unread() { return std::move(buffer_); }
+
   class Parser;
 
  private:

@@ -1,5 +1,6 @@
 #include "spec/objects.h"
 
+#include "base/base64.h"
 #include "base/format.h"
 
 namespace covey {
@@ -8,25 +9,6 @@ namespace {
 std::string text_at(const Node* map, std::string_view key) {
   const Node* value = map != nullptr ? map->find(key) : nullptr;
   return value != nullptr ? value->text : "";
-}
-
-std::optional<std::string> decode_base64(std::string_view text) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  size_t bits = 0;
-  unsigned count = 0;
-  for (const char c : text) {
-    if (c == '=' || c == '\n' || c == ' ') continue;
-    const size_t digit = kDigits.find(c);
-    if (digit == std::string_view::npos) return std::nullopt;
-    bits = (bits << 6U) | digit;
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
 }
 
 bool is_encoded(const Node& object, std::string_view section) {

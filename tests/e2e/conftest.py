@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, Covey
+from kube import Kube
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,3 +22,11 @@ def covey(tmp_path: Path) -> Iterator[Covey]:
     sandbox = Covey(tmp_path)
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture
+def kube(covey: Covey) -> Iterator[Kube]:
+    cluster = Kube(covey)
+    yield cluster
+    covey.close()
+    cluster.close()

@@ -1,0 +1,47 @@
+#pragma once
+
+// Where a cluster is and how to prove who we are, found as kubectl finds it.
+
+#include <string>
+
+#include "base/text.h"
+
+namespace covey {
+
+// What the user has said. All of it may be empty.
+struct ClusterChoice {
+  std::string kubeconfig;  // Files, separated by colons. Otherwise $KUBECONFIG or ~/.kube/config.
+  std::string context;
+};
+
+struct CredentialPlugin {
+  Strings argv;
+  Strings environment;
+  std::string api_version;
+  std::string install_hint;
+  bool wants_cluster = false;
+};
+
+struct Kubeconfig {
+  ClusterChoice choice;  // Finds the same cluster again, from any directory.
+  std::string server;
+  std::string default_namespace;  // Empty if the context has none.
+  std::string authorities;        // PEM, as are the certificate and the key.
+  std::string server_name;
+  bool skips_verification = false;
+  std::string proxy;
+  std::string certificate;
+  std::string key;
+  std::string token;
+  std::string token_file;
+  std::string password;  // USER:PASSWORD.
+  std::string impersonated;
+  Strings impersonated_groups;
+  CredentialPlugin plugin;
+};
+
+// With no file at all, a pod's own service account is used. Throws Error.
+Kubeconfig read_kubeconfig(const ClusterChoice& choice);
+Kubeconfig in_cluster_config();
+
+}  // namespace covey
