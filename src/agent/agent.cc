@@ -11,6 +11,8 @@
 #include "base/json.h"
 #include "base/overloaded.h"
 #include "os/capture.h"
+#include "os/control_group.h"
+#include "os/file.h"
 #include "os/process_tree.h"
 #include "os/system.h"
 
@@ -73,10 +75,22 @@ class Agent {
   }
 
   void prepare(LaunchReplica& launch) {
+    for (const std::string& name : launch.secret_variables)
+      launch.secrets.push_back(get_env(name).value_or(""));
+    for (const std::string& path : launch.secret_files) {
+      if (!is_directory(path)) launch.secrets.push_back(try_read_file(path).value_or(""));
+      for (const std::string& name : list_directory(path)) {
+        if (!is_directory(path + "/" + name))
+          launch.secrets.push_back(try_read_file(path + "/" + name).value_or(""));
+      }
+    }
+    if (launch.watches_memory) earlier_memory_kills_ = own_memory_kills();
     for (const std::string& secret : launch.secrets) {
       std::ranges::move(forms_of_secret(secret), std::back_inserter(secrets_));
     }
     for (ProcessOrder& order : launch.processes) {
+      for (Strings* texts : {&order.argv, &order.environment})
+        std::ranges::transform(*texts, texts->begin(), fill_in_deferred);
       if (has_to_succeed(order.kind)) ++mains_left_;
       children_.emplace_back(loop_, supervisor_, std::move(order), secrets_);
     }
@@ -87,6 +101,7 @@ class Agent {
         throw Error(format("its agent speaks protocol version {}, its supervisor {}",
                            kProtocolVersion, launch.version));
       }
+      for (const std::string& directory : launch.directories) make_directories(directory);
       if (launch.view) enter_view(*launch.view);
     } catch (const Error& error) {
       report_start_failure(children_.back(), error);
@@ -206,6 +221,11 @@ class Agent {
       return;
     }
     if (std::exchange(failed_, true)) return;
+    if (earlier_memory_kills_ && failure.shell_code() == 128 + SIGKILL &&
+        own_memory_kills() > *earlier_memory_kills_) {
+      failure.cause = Cause::kOutOfMemory;
+      failure.detail = "it was OOMKilled at the limit of " + format_size(usable_memory());
+    }
     failure.host = host_;
     failure.lines = child.last_lines();
     report(ProcessFailed{std::move(failure)});
@@ -287,6 +307,7 @@ class Agent {
   std::deque<Child> children_;
   std::unordered_map<pid_t, Child*> by_pid_;
   std::unordered_set<pid_t> signalled_groups_;
+  std::optional<int64_t> earlier_memory_kills_;
   size_t next_ = 0;
   int mains_left_ = 0;
   bool succeeded_ = false;

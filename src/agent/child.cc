@@ -52,7 +52,7 @@ Child::Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Str
       taps_{Tap{Masker(secrets)}, Tap{Masker(secrets)}} {}
 
 Program Child::program_for(Strings argv, const Strings& extra) const {
-  const Strings place{"PWD=" + order_.workdir};
+  const Strings place = order_.workdir.empty() ? Strings() : Strings{"PWD=" + order_.workdir};
   return {std::move(argv),
           merge_environments({&order_.environment, &place, &extra, &inherited_environment()}),
           order_.workdir};

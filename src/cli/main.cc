@@ -5,7 +5,6 @@
 #include <array>
 #include <csignal>
 
-#include "agent/stand_ins.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/version.h"
@@ -13,6 +12,7 @@
 #include "cli/terminal.h"
 #include "launch/order.h"
 #include "os/fd.h"
+#include "remote/stand_ins.h"
 #include "server/server.h"
 #include "store/store.h"
 

@@ -25,7 +25,8 @@ class EnvPlugin final : public Plugin {
     wiring.suggest("PYTHONUNBUFFERED", "1");
     // MKL and OpenBLAS follow this one too.
     if (!threads_) {
-      wiring.suggest("OMP_NUM_THREADS", std::to_string(wiring.site.cpus_per_process(wiring.role)));
+      const int cpus = wiring.site.cpus_per_process(wiring.role);
+      if (cpus > 0) wiring.suggest("OMP_NUM_THREADS", std::to_string(cpus));
     } else if (*threads_ > 0) {
       wiring.set("OMP_NUM_THREADS", *threads_);
     }

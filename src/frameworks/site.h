@@ -36,6 +36,9 @@ class Site {
   // For `$(NAME)` in other values. Only a site that is about to start processes gives the real one.
   virtual std::string secret(const Setting& /*setting*/) const { return "***"; }
 
+  // For `$(NAME)` in a command, where only the replica itself will know the spec's variables.
+  virtual std::optional<std::string> deferred(std::string_view /*name*/) const { return {}; }
+
   // A port on which the owner of `name` may listen. `usual` is the framework's custom, which a site
   // is free to depart from unless the user asked for it (`fixed`).
   struct PortWish {
@@ -49,7 +52,8 @@ class Site {
   virtual std::optional<Strings> gpus(const Role& role, int replica) const = 0;
   virtual bool may_see_accelerators(const Role& role) const = 0;
 
-  // How many CPUs each process of the role can keep busy without crowding the others.
+  // How many CPUs each process of the role can keep busy without crowding the others. 0 if
+  // it has a machine of unknown size to itself.
   virtual int cpus_per_process(const Role& role) const = 0;
 
   // A variable that the processes get from whoever started the job.
@@ -57,6 +61,9 @@ class Site {
 
   // The address of the door of a replica's agent.
   virtual std::string door(const Role& role, int replica) const = 0;
+
+  // The same for the job's other replicas.
+  virtual std::string far_door(const Role& role, int replica) const { return door(role, replica); }
 
   // A directory with a short path, for sockets and the like, that goes with the attempt.
   virtual std::string scratch() = 0;

@@ -28,7 +28,7 @@ class SshPlugin final : public Plugin {
     std::string& doors = files["ssh/doors"].content;
     for (const Role& role : gang.job.roles) {
       for (int replica = 0; replica < role.replicas; ++replica) {
-        const std::string door = site.door(role, replica);
+        const std::string door = site.far_door(role, replica);
         doors += format("{}-{} {}\n", role.name, replica, door);
         if (const std::string name = gang.job.hostname_of(role, replica); !name.empty()) {
           doors += format("{} {}\n", name.substr(0, name.find('.')), door);

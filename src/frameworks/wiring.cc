@@ -98,6 +98,9 @@ void Wiring::complete(ProcessPlan& process, std::initializer_list<const Env*> sp
     index_env();
     return expand_references(text, [&](std::string_view name) -> std::optional<std::string> {
       const auto found = positions.find(std::string(name));
+      if (found == positions.end() || env[found->second].set_by == "spec") {
+        if (auto later = site.deferred(name)) return later;
+      }
       if (found == positions.end()) return pod_fact(name);
       const Setting& setting = env[found->second];
       return setting.source == EnvSource::kText ? setting.value : site.secret(setting);

@@ -64,6 +64,12 @@ struct StartRefused {
   static constexpr const char* kType = "refused";
   std::string reason;
 };
+// Why something that was to start has not, or with an empty `reason` that nothing holds it up now.
+struct Delayed {
+  static constexpr const char* kType = "delayed";
+  std::string reason;
+  bool is_queued = false;  // The whole gang waits for room, which does not count as running time.
+};
 struct Tick {
   static constexpr const char* kType = "tick";
 };
@@ -72,8 +78,8 @@ struct SupervisorLost {
 };
 
 using Event = std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
-                           CancelRequested, SuspendRequested, ResumeRequested, StartRefused, Tick,
-                           SupervisorLost>;
+                           CancelRequested, SuspendRequested, ResumeRequested, StartRefused,
+                           Delayed, Tick, SupervisorLost>;
 
 Json event_to_json(const Event& event);
 std::optional<Event> event_from_json(const Json& json);

@@ -50,17 +50,33 @@ std::optional<Instant> Lifecycle::deadline() const {
 void Lifecycle::handle(const Admitted& /*event*/) {
   if (!is_parked(state_.phase)) return;
   if (!state_.started) state_.started = now_;
+  state_.pause.reset();
+  state_.delay.clear();
+  end_queueing();
+  open_attempt();
+}
+
+void Lifecycle::end_queueing() {
   state_.time_parked += now_ - state_.parked_at.value_or(now_);
   state_.parked_at.reset();
-  state_.pause.reset();
-  if (charter_.timeout) {
+  if (charter_.timeout)
     set_timer({now_ + *charter_.timeout - running_time(state_, now_), Alarm::kTimeout});
+}
+
+void Lifecycle::handle(const Delayed& event) {
+  if (!event.reason.empty() && event.reason != state_.delay) announce(event.reason);
+  state_.delay = event.reason;
+  if (is_parked(state_.phase) || event.is_queued == state_.parked_at.has_value()) return;
+  if (event.is_queued) {
+    state_.parked_at = now_;
+  } else {
+    end_queueing();
   }
-  open_attempt();
 }
 
 void Lifecycle::handle(const ReplicaStarted& event) {
   if (find(event.run) == nullptr) return;
+  if (state_.parked_at) end_queueing();
   update(event.run, [&](ReplicaState& replica) {
     if (replica.stage == Stage::kStarting) replica.stage = Stage::kRunning;
     replica.started = now_;
@@ -192,6 +208,7 @@ void Lifecycle::fire(const Timer& timer) {
       fire_delayed_rule(timer);
       break;
     case Alarm::kTimeout:
+      if (running_time(state_, now_) < charter_.timeout) break;  // It has waited since.
       conclude({Phase::kFailed, "timeout",
                 "it ran past its timeout of " +
                     format_duration(charter_.timeout.value_or(Duration::zero()))});
@@ -200,9 +217,10 @@ void Lifecycle::fire(const Timer& timer) {
       if (state_.phase == Phase::kStarting && !state_.pause &&
           state_.gang_attempt == timer.run.attempt) {
         conclude({Phase::kFailed, "start-failed",
-                  format("{} had not started within the startTimeout of {}",
+                  format("{} had not started within the startTimeout of {}{}",
                          counted(total(&Tally::starting), "replica"),
-                         format_duration(charter_.start_timeout.value_or(Duration::zero())))});
+                         format_duration(charter_.start_timeout.value_or(Duration::zero())),
+                         state_.delay.empty() ? "" : ": " + state_.delay)});
       }
       break;
     case Alarm::kFinish:
@@ -231,7 +249,7 @@ void Lifecycle::advance() {
 }
 
 void Lifecycle::park() {
-  if (!is_parked(state_.phase)) state_.parked_at = now_;
+  if (!is_parked(state_.phase)) state_.parked_at = state_.parked_at.value_or(now_);
   state_.phase = state_.pause->requeue ? Phase::kQueued : Phase::kSuspended;
   state_.timers.clear();
 }

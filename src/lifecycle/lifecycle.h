@@ -58,6 +58,7 @@ class Lifecycle {
   void handle(const SuspendRequested& event);
   void handle(const ResumeRequested& event);
   void handle(const StartRefused& event);
+  void handle(const Delayed& event);
   void handle(const Tick& event);
   void handle(const SupervisorLost& event);
   void fail(const ReplicaRun& run, const Failure& failure);
@@ -76,6 +77,7 @@ class Lifecycle {
   Duration backoff(int& quick_restarts, std::optional<Instant> started) const;
   void conclude_from(Phase phase, const Occasion& occasion, const std::string& remark = {});
 
+  void end_queueing();
   void open_attempt();
   void park();
   void release_roles();

@@ -17,7 +17,7 @@ std::string reason_of(const State& state) {
   if (state.verdict) return state.verdict->reason;
   if (state.pause) return state.pause->reason;
   const bool restarting = state.phase == Phase::kRestarting && !state.failures.empty();
-  return restarting ? describe(state.failures.back()) : "";
+  return restarting ? describe(state.failures.back()) : state.delay;
 }
 
 Duration running_time(const State& state, Instant now) {
@@ -41,6 +41,6 @@ COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
 COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)
 COVEY_JSON_MEMBERS(State, phase, attempt, gang_attempt, started, gang_started, restart_at, ended,
                    retries_used, infrastructure_retries_used, quick_restarts, rule_uses, roles,
-                   failures, verdict, timers, pause, parked_at, time_parked, preemptions)
+                   failures, verdict, timers, pause, parked_at, time_parked, preemptions, delay)
 
 }  // namespace covey

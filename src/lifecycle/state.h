@@ -97,8 +97,9 @@ struct State {
   std::optional<Instant> restart_at;
   std::optional<Instant> ended;
   std::optional<SuspendRequested> pause;  // While it is stopping for one, and while parked after.
-  std::optional<Instant> parked_at;
-  Duration time_parked{};  // Since it first started, and before `parked_at`.
+  std::optional<Instant> parked_at;       // Also while the whole gang waits for room on a cluster.
+  Duration time_parked{};                 // Since it first started, and before `parked_at`.
+  std::string delay;
   int preemptions = 0;
   int retries_used = 0;
   int infrastructure_retries_used = 0;

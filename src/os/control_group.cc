@@ -70,6 +70,16 @@ void limit_cpu(const std::string& group, int64_t millis) {
   if (!set && errno != EINVAL) throw_errno("cannot limit the CPU of " + group);
 }
 
+int64_t memory_kills_in(const Fd& events) {
+  constexpr std::string_view kKey = "oom_kill ";
+  std::string text;
+  read_at(events.get(), 0, 1024, text);
+  for (const std::string& line : split(text, '\n')) {
+    if (line.starts_with(kKey)) return parse_integer(line.substr(kKey.size())).value_or(0);
+  }
+  return 0;
+}
+
 }  // namespace
 
 Strings cgroup_directories(const std::string& controller) {
@@ -112,12 +122,13 @@ bool ControlGroup::add(pid_t pid) const {
       members_, [&](const Fd& members) { return write_all(members.get(), std::to_string(pid)); });
 }
 
-int64_t ControlGroup::memory_kills() const {
-  constexpr std::string_view kKey = "oom_kill ";
-  std::string text;
-  read_at(memory_events_.get(), 0, 1024, text);
-  for (const std::string& line : split(text, '\n')) {
-    if (line.starts_with(kKey)) return parse_integer(line.substr(kKey.size())).value_or(0);
+int64_t ControlGroup::memory_kills() const { return memory_kills_in(memory_events_); }
+
+int64_t own_memory_kills() {
+  for (const std::string& directory : cgroup_directories("memory")) {
+    for (const char* name : {"/memory.events", "/memory.oom_control"}) {
+      if (const Fd events = try_open(directory + name, O_RDONLY)) return memory_kills_in(events);
+    }
   }
   return 0;
 }

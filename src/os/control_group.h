@@ -16,6 +16,9 @@ namespace covey {
 // The directories, from this process's own upward, that may hold limits of `controller`.
 Strings cgroup_directories(const std::string& controller);
 
+// How many processes of this process's own group the kernel has killed for lack of memory.
+int64_t own_memory_kills();
+
 // Where new groups go. A directory is empty if that resource cannot be limited.
 struct GroupParents {
   std::string memory;

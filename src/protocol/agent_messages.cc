@@ -1,6 +1,7 @@
 #include "protocol/agent_messages.h"
 
 #include "base/json.h"
+#include "os/system.h"
 
 namespace covey {
 
@@ -9,7 +10,8 @@ COVEY_JSON_ENUM(ProcessKind)
 COVEY_JSON_MEMBERS(ProcessOrder, id, kind, script, argv, workdir, environment, reads_input)
 COVEY_JSON_MEMBERS(Mount, source, target, read_only)
 COVEY_JSON_MEMBERS(View, hostname, stage, mounts)
-COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, door, view, cleanup)
+COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, door, view, cleanup,
+                   secret_variables, secret_files, watches_memory, directories)
 COVEY_JSON_MEMBERS(PassSignal, signal)
 COVEY_JSON_MEMBERS(ProcessesStarted, host, pids)
 COVEY_JSON_MEMBERS(Output, id, stream)
@@ -17,6 +19,20 @@ COVEY_JSON_MEMBERS(ProcessFailed, failure)
 COVEY_JSON_MEMBERS(RunCommand, script)
 COVEY_JSON_MEMBERS(ReleaseRank, rank, environment)
 COVEY_JSON_MEMBERS(DoorReply, exit_code, error)
+
+std::string deferred_value(std::string_view name) {
+  // No argument or variable can hold a NUL of its own.
+  return '\0' + std::string(name) + '\0';
+}
+
+std::string fill_in_deferred(std::string_view text) {
+  std::string filled;
+  bool is_name = false;
+  for (const std::string& piece : split(text, '\0'))
+    filled +=
+        std::exchange(is_name, !is_name) ? get_env(piece).value_or("$(" + piece + ")") : piece;
+  return filled;
+}
 
 Json encode(const AgentOrder& message) { return tagged_json(message); }
 Json encode(const AgentReport& message) { return tagged_json(message); }

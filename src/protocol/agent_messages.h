@@ -38,7 +38,19 @@ struct LaunchReplica {
   std::string door;  // Where to listen for DoorRequests; empty for nowhere.
   std::optional<View> view;
   Strings cleanup;  // A command to run last, if the replica did not end by itself.
+
+  // The rest is for an agent in a pod or on a node, whose surroundings the supervisor cannot see.
+  Strings secret_variables;
+  Strings secret_files;         // Or directories of them.
+  bool watches_memory = false;  // It has a control group to itself.
+  Strings directories;          // To make first.
 };
+
+// Stands, in an argument or a variable, for the value that `name` has where the agent runs. Where
+// it has none, it becomes `$(NAME)`.
+std::string deferred_value(std::string_view name);
+std::string fill_in_deferred(std::string_view text);
+
 // SIGTERM for everything in the replica.
 struct Terminate {
   static constexpr const char* kType = "terminate";
@@ -102,6 +114,8 @@ std::optional<AgentReport> decode_report(const Json& header);
 std::optional<DoorRequest> decode_door_request(const Json& header);
 DoorReply decode_door_reply(const Json& header);
 
+void to_json(Json& json, const LaunchReplica& value);
+void from_json(const Json& json, LaunchReplica& value);
 void to_json(Json& json, const Output& value);
 void from_json(const Json& json, Output& value);
 void to_json(Json& json, const PassSignal& value);

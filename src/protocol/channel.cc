@@ -20,7 +20,13 @@ void Channel::receive() {
     std::exchange(on_closed_, {})();
     return;
   }
-  watch_.when_readable([this] { receive(); });
+  is_reading_ = !is_paused_;
+  if (is_reading_) watch_.when_readable([this] { receive(); });
+}
+
+void Channel::resume() {
+  is_paused_ = false;
+  if (!std::exchange(is_reading_, true)) watch_.when_readable([this] { receive(); });
 }
 
 void Channel::send(const Json& header, std::string_view payload) {

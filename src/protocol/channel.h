@@ -22,6 +22,10 @@ class Channel {
   // Called whenever a backlog has been cleared.
   void on_drained(Callback callback) { on_drained_ = std::move(callback); }
 
+  // While it is paused, the peer is not read, and in time has to wait.
+  void pause() { is_paused_ = true; }
+  void resume();
+
   // Blocks until the backlog is sent, for a sender that is about to exit.
   void finish(std::optional<Duration> patience = std::nullopt);
 
@@ -38,6 +42,8 @@ class Channel {
   std::string outgoing_;
   size_t sent_ = 0;
   bool awaiting_room_ = false;
+  bool is_paused_ = false;
+  bool is_reading_ = true;
 };
 
 }  // namespace covey

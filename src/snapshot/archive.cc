@@ -31,15 +31,17 @@ using ArchiveHandle = std::unique_ptr<archive, int (*)(archive*)>;
 }
 
 struct PackSink {
-  PackedArchive packed{memory_file("")};
-  Sha256 hash;
+  const std::function<void(std::string_view)>& take;
 
-  static la_ssize_t write(archive* /*handle*/, void* context, const void* data, size_t size) {
+  static la_ssize_t write(archive* handle, void* context, const void* data, size_t size) {
     auto& sink = *static_cast<PackSink*>(context);
-    const std::string_view bytes(static_cast<const char*>(data), size);
-    sink.hash.add(bytes);
-    sink.packed.size += std::ssize(bytes);
-    return write_all(sink.packed.file.get(), bytes) ? std::ssize(bytes) : -1;
+    try {
+      sink.take({static_cast<const char*>(data), size});
+      return static_cast<la_ssize_t>(size);
+    } catch (const Error& error) {
+      archive_set_error(handle, EIO, "%s", error.what());
+      return -1;
+    }
   }
 };
 
@@ -122,9 +124,8 @@ bool extract(archive* reader, archive_entry* entry, const Fd& parent, const std:
 
 }  // namespace
 
-PackedArchive pack_archive(const Inventory& inventory,
-                           const std::function<void(int64_t)>& on_progress) {
-  PackSink sink;
+void stream_archive(const Inventory& inventory, const std::function<void(std::string_view)>& take) {
+  PackSink sink{take};
   const ArchiveHandle writer(archive_write_new(), archive_write_free);
   archive_write_set_format_gnutar(writer.get());
   archive_write_set_bytes_per_block(writer.get(), 0);
@@ -142,14 +143,25 @@ PackedArchive pack_archive(const Inventory& inventory,
       if (archive_write_data(writer.get(), block.data(), block.size()) < 0) {
         throw_archive_error("cannot make the snapshot", writer.get());
       }
-      on_progress(sink.packed.size);
     }
   }
   if (archive_write_close(writer.get()) != ARCHIVE_OK) {
     throw_archive_error("cannot make the snapshot", writer.get());
   }
-  sink.packed.digest = sink.hash.finish();
-  return std::move(sink.packed);
+}
+
+PackedArchive pack_archive(const Inventory& inventory,
+                           const std::function<void(int64_t)>& on_progress) {
+  PackedArchive packed{memory_file("")};
+  Sha256 hash;
+  stream_archive(inventory, [&](std::string_view bytes) {
+    hash.add(bytes);
+    if (!write_all(packed.file.get(), bytes)) throw_errno("cannot make the snapshot");
+    packed.size += std::ssize(bytes);
+    if (on_progress) on_progress(packed.size);
+  });
+  packed.digest = hash.finish();
+  return packed;
 }
 
 void check_archive(int file, int64_t limit) {

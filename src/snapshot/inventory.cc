@@ -61,6 +61,9 @@ class Walk {
     }
   }
 
+  explicit Walk(const std::string& root)
+      : inventory_{root}, limit_(std::numeric_limits<int64_t>::max()), takes_all_(true) {}
+
   Inventory finish() && {
     visit(inventory_.root, "");
     return std::move(inventory_);
@@ -70,13 +73,13 @@ class Walk {
   void visit(const std::string& directory, const std::string& prefix) {
     if (access(directory.c_str(), R_OK | X_OK) != 0) throw_errno("cannot read " + directory);
     const std::pair before(ignored_.rules.size(), ignored_.own_files.size());
-    ignored_.enter(directory);
+    if (!takes_all_) ignored_.enter(directory);
     Strings names = list_directory(directory);
     std::ranges::sort(names);
     for (const std::string& name : names) {
       const std::string path = (std::filesystem::path(directory) / name).string();
       struct stat info{};
-      if (name == ".git" || lstat(path.c_str(), &info) != 0 ||
+      if ((name == ".git" && !takes_all_) || lstat(path.c_str(), &info) != 0 ||
           left_out_.contains({info.st_dev, info.st_ino}) ||
           ignored_.rules.ignores(path, S_ISDIR(info.st_mode))) {
         continue;
@@ -132,9 +135,19 @@ class Walk {
   std::set<std::pair<dev_t, ino_t>> left_out_;  // Not by name: a path may go through a link.
   int64_t limit_;
   BothRules ignored_;
+  bool takes_all_ = false;
 };
 
 }  // namespace
+
+Inventory list_everything(const std::string& path) {
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0) throw_errno("cannot read " + path);
+  if (S_ISDIR(info.st_mode)) return Walk(path).finish();
+  const std::string name = std::filesystem::path(path).filename();
+  return {parent_of(path),
+          {{name, Inventory::Kind::kFile, info.st_size, (info.st_mode & S_IXUSR) != 0}}};
+}
 
 Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit) {
   return Walk(root, left_out, limit).finish();

@@ -32,4 +32,7 @@ struct Inventory {
 // has absolute paths. Past `limit` bytes it throws Error, naming what is largest.
 Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit);
 
+// All that is in a directory, with no file ignored; or one file alone. Throws Error.
+Inventory list_everything(const std::string& path);
+
 }  // namespace covey

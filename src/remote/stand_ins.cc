@@ -1,4 +1,4 @@
-#include "agent/stand_ins.h"
+#include "remote/stand_ins.h"
 
 #include <unistd.h>
 
@@ -7,6 +7,7 @@
 #include "agent/door.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "remote/far_shell.h"
 
 namespace covey {
 namespace {
@@ -48,14 +49,16 @@ int stand_in_for_ssh(const Strings& words) {
   if (word == words.end()) become_real_ssh(words);
   const std::string host = word->substr(word->find('@') + 1);
   auto door = find_door(words.front() + "/doors", host);
-  // A pod goes by its name under several domains, all of which are in the replica's hosts file.
-  if (!door && contains(try_read_file("/etc/hosts").value_or(""), " " + host + " ")) {
+  // A pod goes by its name under several domains, which on one machine are all in the hosts file.
+  if (!door && (contains(try_read_file("/etc/hosts").value_or(""), " " + host + " ") ||
+                contains(host + ".", ".svc."))) {
     door = find_door(words.front() + "/doors", host.substr(0, host.find('.')));
   }
   if (!door) become_real_ssh(words);
   skip_ssh_options(++word, words.end());
   const std::string script =
       word == words.end() ? "exec sh" : join(Strings(word, words.end()), " ");
+  if (!door->starts_with('@')) return run_behind_far_door(*door, script);
   return knock(*door, RunCommand{script}, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
 }
 

@@ -1,0 +1,55 @@
+#include "remote/alone.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "agent/agent.h"
+#include "base/json.h"
+#include "base/overloaded.h"
+#include "display/log_printer.h"
+#include "os/process.h"
+#include "os/socket.h"
+#include "os/system.h"
+#include "protocol/channel.h"
+
+namespace covey {
+
+int run_replica_alone(const LaunchReplica& launch) {
+  auto [ours, theirs] = make_socket_pair();
+  fork_process("covey-agent", {theirs.get()}, [&fd = theirs] { return run_agent(std::move(fd)); });
+  theirs.reset();
+
+  EventLoop loop;
+  Countdown grace(loop);
+  const Outlet errors{STDERR_FILENO};
+  LogPrinter printer({Outlet{STDOUT_FILENO}, errors, errors},
+                     [](int fd, std::string_view text) { write_all(fd, text); });
+  std::optional<int> code;
+  std::optional<Channel> agent;
+  const auto stop_with = [&](int exit_code) {
+    if (!code) code = exit_code;
+    agent->send(encode(AgentOrder{Terminate{}}));
+  };
+  const auto hear = [&](const Json& header, std::string_view payload) {
+    std::visit(Overloaded{[](const ProcessesStarted&) {},
+                          [&](const Output& output) { printer.feed(output, payload, now()); },
+                          [&](const ProcessesSucceeded&) { stop_with(kExitSuccess); },
+                          [&](const ProcessFailed& failed) {
+                            write_all(STDERR_FILENO, "covey: " + describe(failed.failure) + "\n");
+                            stop_with(std::max(failed.failure.shell_code(), 1));
+                            grace.set(std::chrono::seconds(10),
+                                      [&] { agent->send(encode(AgentOrder{Kill{}})); });
+                          }},
+               decode_report(header).value_or(ProcessesStarted{}));
+    printer.flush();
+  };
+  agent.emplace(loop, std::move(ours), hear, [&] { loop.stop(); });
+  const SignalWatch signals(loop, {SIGTERM}, [&](int, int) { stop_with(128 + SIGTERM); });
+  agent->send(encode(AgentOrder{launch}));
+  loop.run();
+  printer.finish();
+  return code.value_or(kExitFault);
+}
+
+}  // namespace covey

@@ -1,0 +1,21 @@
+#pragma once
+
+// A shell command in a replica on another machine: ssh's job, done through that machine's gate.
+
+#include <string>
+
+#include "base/json_fwd.h"
+#include "http/tcp.h"
+#include "os/fd.h"
+
+namespace covey {
+
+// A door behind a gate, as one line of text.
+std::string far_door(const HostPort& gate, const std::string& door, const std::string& key_file);
+
+// With this process's input and outputs. Returns the command's exit code. Throws Error.
+int run_behind_far_door(const std::string& address, const std::string& script);
+
+void serve_shell(const Fd& visitor, const Json& request);
+
+}  // namespace covey

@@ -1,0 +1,124 @@
+#include "remote/gate.h"
+
+#include <sys/socket.h>
+
+#include <csignal>
+#include <list>
+#include <unordered_set>
+
+#include "base/json.h"
+#include "os/event_loop.h"
+#include "os/process.h"
+#include "os/process_tree.h"
+#include "remote/far_shell.h"
+#include "remote/parcels.h"
+#include "remote/tether.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kMostVisitors = 2048;
+
+int serve_visitor(Fd visitor, const GateTerms& terms) {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  try {
+    prove_key_as_gate(visitor.get(), terms.key);
+    const Json request = read_frame(visitor.get());
+    const std::string type = request.value("type", "");
+    if (type == "tether") return serve_tether(std::move(visitor), request);
+    // These end by themselves, and a replica that is being stopped may need them to.
+    (void)signal(SIGTERM, SIG_IGN);
+    if (type == "put") {
+      serve_put(visitor, request);
+    } else if (type == "get") {
+      serve_get(visitor, request);
+    } else if (type == "shell") {
+      serve_shell(visitor, request);
+    } else if (terms.serve_other) {
+      terms.serve_other(visitor, request);
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the visitor has left, or is a stranger.
+  }
+  return kExitSuccess;
+}
+
+class Gate {
+ public:
+  Gate(std::vector<Fd> listeners, GateTerms terms)
+      : terms_(std::move(terms)),
+        signals_(loop_, {SIGCHLD, SIGTERM, SIGUSR1, SIGUSR2},
+                 [this](int signal, int) { on_signal(signal); }) {
+    for (Fd& listener : listeners) await_visitor(watches_.emplace_back(loop_, std::move(listener)));
+    if (terms_.lifeline) {
+      watches_.emplace_back(loop_, std::move(terms_.lifeline)).when_readable([this] {
+        loop_.stop();
+      });
+    }
+    count_down();
+  }
+
+  int run() {
+    loop_.run();
+    return exit_code_;
+  }
+
+ private:
+  void await_visitor(FdWatch& listener) {
+    listener.when_readable([this, &listener] {
+      Fd visitor(accept4(listener.fd(), nullptr, nullptr, SOCK_CLOEXEC));
+      if (visitor && visitors_.size() < kMostVisitors) {
+        visitors_.insert(fork_process("covey-gate", {visitor.get()},
+                                      [&] { return serve_visitor(std::move(visitor), terms_); }));
+      }
+      await_visitor(listener);
+    });
+  }
+
+  void on_signal(int signal) {
+    if (signal == SIGTERM && !std::exchange(is_closing_, true)) {
+      for (const pid_t visitor : visitors_) kill(visitor, SIGTERM);
+    }
+    while (const auto ended = try_reap()) {
+      if (visitors_.erase(ended->pid) == 0) continue;
+      if (ended->status.code == kExitUnavailable) give_up();
+      // It may have been a tether's, with a replica under it.
+      if (ended->status.signal != 0) kill_descendants(visitors_);
+    }
+    if (is_closing_ && visitors_.empty()) loop_.stop();
+    count_down();
+  }
+
+  void count_down() {
+    if (!terms_.patience) return;
+    idle_.set(*terms_.patience, [this] {
+      if (visitors_.empty()) give_up();
+    });
+  }
+
+  void give_up() {
+    exit_code_ = kExitUnavailable;
+    loop_.stop();
+  }
+
+  GateTerms terms_;
+  EventLoop loop_;
+  SignalWatch signals_;
+  Countdown idle_{loop_};
+  std::list<FdWatch> watches_;
+  std::unordered_set<pid_t> visitors_;
+  int exit_code_ = kExitSuccess;
+  bool is_closing_ = false;
+};
+
+}  // namespace
+
+int keep_gate(std::vector<Fd> listeners, GateTerms terms) {
+  adopt_orphans();
+  const int code = Gate(std::move(listeners), std::move(terms)).run();
+  if (has_children()) kill_descendants();
+  return code;
+}
+
+}  // namespace covey

@@ -1,0 +1,32 @@
+#pragma once
+
+// Talking to a gate, with calls that block. Failures throw ConnectionError.
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+#include "http/tcp.h"
+#include "os/fd.h"
+#include "protocol/frame.h"
+
+namespace covey {
+
+// Opens a connection to one gate, on which both ends have proved the job's key.
+using Dial = std::function<Fd()>;
+
+// Each end signs the other's random number. Nothing that a peer sends is parsed before that.
+void prove_key_as_visitor(int socket, const std::string& key);
+void prove_key_as_gate(int socket, const std::string& key);
+
+Fd dial_gate(const HostPort& address, const std::string& key);
+
+// The first frame of a connection says what it is for. Reading it reads no further.
+void send_frame(int socket, const Json& header, std::string_view payload = {});
+Json read_frame(int socket, std::string* payload = nullptr);
+
+// Calls `take` with each piece, until the input ends.
+void read_pieces(int input, const std::function<void(std::string_view)>& take);
+
+}  // namespace covey

@@ -1,0 +1,91 @@
+#include "targets/kubernetes/agent_pod.h"
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "kube/objects.h"
+#include "spec/expansion.h"
+#include "targets/kubernetes/pod_job.h"
+
+// The build puts them into the programs that need them.
+extern "C" [[gnu::weak]] const char covey_agent_begin[], covey_agent_end[],
+    covey_supervisor_begin[], covey_supervisor_end[];
+
+namespace covey {
+namespace {
+
+// Nothing but `sh` and `sleep` is asked of the image. The upload cuts the sleep short.
+constexpr const char* kAwaitUpload = R"(trap 'exit 143' TERM; trap : USR1; echo $$ >/covey/pid; n=0
+until [ -x /covey/agent ]; do [ $((n += 1)) -le 1800 ] || exit 3; sleep 1 & wait $!; done
+trap '' USR1; exec /covey/agent "$@")";
+
+constexpr const char* kTakeUpload = R"(m=$(uname -m); echo "$m"; [ "$m" = "$2" ] || exit 0
+head -c "$1" >/covey/part$$ && [ $(wc -c </covey/part$$) -eq "$1" ] && chmod 755 /covey/part$$ || exit 1
+mv /covey/part$$ /covey/agent && { read -r pid </covey/pid && kill -USR1 "$pid"; :; })";
+
+}  // namespace
+
+std::string_view bytes_of(PodProgram program) {
+  const bool is_agent = program == PodProgram::kAgent;
+  const char* begin = is_agent ? covey_agent_begin : covey_supervisor_begin;
+  if (begin == nullptr) throw Error("this build of Covey has no agent for pods; use `make build`");
+  return {begin, is_agent ? covey_agent_end : covey_supervisor_end};
+}
+
+void start_with(Json& pod, PodProgram program, const Strings& words,
+                const std::string& agent_image) {
+  const Json mount{{"name", "covey"}, {"mountPath", kPodHome}};
+  Json& spec = pod["spec"];
+  spec["volumes"].push_back({{"name", "covey"}, {"emptyDir", Json::object()}});
+  Strings command{kPodAgent};
+  if (agent_image.empty()) {
+    command = {"sh", "-c", kAwaitUpload, "sh"};
+  } else {
+    // It asks for what the main container does, so the pod's class and quota stay as they were.
+    Json init{{"name", "covey-agent"},
+              {"image", agent_image},
+              {"command", Strings{"covey", "__install", std::string(name_of(program)), kPodAgent}},
+              {"volumeMounts", Json::array({mount})}};
+    for (const char* key : {"securityContext", "resources"}) {
+      if (spec["containers"][0].contains(key)) init[key] = spec["containers"][0][key];
+    }
+    spec["initContainers"].push_back(std::move(init));
+  }
+  command.insert(command.end(), words.begin(), words.end());
+  std::ranges::transform(command, command.begin(), escape_references);
+  Json& container = spec["containers"][0];
+  container["command"] = command;
+  container.erase("args");
+  container["volumeMounts"].push_back(mount);
+}
+
+Strings upload_command(PodProgram program, const std::string& architecture) {
+  return {"sh", "-c", kTakeUpload, "sh", std::to_string(bytes_of(program).size()), architecture};
+}
+
+LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const ReplicaPlan& plan) {
+  LaunchReplica launch{.watches_memory = true};
+  // They come first.
+  for (size_t i = role.setup.companions.size(); i < plan.processes.size(); ++i) {
+    const ProcessPlan& process = plan.processes[i];
+    ProcessOrder order{{attempt, role.name, replica, process.name, process.rank},
+                       process.kind,
+                       process.command.script,
+                       process.command.argv};
+    for (const Setting& setting : process.env) {
+      if (setting.set_by != "spec") order.environment.push_back(setting.name + "=" + setting.value);
+    }
+    launch.processes.push_back(std::move(order));
+  }
+  for (const EnvVar& variable : role.env) {
+    if (variable.is_secret()) launch.secret_variables.push_back(variable.name);
+  }
+  return launch;
+}
+
+void run_alone_under_agent(Json& pod, const LaunchReplica& order, const std::string& agent_image) {
+  if (agent_image.empty()) throw Error("an agent without a supervisor has to come from an image");
+  start_with(pod, PodProgram::kAgent, {"__alone", dump(order)}, agent_image);
+}
+
+}  // namespace covey

@@ -1,0 +1,16 @@
+#include "targets/kubernetes/pod_job.h"
+
+#include "base/json.h"
+#include "kube/objects.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(PodTerms, id, in_namespace, base, service, ships_code, output, output_claim,
+                   secret_variables, plugin_answers, owner)
+
+std::string PodJob::path_of(std::string_view plural, std::string_view name) const {
+  std::string path = collection_path("v1", plural, terms.in_namespace);
+  return name.empty() ? path : path.append("/").append(name);
+}
+
+}  // namespace covey

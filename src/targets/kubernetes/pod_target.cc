@@ -1,0 +1,242 @@
+#include "targets/kubernetes/pod_target.h"
+
+#include <set>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "kube/objects.h"
+#include "os/process.h"
+#include "os/system.h"
+#include "store/log_index.h"
+#include "targets/kubernetes/replica_pod.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kLongestPlacement = 10min;
+// A pod that is placed and has no container after this long has its events looked at.
+constexpr Duration kUsualPodStart = 5s;
+
+class PodTarget final : public Target {
+ public:
+  PodTarget(EventLoop& loop, TargetListener& listener, const PodJob& job, PodAccess access)
+      : access_(std::move(access)),
+        mailbox_(loop),
+        requests_(access_.cluster, mailbox_.sender(), 4),
+        transfers_(access_.cluster, mailbox_.sender(), 8),
+        site_(job),
+        planner_(job.gang, site_, 1),
+        around_{loop,       mailbox_, requests_,
+                transfers_, listener, job,
+                site_,      access_,  [this] { review_soon(); }},
+        review_(loop),
+        placement_(loop),
+        inquiry_(loop),
+        watch_(access_.cluster, mailbox_.sender(), job.path_of("pods"),
+               by_label(format("{}={},{}", kJobLabel, job.terms.id, kRoleLabel)),
+               {.on_change = [this](const Json& pod, bool is_gone) { observe(pod, is_gone); },
+                .on_trouble = [this](const std::string& problem) { note_trouble(problem); }}) {
+    raise_open_file_limit();
+  }
+
+  void open_attempt(int /*attempt*/) override { rollbacks_ = 0; }
+
+  void start(const ReplicaRun& run) override {
+    PodManifest manifest = pod_of(around_.job, site_, planner_, run, rollbacks_);
+    const std::string name = manifest.name;
+    by_name_[name] = &pods_.try_emplace(run, around_, run, std::move(manifest)).first->second;
+  }
+
+  void stop(const ReplicaRun& run) override { wind_up(run, &ReplicaPod::stop); }
+  void kill(const ReplicaRun& run) override { wind_up(run, &ReplicaPod::kill); }
+
+  void pass_signal(int signal) override {
+    for (auto& [run, pod] : pods_) pod.pass_signal(signal);
+  }
+
+ private:
+  void wind_up(const ReplicaRun& run, void (ReplicaPod::*how)()) {
+    const bool was_withdrawn = withdrawn_.erase(run) > 0;
+    if (const auto found = pods_.find(run); found != pods_.end()) {
+      (found->second.*how)();
+    } else if (was_withdrawn) {
+      around_.listener.on_event(ReplicaEnded{run});
+    }
+    review_soon();
+  }
+
+  void observe(const Json& pod, bool is_gone) {
+    if (const auto found = by_name_.find(name_in(pod)); found != by_name_.end())
+      found->second->observe(pod, is_gone);
+  }
+
+  void note_trouble(const std::string& problem) {
+    if (!problem.empty() && !std::exchange(has_trouble_, true))
+      remark(problem + "; the job carries on, and Covey keeps trying");
+    has_trouble_ = !problem.empty();
+  }
+
+  void remark(const std::string& text) {
+    around_.listener.on_output(remarks_of(pods_.empty() ? 1 : pods_.begin()->first.attempt),
+                               text + "\n");
+  }
+
+  // A review takes time in the number of pods, so changes are gathered for it.
+  void review_soon() {
+    if (std::exchange(is_review_due_, true)) return;
+    review_.set(Duration(50 * pods_.size()), [this] {
+      is_review_due_ = false;
+      bury();
+      if (withdrawn_.empty()) review_barrier();
+      if (!withdrawn_.empty()) await_second_try();
+    });
+  }
+
+  void bury() {
+    std::erase_if(by_name_, [](const auto& entry) { return entry.second->is_over(); });
+    std::vector<ReplicaRun> ended;
+    std::erase_if(pods_, [&](const auto& entry) {
+      if (entry.second.is_over() && !withdrawn_.contains(entry.first)) ended.push_back(entry.first);
+      return entry.second.is_over();
+    });
+    for (const ReplicaRun& run : ended) around_.listener.on_event(ReplicaEnded{run});
+  }
+
+  std::vector<ReplicaPod*> at_barrier() {
+    std::vector<ReplicaPod*> waiting;
+    for (auto& [run, pod] : pods_) {
+      if (pod.is_at_barrier()) waiting.push_back(&pod);
+    }
+    return waiting;
+  }
+
+  void review_barrier() {
+    const std::vector<ReplicaPod*> waiting = at_barrier();
+    const auto ready = std::ranges::count_if(waiting, &ReplicaPod::is_ready);
+    const auto past = std::ssize(pods_) - std::ssize(waiting);
+    report_delay(waiting, past == 0 && ready < least_members());
+    if (ready == std::ssize(waiting) || ready + past >= least_members()) {
+      for (ReplicaPod* pod : waiting) {
+        if (pod->is_ready() && pod->is_at_barrier()) pod->launch();
+      }
+    }
+    const bool was_partial = std::exchange(is_partial_, past == 0 && is_partly_placed(waiting));
+    if (is_partial_ != was_partial) {
+      const Duration patience =
+          around_.job.options.placement_timeout * (1 << std::min(rollbacks_, 10));
+      placement_.set(2 * jittered(std::min(patience, kLongestPlacement)), [this] { roll_back(); });
+    }
+    if (!waiting.empty() && !std::exchange(is_inquiring_, true))
+      inquiry_.set(kUsualPodStart, [this] { inquire(); });
+  }
+
+  int least_members() const { return around_.job.options.min_available.value_or(kUnlimited); }
+
+  bool is_partly_placed(const std::vector<ReplicaPod*>& waiting) const {
+    const auto placed = std::ranges::count_if(waiting, &ReplicaPod::is_placed);
+    return around_.job.options.gang == GangScheduler::kNone && placed > 0 &&
+           placed < least_members() && std::ranges::any_of(waiting, &ReplicaPod::finds_no_room);
+  }
+
+  void report_delay(const std::vector<ReplicaPod*>& waiting, bool holds_up_all) {
+    const auto is_delayed = [](const ReplicaPod* pod) { return !pod->delay().text.empty(); };
+    const auto first = std::ranges::find_if(waiting, is_delayed);
+    Delayed news;
+    if (first != waiting.end()) {
+      const ReplicaRun& run = (*first)->run();
+      news = {format("{}-{} {}", around_.job.gang.job.roles[run.role].name, run.index,
+                     (*first)->delay().text),
+              holds_up_all && (*first)->delay().is_queued};
+    } else if (!waiting.empty() && delay_.is_queued &&
+               !std::ranges::all_of(waiting, &ReplicaPod::is_placed)) {
+      return;
+    }
+    // With many pods, each in turn would be announced for the same reason.
+    const auto cause_in = [](const std::string& reason) {
+      return reason.substr(reason.find(' ') + 1);
+    };
+    if (cause_in(news.reason) == cause_in(delay_.reason) && news.is_queued == delay_.is_queued)
+      return;
+    delay_ = news;
+    around_.listener.on_event(news);
+  }
+
+  // Two jobs that each hold a part of the cluster would otherwise wait for ever.
+  void roll_back() {
+    if (!std::exchange(is_partial_, false)) return;
+    const std::vector<ReplicaPod*> waiting = at_barrier();
+    remark(format("only {} of {} found room, so they give it back and try again",
+                  std::ranges::count_if(waiting, &ReplicaPod::is_placed),
+                  counted(std::ssize(waiting), "pod")));
+    ++rollbacks_;
+    for (ReplicaPod* pod : waiting) {
+      withdrawn_.insert(pod->run());
+      pod->kill();
+    }
+  }
+
+  void await_second_try() {
+    if (!pods_.empty()) return;
+    placement_.set(jittered(around_.job.options.placement_timeout), [this] {
+      for (const ReplicaRun& run : std::exchange(withdrawn_, {})) start(run);
+    });
+  }
+
+  // A volume that cannot be mounted shows only in events.
+  void inquire() {
+    is_inquiring_ = false;
+    const auto stuck = std::ranges::find_if(by_name_, [](const auto& entry) {
+      const ReplicaPod& pod = *entry.second;
+      return pod.is_at_barrier() && pod.is_placed() && !pod.has_containers() &&
+             pod.delay().text.empty();
+    });
+    if (stuck == by_name_.end()) return;
+    const auto found = std::make_shared<std::string>();
+    requests_.add(
+        [events = around_.job.path_of("events"), name = stuck->first, found](KubeApi& api) {
+          api.list(events,
+                   "fieldSelector=" + url_encode("type=Warning,involvedObject.name=" + name),
+                   [&](const Json& event) {
+                     if (text_in(event, {"reason"}) != "FailedScheduling")
+                       *found = "cannot start: " + text_in(event, {"message"});
+                   });
+        },
+        [this, name = stuck->first, found](const RequestPool::Result& result) {
+          if (const auto pod = by_name_.find(name); pod != by_name_.end())
+            pod->second->explain(*found);
+          if (result.problem.empty()) review_soon();
+        });
+  }
+
+  PodAccess access_;
+  Mailbox mailbox_;
+  RequestPool requests_;
+  RequestPool transfers_;
+  PodSite site_;
+  Planner planner_;
+  PodSurroundings around_;
+  std::map<ReplicaRun, ReplicaPod> pods_;
+  std::map<std::string, ReplicaPod*> by_name_;
+  std::set<ReplicaRun> withdrawn_;  // Rolled back, and to be created again.
+  Countdown review_;
+  Countdown placement_;
+  Countdown inquiry_;
+  Delayed delay_;
+  int rollbacks_ = 0;
+  bool is_review_due_ = false;
+  bool is_partial_ = false;
+  bool is_inquiring_ = false;
+  bool has_trouble_ = false;
+  ObjectWatch watch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_pod_target(EventLoop& loop, TargetListener& listener,
+                                        const PodJob& job, PodAccess access) {
+  return std::make_unique<PodTarget>(loop, listener, job, std::move(access));
+}
+
+}  // namespace covey

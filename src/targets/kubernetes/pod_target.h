@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "kube/cluster.h"
+#include "os/event_loop.h"
+#include "targets/kubernetes/pod_job.h"
+#include "targets/target.h"
+
+namespace covey {
+
+// What a supervisor has of the job, beside its spec.
+struct PodAccess {
+  SharedCluster cluster;
+  std::string
+      key;  // Empty outside the cluster, from where pods are reached through the API server.
+  std::shared_ptr<Fd> code;  // An archive, or null.
+  std::string collected;     // The directory for what pods leave in an output of their own.
+};
+
+// A pod for each run of a replica. Pods that start together wait for each other before their
+// processes do, and give their places back if the others find none.
+std::unique_ptr<Target> make_pod_target(EventLoop& loop, TargetListener& listener,
+                                        const PodJob& job, PodAccess access);
+
+}  // namespace covey

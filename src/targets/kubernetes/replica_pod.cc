@@ -1,0 +1,383 @@
+#include "targets/kubernetes/replica_pod.h"
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/overloaded.h"
+#include "kube/objects.h"
+#include "os/system.h"
+#include "remote/parcels.h"
+#include "store/log_index.h"
+#include "targets/kubernetes/reach.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A pod that is still there this long after its grace period is on a node that does not answer.
+constexpr Duration kKubeletPatience = 20s;
+constexpr Duration kLastLinesPatience = 5s;
+constexpr int kMostUploadFailures = 30;
+
+}  // namespace
+
+template <typename Work>
+auto ReplicaPod::while_alive(Work work) {
+  return [alive = std::weak_ptr(alive_), work, this](const auto&... arguments) {
+    if (alive.expired()) return;
+    work(arguments...);
+    around_.on_change();
+  };
+}
+
+ReplicaPod::ReplicaPod(const PodSurroundings& around, const ReplicaRun& run, PodManifest manifest)
+    : around_(around),
+      run_(run),
+      role_(around.job.gang.job.roles.at(run.role)),
+      manifest_(std::move(manifest)),
+      retry_(around.loop),
+      patience_(around.loop),
+      removal_(around.loop),
+      has_agent_(!around.job.options.agent_image.empty()) {
+  create();
+}
+
+std::string ReplicaPod::path() const { return around_.job.path_of("pods", manifest_.name); }
+
+ProcessId ReplicaPod::id_of(const std::string& container) const {
+  if (container != manifest_.container) return {run_.attempt, role_.name, run_.index, container};
+  const auto& standing = around_.job.gang.standing_of(role_);
+  if (manifest_.launch) return {run_.attempt, role_.name, run_.index};
+  return {run_.attempt, role_.name, run_.index, "0",
+          standing ? std::optional(standing->first_rank + run_.index) : std::nullopt};
+}
+
+void ReplicaPod::remark(const std::string& text) {
+  around_.listener.on_output(remarks_of(run_.attempt), text + "\n");
+}
+
+void ReplicaPod::create() {
+  is_being_created_ = true;
+  around_.requests.add(
+      [pods = around_.job.path_of("pods"), text = manifest_.text](KubeApi& api) {
+        api.create(pods, Json::parse(text));
+      },
+      while_alive([this](const RequestPool::Result& result) {
+        is_being_created_ = false;
+        const bool is_over_quota =
+            result.status == 403 && contains(result.problem, "exceeded quota");
+        // The client starts the first pods while this supervisor's own is starting.
+        const bool is_there =
+            result.problem.empty() || (result.status == 409 && !contains(result.problem, "quota"));
+        // Without an answer there is no telling.
+        exists_ = exists_ || is_there || result.status == 0;
+        if (is_there) manifest_.text = {};
+        if (removal_grace_) {
+          remove(*std::exchange(removal_grace_, {}));
+        } else if (is_over_quota || (!is_there && (result.status < 400 || result.status == 409 ||
+                                                   result.status > 422))) {
+          finds_no_room_ = is_over_quota;
+          delay_ = {"cannot be created yet: " + result.problem, is_over_quota};
+          retry_.set(jittered(4s), [this] { create(); });
+        } else if (!is_there) {
+          settle(Failure{.cause = Cause::kStartFailed, .detail = result.problem});
+        }
+      }));
+}
+
+void ReplicaPod::observe(const Json& pod, bool is_gone) {
+  if (is_gone_) return;
+  exists_ = true;
+  if (is_scheduled(pod)) node_ = text_in(pod, {"spec", "nodeName"});
+  address_ = text_in(pod, {"status", "podIP"});
+  finds_no_room_ = is_unschedulable(pod);
+  // The kubelet goes back and forth between an error and a shorter word for it.
+  if (PodDelay delay = delay_of(pod); delay.text.empty() || !delay_.text.starts_with(delay.text))
+    delay_ = std::move(delay);
+  const bool is_running = has_started(pod, manifest_.container);
+  has_containers_ = is_running || !logs_.empty();
+  if (!is_gone) follow_logs(pod);
+
+  std::optional<Failure> failure = failure_of_pod(pod, manifest_.container);
+  const bool has_exited = termination_of(pod, manifest_.container).is_object();
+  if (!failure && is_gone) failure = {.cause = Cause::kNodeLost, .detail = "its pod was deleted"};
+  if (manifest_.launch && (has_exited || is_gone)) {
+    agent_has_ended_ = true;
+    if (!failure || failure->cause == Cause::kExit)
+      failure = {.cause = is_ready_ ? Cause::kNodeLost : Cause::kStartFailed,
+                 .detail = format("its container ended, with exit code {}",
+                                  failure ? failure->exit_code : 0)};
+    failure->detail += advice_on_missing_shell(failure->detail);
+  }
+  if (failure && failure->cause == Cause::kNodeLost) {
+    settle(failure);
+  } else if (failure || has_exited) {
+    settle_after_logs(failure, failure && !failure->who.process.empty() ? failure->who.process
+                                                                        : manifest_.container);
+  } else if (is_running && !is_stopping_ && !manifest_.launch) {
+    become_ready();
+  } else if (is_running && !is_stopping_) {
+    deliver_agent();
+  }
+  if (is_gone) {
+    on_gone();
+  } else if (is_stopping_ && agent_has_ended_ && !is_collecting_) {
+    remove(1s);
+  }
+  around_.on_change();
+}
+
+void ReplicaPod::explain(std::string problem) {
+  if (!has_containers_ && !problem.empty()) delay_ = {std::move(problem)};
+}
+
+void ReplicaPod::deliver_agent() {
+  if (has_agent_) {
+    tie();
+    return;
+  }
+  if (std::exchange(is_uploading_, true)) return;
+  const auto is_hopeless = std::make_shared<bool>();
+  around_.transfers.add(
+      [where = ContainerAddress{path(), manifest_.container}, is_hopeless](KubeApi& api) {
+        try {
+          upload_program(api, where, PodProgram::kAgent);
+        } catch (const UnsuitableImage&) {
+          *is_hopeless = true;
+          throw;
+        }
+      },
+      while_alive([this, is_hopeless](const RequestPool::Result& result) {
+        is_uploading_ = false;
+        has_agent_ = result.problem.empty();
+        if (is_stopping_) return;
+        if (has_agent_) {
+          tie();
+        } else if (*is_hopeless || result.status == 403 ||
+                   ++upload_failures_ == kMostUploadFailures) {
+          settle(Failure{.cause = Cause::kStartFailed, .detail = result.problem});
+        } else {
+          retry_.set(upload_failures_ * 200ms, [this] { deliver_agent(); });
+        }
+      }));
+}
+
+void ReplicaPod::tie() {
+  const PodAccess& access = around_.access;
+  if (tether_ || address_.empty()) return;
+  const int port = around_.site.gate_port(role_, run_.index);
+  TetherTerms terms{.name = manifest_.name,
+                    .awaited_host = around_.site.host(role_, run_.index),
+                    .output = around_.job.terms.output_is_fleeting() ? kPodOutput : ""};
+  if (access.key.empty()) {
+    dial_ = dial_through_api(access.cluster, {path(), manifest_.container}, port);
+    terms.patience = 5min;  // An API server may be away that long.
+  } else {
+    dial_ = [gate = HostPort{address_, port}, key = access.key] { return dial_gate(gate, key); };
+  }
+  tether_ = std::make_unique<Tether>(
+      around_.loop, around_.mailbox, dial_, std::move(terms),
+      Tether::Handlers{
+          while_alive([this] { deliver_code(); }),
+          [this](const AgentReport& report, std::string_view payload) { hear(report, payload); },
+          while_alive([this] {
+            settle(Failure{.cause = Cause::kNodeLost, .detail = "its pod was evicted or deleted"});
+          }),
+          while_alive([this](const std::string& problem, bool has_output) {
+            on_agent_end(problem, has_output);
+          })});
+}
+
+void ReplicaPod::deliver_code() {
+  if (!around_.access.code) {
+    become_ready();
+    return;
+  }
+  around_.transfers.add([dial = dial_, code = around_.access.code](
+                            KubeApi&) { put_archive(dial(), code->get(), kPodCode); },
+                        while_alive([this](const RequestPool::Result& result) {
+                          if (result.problem.empty()) {
+                            become_ready();
+                          } else if (++upload_failures_ < 5) {
+                            retry_.set(2s, [this] { deliver_code(); });
+                          } else {
+                            settle(Failure{.cause = Cause::kStartFailed,
+                                           .detail = "its code did not arrive: " + result.problem});
+                          }
+                        }));
+}
+
+void ReplicaPod::become_ready() {
+  is_ready_ = true;
+  delay_ = {};
+}
+
+void ReplicaPod::launch() {
+  is_launched_ = true;
+  if (manifest_.launch) {
+    tether_->send(*manifest_.launch);
+    manifest_.launch->processes = {};
+  } else {
+    around_.listener.on_event(ReplicaStarted{run_, node_});
+  }
+}
+
+void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
+  std::visit(Overloaded{[&](const ProcessesStarted& started) {
+                          around_.listener.on_event(ReplicaStarted{run_, node_, started.pids});
+                        },
+                        [&](const Output& output) { around_.listener.on_output(output, payload); },
+                        [&](const ProcessesSucceeded&) { settle({}); },
+                        [&](const ProcessFailed& failed) {
+                          // A helper may fail after the replica has succeeded.
+                          has_outcome_ = false;
+                          settle(failed.failure);
+                        }},
+             report);
+}
+
+void ReplicaPod::on_agent_end(const std::string& problem, bool has_output) {
+  agent_has_ended_ = true;
+  if (!has_outcome_ && !is_stopping_)
+    settle(
+        Failure{.cause = Cause::kNodeLost, .detail = problem.empty() ? "its agent died" : problem});
+  is_stopping_ = true;
+  if (!has_output) {
+    remove(1s);
+    return;
+  }
+  is_collecting_ = true;
+  around_.transfers.add([dial = dial_, here = around_.access.collected](
+                            KubeApi&) { get_tree(dial(), kPodOutput, here); },
+                        while_alive([this](const RequestPool::Result& result) {
+                          if (!result.problem.empty() && !is_gone_)
+                            remark(format("the output of {} was not saved: {}",
+                                          describe(id_of(manifest_.container)), result.problem));
+                          is_collecting_ = false;
+                          remove(1s);
+                        }));
+}
+
+// All but the agent's own container, whose output comes through the tether.
+void ReplicaPod::follow_logs(const Json& pod) {
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : value_at(pod, {"spec", list})) {
+      const std::string name = text_in(container, {"name"});
+      const bool is_agents =
+          name == "covey-agent" || (manifest_.launch && name == manifest_.container);
+      const bool has_failed = number_in(termination_of(pod, name), {"exitCode"}) != 0;
+      if (logs_.contains(name) || !has_started(pod, name) ||
+          (is_agents && (!has_failed || is_stopping_)))
+        continue;
+      ++open_logs_;
+      Log& log = logs_[name];
+      log.follower = std::make_unique<LogFollower>(
+          around_.access.cluster, around_.mailbox.sender(), path(), name,
+          [this, &log, source = Output{id_of(name)}](std::string_view bytes, Instant) {
+            log.last_lines.add(bytes);
+            around_.listener.on_output(source, bytes);
+            if (!bytes.empty()) return;
+            --open_logs_;
+            log.follower.reset();
+            if (log.on_end) log.on_end();
+            around_.on_change();
+          });
+    }
+  }
+}
+
+void ReplicaPod::settle_after_logs(std::optional<Failure> failure, const std::string& container) {
+  if (std::exchange(is_settling_, true)) return;
+  if (failure) failure->at = now();
+  Log& log = logs_[container];
+  log.on_end = [this, &log, failure]() mutable {
+    if (failure) failure->lines = log.last_lines.lines();
+    if (!failure && !is_launched_ && !is_stopping_) launch();
+    settle(failure);
+    remove(1s);
+  };
+  patience_.set(log.follower ? kLastLinesPatience : 0s, while_alive([&log] { log.on_end(); }));
+}
+
+void ReplicaPod::settle(std::optional<Failure> failure) {
+  // What follows from being stopped is no news. An agent knows better what came first.
+  const bool is_from_agent = failure && failure->who.attempt != 0;
+  if (std::exchange(has_outcome_, true) || (is_stopping_ && !is_from_agent)) return;
+  if (!failure) {
+    around_.listener.on_event(ReplicaSucceeded{run_});
+    return;
+  }
+  if (!is_from_agent)
+    failure->who = id_of(failure->who.process.empty() ? manifest_.container : failure->who.process);
+  if (failure->at == Instant()) failure->at = now();
+  failure->host = node_;
+  around_.listener.on_event(ReplicaFailed{run_, *failure});
+}
+
+void ReplicaPod::stop() {
+  is_stopping_ = true;
+  if (is_launched_ && tether_ && !agent_has_ended_) {
+    tether_->send(Terminate{});
+  } else if (!is_collecting_) {
+    remove(manifest_.launch ? 1s : around_.job.gang.job.grace_period);
+  }
+}
+
+void ReplicaPod::kill() {
+  is_stopping_ = true;
+  if (is_launched_ && tether_ && !agent_has_ended_) {
+    tether_->send(Kill{});
+    patience_.set(5s, [this] {
+      if (!is_collecting_) remove(1s);
+    });
+  } else if (!is_collecting_) {
+    remove(1s);
+  }
+}
+
+void ReplicaPod::pass_signal(int signal) {
+  if (is_launched_ && tether_) tether_->send(PassSignal{signal});
+}
+
+// Never at once, while its node answers: the next pod could find its GPUs still taken.
+void ReplicaPod::remove(Duration grace) {
+  is_stopping_ = true;
+  if (is_gone_ || (removal_grace_ && *removal_grace_ <= grace)) return;
+  removal_grace_ = grace;
+  retry_.set(0s, [] {});
+  if (is_being_created_) return;
+  if (!exists_) {
+    on_gone();
+    return;
+  }
+  const auto was_there = std::make_shared<bool>(true);
+  around_.requests.add(
+      [path = path(), grace, was_there](KubeApi& api) {
+        *was_there = api.remove(path, {std::chrono::ceil<std::chrono::seconds>(grace).count()});
+      },
+      while_alive([this, grace, was_there](const RequestPool::Result& result) {
+        if (!*was_there || result.status == 401 || result.status == 403 ||
+            (grace == 0s && result.problem.empty())) {
+          on_gone();
+          return;
+        }
+        removal_.set(result.problem.empty() ? grace + kKubeletPatience : 2s,
+                     [this, grace, failed = !result.problem.empty()] {
+                       removal_grace_.reset();
+                       remove(failed ? grace : 0s);
+                     });
+      }));
+}
+
+void ReplicaPod::on_gone() {
+  is_gone_ = true;
+  agent_has_ended_ = true;
+  removal_.set(2s, while_alive([this] {
+                 open_logs_ = 0;
+                 is_collecting_ = false;
+                 for (auto& [name, log] : logs_) log.follower.reset();
+               }));
+  around_.on_change();
+}
+
+}  // namespace covey

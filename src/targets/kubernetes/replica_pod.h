@@ -1,0 +1,113 @@
+#pragma once
+
+// One pod of one replica, from its creation until it has gone.
+
+#include <map>
+#include <memory>
+
+#include "agent/last_lines.h"
+#include "kube/pod_status.h"
+#include "kube/request_pool.h"
+#include "kube/watch.h"
+#include "remote/tether.h"
+#include "targets/kubernetes/manifests.h"
+#include "targets/kubernetes/pod_target.h"
+
+namespace covey {
+
+struct PodSurroundings {
+  EventLoop& loop;
+  const Mailbox& mailbox;
+  RequestPool& requests;
+  RequestPool& transfers;
+  TargetListener& listener;
+  const PodJob& job;
+  const PodSite& site;
+  const PodAccess& access;
+  Callback on_change;  // It must not act at once.
+};
+
+class ReplicaPod {
+ public:
+  ReplicaPod(const PodSurroundings& around, const ReplicaRun& run, PodManifest manifest);
+
+  // What the watch says of it.
+  void observe(const Json& pod, bool is_gone);
+  // What its events say, for a pod that is placed and does not start.
+  void explain(std::string problem);
+
+  // Lets it past the barrier.
+  void launch();
+  void stop();
+  void kill();
+  void pass_signal(int signal);
+
+  const ReplicaRun& run() const { return run_; }
+  const PodDelay& delay() const { return delay_; }
+  bool is_placed() const { return !node_.empty(); }
+  bool finds_no_room() const { return finds_no_room_; }
+  bool has_containers() const { return has_containers_; }
+  bool is_ready() const { return is_ready_; }
+  bool is_at_barrier() const { return !is_launched_ && !is_stopping_ && !has_outcome_; }
+  bool is_over() const { return is_gone_ && !is_collecting_ && open_logs_ == 0; }
+
+ private:
+  template <typename Work>
+  auto while_alive(Work work);
+
+  void create();
+  void deliver_agent();
+  void tie();
+  void deliver_code();
+  void become_ready();
+  void hear(const AgentReport& report, std::string_view payload);
+  void on_agent_end(const std::string& problem, bool has_output);
+  void follow_logs(const Json& pod);
+  void settle(std::optional<Failure> failure);
+  void settle_after_logs(std::optional<Failure> failure, const std::string& container);
+  void remove(Duration grace);
+  void on_gone();
+  void remark(const std::string& text);
+  ProcessId id_of(const std::string& container) const;
+  std::string path() const;
+
+  struct Log {
+    std::unique_ptr<LogFollower> follower;
+    LastLines last_lines;
+    Callback on_end;
+  };
+
+  const PodSurroundings& around_;
+  ReplicaRun run_;
+  const Role& role_;
+  PodManifest manifest_;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+  Countdown retry_;
+  Countdown patience_;
+  Countdown removal_;
+  std::unique_ptr<Tether> tether_;
+  Dial dial_;
+  std::map<std::string, Log> logs_;
+  PodDelay delay_;
+  std::string node_;
+  std::string address_;
+  std::optional<Duration> removal_grace_;
+  int open_logs_ = 0;
+  int upload_failures_ = 0;
+  bool is_being_created_ = false;
+  bool exists_ = false;
+  bool finds_no_room_ = false;
+  bool has_containers_ = false;
+  bool is_uploading_ = false;
+  bool has_agent_ = false;
+  bool is_ready_ = false;
+  bool is_launched_ = false;
+  bool is_stopping_ = false;
+  bool agent_has_ended_ = false;
+  bool is_settling_ = false;
+  bool has_outcome_ = false;
+  bool is_collecting_ = false;
+  bool is_gone_ = false;
+};
+
+}  // namespace covey
