@@ -161,8 +161,8 @@ class Watcher {
       hand_on(stub_of(key, old->second), true);
     known_[key] = uid_in(object);
     if (is_gone) known_.erase(key);
-    if (object["metadata"].is_object()) object["metadata"].erase("managedFields");
     if (handlers_->trim) handlers_->trim(object);
+    if (object["metadata"].is_object()) object["metadata"].erase("managedFields");
     hand_on(std::move(object), is_gone);
   }
 
