@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NoReturn
 
-from bench import backlog, check, idle, logs, memory, scaling, server, simulate, startup
+from bench import backlog, check, idle, logs, memory, operator, scaling, server, simulate, startup
 from bench.harness import Bench, BenchError
 from bench.table import Row, format_table
 
@@ -22,6 +22,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "server": server.measure,
     "backlog": backlog.measure,
     "simulate": simulate.measure,
+    "operator": operator.measure,
 }
 
 
