@@ -15,6 +15,7 @@ extern const CommandEntry kAttachCommand;
 extern const CommandEntry kWaitCommand;
 extern const CommandEntry kCancelCommand;
 extern const CommandEntry kRmCommand;
+extern const CommandEntry kCpCommand;
 extern const CommandEntry kSubmitCommand;
 extern const CommandEntry kWhyCommand;
 extern const CommandEntry kSuspendCommand;

@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/job_input.h"
+#include "cli/profiles.h"
 #include "cli/terminal.h"
 #include "formats/yaml_writer.h"
 #include "spec/field.h"
@@ -17,8 +18,12 @@ class Convert final : public CliCommand {
   std::vector<Argument> arguments() override {
     std::vector<Argument> all = reading_.arguments();
     all.push_back({"FILE", &file_, "A job file of any format, or - for standard input", "", true});
-    all.push_back(
-        {"--to", &format_, "covey (the default), kubeflow, volcano or submarine", "FORMAT"});
+    all.push_back({"--to", &format_,
+                   "covey (the default), kubeflow, volcano, submarine, kubernetes or slurm",
+                   "FORMAT"});
+    all.push_back({"--on", &profile_, "For kubernetes and slurm, the profile to take", "PROFILE"});
+    all.push_back({"--command", &entry_point_,
+                   "For those two, what to run in place of an image's entry point", "COMMAND"});
     all.push_back({"--json", &json_, "Print JSON, one document a line"});
     return all;
   }
@@ -26,24 +31,38 @@ class Convert final : public CliCommand {
   int run() override {
     Diagnostics diagnostics;
     const Node name = Node::plain(format_);
-    const auto target = Field(name, "--to", diagnostics).choice<Format>();
+    constexpr auto kFormats = names_of(Format{});
+    Strings choices(kFormats.begin(), kFormats.end());
+    choices.insert(choices.end(), {"kubernetes", "slurm"});
+    const bool is_known = Field(name, "--to", diagnostics).one_of(choices).has_value();
+    const auto target = enum_named<Format>(format_);
+    if (target && (profile_ || entry_point_))
+      throw Error("--on and --command go with --to kubernetes or slurm");
     std::vector<LoadedJob> jobs = load_jobs(read_input(file_), reading_.options(), diagnostics);
+    // Elsewhere a runtime would become a job that runs.
+    if (target != Format::kCovey) drop_templates(jobs);
+    std::vector<std::unique_ptr<ClusterJob>> for_cluster;
     for (LoadedJob& loaded : jobs) {
-      check_job(loaded.job, loaded.diagnostics);
+      if (target || !is_known) {
+        check_job(loaded.job, loaded.diagnostics);
+      } else {
+        for_cluster.push_back(prepare(loaded));
+      }
       diagnostics.absorb(loaded.diagnostics);
     }
     print_diagnostics(diagnostics);
-    if (!target || diagnostics.has_errors()) return kExitBadInput;
-    // Elsewhere a runtime would become a job that runs.
-    if (*target != Format::kCovey) drop_templates(jobs);
+    if (diagnostics.has_errors()) return kExitBadInput;
 
     // Nothing is printed unless every job can be written.
     Strings documents;
-    for (const LoadedJob& loaded : jobs) {
+    for (size_t index = 0; const LoadedJob& loaded : jobs) {
       Strings notes;
-      const Json written = convert(loaded.job, *target, notes);
+      const Json written =
+          target ? convert(loaded.job, *target, notes) : for_cluster[index++]->rendered(notes);
       for (const Json& document : written) {
-        std::string text = json_ ? dump(document) + "\n" : write_yaml(document);
+        std::string text = json_                  ? dump(document) + "\n"
+                           : document.is_string() ? document.get<std::string>()
+                                                  : write_yaml(document);
         const bool is_shared_object = &document != &written.back();
         if (!is_shared_object || std::ranges::count(documents, text) == 0)
           documents.push_back(std::move(text));
@@ -56,6 +75,25 @@ class Convert final : public CliCommand {
   }
 
  private:
+  std::unique_ptr<ClusterJob> prepare(LoadedJob& loaded) const {
+    aim_at(loaded.job, profile_.value_or(format_), {{}, "--on"}, loaded.diagnostics);
+    if (loaded.job.target.type != enum_named<TargetType>(format_) &&
+        !loaded.diagnostics.has_errors())
+      throw Error("--on names a profile that is not for " + format_);
+    loaded.job.target.options.erase("via");
+    const Store store(default_home());
+    const std::string id = new_job_id();
+    return prepare_cluster_job({.job = loaded.job,
+                                .id = id,
+                                .dir = store.dir_of(id),
+                                .options = {.entry_point = entry_point_},
+                                .default_output = store.default_output(id),
+                                .has_secrets_here = false},
+                               loaded.diagnostics);
+  }
+
+  std::optional<std::string> profile_;
+  std::optional<std::string> entry_point_;
   std::string file_;
   std::string format_ = "covey";
   ReadingArguments reading_;

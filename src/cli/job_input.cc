@@ -8,6 +8,7 @@
 #include "base/shell.h"
 #include "base/utf8.h"
 #include "cli/jobs.h"
+#include "cli/profiles.h"
 #include "cli/terminal.h"
 #include "formats/covey_reader.h"
 #include "formats/sweep.h"
@@ -94,7 +95,8 @@ std::vector<Argument> JobInput::arguments() {
       {"--retries", &retries_, "How often to restart after a failure", "N"},
       {"--timeout", &timeout_, "Fail the job after this long, like 90s or 1h30m", "DURATION"},
       {"--output", &output_, "Use this directory, or an earlier job's, as the output", "DIR|JOB"},
-      {"--on", &target_, "Where to run, whatever the file says: local", "TARGET"}};
+      {"--on", &target_,
+       "Where to run, whatever the file says: local, kubernetes, slurm or a profile", "TARGET"}};
   for (Argument& argument : reading_.arguments()) all.push_back(std::move(argument));
   return all;
 }
@@ -183,17 +185,13 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
   if (no_gpu_) drop_gpus(job);
 }
 
-void JobInput::choose_target(const Job& job, Severity obstacles, Diagnostics& diagnostics) const {
-  const Node flag = Node::plain(target_.value_or(""));
-  const auto type =
-      target_ ? Field(flag, "--on", diagnostics).choice<TargetType>() : job.target.type;
-  if (!type || type == TargetType::kLocal) return;
-  diagnostics.add({target_ ? Severity::kError : obstacles,
-                   target_ ? Place{{}, "--on"} : job.where("target"),
-                   type == TargetType::kYarn
-                       ? "YARN is not a target of Covey"
-                       : format("this release of Covey cannot run on {} yet", name_of(*type)),
-                   "pass --on local to run on this machine"});
+void JobInput::choose_target(Job& job, Severity obstacles, Diagnostics& diagnostics) const {
+  if (target_) aim_at(job, *target_, {{}, "--on"}, diagnostics);
+  if (job.target.type != TargetType::kYarn) return;
+  diagnostics.add({target_ ? Severity::kError : obstacles, job.where("target"),
+                   "YARN is not a target of Covey",
+                   "pass --on local to run on this machine, or --on kubernetes"});
+  job.target = {};
 }
 
 LocalOptions JobInput::local_options(bool runs_here) const {
@@ -212,6 +210,7 @@ LocalOptions JobInput::local_options(bool runs_here) const {
 
 std::optional<std::string> JobInput::stated_output(Jobs& jobs) const {
   if (!output_) return std::nullopt;
+  if (output_->starts_with("claim:")) return output_;
   if (contains(*output_, "/") || is_directory(*output_)) return absolute_path(*output_);
   std::string earlier;
   try {
@@ -229,7 +228,10 @@ std::optional<std::string> JobInput::stated_output(Jobs& jobs) const {
 }
 
 std::string JobInput::choose_output(const LocalJob& local, const Store& store) const {
-  if (output_) return stated_output(*open_local_jobs()).value();
+  if (const auto stated = output_ ? stated_output(*open_local_jobs()) : std::nullopt) {
+    if (stated->starts_with('/')) return *stated;
+    throw Error(format("--output: {} is on a cluster; `covey cp` brings it here", *stated));
+  }
   const Job& job = local.gang.job;
   if (!job.output.path.empty()) return job.absolute(job.output.path);
   const auto claim = local.options.volumes.find(job.output.claim);
@@ -265,20 +267,35 @@ std::optional<Job> JobInput::load(const Params& set, Severity obstacles,
   return job;
 }
 
-std::optional<LocalJob> JobInput::prepare(Store& store, std::string id, Severity obstacles) const {
+JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obstacles) const {
   Diagnostics diagnostics;
-  std::optional<LocalJob> local;
+  Prepared prepared;
   if (std::optional<Job> job = load(set(), obstacles, diagnostics)) {
     narrow_sweep(*job, set());
     const JobDir dir = store.dir_of(id);
-    local = prepare_local_job(std::move(*job), std::move(id), dir, local_options(true), obstacles,
-                              diagnostics);
+    prepared.spec = stored_form_of(*job);
+    if (job->target.type == TargetType::kLocal) {
+      prepared.local = prepare_local_job(std::move(*job), std::move(id), dir, local_options(true),
+                                         obstacles, diagnostics);
+    } else {
+      prepared.cluster = prepare_cluster_job({std::move(*job),
+                                              id,
+                                              dir,
+                                              local_options(true),
+                                              stated_output(*open_local_jobs()),
+                                              store.default_output(id),
+                                              0,
+                                              obstacles == Severity::kError,
+                                              {store.home()}},
+                                             diagnostics);
+    }
   }
   print_diagnostics(diagnostics);
-  if (!local || diagnostics.has_errors()) return std::nullopt;
-  if (no_gpu_) local->share.gpus.emplace();
-  local->output = choose_output(*local, store);
-  return local;
+  if (diagnostics.has_errors()) return {};
+  if (!prepared.local) return prepared;
+  if (no_gpu_) prepared.local->share.gpus.emplace();
+  prepared.local->output = choose_output(*prepared.local, store);
+  return prepared;
 }
 
 }  // namespace covey

@@ -9,6 +9,7 @@
 
 #include "cli/command.h"
 #include "formats/load.h"
+#include "launch/cluster_job.h"
 #include "launch/local_job.h"
 #include "store/store.h"
 
@@ -39,9 +40,16 @@ class JobInput {
   // Reads the job with these parameters, and applies the flags. The file is read only once.
   std::optional<Job> load(const Params& set, Severity obstacles, Diagnostics& diagnostics) const;
 
-  // Reads and checks the job, and surveys this machine for it. Prints what is wrong, and is absent
-  // if there was an error.
-  std::optional<LocalJob> prepare(Store& store, std::string id, Severity obstacles) const;
+  // One of the two is set, unless there was an error.
+  struct Prepared {
+    std::optional<LocalJob> local;
+    std::unique_ptr<ClusterJob> cluster;
+    std::string spec;  // As it is stored.
+  };
+  // Reads and checks the job for its target. Prints what is wrong.
+  Prepared prepare(Store& store, std::string id, Severity obstacles) const;
+
+  bool states_target() const { return target_.has_value(); }
 
   // Absolute, or empty if the job is not from a file.
   std::string file() const;
@@ -61,7 +69,7 @@ class JobInput {
   std::optional<Job> read(const Params& set, Diagnostics& diagnostics) const;
   Job job_from_command() const;
   void apply_overrides(Job& job, Diagnostics& diagnostics) const;
-  void choose_target(const Job& job, Severity obstacles, Diagnostics& diagnostics) const;
+  void choose_target(Job& job, Severity obstacles, Diagnostics& diagnostics) const;
   std::string choose_output(const LocalJob& local, const Store& store) const;
 
   std::optional<std::string> file_;

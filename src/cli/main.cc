@@ -10,20 +10,22 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "launch/cluster_job.h"
 #include "launch/order.h"
-#include "os/fd.h"
+#include "os/file.h"
 #include "remote/stand_ins.h"
 #include "server/server.h"
 #include "store/store.h"
+#include "targets/kubernetes/agent_pod.h"
 
 namespace covey {
 namespace {
 
 constexpr std::array kCommands{
-    &kRunCommand,    &kSubmitCommand, &kCheckCommand,    &kPlanCommand,    &kConvertCommand,
-    &kLsCommand,     &kStatusCommand, &kLogsCommand,     &kWhyCommand,     &kAttachCommand,
-    &kWaitCommand,   &kCancelCommand, &kSuspendCommand,  &kResumeCommand,  &kRmCommand,
-    &kServerCommand, &kQueueCommand,  &kTemplateCommand, &kSimulateCommand};
+    &kRunCommand,  &kSubmitCommand, &kCheckCommand,   &kPlanCommand,     &kConvertCommand,
+    &kLsCommand,   &kStatusCommand, &kLogsCommand,    &kWhyCommand,      &kAttachCommand,
+    &kWaitCommand, &kCancelCommand, &kSuspendCommand, &kResumeCommand,   &kCpCommand,
+    &kRmCommand,   &kServerCommand, &kQueueCommand,   &kTemplateCommand, &kSimulateCommand};
 
 std::string overview() {
   std::vector<Strings> rows;
@@ -60,6 +62,12 @@ int dispatch(Strings words) {
   if (name == "__ssh" && !words.empty()) return stand_in_for_ssh(words);
   if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
   if (name == "__supervise") return carry_out_order();
+  if (name == "__deputy" && words.size() == 1) return revive_as_deputy({words[0]});
+  if (name == "__install" && words.size() == 2) {
+    write_file(words[1], bytes_of(enum_named<PodProgram>(words[0]).value_or(PodProgram::kAgent)),
+               0755);
+    return kExitSuccess;
+  }
   if (name == "__private-server") {
     serve({default_home(), true});
     return kExitSuccess;

@@ -69,15 +69,19 @@ class Plan final : public CliCommand {
 
   int run() override {
     Store store(default_home());
-    const std::optional<LocalJob> job = input_.prepare(store, "JOB", Severity::kWarning);
-    if (!job) return kExitBadInput;
-    LocalSite site(*job, 1, store.dir_of(job->id).files(1), LocalSite::Mode::kPreview);
-    const Planner planner(job->gang, site, 1);
-    print_data(json_ ? json_heading(job->gang, planner) : text_heading(job->gang));
+    const JobInput::Prepared job = input_.prepare(store, "JOB", Severity::kWarning);
+    if (!job.local && !job.cluster) return kExitBadInput;
+    const Gang& gang = job.local ? job.local->gang : job.cluster->gang();
+    const std::unique_ptr<Site> site =
+        job.cluster ? job.cluster->preview()
+                    : std::make_unique<LocalSite>(*job.local, 1, store.dir_of("JOB").files(1),
+                                                  LocalSite::Mode::kPreview);
+    const Planner planner(gang, *site, 1);
+    print_data(json_ ? json_heading(gang, planner) : text_heading(gang));
     const bool colour = wants_colour(STDOUT_FILENO);
     // Printed replica by replica: the plan of a large job does not fit in memory.
     const char* separator = "";
-    for (const Role& role : job->gang.job.roles) {
+    for (const Role& role : gang.job.roles) {
       for (int replica = 0; replica < role.replicas; ++replica) {
         const ReplicaPlan plan = planner.plan(role, replica, 1);
         std::string text;
@@ -89,7 +93,7 @@ class Plan final : public CliCommand {
         print_data(text);
       }
     }
-    print_data(json_ ? "]}\n" : format_files(planner.files(), site.facts().files));
+    print_data(json_ ? "]}\n" : format_files(planner.files(), site->facts().files));
     return kExitSuccess;
   }
 

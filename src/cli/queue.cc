@@ -21,7 +21,8 @@ class QueueCommand final : public CliCommand {
              "The most that it may hold, like gpu=4; `none` for no limit", "AMOUNTS"},
             {"--time-slicing", &time_slicing_,
              "Whether a backlog may preempt jobs that have run for hours (default: on)", "on|off"},
-            {"--target", &target_, "Where its jobs run: local", "TARGET"},
+            {"--target", &target_, "Where its jobs run: local (the default), kubernetes or slurm",
+             "TARGET"},
             json_argument(&json_)};
   }
 
@@ -34,7 +35,8 @@ class QueueCommand final : public CliCommand {
     if (action != "create" && action != "set" && !body.empty())
       throw Error("a queue's settings are for create and set");
     if (action == "set" && body.empty())
-      throw Error("say what to change: --weight, --guarantee, --ceiling or --time-slicing");
+      throw Error(
+          "say what to change: --weight, --guarantee, --ceiling, --target or --time-slicing");
     const auto jobs = open_jobs();
     ServerClient& server = jobs->server();
     const std::string path = "/queues/" + url_encode(name_.value_or(""));

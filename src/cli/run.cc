@@ -35,14 +35,14 @@ void try_external_plugins(const LocalJob& job, const JobDir& dir) {
 }
 
 // If it cannot be fetched, there never was a job.
-void fetch_code(const LocalJob& job, Store& store) {
-  const GitCode code = job.gang.job.code.value();
+void fetch_code(const Job& job, const std::string& id, Store& store) {
+  const GitCode& code = job.code.value();
   print_remark("fetching " + printable(without_credentials(code.url)));
   try {
-    check_out(code, job.gang.job.directory, job.checkout);
+    check_out(code, job.directory, store.dir_of(id).code());
   } catch (const Error&) {
-    store.remove(job.id);
-    rmdir(store.default_output(job.id).c_str());
+    store.remove(id);
+    rmdir(store.default_output(id).c_str());
     throw;
   }
 }
@@ -57,16 +57,22 @@ std::string describe_roles(const Job& job) {
   return join(roles, ", ");
 }
 
-pid_t fork_supervisor(const LocalJob& job, Supervision supervision) {
-  std::vector<int> keep{supervision.journal.fd(), supervision.listener.get()};
+pid_t fork_supervisor(const JobInput::Prepared& job, Supervision supervision) {
+  std::vector<int> keep = job.cluster ? job.cluster->descriptors() : std::vector<int>();
+  keep.insert(keep.end(), {supervision.journal.fd(), supervision.listener.get()});
   if (supervision.lifeline) keep.insert(keep.end(), {STDIN_FILENO, supervision.lifeline.get()});
   return fork_process("covey", keep, [&] {
     // Out of the terminal's reach: what Ctrl-C means is for `covey run` to say.
     setsid();
     for (const int signal : {SIGINT, SIGTERM, SIGHUP}) (void)::signal(signal, SIG_DFL);
+    if (job.cluster) {
+      SignalRelay::release_signals();
+      job.cluster->carry(std::move(supervision));
+      return kExitSuccess;
+    }
     supervision.make_target = [&job, dir = supervision.dir](EventLoop& loop,
                                                             TargetListener& listener) {
-      return make_local_target(loop, listener, job, dir);
+      return make_local_target(loop, listener, *job.local, dir);
     };
     supervise(std::move(supervision));
     return kExitSuccess;
@@ -86,38 +92,43 @@ class Run final : public CliCommand {
 
   int run() override {
     Store store(default_home());
-    const std::optional<LocalJob> job = input_.prepare(store, new_job_id(), Severity::kError);
-    if (!job) return kExitBadInput;
-    const JobDir dir = store.dir_of(job->id);
-    try_external_plugins(*job, dir);
-    const Job& spec = job->gang.job;
-    JobRecord record = record_of(job->gang);
-    record.id = job->id;
+    const std::string id = new_job_id();
+    const JobInput::Prepared job = input_.prepare(store, id, Severity::kError);
+    if (!job.local && !job.cluster) return kExitBadInput;
+    const JobDir dir = store.dir_of(id);
+    if (job.local) try_external_plugins(*job.local, dir);
+    if (job.cluster) job.cluster->verify();
+    const Gang& gang = job.local ? job.local->gang : job.cluster->gang();
+    const Job& spec = gang.job;
+    JobRecord record = record_of(gang);
+    record.id = id;
     record.file = input_.file();
-    record.output = job->output;
+    record.output = job.local ? job.local->output : job.cluster->output();
     record.created = now();
 
     if (!spec.code) SignalRelay::hold_signals();
     Supervision supervision{dir, Lifecycle(record.charter),
-                            store.create(record, Json::parse(job->spec))};
-    if (spec.code) fetch_code(*job, store);
+                            store.create(record, Json::parse(job.spec))};
+    if (spec.code) fetch_code(spec, id, store);
     SignalRelay::hold_signals();
     supervision.listener = try_listen(dir.control());
     if (detach_) {
-      fork_supervisor(*job, std::move(supervision));
+      fork_supervisor(job, std::move(supervision));
       return report_detached(store, record);
     }
-    auto [ours, theirs] = make_socket_pair();
-    supervision.lifeline = std::move(theirs);
-    adopt_orphans();
-    const pid_t supervisor = fork_supervisor(*job, std::move(supervision));
-    JobClient client(store, job->id, std::move(ours));
-    const SignalRelay relay(client.connection());
-    remark(format("started {} ({}): {}", printable(spec.name), job->id, describe_roles(spec)));
+    // A job on a cluster outlives this command.
+    Fd ours = job.cluster ? try_connect(dir.control()) : Fd();
+    if (!ours) std::tie(ours, supervision.lifeline) = make_socket_pair();
+    if (job.local) adopt_orphans();
+    const pid_t supervisor = fork_supervisor(job, std::move(supervision));
+    JobClient client(store, id, std::move(ours));
+    const SignalRelay relay(client.connection(), job.cluster != nullptr);
+    remark(format("started {} ({}){}: {}", printable(spec.name), id,
+                  job.local ? "" : " on " + record.target, describe_roles(spec)));
     const Json ended = status_json(follow(client, dir), now());
     // If the supervisor died, its agents are already killing; this waits for them, and helps.
     // Those with containers to remove must be left to finish.
-    if (!wait_for(supervisor).ok() && !job->options.engine) kill_descendants();
+    if (job.local && !wait_for(supervisor).ok() && !job.local->options.engine) kill_descendants();
     remark(closing_message(ended, wants_colour(STDERR_FILENO)));
     if (json_) write(STDOUT_FILENO, dump(ended) + "\n");
     const int signal = SignalRelay::interruption();
@@ -161,11 +172,11 @@ class Run final : public CliCommand {
 }  // namespace
 
 const CommandEntry kRunCommand{
-    "run", "Run a job on this machine",
+    "run", "Run a job here, on Kubernetes or on Slurm",
     "  covey run job.yaml --set lr=0.01\n"
     "  covey run -f pytorch -n 4 -- python train.py\n"
     "  covey run job.yaml --output last     # carry on from the last run's checkpoints\n"
-    "  covey run --detach job.yaml",
+    "  covey run --detach job.yaml --on kubernetes",
     make_command<Run>};
 
 }  // namespace covey

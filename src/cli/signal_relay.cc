@@ -52,20 +52,20 @@ ControlRequest request_for(int signal) {
 
 }  // namespace
 
-SignalRelay::SignalRelay(int supervisor) {
+SignalRelay::SignalRelay(int supervisor, bool detaches) {
   relay.supervisor = supervisor;
   const sigset_t set = relayed_set();
   for (const int signal : kRelayed) {
     append_frame(relay.frames.at(static_cast<size_t>(signal)), encode_request(request_for(signal)));
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
-    if (signal == SIGHUP && action.sa_handler == SIG_IGN) continue;  // nohup
+    if (signal == SIGHUP && (detaches || action.sa_handler == SIG_IGN)) continue;  // nohup
     action.sa_handler = on_signal;
     action.sa_mask = set;
     action.sa_flags = 0;
     sigaction(signal, &action, nullptr);
   }
-  sigprocmask(SIG_UNBLOCK, &set, nullptr);
+  release_signals();
 }
 
 SignalRelay::~SignalRelay() { relay.supervisor = -1; }
@@ -73,6 +73,11 @@ SignalRelay::~SignalRelay() { relay.supervisor = -1; }
 void SignalRelay::hold_signals() {
   const sigset_t set = relayed_set();
   sigprocmask(SIG_BLOCK, &set, nullptr);
+}
+
+void SignalRelay::release_signals() {
+  const sigset_t set = relayed_set();
+  sigprocmask(SIG_UNBLOCK, &set, nullptr);
 }
 
 int SignalRelay::interruption() { return relay.interruption; }

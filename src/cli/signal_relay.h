@@ -9,13 +9,15 @@ namespace covey {
 // passed on. They are sent from the handler, so they get through even while output is blocked.
 class SignalRelay {
  public:
-  explicit SignalRelay(int supervisor);
+  // With `detaches`, SIGHUP only ends this process.
+  SignalRelay(int supervisor, bool detaches);
   SignalRelay(const SignalRelay&) = delete;
   SignalRelay& operator=(const SignalRelay&) = delete;
   ~SignalRelay();
 
   // Keeps those signals waiting until a relay exists.
   static void hold_signals();
+  static void release_signals();
 
   // The first signal that asked this process to end, or 0.
   static int interruption();

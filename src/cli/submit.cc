@@ -11,6 +11,7 @@
 #include "cli/job_input.h"
 #include "cli/jobs.h"
 #include "cli/outcome.h"
+#include "cli/profiles.h"
 #include "cli/terminal.h"
 #include "cli/upload.h"
 #include "formats/covey_writer.h"
@@ -142,7 +143,7 @@ class Submit final : public CliCommand {
     }
     request_[sweep ? "specs" : "spec"] = sweep ? Json(specs_) : Json(specs_.front());
     if (sweep && sweep->parallel > 0) request_["parallel"] = sweep->parallel;
-    request_["on"] = "local";
+    request_["on"] = name_of(target_);
     request_["file"] = input_.file();
     if (!root_.empty()) send_snapshot();
     return true;
@@ -167,11 +168,18 @@ class Submit final : public CliCommand {
 
   bool take(Job job) {
     const bool is_first = specs_.empty();
+    if (job.target.type == TargetType::kLocal && !input_.states_target()) {
+      Diagnostics trial = found_;
+      if (is_first) check_job(job, trial);
+      if (is_first && !trial.has_errors()) target_ = target_of_queue(queue_.value_or(job.queue));
+      aim_at(job, std::string(name_of(target_)), {{}, "--queue"}, found_);
+    }
+    target_ = job.target.type;
     const Diagnostics from_reading = found_;
     check_job(job, found_);
     if (is_first && !found_.has_errors()) meet_server(job, from_reading);
     if (found_.has_errors()) return false;
-    for (const auto& [reference, value] : read_secrets(job, found_)) {
+    for (const auto& [reference, value] : read_secrets(without_cluster_secrets(job), found_)) {
       if (!is_utf8(value)) {
         throw Error(format("the secret in {} is not UTF-8 text; encode it, with base64 say",
                            quote(reference.second)));
@@ -191,12 +199,33 @@ class Submit final : public CliCommand {
     return true;
   }
 
-  void meet_server(const Job& job, const Diagnostics& from_reading) {
+  TargetType target_of_queue(const std::string& queue) {
     server_ = jobs_->server().call({"GET", "/server"});
+    const Json queues = server_.value("queueTargets", Json::object());
+    return enum_named<TargetType>(queues.value(queue.empty() ? "default" : queue, ""))
+        .value_or(TargetType::kLocal);
+  }
+
+  static Job without_cluster_secrets(Job job) {
+    if (job.target.type != TargetType::kKubernetes) return job;
+    const auto is_clusters = [](const EnvVar& variable) {
+      return variable.source == EnvSource::kSecret;
+    };
+    std::erase_if(job.env, is_clusters);
+    for (Role& role : job.roles) std::erase_if(role.env, is_clusters);
+    return job;
+  }
+
+  void meet_server(const Job& job, const Diagnostics& from_reading) {
+    if (server_.is_null()) server_ = jobs_->server().call({"GET", "/server"});
     const bool is_here = server_["host"] == host_name();
     LocalOptions options = input_.local_options(is_here);
     options.queued = true;
-    if (is_here) {
+    if (target_ != TargetType::kLocal) {
+      found_ = from_reading;
+      prepare_cluster_job(
+          {.job = job, .id = new_job_id(), .options = options, .has_secrets_here = false}, found_);
+    } else if (is_here) {
       found_ = from_reading;
       prepare_local_job(job, "", {}, options, Severity::kError, found_);
     }
@@ -205,7 +234,9 @@ class Submit final : public CliCommand {
                      {"container", input_.wants_container()},
                      {"mountWorkdir", !options.workdir.empty()},
                      {"command", options.entry_point}});
-    if (in_place_ || job.code) return;
+    const bool is_in_image =
+        target_ == TargetType::kKubernetes && !job.ship_workdir && options.workdir.empty();
+    if (in_place_ || job.code || is_in_image) return;
     root_ = job.absolute(job.workdir);
     if (!is_directory(root_) && !found_.has_errors())
       found_.error(job.where("workdir"), "there is no directory " + quote(root_));
@@ -274,6 +305,7 @@ class Submit final : public CliCommand {
   bool json_ = false;
 
   std::unique_ptr<Jobs> jobs_;
+  TargetType target_ = TargetType::kLocal;
   Json server_;
   Json request_;
   Diagnostics found_;  // About the job at hand.

@@ -230,17 +230,6 @@ std::vector<Volume> read_volumes(const Field& field) {
   return volumes;
 }
 
-TargetChoice read_target(const Field& field) {
-  if (!field) return {};
-  if (!field.is_map()) return {field.choice<TargetType>().value_or(TargetType::kLocal)};
-  if (!field["type"]) field["type"].error("is required", "choose from: local, kubernetes, slurm");
-  const auto type = field["type"].choice<TargetType>();
-  if (type == TargetType::kLocal) Fields(field).accept({"type"});
-  TargetChoice target{type.value_or(TargetType::kLocal), field.node()};
-  target.options.erase("type");
-  return target;
-}
-
 Sweep read_sweep(const Field& field) {
   Fields fields(field);
   Sweep sweep{.parallel = fields["parallel"].integer(1).value_or(0)};
@@ -318,6 +307,17 @@ void read_fields(const Field& root, Job& job) {
 }
 
 }  // namespace
+
+TargetChoice read_target(const Field& field) {
+  if (!field) return {};
+  if (!field.is_map()) return {field.choice<TargetType>().value_or(TargetType::kLocal)};
+  if (!field["type"]) field["type"].error("is required", "choose from: local, kubernetes, slurm");
+  const auto type = field["type"].choice<TargetType>();
+  if (type == TargetType::kLocal) Fields(field).accept({"type"});
+  TargetChoice target{type.value_or(TargetType::kLocal), field.node()};
+  target.options.erase("type");
+  return target;
+}
 
 void read_processes(const Field& field, Role& role) {
   role.process_per_gpu = equal_ignoring_case(field.node().text, "gpu");

@@ -12,6 +12,8 @@ namespace covey {
 // reported, and the job holds the rest.
 Job read_covey(Node document, const Params& overrides, Diagnostics& diagnostics);
 
+TargetChoice read_target(const Field& field);
+
 // A role's `processes`, once its resources are known.
 void read_processes(const Field& field, Role& role);
 

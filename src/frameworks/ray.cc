@@ -109,7 +109,8 @@ class RayPlugin final : public Plugin {
   static int cpus_of(const Wiring& wiring) {
     const auto asked = static_cast<int>((wiring.role.resources.cpu_millis + 999) / 1000);
     return asked > 0 ? asked
-                     : wiring.site.cpus_per_process(wiring.role) * wiring.role.process_count();
+                     : std::max(wiring.site.cpus_per_process(wiring.role), 1) *
+                           wiring.role.process_count();
   }
 
   // Ray's own share for the object store, but of the replica's memory rather than the machine's.

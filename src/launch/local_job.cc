@@ -10,10 +10,10 @@
 #include "spec/expansion.h"
 #include "spec/objects.h"
 #include "spec/validate.h"
+#include "targets/kubernetes/options.h"
 #include "targets/local/checkout.h"
 
 namespace covey {
-namespace {
 
 void start_in_checkout(Job& job, const std::string& checkout) {
   job.workdir = checkout;
@@ -23,10 +23,9 @@ void start_in_checkout(Job& job, const std::string& checkout) {
   }
 }
 
-}  // namespace
-
 Gang check_job(Job job, Diagnostics& diagnostics) {
   validate(job, diagnostics);
+  if (job.target.type == TargetType::kKubernetes) read_kube_options(job, diagnostics);
   return assemble(std::move(job), diagnostics);
 }
 
@@ -40,7 +39,7 @@ JobRecord record_of(const Gang& gang) {
   const Job& job = gang.job;
   return {.name = job.name,
           .framework = job.framework,
-          .target = "local",
+          .target = std::string(name_of(job.target.type)),
           .host = host_name(),
           .directory = job.directory,
           .charter = charter_of(job),
@@ -72,13 +71,11 @@ void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics
 
 LocalJob prepare_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
                            Severity obstacles, Diagnostics& diagnostics) {
-  std::string spec = stored_form_of(job);
   if (job.code && job.code->mount_path.empty()) start_in_checkout(job, dir.code());
   LocalJob local{.gang = check_job(std::move(job), diagnostics),
                  .id = std::move(id),
                  .options = std::move(options),
-                 .checkout = dir.code(),
-                 .spec = std::move(spec)};
+                 .checkout = dir.code()};
   check_external_plugins(local.gang, diagnostics);
   if (local.options.entry_point)
     fill_in_entry_point(local.gang, *local.options.entry_point, diagnostics);

@@ -17,6 +17,9 @@ Gang check_job(Job job, Diagnostics& diagnostics);
 // The job in Covey's format and without secrets, as JSON.
 std::string stored_form_of(Job job);
 
+// Makes the job's workdirs start in the checkout of its `code`.
+void start_in_checkout(Job& job, const std::string& checkout);
+
 // All of a record that follows from the job alone.
 JobRecord record_of(const Gang& gang);
 

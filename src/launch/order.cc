@@ -9,12 +9,14 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "formats/covey_reader.h"
+#include "launch/cluster_job.h"
 #include "launch/local_job.h"
 #include "os/file.h"
 #include "os/process.h"
 #include "os/system.h"
 #include "os/user.h"
 #include "snapshot/archive.h"
+#include "store/store.h"
 #include "supervisor/supervisor.h"
 #include "targets/local/checkout.h"
 #include "targets/local/container.h"
@@ -50,10 +52,20 @@ class OrderedJob {
                             Journal(Fd(kJournalFd)), Fd(kListenerFd)};
     try {
       read_job();
-      make_control_groups();
+      if (job_.target.type == TargetType::kLocal) make_control_groups();
       take_identity();
+      if (exists(dir_.deputy())) {
+        resume_as_deputy(std::move(supervision));
+        return;
+      }
       const bool needs_code =
           order_.state.attempt == 0 && (job_.code || !order_.context.snapshot.empty());
+      if (job_.target.type != TargetType::kLocal) {
+        if (needs_code) fetch_code();
+        const auto job = prepare_for_cluster();
+        job->carry(std::move(supervision));
+        return;
+      }
       if (needs_code && !job_.code && file_size(kSnapshotFd) <= kQuicklyUnpacked) {
         fetch_code();
       } else if (needs_code) {
@@ -77,6 +89,7 @@ class OrderedJob {
     job_ = read_covey(node_from_json(Json::parse(order_.spec)), {}, diagnostics);
     throw_if_errors(diagnostics);
     job_.directory = order_.record.directory;
+    if (order_.record.target == "local") job_.target = {};
     if (order_.context.runs_in_place || (job_.code && job_.code->mount_path.empty())) return;
     const auto move_into_code = [&](std::string& path) {
       if (!path.starts_with('/')) path = dir_.code() + "/" + path;
@@ -125,8 +138,7 @@ class OrderedJob {
     }
   }
 
-  std::unique_ptr<Target> make_target(EventLoop& loop, TargetListener& listener) {
-    close(kSnapshotFd);
+  LocalOptions options() const {
     const SubmissionContext& context = order_.context;
     LocalOptions options{.volumes = context.volumes,
                          .workdir = context.mounts_workdir ? job_.absolute(job_.workdir) : "",
@@ -135,13 +147,30 @@ class OrderedJob {
                          .allotment = Allotment{order_.gpus, context.secret_files}};
     if (context.container) options.engine = find_container_engine();
     if (context.container && !options.engine) throw Error("neither podman nor docker is on PATH");
+    return options;
+  }
+
+  std::unique_ptr<ClusterJob> prepare_for_cluster() const {
+    close(kSnapshotFd);
+    const std::string& output = order_.record.output;
     Diagnostics diagnostics;
-    local_ = prepare_local_job(job_, order_.record.id, dir_, std::move(options), Severity::kError,
-                               diagnostics);
+    auto job = prepare_cluster_job(
+        {job_, order_.record.id, dir_, options(), output, output, order_.state.attempt},
+        diagnostics);
+    throw_if_errors(diagnostics);
+    make_output(output);
+    job->verify();
+    return job;
+  }
+
+  std::unique_ptr<Target> make_target(EventLoop& loop, TargetListener& listener) {
+    close(kSnapshotFd);
+    Diagnostics diagnostics;
+    local_ =
+        prepare_local_job(job_, order_.record.id, dir_, options(), Severity::kError, diagnostics);
     throw_if_errors(diagnostics);
     local_.output = order_.record.output;
-    make_directories(local_.output);
-    if (access(local_.output.c_str(), W_OK) != 0) throw_errno("cannot write to " + local_.output);
+    make_output(local_.output);
     return make_local_target(loop, listener, local_, dir_, std::move(groups_));
   }
 

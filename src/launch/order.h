@@ -11,6 +11,7 @@
 #include "lifecycle/state.h"
 #include "os/control_group.h"
 #include "store/record.h"
+#include "store/revival.h"
 
 namespace covey {
 
@@ -37,10 +38,8 @@ struct LaunchOrder {
   GroupParents control_groups;
 };
 
-// The descriptors with which `covey __supervise` starts.
+// The descriptors with which `covey __supervise` starts, beside those of a deputy.
 inline constexpr int kOrderFd = 3;
-inline constexpr int kJournalFd = 4;
-inline constexpr int kListenerFd = 5;
 inline constexpr int kSnapshotFd = 6;
 
 // The job's replicas that have limits are in groups with this name and a number, from 0.

@@ -42,7 +42,13 @@ void Dispatcher::check_admissible(const Applicant& applicant) {
   }
   if (!queue_named(queue).open)
     throw HttpError(409, format("queue {} is closed, and takes no new jobs", queue));
-  if (const auto refusal = scheduler_.refusal(claim_of(applicant.demand, 0, queue, {}))) {
+  if (const TargetType target = queue_named(queue).target;
+      target != TargetType::kLocal && applicant.demand.target != name_of(target)) {
+    throw HttpError(422, format("queue {} is on {}, and the job is for {}", queue, name_of(target),
+                                applicant.demand.target));
+  }
+  if (const auto refusal = scheduler_for(applicant.demand.target)
+                               .refusal(claim_of(applicant.demand, 0, queue, {}))) {
     throw HttpError(422, "the job can never fit: " + *refusal);
   }
 }
@@ -86,7 +92,8 @@ Receipt Dispatcher::submit(Submission submission) {
     ledger_.database().transact([&] { write_submission(submission, first); });
     last_ticket_ = first - 1;
     for (const Applicant& applicant : submission.jobs) {
-      scheduler_.enqueue(claim_of(applicant.demand, ++last_ticket_, applicant.record.queue, {}));
+      scheduler_for(applicant.demand.target)
+          .enqueue(claim_of(applicant.demand, ++last_ticket_, applicant.record.queue, {}));
       publish(applicant.record, name_of(Phase::kQueued), 0);
     }
     counts_.submitted += std::ssize(submission.jobs);
@@ -108,8 +115,26 @@ Queue& Dispatcher::queue_named(const std::string& name) {
 std::vector<QueueReport> Dispatcher::queues() {
   const std::scoped_lock lock(mutex_);
   std::vector<QueueReport> reports;
-  for (const auto& [name, queue] : queues_) reports.push_back({queue, scheduler_.usage(name)});
+  for (const auto& [name, queue] : queues_) {
+    QueueUsage total;
+    for (const auto& [target, scheduler] : schedulers_) {
+      const QueueUsage usage = scheduler.usage(name);
+      if (target == queue.target) total.used = usage.used;
+      total.running += usage.running;
+      total.waiting += usage.waiting;
+    }
+    reports.push_back({queue, total});
+  }
   return reports;
+}
+
+QueueTargets Dispatcher::queue_targets() {
+  const std::scoped_lock lock(mutex_);
+  QueueTargets targets;
+  for (const auto& [name, queue] : queues_) {
+    if (queue.target != TargetType::kLocal) targets[name] = name_of(queue.target);
+  }
+  return targets;
 }
 
 void Dispatcher::set_queue(const std::string& name, const Field& fields, bool is_new) {
@@ -131,7 +156,7 @@ void Dispatcher::set_queue(const std::string& name, const Field& fields, bool is
                                 describe(promised), describe(settings_.capacity)));
   }
   Documents(ledger_.database(), "queue").put(name, queue_json(queue));
-  scheduler_.set_queue(queue.terms);
+  for (auto& [target, scheduler] : schedulers_) scheduler.set_queue(queue.terms);
   queues_[name] = std::move(queue);
   lock.unlock();
   wake_();
@@ -153,7 +178,7 @@ void Dispatcher::delete_queue(const std::string& name) {
                                 name, counted(parse_integer(open).value_or(0), "job")));
   }
   Documents(ledger_.database(), "queue").remove(name);
-  scheduler_.remove_queue(name);
+  for (auto& [target, scheduler] : schedulers_) scheduler.remove_queue(name);
   queues_.erase(name);
   lock.unlock();
   sync_ledger(home_);

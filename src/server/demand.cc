@@ -8,7 +8,7 @@ namespace covey {
 
 COVEY_JSON_MEMBERS(Amount, cpu_millis, memory_bytes, gpus)
 COVEY_JSON_MEMBERS(Part, each, count)
-COVEY_JSON_MEMBERS(Demand, parts, processes, priority, time_limit, group, parallel)
+COVEY_JSON_MEMBERS(Demand, parts, processes, priority, time_limit, group, parallel, target)
 
 int64_t Demand::gpus() const {
   int64_t total = 0;
@@ -17,7 +17,7 @@ int64_t Demand::gpus() const {
 }
 
 Demand demand_of(const Job& job) {
-  Demand demand{.priority = job.priority};
+  Demand demand{.priority = job.priority, .target = std::string(name_of(job.target.type))};
   if (job.timeout) demand.time_limit = *job.timeout + job.grace_period;
   for (const Role& role : job.roles) {
     demand.processes += int64_t{role.replicas} * role.process_count();

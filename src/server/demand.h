@@ -19,6 +19,7 @@ struct Demand {
   std::optional<Duration> time_limit;  // Its timeout and its grace period.
   int64_t group = 0;
   int parallel = 0;
+  std::string target = "local";
 
   int64_t gpus() const;
 };

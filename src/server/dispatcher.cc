@@ -57,8 +57,13 @@ Dispatcher::Dispatcher(std::string home, const ServerSettings& settings, EventLo
       events_(events),
       wake_(std::move(wake)),
       boot_(boot_id()),
-      ledger_(home_),
-      scheduler_({settings.capacity}, settings.policy) {
+      ledger_(home_) {
+  for (const TargetType target :
+       {TargetType::kLocal, TargetType::kKubernetes, TargetType::kSlurm}) {
+    schedulers_.try_emplace(
+        target, std::vector{target == TargetType::kLocal ? settings.capacity : kClusterCapacity},
+        settings.policy);
+  }
   recover();
   reserve_room_for_ledger(home_);
 }
@@ -68,7 +73,9 @@ void Dispatcher::recover() {
   queues_[kDefaultQueue] = {{kDefaultQueue}};
   for (const auto& [name, json] : Documents(database, "queue").all())
     queues_[name] = queue_from_json(json);
-  for (const auto& [name, queue] : queues_) scheduler_.set_queue(queue.terms);
+  for (auto& [target, scheduler] : schedulers_) {
+    for (const auto& [name, queue] : queues_) scheduler.set_queue(queue.terms);
+  }
   last_ticket_ =
       parse_integer(database.run("SELECT max(ticket) FROM jobs").at(0).at(0)).value_or(0);
 
@@ -76,16 +83,17 @@ void Dispatcher::recover() {
     const Ticket ticket = parse_integer(row[0]).value_or(0);
     try {
       const State state = row[3].empty() ? State() : Json::parse(row[3]).get<State>();
-      const Claim claim = claim_of(decode_demand(row[2]), ticket, row[1], state);
+      const Demand demand = decode_demand(row[2]);
+      const Claim claim = claim_of(demand, ticket, row[1], state);
       if (row[4].empty()) {
-        scheduler_.enqueue(claim);
+        scheduler_for(demand.target).enqueue(claim);
         return;
       }
       const Lease lease =
           leased_.try_emplace(ticket, Leased{ledger_.at(ticket)}).first->second.job.lease.value();
       size_t replicas = 0;
       for (const Part& part : claim.parts) replicas += static_cast<size_t>(part.count);
-      scheduler_.adopt(claim, std::vector<int>(replicas), lease.since);
+      scheduler_for(demand.target).adopt(claim, std::vector<int>(replicas), lease.since);
       for (const std::string& gpu : lease.gpus) ++gpu_users_[gpu];
     } catch (const std::exception& error) {
       write_all(STDERR_FILENO,
@@ -101,12 +109,18 @@ void Dispatcher::recover() {
 Claim Dispatcher::claim_of(const Demand& demand, Ticket ticket, const std::string& queue,
                            const State& state) {
   return claim_for(demand, ticket, queue, state,
-                   capacity_of(queue_named(queue), settings_.capacity));
+                   capacity_of(queue_named(queue),
+                               demand.target == "local" ? settings_.capacity : kClusterCapacity));
+}
+
+Scheduler& Dispatcher::scheduler_for(const std::string& target) {
+  return schedulers_.at(enum_named<TargetType>(target).value_or(TargetType::kLocal));
 }
 
 void Dispatcher::enqueue(const LedgerJob& job) {
-  scheduler_.enqueue(claim_of(decode_demand(ledger_.papers(job.ticket).claim), job.ticket,
-                              job.record.queue, job.state));
+  scheduler_for(job.record.target)
+      .enqueue(claim_of(decode_demand(ledger_.papers(job.ticket).claim), job.ticket,
+                        job.record.queue, job.state));
 }
 
 void Dispatcher::save(const LedgerJob& job) {
@@ -164,7 +178,7 @@ void Dispatcher::change_parked(LedgerJob job, Intent intent, const std::string& 
   job.state = lifecycle.state();
   if (job.state.phase == before) return;
   save(job);
-  if (before == Phase::kQueued) scheduler_.remove(job.ticket);
+  if (before == Phase::kQueued) scheduler_for(job.record.target).remove(job.ticket);
   if (job.state.phase == Phase::kQueued) enqueue(job);
   if (is_final(job.state.phase)) ++counts_.ended[job.state.phase];
   publish(job.record, name_of(job.state.phase), job.state.attempt);
@@ -180,7 +194,7 @@ Json Dispatcher::explain(const std::string& id) {
   const std::scoped_lock lock(mutex_);
   const std::optional<LedgerJob> job = ledger_.find(id);
   if (!job || job->lease || job->state.phase != Phase::kQueued) return nullptr;
-  const Explanation why = scheduler_.explain(job->ticket, now());
+  const Explanation why = scheduler_for(job->record.target).explain(job->ticket, now());
   const auto mention = [&](Ticket ticket) {
     const JobRecord other = ledger_.at(ticket).record;
     return Json{{"id", other.id},
@@ -220,8 +234,11 @@ Round Dispatcher::next_round() {
   const Instant began = now();
   disk_is_full_ = !has_room(home_);
   std::vector<Ticket> starting;
-  for (const Decision& decision :
-       disk_is_full_ ? std::vector<Decision>() : scheduler_.schedule(now())) {
+  std::vector<Decision> decisions;
+  for (auto& [target, scheduler] : schedulers_) {
+    if (!disk_is_full_) std::ranges::move(scheduler.schedule(now()), std::back_inserter(decisions));
+  }
+  for (const Decision& decision : decisions) {
     if (const auto* start = std::get_if<StartJob>(&decision)) starting.push_back(start->ticket);
 
     if (const auto* stop = std::get_if<PreemptJob>(&decision)) {
@@ -237,7 +254,10 @@ Round Dispatcher::next_round() {
       round.orders.emplace_back(ticket, event_for(lease.intent, lease.reason));
     }
   }
-  round.deadline = disk_is_full_ ? now() + kDiskRetry : scheduler_.deadline();
+  for (const auto& [target, scheduler] : schedulers_) {
+    const auto due = disk_is_full_ ? now() + kDiskRetry : scheduler.deadline();
+    if (due) round.deadline = std::min(*due, round.deadline.value_or(*due));
+  }
   ++counts_.rounds;
   counts_.round_seconds += to_seconds(now() - began);
   const bool must_sync = std::exchange(has_unsynced_ends_, false) || !round.starts.empty();
@@ -247,15 +267,27 @@ Round Dispatcher::next_round() {
   return round;
 }
 
+Assignment Dispatcher::assignment_for(LedgerJob job) {
+  JobPapers papers = ledger_.papers(job.ticket);
+  const Demand demand = decode_demand(papers.claim);
+  std::string context = ledger_.context_of(job.ticket);
+  return {std::move(job), std::move(papers.secret_spec.empty() ? papers.spec : papers.secret_spec),
+          std::move(context), demand.target == "local" ? demand.gpus() : 0};
+}
+
+Assignment Dispatcher::reassign(Ticket ticket) {
+  const std::scoped_lock lock(mutex_);
+  Leased& leased = leased_.at(ticket);
+  leased.told = Intent::kRun;
+  return assignment_for(leased.job);
+}
+
 void Dispatcher::lease(const std::vector<Ticket>& tickets, Round& round) {
   if (tickets.empty()) return;
   std::vector<Assignment> starts;
   for (const Ticket ticket : tickets) {
-    JobPapers papers = ledger_.papers(ticket);
-    Assignment start{ledger_.at(ticket),
-                     std::move(papers.secret_spec.empty() ? papers.spec : papers.secret_spec),
-                     ledger_.context_of(ticket)};
-    start.job.lease = Lease{now(), boot_, take_gpus(decode_demand(papers.claim).gpus())};
+    Assignment start = assignment_for(ledger_.at(ticket));
+    start.job.lease = Lease{now(), boot_, take_gpus(start.gpus)};
     starts.push_back(std::move(start));
   }
   try {
@@ -266,7 +298,7 @@ void Dispatcher::lease(const std::vector<Ticket>& tickets, Round& round) {
     disk_is_full_ = true;
     for (const Assignment& start : starts) {
       release_gpus(start.job.lease.value());
-      scheduler_.remove(start.job.ticket);
+      scheduler_for(start.job.record.target).remove(start.job.ticket);
       enqueue(start.job);
     }
     return;
@@ -326,7 +358,7 @@ bool Dispatcher::settle(const Ending& ending) {
   has_unsynced_ends_ = true;
   leased_.erase(job.ticket);
   release_gpus(lease);
-  scheduler_.remove(job.ticket);
+  scheduler_for(job.record.target).remove(job.ticket);
   if (job.state.phase == Phase::kQueued) enqueue(job);
   if (is_final(job.state.phase)) ++counts_.ended[job.state.phase];
   publish(job.record, name_of(job.state.phase), job.state.attempt);

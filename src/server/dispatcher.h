@@ -29,6 +29,7 @@ struct Assignment {
   LedgerJob job;
   std::string spec;
   std::string context;
+  int64_t gpus = 0;  // Of this machine.
 };
 
 // What is known of a job whose supervisor has gone.
@@ -78,6 +79,7 @@ class Dispatcher {
   Json explain(const std::string& id);
 
   std::vector<QueueReport> queues();
+  QueueTargets queue_targets();
   void set_queue(const std::string& name, const Field& fields, bool is_new);
   void delete_queue(const std::string& name);
   ServerCounts counts();
@@ -85,6 +87,8 @@ class Dispatcher {
   // For the launcher.
   std::vector<LedgerJob> leased_jobs();
   Round next_round();
+  // For a job on a cluster whose deputy has died. What was asked of it is said again.
+  Assignment reassign(Ticket ticket);
   void note_phase(Ticket ticket, const std::string& phase, int attempt);
   // False if the disk refused; the launcher then tries again.
   bool settle(const Ending& ending);
@@ -99,6 +103,8 @@ class Dispatcher {
   };
 
   void recover();
+  Scheduler& scheduler_for(const std::string& target);
+  Assignment assignment_for(LedgerJob job);
   Queue& queue_named(const std::string& name);
   Claim claim_of(const Demand& demand, Ticket ticket, const std::string& queue, const State& state);
   void enqueue(const LedgerJob& job);
@@ -123,7 +129,7 @@ class Dispatcher {
 
   std::mutex mutex_;
   Ledger ledger_;
-  Scheduler scheduler_;
+  std::map<TargetType, Scheduler> schedulers_;  // Each has every queue.
   std::map<std::string, Queue> queues_;
   std::map<Ticket, Leased> leased_;
   std::map<std::string, int> gpu_users_;

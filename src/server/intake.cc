@@ -12,6 +12,7 @@
 #include "formats/jsonnet/jsonnet.h"
 #include "formats/load.h"
 #include "formats/sweep.h"
+#include "launch/cluster_job.h"
 #include "launch/local_job.h"
 #include "launch/order.h"
 #include "os/file.h"
@@ -44,8 +45,11 @@ std::optional<std::string> absolute_text(const Field& field) {
 
 class Intake {
  public:
-  Intake(const Caller& caller, const Snapshots& snapshots)
-      : caller_(caller), account_(account_for(caller)), snapshots_(snapshots) {}
+  Intake(const Caller& caller, const Snapshots& snapshots, const QueueTargets& targets)
+      : caller_(caller),
+        account_(account_for(caller)),
+        snapshots_(snapshots),
+        queue_targets_(targets) {}
 
   Submission read(const Node& request) && {
     read_request(Field(request, "", diagnostics_));
@@ -90,7 +94,10 @@ class Intake {
     labels_ = text_map(fields["labels"]);
     target_ = fields["on"].choice<TargetType>();
     drops_gpus_ = fields["noGpu"].boolean().value_or(false);
-    output_ = absolute_text(fields["output"]);
+    const std::string& output = fields["output"].node().text;
+    const bool is_on_cluster = target_ == TargetType::kKubernetes &&
+                               (output.starts_with("claim:") || output.starts_with("pod:/"));
+    output_ = is_on_cluster ? fields["output"].text() : absolute_text(fields["output"]);
     directory_ = absolute_text(fields["directory"]);
     file_ = fields["file"].text().value_or("");
     read_context(fields);
@@ -178,14 +185,8 @@ class Intake {
     }
     JobPapers papers{.spec = stored_form_of(job)};
     if (!job.objects.empty() || job.code) papers.secret_spec = dump(write_covey(job));
-    Gang gang = check_job(std::move(job), found_);
-    if (context_.entry_point) fill_in_entry_point(gang, *context_.entry_point, found_);
-    for (const Role& role : gang.job.roles) {
-      if (context_.container || !gang.lacks_command(role)) continue;
-      found_.error(gang.job.where_in(role),
-                   "has no command, and leaves that to its image's entry point",
-                   "give the submission a `command`, or `container: true`");
-    }
+    const auto cluster = job.target.type == TargetType::kLocal ? nullptr : check_for_cluster(job);
+    const Gang gang = cluster ? cluster->gang() : check_for_this_machine(std::move(job));
     // The jobs of a sweep would all say the same.
     if (submission_.jobs.empty() || found_.has_errors()) diagnostics_.absorb(found_);
     if (found_.has_errors()) return false;
@@ -195,7 +196,32 @@ class Intake {
       throw HttpError(413, "the sweep is past the limit of 100,000 jobs or 256 MiB of specs");
     }
     submission_.jobs.push_back({record_for(gang), demand_of(gang.job), std::move(papers)});
+    if (cluster) submission_.jobs.back().record.output = cluster->output();
     return true;
+  }
+
+  Gang check_for_this_machine(Job job) {
+    Gang gang = check_job(std::move(job), found_);
+    if (context_.entry_point) fill_in_entry_point(gang, *context_.entry_point, found_);
+    for (const Role& role : gang.job.roles) {
+      if (context_.container || !gang.lacks_command(role)) continue;
+      found_.error(gang.job.where_in(role),
+                   "has no command, and leaves that to its image's entry point",
+                   "give the submission a `command`, or `container: true`");
+    }
+    return gang;
+  }
+
+  std::unique_ptr<ClusterJob> check_for_cluster(const Job& job) {
+    LocalOptions options{
+        .volumes = context_.volumes, .entry_point = context_.entry_point, .queued = true};
+    if (context_.container) options.engine = "";
+    return prepare_cluster_job({.job = job,
+                                .id = "submitted",
+                                .options = std::move(options),
+                                .stated_output = output_,
+                                .has_secrets_here = false},
+                               found_);
   }
 
   void apply_overrides(Job& job) const {
@@ -210,16 +236,25 @@ class Intake {
     if (drops_gpus_) drop_gpus(job);
   }
 
-  void check_target(const Job& job) {
-    if (const TargetType type = target_.value_or(job.target.type); type != TargetType::kLocal) {
-      found_.error(target_ ? Place{{}, "on"} : job.where("target"),
-                   format("this server has no queue on {}", name_of(type)), "submit with on=local");
+  void check_target(Job& job) {
+    const auto of_queue = queue_targets_.find(job.queue.empty() ? kDefaultQueue : job.queue);
+    if (job.target.type == TargetType::kLocal && of_queue != queue_targets_.end())
+      job.target.type = enum_named<TargetType>(of_queue->second).value();
+    if (target_ && target_ != job.target.type) job.target = {*target_};
+    if (job.target.type == TargetType::kYarn) {
+      found_.error(target_ ? Place{{}, "on"} : job.where("target"), "YARN is not a target of Covey",
+                   "submit with on=local");
+      job.target = {};
     }
+    const Node* option = job.target.options.find("namespace");
+    std::string stated = job.cluster.find("namespace") != nullptr ? job.cluster_namespace() : "";
+    if (option != nullptr) stated = option->text;
+    if (stated.empty() && job.target.type == TargetType::kKubernetes && !caller_.namespaces.empty())
+      job.target.options.at("namespace") = Node::string(caller_.namespaces.front());
     const Strings& allowed = caller_.namespaces;
-    if (!allowed.empty() && job.cluster.find("namespace") != nullptr &&
-        std::ranges::count(allowed, job.cluster_namespace()) == 0) {
+    if (!allowed.empty() && !stated.empty() && std::ranges::count(allowed, stated) == 0) {
       throw HttpError(403, format("{} may not use namespace {}, only {}", caller_.user,
-                                  quote(job.cluster_namespace()), join(allowed, ", ")));
+                                  quote(stated), join(allowed, ", ")));
     }
   }
 
@@ -234,7 +269,9 @@ class Intake {
                      "send its content under `files`");
       } else if (variable.source == EnvSource::kFromEnv && !environment_.contains(where)) {
         found_.error(variable.place, quote(where) + " is not set", "send it under `environment`");
-      } else if (variable.source == EnvSource::kSecret && !environment_.contains(variable.name) &&
+      } else if (variable.source == EnvSource::kSecret &&
+                 job.target.type != TargetType::kKubernetes &&
+                 !environment_.contains(variable.name) &&
                  !object_data(job, "Secret", where.substr(0, where.find('/')))) {
         found_.error(variable.place, quote(where) + " is not in this file",
                      format("send {} under `environment` to stand in for it", variable.name));
@@ -263,6 +300,7 @@ class Intake {
   // Plugins start there, and an account for a service often has none.
   std::string home_ = is_directory(account_.home) ? account_.home : "/";
   const Snapshots& snapshots_;
+  const QueueTargets& queue_targets_;
   Instant give_up_ = now() + kMostReadingTime;
   HeavyTurn turn_;
 
@@ -293,8 +331,9 @@ class Intake {
 
 }  // namespace
 
-Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots) {
-  return Intake(caller, snapshots).read(request);
+Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots,
+                           const QueueTargets& targets) {
+  return Intake(caller, snapshots, targets).read(request);
 }
 
 }  // namespace covey

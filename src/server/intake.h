@@ -13,6 +13,9 @@
 
 namespace covey {
 
+// Of the queues that are on a cluster.
+using QueueTargets = std::map<std::string, std::string>;
+
 struct Applicant {
   JobRecord record;  // Without its id, time and group, and without its output if that is Covey's.
   Demand demand;
@@ -31,6 +34,7 @@ struct Submission {
 };
 
 // `request` has the keys of a Submission in the OpenAPI document. Throws Error.
-Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots);
+Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots,
+                           const QueueTargets& targets);
 
 }  // namespace covey

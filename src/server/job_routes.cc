@@ -205,7 +205,8 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
     digest = sha256_of(dump(Json::array({call.exchange.path(), query, sha256_of(body)})));
     if (auto receipt = dispatcher.find_receipt(call.caller.user, key, digest)) return *receipt;
   }
-  Submission submission = read_submission(request, call.caller, call.service.snapshots);
+  Submission submission = read_submission(request, call.caller, call.service.snapshots,
+                                          call.service.dispatcher.queue_targets());
   call.confirm_caller();
   submission.key = key;
   submission.digest = digest;

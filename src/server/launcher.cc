@@ -142,7 +142,8 @@ void Launcher::start(const Assignment& assignment, Link& link) {
       unpacks ? open_file(snapshots_.path_of(order.context.snapshot), O_RDONLY) : Fd();
 
   Journal journal(dir);
-  if (!journal.checkpoint(job.state)) throw_errno("cannot write " + dir.journal());
+  if (!exists(dir.deputy()) && !journal.checkpoint(job.state))
+    throw_errno("cannot write " + dir.journal());
   unlink(dir.control().c_str());
   const Fd listener = try_listen(dir.control());
   Fd connection = listener ? try_connect(dir.control()) : Fd();
@@ -183,6 +184,18 @@ void Launcher::flush(Link& link) {
     link.channel->send(event_to_json(order));
 }
 
+// The job carries on where it runs, and only its deputy has died.
+void Launcher::revive(Ticket ticket, Link& link) {
+  if (now() < link.revived + std::chrono::seconds(1)) return;
+  link.revived = now();
+  if (link.pid != 0) unreaped_.push_back(std::exchange(link.pid, 0));
+  try {
+    start(dispatcher_.reassign(ticket), link);
+  } catch (const Error& error) {
+    link.ending.problem = error.what();
+  }
+}
+
 // True once the job's end is recorded.
 bool Launcher::reconnect_or_settle(Ticket ticket, Link& link) {
   const JobDir dir = store_.dir_of(link.record.id);
@@ -191,6 +204,10 @@ bool Launcher::reconnect_or_settle(Ticket ticket, Link& link) {
     if (reading && reading->supervised) {
       if (Fd connection = try_connect(dir.control()))
         listen_to(ticket, link, std::move(connection));
+      return false;
+    }
+    if (reading && !reading->complete && exists(dir.deputy())) {
+      revive(ticket, link);
       return false;
     }
     if (reading) link.ending.state = reading->state;

@@ -30,6 +30,7 @@ class Launcher {
     std::unique_ptr<Channel> channel;
     std::vector<Event> unsent;
     std::optional<Instant> cleanup_deadline;
+    Instant revived;
   };
 
   void await_wake();
@@ -37,6 +38,7 @@ class Launcher {
   void start(const Assignment& assignment, Link& link);
   void make_job_directories(const JobRecord& record) const;
   void listen_to(Ticket ticket, Link& link, Fd connection);
+  void revive(Ticket ticket, Link& link);
   bool reconnect_or_settle(Ticket ticket, Link& link);
   static void flush(Link& link);
 

@@ -51,10 +51,10 @@ void change_queue(Queue& queue, const Field& fields, const Amount& capacity) {
   if (known["ceiling"]) terms.ceiling = read_amount(known["ceiling"], kBoundless);
   terms.time_slicing = known["timeSlicing"].boolean().value_or(terms.time_slicing);
   queue.open = known["state"].one_of({"open", "closed"}).value_or(queue.open ? 0 : 1) == 0;
-  if (const auto target = known["target"].choice<TargetType>();
-      target && target != TargetType::kLocal) {
-    known["target"].error(format("this release of Covey cannot run on {}", name_of(*target)));
-  }
+  queue.target = known["target"].choice<TargetType>().value_or(queue.target);
+  if (queue.target == TargetType::kYarn) known["target"].error("YARN is not a target of Covey");
+  if (queue.target != TargetType::kLocal && terms.guarantee != Amount{})
+    known["guarantee"].error("cannot be kept on a cluster", "give the queue a `ceiling` there");
   if ((known["guarantee"] || known["ceiling"]) &&
       !terms.guarantee.fits_in(capacity_of(queue, capacity))) {
     known["guarantee"].error(format("is more than the queue can have, which is {}",
@@ -65,7 +65,7 @@ void change_queue(Queue& queue, const Field& fields, const Amount& capacity) {
 Json queue_json(const Queue& queue) {
   return {{"name", queue.terms.name},
           {"state", queue.open ? "open" : "closed"},
-          {"target", "local"},
+          {"target", name_of(queue.target)},
           {"weight", queue.terms.weight},
           {"guarantee", amount_json(queue.terms.guarantee)},
           {"ceiling", amount_json(queue.terms.ceiling)},
@@ -82,6 +82,7 @@ Queue queue_from_json(const Json& json) {
 
 Amount capacity_of(const Queue& queue, const Amount& target) {
   const Amount& ceiling = queue.terms.ceiling;
+  if (queue.target != TargetType::kLocal) return ceiling;
   return {std::min(ceiling.cpu_millis, target.cpu_millis),
           std::min(ceiling.memory_bytes, target.memory_bytes), std::min(ceiling.gpus, target.gpus)};
 }

@@ -5,6 +5,7 @@
 #include "base/json_fwd.h"
 #include "scheduler/scheduler.h"
 #include "spec/field.h"
+#include "spec/job.h"
 
 namespace covey {
 
@@ -12,6 +13,8 @@ inline constexpr const char* kDefaultQueue = "default";
 
 struct Queue {
   QueueTerms terms;
+  // Of jobs that name none. A queue on a cluster takes no others.
+  TargetType target = TargetType::kLocal;
   bool open = true;  // A closed queue takes no new jobs, and runs those that it has.
 };
 
@@ -27,6 +30,9 @@ void change_queue(Queue& queue, const Field& fields, const Amount& capacity);
 // The form in which a queue is both stored and shown.
 Json queue_json(const Queue& queue);
 Queue queue_from_json(const Json& json);
+
+// A cluster decides for itself what fits, so only ceilings hold jobs back there.
+inline constexpr Amount kClusterCapacity{int64_t{1} << 32, int64_t{1} << 54, int64_t{1} << 22};
 
 // The most that the queue can have of a target.
 Amount capacity_of(const Queue& queue, const Amount& target);

@@ -32,6 +32,7 @@ void get_server(ApiCall& call) {
          {"memory", !service.control_groups.memory.empty()}}},
        {"retentionSeconds", settings.retention ? Json(to_seconds(*settings.retention)) : Json()},
        {"snapshotLimit", settings.snapshot_limit},
+       {"queueTargets", call.service.dispatcher.queue_targets()},
        {"diskIsFull", !has_room(service.home)},
        {"user", call.caller.user},
        {"admin", call.caller.admin}});

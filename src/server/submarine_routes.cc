@@ -141,7 +141,9 @@ JobView start_experiment(ApiCall& call, Node spec, const std::string& body,
   give_submarine_types(spec);
   Node request = Node::map();
   request.at("spec") = Node::string(dump(node_to_json(spec), 2));
-  request.at("on") = Node::string("local");
+  const QueueTargets targets = call.service.dispatcher.queue_targets();
+  request.at("on") =
+      Node::string(targets.contains(kDefaultQueue) ? targets.at(kDefaultQueue) : "local");
   drop_git_credentials(spec);
   Json origin{{"spec", node_to_json(spec)}};
   if (!first_id.empty()) origin["firstId"] = first_id;

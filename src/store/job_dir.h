@@ -13,6 +13,8 @@ struct JobDir {
   std::string control() const { return path + "/control"; }
   std::string code() const { return path + "/code"; }
   std::string logs() const { return path + "/logs"; }
+  // There while the job may have anything on a cluster.
+  std::string deputy() const { return path + "/files/deputy.json"; }
   std::string files(int attempt) const { return path + "/files/" + std::to_string(attempt); }
 };
 

@@ -11,6 +11,7 @@
 #include "os/file.h"
 #include "os/process_tree.h"
 #include "os/system.h"
+#include "store/revival.h"
 
 namespace covey {
 namespace {
@@ -35,6 +36,12 @@ std::string default_home() {
     return *home + "/.local/state/covey";
   }
   throw Error("there is no home directory to keep jobs in; set COVEY_HOME");
+}
+
+void make_output(const std::string& output, unsigned mode) {
+  if (!output.starts_with('/')) return;
+  make_directories(output, mode);
+  if (access(output.c_str(), W_OK) != 0) throw_errno("cannot write to " + output);
 }
 
 std::string new_job_id() {
@@ -108,8 +115,7 @@ Journal Store::create(const JobRecord& record, const Json& spec) {
   }
   try {
     Journal journal(dir);
-    make_directories(record.output, record.output == default_output(record.id) ? 0700 : 0777);
-    if (access(record.output.c_str(), W_OK) != 0) throw_errno("cannot write to " + record.output);
+    make_output(record.output, record.output == default_output(record.id) ? 0700 : 0777);
     write_record(dir, record, spec);
     index().put({record.id, record.name, record.created});
     // A SQLite connection must not cross the fork that comes next.
@@ -136,6 +142,12 @@ JobView Store::load(const std::string& id) {
 
 JobView Store::load_run(const std::string& id) const {
   JobView job{dir_of(id), read_record(dir_of(id))};
+  if (exists(job.dir.deputy())) {
+    if (!read_journal(job.dir, job.record.charter).supervised) revive_deputy(job.dir);
+    JournalReading reading = read_journal(job.dir, job.record.charter);
+    job.state = std::move(reading.state);
+    if (!reading.complete) return job;
+  }
   Replay replay = replay_journal(job.dir, job.record.charter);
   // The agents clean up after a dead supervisor. This is for when they were killed with it.
   if (replay.supervisor_died) kill_processes_marked("COVEY_JOB=" + id);
@@ -153,10 +165,11 @@ JobView Store::view_of(LedgerJob job) const {
       (reading->state.attempt <= view.state.attempt && !is_final(reading->state.phase))) {
     view.state.phase = Phase::kStarting;
     view.state.pause.reset();
+    if (reading) view.state.delay = reading->state.delay;
     return view;
   }
   Lifecycle lifecycle(view.record.charter, std::move(reading->state));
-  if (!reading->supervised && !is_parked(lifecycle.state().phase))
+  if (!reading->supervised && !is_parked(lifecycle.state().phase) && !exists(view.dir.deputy()))
     lifecycle.apply(SupervisorLost{}, reading->last_event);
   // What was asked of it while it was stopping.
   if (job.lease->intent == Intent::kRun) lifecycle.apply(ResumeRequested{}, reading->last_event);

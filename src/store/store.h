@@ -21,6 +21,9 @@ std::string default_home();
 
 std::string new_job_id();
 
+// Unless it is on a cluster, like `claim:NAME`.
+void make_output(const std::string& output, unsigned mode = 0777);
+
 class NoSuchJob : public Error {
  public:
   using Error::Error;

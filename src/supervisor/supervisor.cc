@@ -35,7 +35,8 @@ class Supervisor final : public TargetListener {
                  [this](const ControlRequest& request) { serve(request); }),
         signals_(loop_, {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2},
                  [this](int signal, int) { on_signal(signal); }),
-        make_target_(std::move(supervision.make_target)) {
+        make_target_(std::move(supervision.make_target)),
+        wind_up_(std::move(supervision.wind_up)) {
     if (supervision.prepare) {
       preparation_.emplace(loop_, supervision.prepare, supervision.needed_to_prepare,
                            [this](const std::string& problem) {
@@ -56,6 +57,11 @@ class Supervisor final : public TargetListener {
     loop_.run();
     preparation_.reset();
     target_.reset();
+    try {
+      if (wind_up_) wind_up_();
+    } catch (const Error& error) {
+      remark(error.what());
+    }
     unlink(dir_.control().c_str());
     journal_.finish(lifecycle_.state());
     clients_.tell_ended(lifecycle_.state());
@@ -188,6 +194,7 @@ class Supervisor final : public TargetListener {
   bool warned_of_logs_ = false;
   bool over_ = false;
   TargetFactory make_target_;
+  std::function<void()> wind_up_;
   std::optional<Errand> preparation_;
   std::unique_ptr<Target> target_;
 };

@@ -22,6 +22,8 @@ struct Supervision {
   // meanwhile. May be empty, and may throw Error.
   std::function<void()> prepare;
   std::vector<int> needed_to_prepare;
+  // Comes before the job's end is told. May be empty, and may throw Error.
+  std::function<void()> wind_up;
 };
 
 // Turns this process into a job's supervisor, and returns when the job has ended or is parked.

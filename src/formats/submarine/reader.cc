@@ -86,7 +86,9 @@ void read_generic(Fields& root, Job& job) {
     job.where.record("target", submitter["type"].place());
   }
   set_namespace(submitter["namespace"], job);
-  submitter.accept({"kind", "apiVersion"});  // These follow from the framework.
+  submitter.accept({"kind", "apiVersion"});  // Which kind follows from the framework.
+  if (submitter["kind"] && job.target.type == TargetType::kKubernetes)
+    job.target.options.at("via") = Node::plain("kubeflow");
   keep(job, "submarine", submitter["configPath"]);
   read_tasks(root.required("taskSpecs"), read_framework(library.required("name")),
              read_env_vars(library["envVars"]), {}, job);

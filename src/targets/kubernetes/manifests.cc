@@ -108,6 +108,12 @@ class PodBuilder {
     if (!has_agent) {
       run_directly();
     } else if (attendance == Attendance::kAlone) {
+      if (job_.options.agent_image.empty()) {
+        throw Error(
+            format("a pod of role {} has several processes, which takes an agent; set "
+                   "`agentImage` in the target",
+                   role_.name));
+      }
       run_alone_under_agent(pod_, order(), job_.options.agent_image);
     } else {
       start_with(pod_, PodProgram::kAgent,
@@ -395,6 +401,13 @@ Json template_of(const PodJob& job, const Role& role) {
   return pod;
 }
 
+Node with_site_pod(const Node& own, const Node& site) {
+  if (!site.is_map()) return own;
+  Json pod = node_to_json(own);
+  lay_beneath(pod, node_to_json(site));
+  return node_from_json(pod);
+}
+
 bool takes_agent(const PodJob& job, const Role& role) { return !job.gang.lacks_command(role); }
 
 PodManifest pod_of(const PodJob& job, const PodSite& site, const Planner& planner,
@@ -413,6 +426,8 @@ Json supervisor_pod_of(const PodJob& job, const std::string& account) {
                       {"restartPolicy", "OnFailure"}});
   start_with(pod, PodProgram::kSupervisor, {"__supervise"}, job.options.agent_image);
   add_key(job, pod);
+  pod["spec"]["containers"][0]["env"].push_back(
+      {{"name", "COVEY_ROOT"}, {"value", job.terms.base}});
   return pod;
 }
 

@@ -27,6 +27,8 @@ std::string secret_key_of(const EnvVar& variable);
 // A role's pod, with the site's template beneath it and nothing of Covey's.
 Json template_of(const PodJob& job, const Role& role);
 
+Node with_site_pod(const Node& own, const Node& site);
+
 // Without one, the container runs the command or its image's entry point by itself.
 bool takes_agent(const PodJob& job, const Role& role);
 

@@ -25,6 +25,7 @@ struct PodTerms {
   std::string in_namespace;
   std::string base;     // Names the job's objects.
   std::string service;  // The pods' subdomain.
+  int earlier_attempts = 0;
   bool ships_code = false;
   std::string output = kPodOutput;
   std::string output_claim;

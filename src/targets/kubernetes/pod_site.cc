@@ -41,7 +41,7 @@ int PodSite::gate_port(const Role& role, int replica) const {
 }
 
 std::optional<std::string> PodSite::deferred(std::string_view name) const {
-  return deferred_value(name);
+  return shows_references_ ? format("$({})", name) : deferred_value(name);
 }
 
 bool PodSite::may_see_accelerators(const Role& role) const {

@@ -15,6 +15,9 @@ class PodSite final : public Site {
   // Without `caller`, users' plugins say what the job's terms have recorded.
   explicit PodSite(const PodJob& job, PluginCaller caller = {});
 
+  // For people: a deferred value is shown as `$(NAME)`.
+  void show_references() { shows_references_ = true; }
+
   std::string hostname(const Role& role, int replica) const;
   int gate_port(const Role& role, int replica) const;
 
@@ -35,6 +38,7 @@ class PodSite final : public Site {
   const PodJob& job_;
   PluginCaller caller_;
   Facts facts_;
+  bool shows_references_ = false;
   bool shares_network_ = false;
 };
 

@@ -116,11 +116,16 @@ std::string LocalSite::scratch() {
 }
 
 Json LocalSite::call_plugin(const std::string& name, const Json& request) {
+  return call_external_plugin(name, request, job_.gang.job.directory);
+}
+
+Json call_external_plugin(const std::string& name, const Json& request,
+                          const std::string& directory) {
   const auto path = find_external_plugin(name);
   if (!path) throw Error(format("there is no covey-plugin-{} on PATH", name));
   const Captured result =
-      capture({{std::filesystem::absolute(*path)}, current_environment(), job_.gang.job.directory},
-              dump(request), {std::chrono::seconds(30), 8 * kMaxExpandedBytes});
+      capture({{std::filesystem::absolute(*path)}, current_environment(), directory}, dump(request),
+              {std::chrono::seconds(30), 8 * kMaxExpandedBytes});
   if (!result.status.ok()) {
     Strings lines = split(trim(result.errors), '\n');
     if (lines.size() > 10) lines.erase(lines.begin(), lines.end() - 10);

@@ -19,8 +19,11 @@ struct LocalJob {
   std::string output;
   LocalOptions options;
   std::string checkout;  // Where the job's `code` is.
-  std::string spec;      // The job as it was given, in Covey's format and without secrets, as JSON.
 };
+
+// Runs `covey-plugin-NAME` in `directory`, and returns what it printed. Throws Error.
+Json call_external_plugin(const std::string& name, const Json& request,
+                          const std::string& directory);
 
 // This machine, for one attempt. What it reserves is given back when it is destroyed.
 class LocalSite final : public Site {

@@ -206,8 +206,9 @@ MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Sever
   return share;
 }
 
-Secrets read_secrets(const Job& job, Diagnostics& diagnostics) {
-  return Survey(job, Severity::kError, diagnostics).read_secrets(nullptr);
+Secrets read_secrets(const Job& job, Diagnostics& diagnostics,
+                     const std::optional<Allotment>& allotment) {
+  return Survey(job, Severity::kError, diagnostics).read_secrets(allotment ? &*allotment : nullptr);
 }
 
 std::optional<std::string> find_external_plugin(const std::string& name) {

@@ -43,7 +43,8 @@ MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Sever
                             Diagnostics& diagnostics);
 
 // The values of the job's secrets, as this process's user and environment have them.
-Secrets read_secrets(const Job& job, Diagnostics& diagnostics);
+Secrets read_secrets(const Job& job, Diagnostics& diagnostics,
+                     const std::optional<Allotment>& allotment = {});
 
 // Reports users' plugins that are not on PATH.
 void check_external_plugins(const Gang& gang, Diagnostics& diagnostics);

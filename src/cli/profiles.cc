@@ -1,0 +1,58 @@
+#include "cli/profiles.h"
+
+#include "base/format.h"
+#include "formats/covey_reader.h"
+#include "formats/encoding.h"
+#include "formats/yaml_reader.h"
+#include "os/file.h"
+#include "os/system.h"
+#include "spec/limits.h"
+
+namespace covey {
+namespace {
+
+Node read_config(Diagnostics& diagnostics) {
+  const std::string path = config_path();
+  if (!exists(path) && !get_env("COVEY_CONFIG")) return {};
+  const auto source = decode_source(path, read_file(path, kMaxSpecBytes + 1), diagnostics);
+  auto documents = source ? parse_yaml(source, diagnostics) : std::nullopt;
+  return documents && !documents->empty() ? std::move(documents->front()) : Node();
+}
+
+}  // namespace
+
+std::string config_path() {
+  if (const auto path = get_env("COVEY_CONFIG"); path && !path->empty())
+    return absolute_path(*path);
+  const std::string base = get_env("XDG_CONFIG_HOME").value_or("");
+  return (base.starts_with('/') ? base : get_env("HOME").value_or("") + "/.config") +
+         "/covey/config.yaml";
+}
+
+void aim_at(Job& job, const std::string& target, const Place& place, Diagnostics& diagnostics) {
+  const auto type = enum_named<TargetType>(target);
+  // Whatever is wrong with the user's settings must not keep a job from running here.
+  const Node config = type == TargetType::kLocal ? Node() : read_config(diagnostics);
+  const Field profiles = Fields(Field(config, "", diagnostics))["profiles"];
+  TargetChoice choice{type.value_or(TargetType::kLocal)};
+  if (const Field profile = profiles[target]) {
+    choice = read_target(profile);
+    if (type && choice.type != type)
+      profile.error(format("has the name of a target, so its type has to be {}", name_of(*type)));
+  } else if (!type) {
+    Strings names{"local", "kubernetes", "slurm"};
+    for (const Field& known : profiles.entries()) names.push_back(known.key());
+    diagnostics.error(place,
+                      format("{} is no target, and no profile in {}", quote(target), config_path()),
+                      suggest(target, names));
+  }
+  if (job.target.type != choice.type) job.target = {choice.type};
+  for (const Node::Entry& entry : choice.options.entries) {
+    job.target.options.erase(entry.key);
+    job.target.options.kind = Node::Kind::kMap;
+    job.target.options.entries.push_back(entry);
+  }
+  if (choice.type == TargetType::kYarn) job.where.record("target", place);
+}
+
+}  // namespace covey

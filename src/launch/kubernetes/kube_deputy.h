@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "kube/watch.h"
+#include "supervisor/deputy.h"
+#include "targets/kubernetes/footprint.h"
+
+namespace covey {
+
+// What the deputies of jobs on Kubernetes share: finding the cluster, and leaving it clean.
+class KubeDeputy {
+ public:
+  KubeDeputy(Supervision supervision, Footprint footprint);
+  KubeDeputy(const KubeDeputy&) = delete;
+  KubeDeputy& operator=(const KubeDeputy&) = delete;
+  virtual ~KubeDeputy() = default;
+
+  void run(const Strings& remarks = {});
+
+  // Clears the cluster, and then records the end.
+  void end_as(Verdict verdict, bool at_once = true);
+
+ protected:
+  // Called once there is a cluster. By default the job is taken to be lost.
+  virtual void begin();
+  virtual void serve(const ControlRequest& request);
+
+  // `first` runs before the clearing, on another thread. If it throws, nothing is cleared.
+  void end_with(State state, bool at_once, std::function<void()> first = {});
+  // With the charter's startTimeout, for what comes before a supervisor.
+  void limit_start(std::function<bool()> has_started);
+  void note_trouble(const std::string& problem);
+
+  Deputy deputy_;
+  Mailbox mailbox_;
+  Footprint footprint_;
+  SharedCluster cluster_;
+  bool is_ending_ = false;
+
+ private:
+  void find_cluster();
+
+  Countdown pause_;
+  Countdown start_limit_;
+  bool has_trouble_ = false;
+};
+
+// What a supervisor's pod is still to be given.
+struct Delivery {
+  std::string pod;
+  std::string order;
+  std::shared_ptr<Fd> code;  // May be null.
+  bool uploads = true;
+};
+
+// For a job that is supervised in a pod. Without `delivery`, that pod has had it.
+std::unique_ptr<KubeDeputy> deputy_of_supervisor(Supervision supervision, Footprint footprint,
+                                                 std::optional<Delivery> delivery);
+
+// For a job that another operator runs.
+std::unique_ptr<KubeDeputy> deputy_of_operator(Supervision supervision, Footprint footprint);
+
+}  // namespace covey

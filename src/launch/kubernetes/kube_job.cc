@@ -1,0 +1,295 @@
+#include "launch/kubernetes/kube_job.h"
+
+#include <unistd.h>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "convert/convert.h"
+#include "kube/objects.h"
+#include "launch/kubernetes/kube_deputy.h"
+#include "launch/kubernetes/pod_checks.h"
+#include "launch/kubernetes/pod_supervisor.h"
+#include "os/system.h"
+#include "snapshot/archive.h"
+#include "store/log_index.h"
+#include "targets/kubernetes/installation.h"
+#include "targets/kubernetes/manifests.h"
+#include "targets/kubernetes/output_copy.h"
+#include "targets/kubernetes/pod_target.h"
+#include "targets/local/local_site.h"
+
+namespace covey {
+namespace {
+
+constexpr int64_t kMostShippedBytes = int64_t{1} << 30;
+
+bool is_from_this_machine(const EnvVar& variable) {
+  return variable.is_secret() && variable.source != EnvSource::kSecret;
+}
+
+template <typename Visit>
+void for_each_variable(Job& job, Visit visit) {
+  std::ranges::for_each(job.env, visit);
+  for (Role& role : job.roles) std::ranges::for_each(role.env, visit);
+}
+
+class KubeJob final : public ClusterJob {
+ public:
+  KubeJob(ClusterRequest request, Diagnostics& diagnostics)
+      : request_(std::move(request)), job_(settle_pod_job(request_, diagnostics)) {
+    if (diagnostics.has_errors() || !request_.has_secrets_here) return;
+    check_external_plugins(job_.gang, diagnostics);
+    Job holder{.directory = job_.written.directory};
+    for_each_variable(job_.written, [&](const EnvVar& variable) {
+      if (is_from_this_machine(variable)) holder.env.push_back(variable);
+      if (variable.source == EnvSource::kFromFile)
+        request_.left_out.push_back(holder.absolute(variable.value));
+    });
+    for (const auto& [where, value] : read_secrets(holder, diagnostics, request_.options.allotment))
+      secrets_[secret_key_of({"", where.second, where.first})] = value;
+  }
+
+  const Gang& gang() const override { return job_.gang; }
+
+  std::string output() const override {
+    if (!job_.terms.output_claim.empty()) return "claim:" + job_.terms.output_claim;
+    if (job_.terms.output != kPodOutput) return "pod:" + job_.terms.output;
+    const std::string& path = job_.written.output.path;
+    return request_.stated_output.value_or(path.empty() ? request_.default_output
+                                                        : job_.written.absolute(path));
+  }
+
+  std::unique_ptr<Site> preview() override {
+    ask_plugins();
+    auto site = std::make_unique<PodSite>(job_);
+    site->show_references();
+    return site;
+  }
+
+  Json rendered(Strings& notes) override;
+
+  void verify() override {
+    const Kubeconfig config = read_kubeconfig(job_.options.cluster);
+    if (job_.terms.in_namespace.empty()) job_.terms.in_namespace = config.default_namespace;
+    if (job_.terms.in_namespace.empty()) job_.terms.in_namespace = "default";
+    cluster_ = std::make_shared<Cluster>(config);
+    KubeApi api(cluster_, std::chrono::seconds(request_.options.queued ? 120 : 2));
+    if (job_.options.via) {
+      check_operator(api);
+      return;
+    }
+    ask_plugins();
+    check_cluster(api, job_);
+    if (!job_.written.code) pack_code();
+  }
+
+  std::vector<int> descriptors() const override {
+    return code_ ? std::vector{code_->get()} : std::vector<int>();
+  }
+
+  void carry(Supervision supervision) override;
+
+ private:
+  void ask_plugins() {
+    PodSite site(job_, [this](const std::string& name, const Json& request) {
+      Json answer = call_external_plugin(name, request, job_.written.directory);
+      job_.terms.plugin_answers[name] = dump(answer);
+      return answer;
+    });
+    const Planner trial(job_.gang, site, 1);
+  }
+
+  void pack_code() {
+    if (!job_.terms.ships_code || code_) return;
+    const Job& job = job_.written;
+    request_.left_out.push_back(output());
+    const Inventory inventory =
+        job.code ? take_inventory(request_.dir.code(), {}, kMostShippedBytes)
+                 : take_inventory(job.absolute(job.workdir), request_.left_out, kMostShippedBytes);
+    code_ = std::make_shared<Fd>(pack_archive(inventory, {}).file);
+  }
+
+  // The job as the site's operator takes it, with its secrets in the job's own Secret.
+  Json foreign_object(Strings& notes) const {
+    Job job = job_.written;
+    job.target = {};
+    job.objects.clear();
+    if (job.image.empty()) job.image = job_.options.image;
+    if (!job_.options.queue.empty()) job.queue = job_.options.queue;
+    for_each_variable(job, [&](EnvVar& variable) {
+      if (is_from_this_machine(variable))
+        variable = {variable.name, job_.terms.base + "/" + secret_key_of(variable),
+                    EnvSource::kSecret};
+    });
+    for (Role& role : job.roles) role.pod = with_site_pod(role.pod, job_.options.pod);
+    Json object =
+        convert(job, job_.options.via == Via::kVolcano ? Format::kVolcano : Format::kKubeflow,
+                notes)
+            .back();
+    object["metadata"].erase("namespace");
+    object["metadata"]["labels"][kJobLabel] = job_.terms.id;
+    if (object["metadata"].erase("generateName") > 0) object["metadata"]["name"] = job_.terms.base;
+    if (!job_.terms.owner.empty())
+      object["metadata"]["ownerReferences"].push_back(Json::parse(job_.terms.owner));
+    return object;
+  }
+
+  std::string collection_of(const Json& object) const {
+    return collection_path(text_in(object, {"apiVersion"}), lower(text_in(object, {"kind"})) + "s",
+                           job_.terms.in_namespace);
+  }
+
+  void check_operator(KubeApi& api) const {
+    Strings notes;
+    const Json object = foreign_object(notes);
+    try {
+      api.create(collection_of(object) + "?dryRun=All", object);
+    } catch (const KubeError& error) {
+      if (error.status() == 409)
+        throw Error(format("{}; wait for it to end, or pass --name", error.what()),
+                    kExitUnavailable);
+      if (error.status() != 404 || contains(error.what(), "namespaces")) throw;
+      throw Error(format("the cluster has no {} of {}; without `via`, Covey needs no operator",
+                         text_in(object, {"kind"}), text_in(object, {"apiVersion"})),
+                  kExitUnavailable);
+    }
+  }
+
+  void hand_to_operator(KubeApi& api, Footprint& footprint, Strings& remarks) {
+    const Json object = foreign_object(remarks);
+    api.create(collection_of(object), object);
+    footprint.foreign_job = collection_of(object) + "/" + name_in(object);
+    footprint.selector =
+        format("{}/job-name={}",
+               job_.options.via == Via::kVolcano ? "volcano.sh" : "training.kubeflow.org",
+               name_in(object));
+    footprint.save(request_.dir);
+  }
+
+  void supervise_from_here(Supervision supervision, const Footprint& footprint, Strings remarks) {
+    supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
+      for (const std::string& text : remarks)
+        listener.on_output(remarks_of(request_.earlier_attempts + 1), text + "\n");
+      return make_pod_target(loop, listener, job_, {cluster_, "", code_, footprint.collected});
+    };
+    supervision.wind_up = [&] {
+      KubeApi api(cluster_, std::chrono::seconds(15));
+      footprint.clear(api, true);
+      unlink(request_.dir.deputy().c_str());
+    };
+    supervise(std::move(supervision));
+  }
+
+  ClusterRequest request_;
+  PodJob job_;
+  std::map<std::string, std::string> secrets_;  // By their keys in the job's Secret.
+  SharedCluster cluster_;
+  std::shared_ptr<Fd> code_;
+};
+
+Json KubeJob::rendered(Strings& notes) {
+  const Job& job = job_.gang.job;
+  if (job.framework == "mpi")
+    throw Error(
+        "plain pods have no way to start MPI; use `covey run --on kubernetes`, or --to kubeflow");
+  const bool has_namespace = !job_.terms.in_namespace.empty();
+  if (!has_namespace) job_.terms.in_namespace = "default";
+  job_.terms.ships_code = false;
+  job_.terms.id = job_.terms.base = object_name(job.name, 40);
+  const Strings labels = split(job.hostname_of(job.roles.front(), 0), '.');
+  job_.terms.service = labels.size() > 1 ? labels[1] : job_.terms.base;
+  ask_plugins();
+  PodSite site(job_);
+  const Planner planner(job_.gang, site, 1);
+  Json documents = Json::array();
+  for (const Node& object : job.objects) documents.push_back(node_to_json(object));
+  documents.push_back(service_of(job_));
+  if (!planner.files().empty()) documents.push_back(config_map_of(job_, planner.files()));
+  if (Json group = pod_group_object(pod_group_of(job_)); !group.is_null())
+    documents.push_back(std::move(group));
+  for (size_t role = 0; role < job.roles.size(); ++role) {
+    for (int index = 0; index < job.roles[role].replicas; ++index)
+      documents.push_back(
+          Json::parse(pod_of(job_, site, planner, {role, index, 1}, 0, Attendance::kAlone).text));
+  }
+  for (Json& document : documents) {
+    if (has_namespace) document["metadata"]["namespace"] = job_.terms.in_namespace;
+  }
+  notes.emplace_back(
+      "nothing supervises plain pods: they start unordered, and none is restarted, timed out or "
+      "stopped");
+  if (job.ship_workdir || job.code)
+    notes.emplace_back("the code is not shipped: it has to be in the image");
+  for_each_variable(job_.written, [&](const EnvVar& variable) {
+    if (is_from_this_machine(variable))
+      notes.push_back(format("{} is to be key {} of a Secret {}, which you make", variable.name,
+                             secret_key_of(variable), job_.terms.base));
+  });
+  return documents;
+}
+
+void KubeJob::carry(Supervision supervision) {
+  Footprint footprint{.selector = format("{}={}", kJobLabel, job_.terms.id),
+                      .collected = job_.terms.output_is_fleeting() ? output() : ""};
+  Strings remarks;
+  std::optional<Delivery> delivery;
+  try {
+    footprint.kubeconfig = cluster_->config().choice.kubeconfig;
+    footprint.context = cluster_->config().choice.context;
+    footprint.pods = job_.path_of("pods");
+    pack_code();
+    KubeApi api(cluster_, std::chrono::seconds(30));
+    Installation installation(api, job_, request_.dir, footprint);
+    if (!job_.options.via) secrets_["key"] = random_hex(32);
+    installation.create_roots(secrets_);
+    remarks = installation.create_companions(job_.written.objects);
+    if (!job_.terms.output_is_fleeting()) note_output_volume(request_.dir, job_, footprint);
+    if (job_.options.via) {
+      hand_to_operator(api, footprint, remarks);
+    } else {
+      installation.create_network();
+      std::string why_not;
+      if (const std::string account = installation.provide_account(why_not); !account.empty()) {
+        const std::string pod = installation.start_supervisor(account);
+        delivery = {
+            pod,
+            supervisor_order_for(job_, request_.options.entry_point, supervision.lifecycle.state()),
+            code_, job_.options.agent_image.empty()};
+      } else if (!why_not.empty()) {
+        remarks.push_back(why_not +
+                          ", so this machine supervises the job, which ends if it goes away");
+      }
+    }
+  } catch (const Error& error) {
+    KubeDeputy deputy(std::move(supervision), footprint);
+    deputy.end_as({Phase::kFailed, "start-failed", error.what()});
+    deputy.run();
+    return;
+  }
+  if (job_.options.via) {
+    deputy_of_operator(std::move(supervision), footprint)->run(remarks);
+  } else if (delivery) {
+    deputy_of_supervisor(std::move(supervision), footprint, delivery)->run(remarks);
+  } else {
+    supervise_from_here(std::move(supervision), footprint, remarks);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<ClusterJob> prepare_kube_job(ClusterRequest request, Diagnostics& diagnostics) {
+  return std::make_unique<KubeJob>(std::move(request), diagnostics);
+}
+
+void resume_kube_job(Supervision supervision, const Json& note) {
+  const auto footprint = note.get<Footprint>();
+  if (!footprint.foreign_job.empty()) {
+    deputy_of_operator(std::move(supervision), footprint)->run();
+  } else if (!footprint.supervisor.empty()) {
+    deputy_of_supervisor(std::move(supervision), footprint, std::nullopt)->run();
+  } else {
+    KubeDeputy(std::move(supervision), footprint).run();
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,151 @@
+#include "launch/kubernetes/pod_checks.h"
+
+#include "base/format.h"
+#include "base/json.h"
+#include "kube/objects.h"
+#include "launch/local_job.h"
+#include "os/file.h"
+#include "targets/kubernetes/manifests.h"
+#include "targets/kubernetes/reach.h"
+
+namespace covey {
+namespace {
+
+// The system that the job came from may let a part of it start without the rest.
+std::optional<int> stated_min_available(const Job& job) {
+  const Json kept = node_to_json(job.cluster);
+  for (const int64_t count : {number_in(kept, {"volcano", "minAvailable"}),
+                              number_in(kept, {"runPolicy", "schedulingPolicy", "minAvailable"})}) {
+    if (count > 0) return static_cast<int>(count);
+  }
+  return std::nullopt;
+}
+
+// A name of its own lets a job run twice at once, but its commands may spell out the usual one.
+std::string subdomain_for(const PodJob& job) {
+  const Job& spec = job.gang.job;
+  std::string text;
+  for (const Role& role : spec.roles) {
+    text += join(spec.command_of(role).to_argv(), " ") + dump(node_to_json(role.pod));
+    for (const Env* env : {&spec.env, &role.env}) {
+      for (const EnvVar& variable : *env) text += variable.value;
+    }
+  }
+  for (const Role& role : spec.roles) {
+    const Strings labels = split(spec.hostname_of(role, 0), '.');
+    if (labels.size() > 1 && contains(text, "." + labels[1])) return labels[1];
+  }
+  return job.terms.base;
+}
+
+bool is_on_a_volume(const Job& job, const std::string& path) {
+  const auto holds = [&](const Volume& volume) {
+    return volume.kind != Volume::Kind::kScratch &&
+           (path + "/").starts_with(volume.mount_path + "/");
+  };
+  return std::ranges::any_of(job.volumes, holds) ||
+         std::ranges::any_of(job.roles, [&](const Role& role) {
+           return std::ranges::any_of(role.setup.volumes, holds);
+         });
+}
+
+void settle_output(PodJob& job, const std::optional<std::string>& stated,
+                   Diagnostics& diagnostics) {
+  const Job& spec = job.gang.job;
+  const std::string path = stated.value_or(spec.output.path);
+  if (!stated) job.terms.output_claim = spec.output.claim;
+  if (path.starts_with("claim:")) job.terms.output_claim = path.substr(6);
+  if (path.starts_with("pod:")) job.terms.output = path.substr(4);
+  if (path.starts_with('/') && is_on_a_volume(spec, path)) job.terms.output = path;
+  if (!job.terms.output_is_fleeting() || job.options.via) return;
+  const char* advice = "checkpoints need `output: {claim: NAME}`";
+  if (spec.retries.max > 0 && spec.ship_workdir)
+    diagnostics.warning(spec.where("retries"),
+                        "without a claim, each attempt starts with an empty output", advice);
+  if (!path.empty() && !list_directory(spec.absolute(path)).empty()) {
+    diagnostics.warning(stated ? Place{{}, "--output"} : spec.where("output"),
+                        "the pods start with an empty output, and theirs is added to this one",
+                        advice);
+  }
+}
+
+void check_role(const PodJob& job, const Role& role, Diagnostics& diagnostics) {
+  const Job& spec = job.gang.job;
+  const Json pod = template_of(job, role);
+  if (text_in(pod["spec"]["containers"][0], {"image"}).empty())
+    diagnostics.error(spec.where("image"), "is required on Kubernetes",
+                      "add `image`, here or in the profile");
+  if (job.options.via) return;
+  const std::string architecture = text_in(pod, {"spec", "nodeSelector", "kubernetes.io/arch"});
+  if (!architecture.empty() && architecture != own_node_architecture() &&
+      job.options.agent_image.empty()) {
+    diagnostics.error(spec.where_in(role, "pod"),
+                      format("asks for {} nodes, and this Covey's agent is for {}", architecture,
+                             own_node_architecture()),
+                      "set `agentImage` in the target");
+  }
+  if (takes_agent(job, role)) return;
+  const bool uses_mpi = spec.framework == "mpi" && role.name != "worker";
+  if (launched_per_replica(role) == 1 && !spec.code && !uses_mpi) return;
+  diagnostics.error(
+      spec.where_in(role),
+      format("leaves its command to the image's entry point, and {} a command that Covey starts",
+             spec.code  ? "`code` needs"
+             : uses_mpi ? "an MPI launcher needs"
+                        : "several processes need"),
+      "pass --command with that entry point");
+}
+
+}  // namespace
+
+PodJob assemble_for_pods(Job job, const std::optional<std::string>& entry_point,
+                         Diagnostics& diagnostics) {
+  Diagnostics reported_by_check_job;
+  PodJob pods{.written = job, .options = read_kube_options(job, reported_by_check_job)};
+  if (!pods.options.min_available) pods.options.min_available = stated_min_available(job);
+  if (job.image.empty()) job.image = pods.options.image;
+  pods.gang = check_job(std::move(job), diagnostics);
+  if (entry_point) fill_in_entry_point(pods.gang, *entry_point, diagnostics);
+  return pods;
+}
+
+PodJob settle_pod_job(const ClusterRequest& request, Diagnostics& diagnostics) {
+  Job written = request.job;
+  if (!request.options.workdir.empty()) written.ship_workdir = true;
+  if (written.code && written.code->mount_path.empty())
+    start_in_checkout(written, request.dir.code());
+  PodJob job = assemble_for_pods(std::move(written), request.options.entry_point, diagnostics);
+  if (diagnostics.has_errors()) return job;
+  const Job& spec = job.gang.job;
+  PodTerms& terms = job.terms;
+  terms.id = request.id;
+  terms.earlier_attempts = request.earlier_attempts;
+  terms.in_namespace = job.options.in_namespace;
+  if (terms.in_namespace.empty() && spec.cluster.find("namespace") != nullptr)
+    terms.in_namespace = spec.cluster_namespace();
+  terms.base = object_name(spec.name, 28) + "-" + lower(request.id);
+  if (request.earlier_attempts > 0) terms.base += format("-{}", request.earlier_attempts);
+  terms.service = subdomain_for(job);
+  settle_output(job, request.stated_output, diagnostics);
+  for (const Role& role : spec.roles) {
+    if (role.replicas == 0) continue;
+    check_role(job, role, diagnostics);
+    terms.ships_code =
+        terms.ships_code || ((spec.code || spec.ship_workdir) && takes_agent(job, role));
+    for (const Env* env : {&spec.env, &role.env}) {
+      for (const EnvVar& variable : *env) {
+        if (variable.is_secret()) terms.secret_variables.push_back(variable.name);
+      }
+    }
+  }
+  if (job.options.via) terms.ships_code = false;
+  if (terms.ships_code && !spec.code && request.has_secrets_here &&
+      !is_directory(spec.absolute(spec.workdir))) {
+    diagnostics.error(spec.where("workdir"),
+                      "there is no directory " + quote(spec.absolute(spec.workdir)),
+                      "for a directory of the image, add `shipWorkdir: false`");
+  }
+  return job;
+}
+
+}  // namespace covey

@@ -1,0 +1,150 @@
+#include "launch/kubernetes/pod_supervisor.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "formats/covey_reader.h"
+#include "kube/api.h"
+#include "kube/objects.h"
+#include "launch/kubernetes/pod_checks.h"
+#include "launch/local_job.h"
+#include "os/file.h"
+#include "os/process.h"
+#include "os/socket.h"
+#include "os/system.h"
+#include "remote/feed.h"
+#include "remote/gate.h"
+#include "targets/kubernetes/pod_entry.h"
+#include "targets/kubernetes/pod_site.h"
+#include "targets/kubernetes/pod_target.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kOrderPatience = 30min;
+
+// True if the signal came.
+bool sleep_unless(int signal, Duration duration) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  const timespec time{duration / 1s, duration % 1s * 1000 / 1us};
+  return sigtimedwait(&set, nullptr, &time) == signal;
+}
+
+PodJob job_in(const Json& order) {
+  Diagnostics ignored;
+  Job job = read_covey(node_from_json(Json::parse(text_in(order, {"spec"}))), {}, ignored);
+  job.directory = order.at("directory");
+  PodJob pods = assemble_for_pods(
+      std::move(job), order.at("entryPoint").get<std::optional<std::string>>(), ignored);
+  pods.terms = order.at("terms").get<PodTerms>();
+  return pods;
+}
+
+int supervise_pods(const JobDir& dir, const PodJob& job, const State& state,
+                   const std::string& key) {
+  Supervision supervision{dir, Lifecycle(charter_of(job.gang.job), state), Journal(dir),
+                          try_listen(dir.control())};
+  supervision.journal.checkpoint(state);
+  supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
+    PodAccess access{std::make_shared<Cluster>(in_cluster_config()), key, nullptr,
+                     kSupervisorOutput};
+    if (job.terms.ships_code)
+      access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
+    return make_pod_target(loop, listener, job, std::move(access));
+  };
+  supervise(std::move(supervision));
+  return kExitSuccess;
+}
+
+// False if this pod is being stopped.
+bool await_supervisor(pid_t supervisor) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGTERM);
+  sigaddset(&set, SIGCHLD);
+  bool stays = true;
+  while (!try_reap(supervisor)) {
+    if (sigwaitinfo(&set, nullptr) != SIGTERM) continue;
+    stays = false;
+    kill(supervisor, SIGTERM);
+  }
+  return stays;
+}
+
+State clear_up(const JobDir& dir, const PodJob& job, KubeApi& api) {
+  const Charter charter = charter_of(job.gang.job);
+  const JournalReading reading = read_journal(dir, charter);
+  if (is_final(reading.state.phase) || (is_parked(reading.state.phase) && reading.state.pause))
+    return reading.state;
+  api.list(job.path_of("pods"), by_label(format("{}={},{}", kJobLabel, job.terms.id, kRoleLabel)),
+           [&](const Json& pod) { api.remove(job.path_of("pods", name_in(pod))); });
+  return replay_journal(dir, charter).state;
+}
+
+}  // namespace
+
+std::string supervisor_order_for(const PodJob& job, const std::optional<std::string>& entry_point,
+                                 const State& state) {
+  Job spec = job.written;
+  std::erase_if(spec.objects, [](const Node& object) {
+    return text_in(node_to_json(object), {"kind"}) == "Secret";
+  });
+  return dump({{"spec", stored_form_of(std::move(spec))},
+               {"directory", job.written.directory},
+               {"entryPoint", entry_point},
+               {"terms", job.terms},
+               {"state", state}});
+}
+
+int supervise_in_pod() {
+  const JobDir dir{parent_of(kSupervisorOrder)};
+  make_directories(kSupervisorOutput);
+  const std::string key = take_job_key();
+  fork_process("covey-gate", {STDERR_FILENO}, [&] {
+    HostPort address{"127.0.0.1", kUsualGatePort};
+    return keep_gate(listen_tcp(address),
+                     {.key = key, .serve_other = [&](const Fd& visitor, const Json& request) {
+                        serve_feed(visitor, request, dir);
+                      }});
+  });
+  sigset_t held;
+  sigemptyset(&held);
+  sigaddset(&held, SIGTERM);
+  sigaddset(&held, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &held, nullptr);
+
+  const auto cluster = std::make_shared<Cluster>(in_cluster_config());
+  const std::string name = get_env("COVEY_ROOT").value_or("");
+  const auto remove_everything = [&] {
+    KubeApi(cluster, 24h)
+        .remove(collection_path("v1", "configmaps", cluster->config().default_namespace) + "/" +
+                name);
+    sleep_unless(SIGTERM, 1h);
+    return kExitSuccess;
+  };
+  for (const Instant give_up = now() + kOrderPatience; !exists(kSupervisorOrder);) {
+    if (now() > give_up) return remove_everything();
+    if (sleep_unless(SIGTERM, 2ms)) return kExitSuccess;
+  }
+  const Json order = Json::parse(read_file(kSupervisorOrder));
+  const PodJob job = job_in(order);
+  // With a journal there already, this container has crashed and been started again.
+  const bool stays =
+      exists(dir.journal()) || await_supervisor(fork_process("covey", {STDERR_FILENO}, [&] {
+        return supervise_pods(dir, job, order.at("state").get<State>(), key);
+      }));
+  KubeApi api(cluster, 10min);
+  mark_feed_over(dir, clear_up(dir, job, api));
+  if (!stays) sleep_unless(SIGTERM, 2s);
+  return !stays || sleep_unless(SIGTERM, job.options.keep_for) ? kExitSuccess : remove_everything();
+}
+
+}  // namespace covey

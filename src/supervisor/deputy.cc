@@ -1,0 +1,90 @@
+#include "supervisor/deputy.h"
+
+#include <unistd.h>
+
+#include "os/system.h"
+
+namespace covey {
+
+Deputy::Deputy(Supervision supervision)
+    : dir_(supervision.dir),
+      journal_(std::move(supervision.journal)),
+      logs_(dir_),
+      lifecycle_(std::move(supervision.lifecycle)),
+      clients_(loop_, std::move(supervision.listener),
+               [this](const ControlRequest& request) { serve(request); }) {}
+
+void Deputy::run(std::function<void(const ControlRequest&)> forward) {
+  forward_ = std::move(forward);
+  if (!has_left_) loop_.run();
+  journal_.checkpoint(state());
+  unlink(dir_.deputy().c_str());
+  unlink(dir_.control().c_str());
+  journal_.finish(state());
+  clients_.tell_ended(state());
+}
+
+void Deputy::serve(const ControlRequest& request) {
+  if (std::holds_alternative<FollowPhases>(request)) {
+    if (is_current_) clients_.tell_phase(state());
+  } else if (!std::holds_alternative<FollowLogs>(request)) {
+    forward_(request);
+  }
+}
+
+std::vector<Effect> Deputy::record(const Event& event, Instant at) {
+  const std::pair before(state().phase, state().attempt);
+  std::vector<Effect> effects = lifecycle_.apply(event, at);
+  if (is_final(state().phase) || state().phase == Phase::kSuspended) return effects;
+  journal_.append(event, at);
+  if (is_current_ && before != std::pair(state().phase, state().attempt))
+    clients_.tell_phase(state());
+  return effects;
+}
+
+void Deputy::apply(const Event& event) {
+  for (const Effect& effect : record(event, now())) {
+    if (const auto* announce = std::get_if<Announce>(&effect)) remark(announce->text);
+  }
+}
+
+void Deputy::replay(const Event& event, Instant at) { record(event, at); }
+
+void Deputy::adopt(State state) {
+  lifecycle_ = Lifecycle(charter(), std::move(state));
+  if (is_final(this->state().phase)) return;
+  journal_.checkpoint(this->state());
+  if (is_current_) clients_.tell_phase(this->state());
+}
+
+void Deputy::mark_current() {
+  if (!std::exchange(is_current_, true)) clients_.tell_phase(state());
+}
+
+void Deputy::store(const Output& source, std::string_view bytes, Instant at) {
+  if (logs_.append(source, bytes, at)) {
+    clients_.tell_logs_grew();
+  } else {
+    clients_.tell_unsaved(source, bytes);
+  }
+}
+
+void Deputy::remark(const std::string& text) {
+  store(remarks_of(std::max(state().attempt, 1)), text + "\n", now());
+}
+
+void Deputy::leave() {
+  if (!is_final(state().phase) && !(is_parked(state().phase) && state().pause))
+    lifecycle_.apply(SupervisorLost{}, now());
+  has_left_ = true;
+  loop_.stop();
+}
+
+State ended_from_afar(const Charter& charter, State state, Verdict verdict) {
+  if (!state.verdict) state.verdict = std::move(verdict);
+  Lifecycle lifecycle(charter, std::move(state));
+  lifecycle.apply(SupervisorLost{}, now());
+  return lifecycle.state();
+}
+
+}  // namespace covey

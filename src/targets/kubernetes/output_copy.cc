@@ -1,0 +1,82 @@
+#include "targets/kubernetes/output_copy.h"
+
+#include <unistd.h>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "kube/objects.h"
+#include "kube/pod_status.h"
+#include "os/file.h"
+#include "os/system.h"
+#include "remote/parcels.h"
+#include "targets/kubernetes/manifests.h"
+#include "targets/kubernetes/reach.h"
+
+namespace covey {
+namespace {
+
+std::string volume_note_of(const JobDir& dir) { return parent_of(dir.deputy()) + "/output.json"; }
+
+void await_start(KubeApi& api, const std::string& path) {
+  const Instant began = now();
+  for (;; usleep(200'000)) {
+    const Json pod = api.get(path);
+    if (const auto failure = failure_of_pod(pod, "covey"))
+      throw Error("the pod that was to read the output failed: " + failure->detail,
+                  kExitUnavailable);
+    if (has_started(pod, "covey")) return;
+    const PodDelay delay = delay_of(pod);
+    if (now() < began + std::chrono::seconds(delay.text.empty() ? 600 : 30)) continue;
+    throw Error("the pod that is to read the output " +
+                    (delay.text.empty() ? "does not start" : delay.text),
+                kExitUnavailable);
+  }
+}
+
+Fd await_open_gate(const Dial& dial) {
+  for (int tries = 1;; ++tries, usleep(100'000)) {
+    try {
+      return dial();
+    } catch (const Error&) {
+      if (tries == 50) throw;
+    }
+  }
+}
+
+}  // namespace
+
+void note_output_volume(const JobDir& dir, const PodJob& job, const Footprint& footprint) {
+  write_file(volume_note_of(dir), dump({{"footprint", footprint},
+                                        {"pod", output_pod_of(job)},
+                                        {"path", job.terms.output},
+                                        {"uploads", job.options.agent_image.empty()}}));
+}
+
+void copy_from_output_volume(const JobDir& dir, const std::string& part, const std::string& here) {
+  const auto text = try_read_file(volume_note_of(dir));
+  if (!text) throw Error("the job has not started, or was started from another machine");
+  Json note = Json::parse(*text);
+  const auto footprint = note["footprint"].get<Footprint>();
+  KubeApi api(footprint.cluster(), std::chrono::seconds(5));
+  Json& pod = note["pod"];
+  pod["metadata"]["name"] = name_in(pod) + "-" + random_hex(2);
+  // The job's own clean-up must not take it.
+  pod["metadata"]["labels"].erase(kJobLabel);
+  pod["spec"]["containers"][0]["env"].push_back(
+      {{"name", "COVEY_JOB_KEY"}, {"value", random_hex(16)}});
+  pod["spec"]["activeDeadlineSeconds"] = 86'400;
+  const ContainerAddress where{footprint.pods + "/" + name_in(api.create(footprint.pods, pod)),
+                               "covey"};
+  try {
+    await_start(api, where.pod_path);
+    if (note["uploads"] == true) upload_program(api, where, PodProgram::kAgent);
+    get_tree(await_open_gate(dial_through_api(api.cluster(), where, kUsualGatePort)),
+             text_in(note, {"path"}) + (part.empty() ? "" : "/" + part), here);
+  } catch (const Error&) {
+    api.remove(where.pod_path, {0});
+    throw;
+  }
+  api.remove(where.pod_path, {0});
+}
+
+}  // namespace covey

@@ -1,0 +1,19 @@
+#pragma once
+
+// Fetching an output that is on one of the cluster's volumes, through a pod that mounts it.
+
+#include <string>
+
+#include "store/job_dir.h"
+#include "targets/kubernetes/footprint.h"
+#include "targets/kubernetes/pod_job.h"
+
+namespace covey {
+
+// Keeps what that will take, which the job's own objects do not outlast.
+void note_output_volume(const JobDir& dir, const PodJob& job, const Footprint& footprint);
+
+// `part` is a path within the output, or empty. Throws Error.
+void copy_from_output_volume(const JobDir& dir, const std::string& part, const std::string& here);
+
+}  // namespace covey
