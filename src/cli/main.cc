@@ -25,7 +25,7 @@ constexpr std::array kCommands{
     &kRunCommand,  &kSubmitCommand, &kCheckCommand,   &kPlanCommand,     &kConvertCommand,
     &kLsCommand,   &kStatusCommand, &kLogsCommand,    &kWhyCommand,      &kAttachCommand,
     &kWaitCommand, &kCancelCommand, &kSuspendCommand, &kResumeCommand,   &kCpCommand,
-    &kRmCommand,   &kServerCommand, &kQueueCommand,   &kTemplateCommand, &kSimulateCommand};
+    &kRmCommand,   &kServerCommand, &kQueueCommand,   &kTemplateCommand, &kSimulateCommand, &kOperatorCommand};
 
 std::string overview() {
   std::vector<Strings> rows;
