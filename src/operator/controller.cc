@@ -1,5 +1,7 @@
 #include "operator/controller.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "kube/objects.h"
 #include "operator/reconciler.h"

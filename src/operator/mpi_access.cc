@@ -1,5 +1,6 @@
 #include "operator/mpi_access.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/format.h"

@@ -1,5 +1,7 @@
 #include "operator/pods.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "formats/kubernetes/pod_writer.h"
 #include "kube/objects.h"
