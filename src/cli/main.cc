@@ -22,10 +22,11 @@ namespace covey {
 namespace {
 
 constexpr std::array kCommands{
-    &kRunCommand,  &kSubmitCommand, &kCheckCommand,   &kPlanCommand,     &kConvertCommand,
-    &kLsCommand,   &kStatusCommand, &kLogsCommand,    &kWhyCommand,      &kAttachCommand,
-    &kWaitCommand, &kCancelCommand, &kSuspendCommand, &kResumeCommand,   &kCpCommand,
-    &kRmCommand,   &kServerCommand, &kQueueCommand,   &kTemplateCommand, &kSimulateCommand, &kOperatorCommand};
+    &kRunCommand,     &kSubmitCommand, &kCheckCommand,   &kPlanCommand,     &kConvertCommand,
+    &kLsCommand,      &kStatusCommand, &kLogsCommand,    &kWhyCommand,      &kAttachCommand,
+    &kWaitCommand,    &kCancelCommand, &kSuspendCommand, &kResumeCommand,   &kCpCommand,
+    &kRmCommand,      &kServerCommand, &kQueueCommand,   &kTemplateCommand, &kSimulateCommand,
+    &kOperatorCommand};
 
 std::string overview() {
   std::vector<Strings> rows;

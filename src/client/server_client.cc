@@ -52,7 +52,8 @@ std::optional<ServerClient> ServerClient::configured() {
   }
   // A token crosses the network in the clear only if the user has said so.
   const auto bare = parse_host_port(stated.substr(0, stated.find('/')));
-  const auto url = parse_url(!bare ? stated : (bare->is_loopback() ? "http://" : "https://") + stated);
+  const auto url =
+      parse_url(!bare ? stated : (bare->is_loopback() ? "http://" : "https://") + stated);
   if (!url || !url->user.empty())
     throw Error("COVEY_SERVER has to be like https://HOST:PORT, HOST:PORT or unix:PATH");
   client.address_ = url->address;
@@ -81,7 +82,8 @@ void ServerClient::connect() {
   reader_ = std::make_unique<MessageReader>(*connection_, MessageReader::Expect::kResponses);
   if (uses_tls_) {
     connection_->connect_tls(tls_for_client(get_env("COVEY_CA_FILE").value_or("")), address_.host,
-                             now() + kConnectPatience, "COVEY_CA_FILE names a file with the certificates to trust");
+                             now() + kConnectPatience,
+                             "COVEY_CA_FILE names a file with the certificates to trust");
   }
 }
 

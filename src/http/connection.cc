@@ -73,7 +73,8 @@ TlsContext tls_for_client(const std::string& authorities) {
   return context;
 }
 
-TlsContext tls_for_peer(const std::string& authorities, bool verifies, const TlsIdentity& identity) {
+TlsContext tls_for_peer(const std::string& authorities, bool verifies,
+                        const TlsIdentity& identity) {
   TlsContext context = new_context(TLS_client_method());
   SSL_CTX_set_verify(context.get(), verifies ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
   if (authorities.empty() && verifies) SSL_CTX_set_default_verify_paths(context.get());
@@ -115,7 +116,9 @@ short Connection::needed_by_tls(int result) const {
   return need == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
 }
 
-void Connection::await_tls(int result, Instant deadline) const { await(needed_by_tls(result), deadline); }
+void Connection::await_tls(int result, Instant deadline) const {
+  await(needed_by_tls(result), deadline);
+}
 
 void Connection::start_tls(const TlsContext& context) {
   tls_.reset(SSL_new(context.get()));
@@ -127,7 +130,8 @@ void Connection::accept_tls(const TlsContext& context, Instant deadline) {
   for (int result = 0; (result = SSL_accept(tls_.get())) != 1;) await_tls(result, deadline);
 }
 
-void Connection::connect_tls(const TlsContext& context, const std::string& host, Instant deadline, std::string_view advice) {
+void Connection::connect_tls(const TlsContext& context, const std::string& host, Instant deadline,
+                             std::string_view advice) {
   start_tls(context);
   if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls_.get()), host.c_str()) != 1) {
     if (SSL_set1_host(tls_.get(), host.c_str()) != 1) throw ConnectionError(tls_problem());
@@ -137,9 +141,9 @@ void Connection::connect_tls(const TlsContext& context, const std::string& host,
   for (int result = 0; (result = SSL_connect(tls_.get())) != 1;) {
     if (const long verdict = SSL_get_verify_result(tls_.get());
         verdict != X509_V_OK && SSL_get_verify_mode(tls_.get()) != SSL_VERIFY_NONE) {
-      throw Error(
-          format("the certificate of {} is not trusted: {}; {}", host, X509_verify_cert_error_string(verdict), advice),
-          kExitUnavailable);
+      throw Error(format("the certificate of {} is not trusted: {}; {}", host,
+                         X509_verify_cert_error_string(verdict), advice),
+                  kExitUnavailable);
     }
     await_tls(result, deadline);
   }

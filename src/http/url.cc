@@ -42,7 +42,8 @@ bool is_exempt(const HostPort& address, std::string_view pattern) {
 std::optional<Url> parse_url(std::string_view text) {
   const size_t mark = text.find("://");
   const std::string scheme = lower(text.substr(0, mark));
-  if (mark == std::string_view::npos || (scheme != "http" && scheme != "https")) return std::nullopt;
+  if (mark == std::string_view::npos || (scheme != "http" && scheme != "https"))
+    return std::nullopt;
   text.remove_prefix(mark + 3);
   std::string authority(text.substr(0, text.find('/')));
   Url url{.uses_tls = scheme == "https", .path = std::string(text.substr(authority.size()))};

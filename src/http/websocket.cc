@@ -29,7 +29,9 @@ void WebSocket::send_frame(unsigned char opcode, std::string_view payload) {
   const size_t size = payload.size();
   const size_t size_bytes = size < 126 ? 0 : size < 65536 ? 2 : 8;
   std::string frame{static_cast<char>(0x80U | opcode),
-                    static_cast<char>(0x80U | (size_bytes == 0 ? size : size_bytes == 2 ? 126 : 127))};
+                    static_cast<char>(0x80U | (size_bytes == 0   ? size
+                                               : size_bytes == 2 ? 126
+                                                                 : 127))};
   for (size_t i = size_bytes; i-- > 0;) frame += static_cast<char>(size >> (8 * i));
   const auto half = static_cast<uint32_t>(random_number());
   const uint64_t mask = uint64_t{half} << 32U | half;

@@ -17,9 +17,9 @@ namespace covey {
 class KubeError : public HttpError {
  public:
   KubeError(int status, const std::string& message)
-      : HttpError(status, message,
-                  status == 400 || status == 413 || status == 422 ? kExitBadInput
-                                                                  : kExitUnavailable) {}
+      : HttpError(
+            status, message,
+            status == 400 || status == 413 || status == 422 ? kExitBadInput : kExitUnavailable) {}
 };
 
 enum class PatchType : uint8_t { kMerge, kStrategic };

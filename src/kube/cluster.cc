@@ -32,8 +32,8 @@ Cluster::Cluster(Kubeconfig config)
     : config_(std::move(config)),
       identity_{config_.certificate, config_.key},
       token_(trim(config_.token)) {
-  const auto url = parse_url(contains(config_.server, "://") ? config_.server
-                                                             : "https://" + config_.server);
+  const auto url =
+      parse_url(contains(config_.server, "://") ? config_.server : "https://" + config_.server);
   if (!url) throw Error(format("the kubeconfig's server, {}, is no URL", quote(config_.server)));
   url_ = *url;
 }
@@ -47,7 +47,8 @@ void Cluster::refresh() {
     until = now() + 1min;
   }
   valid_until_ = until;
-  if (!config_.plugin.argv.empty() && config_.token.empty() && config_.token_file.empty()) ask_plugin();
+  if (!config_.plugin.argv.empty() && config_.token.empty() && config_.token_file.empty())
+    ask_plugin();
 }
 
 void Cluster::ask_plugin() {
@@ -112,10 +113,9 @@ std::unique_ptr<Connection> Cluster::connect() {
       proxy.empty() ? connect_tcp(url_.address, kClusterConnectPatience)
                     : connect_through_proxy(proxy, url_.address, kClusterConnectPatience));
   if (tls) {
-    connection->connect_tls(tls,
-                            config_.server_name.empty() ? url_.address.host : config_.server_name,
-                            now() + kClusterConnectPatience,
-                            "check certificate-authority in the kubeconfig");
+    connection->connect_tls(
+        tls, config_.server_name.empty() ? url_.address.host : config_.server_name,
+        now() + kClusterConnectPatience, "check certificate-authority in the kubeconfig");
   }
   return connection;
 }

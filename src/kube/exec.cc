@@ -99,7 +99,8 @@ ExecResult run_exec(KubeApi& api, const ContainerAddress& where, const Strings& 
   ExecSession session(api, where, argv);
   std::array<std::string, 4> heard;
   const auto collect = [&](char channel, std::string_view bytes) {
-    if (channel >= kExecOutput && channel <= kExecStatus) heard.at(static_cast<size_t>(channel)) += bytes;
+    if (channel >= kExecOutput && channel <= kExecStatus)
+      heard.at(static_cast<size_t>(channel)) += bytes;
   };
   while (session.receive(collect) && !Json::accept(heard[kExecStatus])) {
     if (input.empty()) {

@@ -87,12 +87,12 @@ class MergedConfig {
 
 CredentialPlugin read_credential_plugin(const Field& exec, const ConfigEntry& user) {
   const std::string command = exec["command"].node().text;
-  CredentialPlugin plugin{
-      .argv = exec["args"].texts(),
-      .api_version = exec["apiVersion"].node().text,
-      .install_hint = exec["installHint"].node().text,
-      .wants_cluster = exec["provideClusterInfo"].boolean().value_or(false)};
-  plugin.argv.insert(plugin.argv.begin(), contains(command, "/") ? user.absolute(command) : command);
+  CredentialPlugin plugin{.argv = exec["args"].texts(),
+                          .api_version = exec["apiVersion"].node().text,
+                          .install_hint = exec["installHint"].node().text,
+                          .wants_cluster = exec["provideClusterInfo"].boolean().value_or(false)};
+  plugin.argv.insert(plugin.argv.begin(),
+                     contains(command, "/") ? user.absolute(command) : command);
   for (const Field& item : exec["env"].items())
     plugin.environment.push_back(item["name"].node().text + "=" + item["value"].node().text);
   return plugin;
@@ -112,7 +112,8 @@ void read_user(const ConfigEntry& user, Kubeconfig& config) {
   if (!fields["auth-provider"]) return;
   config.token = fields["auth-provider"]["config"]["id-token"].node().text;
   if (config.token.empty())
-    throw Error(format("{}: auth-provider is obsolete; use your provider's exec plugin", user.file));
+    throw Error(
+        format("{}: auth-provider is obsolete; use your provider's exec plugin", user.file));
 }
 
 Strings config_files(const ClusterChoice& choice) {
@@ -125,9 +126,10 @@ Strings config_files(const ClusterChoice& choice) {
     if (!file.empty() && exists(file)) files.push_back(absolute_path(file));
   }
   if (files.empty() && (!choice.kubeconfig.empty() || !get_env("KUBERNETES_SERVICE_HOST"))) {
-    throw Error(format("there is no kubeconfig at {}; set KUBECONFIG, or `kubeconfig` in the target",
-                       quote(list)),
-                kExitUnavailable);
+    throw Error(
+        format("there is no kubeconfig at {}; set KUBECONFIG, or `kubeconfig` in the target",
+               quote(list)),
+        kExitUnavailable);
   }
   return files;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Reading and naming Kubernetes objects. A field that is missing, or of another type, reads as empty.
+// Reading and naming Kubernetes objects. A field that is missing, or of another type, reads as
+// empty.
 
 #include <cstdint>
 #include <initializer_list>

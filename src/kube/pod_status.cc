@@ -37,9 +37,9 @@ std::optional<std::string> loss_of(const Json& pod) {
     const std::string cause = text_in(condition, {"reason"});
     if (cause == "DeletionByPodGC" || cause == "DeletionByTaintManager")
       return with_message(format("its node {} is gone or unusable", node), condition);
-    return with_message(cause == "PreemptionByScheduler" ? "its pod was preempted"
-                                                         : "its pod was evicted",
-                        condition);
+    return with_message(
+        cause == "PreemptionByScheduler" ? "its pod was preempted" : "its pod was evicted",
+        condition);
   }
   if (is_being_deleted(pod)) return "its pod was deleted";
   if (reason == "NodeLost") return format("its node {} stopped answering", node);
@@ -119,7 +119,8 @@ PodDelay delay_of(const Json& pod) {
     const Json& condition = condition_in(pod, "PodScheduled");
     const std::string reason = text_in(condition, {"reason"});
     if (reason == "SchedulingGated") return {"waits to be admitted by its queue", true};
-    return reason.empty() ? PodDelay{} : PodDelay{with_message("cannot be scheduled", condition), true};
+    return reason.empty() ? PodDelay{}
+                          : PodDelay{with_message("cannot be scheduled", condition), true};
   }
   for (const char* list : kStatusLists) {
     for (const Json& status : value_at(pod, {"status", list})) {

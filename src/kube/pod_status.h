@@ -25,7 +25,7 @@ bool has_started(const Json& pod, std::string_view container);
 
 // Why the pod is not running, as the rest of a sentence that starts with its name.
 struct PodDelay {
-  std::string text;       // Empty: nothing stands in its way.
+  std::string text;        // Empty: nothing stands in its way.
   bool is_queued = false;  // It waits for room.
   bool is_final = false;   // Waiting will not help.
 };

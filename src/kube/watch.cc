@@ -191,12 +191,14 @@ void follow_log(KubeApi& api, StreamControl& control, const std::string& pod_pat
   const auto read = [&] {
     // The server rounds `sinceTime` down to a second, so some lines come again.
     const Instant seen = last;
-    std::string path = format("{}/log?container={}&follow=true&timestamps=true", pod_path, container);
+    std::string path =
+        format("{}/log?container={}&follow=true&timestamps=true", pod_path, container);
     if (seen != Instant()) path += "&sinceTime=" + url_encode(format_api_time(seen));
     control.read_lines(api, path, 1h, [&](std::string_view lines) {
       std::string text;
       while (!lines.empty()) {
-        const std::string_view line = lines.substr(0, std::min(lines.find('\n'), lines.size() - 1) + 1);
+        const std::string_view line =
+            lines.substr(0, std::min(lines.find('\n'), lines.size() - 1) + 1);
         lines.remove_prefix(line.size());
         const auto at = parse_api_time(line.substr(0, line.find(' ')));
         if (!at || *at <= seen) continue;
