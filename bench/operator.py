@@ -1,43 +1,13 @@
 """The operator's API requests and memory, on a cluster with fake Nodes."""
 
 import json
-import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
-from pathlib import Path
 
-from bench.harness import Bench, BenchError
+from bench.cluster import run_on_cluster
+from bench.harness import Bench
 from bench.table import Row
-
-REPOSITORY = Path(__file__).resolve().parents[1]
-
-
-def run_on_cluster(*command: str) -> bytes:
-    """Start a cluster from the programs that an earlier one installed, for one command."""
-    earlier = os.environ.get("KUBE_TESTBED_DIR") or f"{tempfile.gettempdir()}/kube-testbed"
-    tools = Path(earlier, "tools").resolve()
-    if not tools.exists():
-        raise BenchError(f"there is no {tools}; run `testbed/kube.sh up` and `down` once")
-    with tempfile.TemporaryDirectory(prefix="kube-", dir="/tmp") as directory:
-        Path(directory, "tools").symlink_to(tools)
-        Path(directory, ".testbed").touch()
-
-        def testbed(*words: str) -> bytes:
-            env = os.environ | {"KUBE_TESTBED_DIR": directory}
-            script = ["bash", "testbed/kube.sh", *words]
-            result = subprocess.run(script, env=env, cwd=REPOSITORY, capture_output=True)
-            if result.returncode != 0:
-                raise BenchError(result.stderr.decode(errors="replace")[-2000:])
-            return result.stdout
-
-        testbed("up")
-        try:
-            return testbed("exec", *command)
-        finally:
-            testbed("down")
 
 
 def measure(bench: Bench) -> Iterator[Row]:

@@ -9,6 +9,7 @@ need_env torch
 env_is_ready torch || die "The peers come from conda-forge: install micromamba, mamba or conda."
 # The benchmarks have no network.
 ((EUID != 0)) || testbed/slurm.sh install
+if testbed/kube.sh check; then testbed/kube.sh install; fi
 [[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build >&2
 
 PATH=$PATH:/usr/sbin:/sbin exec "$envs/torch/bin/python" -m bench \

@@ -14,7 +14,7 @@ declare -A debian_packages=(
            libarchive-dev zlib1g-dev"
   [unit]="libgtest-dev libgmock-dev librapidcheck-dev"
   [processes]="iproute2 util-linux procps curl openssl"
-  [manifests]="git podman runc catatonit busybox-static"
+  [manifests]="git podman runc catatonit busybox-static openssh-client"
   [fuzz]="clang-19 libclang-rt-19-dev"
   [pytest]="python3-pytest python3-pytest-xdist python3-yaml python3-jsonschema
             python3-prometheus-client"

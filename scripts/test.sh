@@ -26,9 +26,25 @@ ctest --preset asan --no-tests=error
 
 say "End-to-end tests"
 [[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build
+export COVEY_BIN=${COVEY_BIN:-$PWD/build/covey}
+
+if [[ -n ${KUBE_TESTBED_DIR:-} ]]; then
+  say "Using the cluster in $KUBE_TESTBED_DIR"
+elif NO_KUBE_TESTBED=$(testbed/kube.sh check 2>&1); then
+  KUBE_TESTBED_DIR=$(mktemp -d /tmp/kube-XXXXXX)
+  export KUBE_TESTBED_DIR
+  trap 'testbed/kube.sh down && rm -rf "$KUBE_TESTBED_DIR"' EXIT
+  testbed/kube.sh up
+else
+  export NO_KUBE_TESTBED
+  say "Tests on Kubernetes will be skipped. $NO_KUBE_TESTBED"
+fi
+[[ -z ${KUBE_TESTBED_DIR:-} ]] || testbed/kube.sh image localhost/covey:1 "$COVEY_BIN:/usr/local/bin/covey"
+
+# Tests on a cluster mostly wait, so several run at once.
 # A user's PATH on Debian lacks the directories of some network tools.
-PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs COVEY_BIN=${COVEY_BIN:-$PWD/build/covey} \
-  "$python" -m pytest tests/e2e "$@"
+PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs \
+  "$python" -m pytest tests/e2e -n 4 --dist loadgroup "$@"
 
 if ((${#absent[@]} > 0)); then
   say "Tests that need these environments were skipped: ${absent[*]}."

@@ -1,10 +1,12 @@
 import signal
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from harness import BINARY, Covey
-from kube import Kube
+
+from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,3 +32,17 @@ def kube(covey: Covey) -> Iterator[Kube]:
     yield cluster
     covey.close()
     cluster.close()
+
+
+@pytest.fixture
+def own_cluster(covey: Covey) -> Iterator[Kube]:
+    """For a test that changes what all of a cluster's users share."""
+    need_testbed()
+    with tempfile.TemporaryDirectory(prefix="kube-", dir="/tmp") as directory:
+        run_testbed(directory, "up")
+        try:
+            run_testbed(directory, "image", COVEY_IMAGE, f"{BINARY}:/usr/local/bin/covey")
+            yield Kube(covey, directory)
+        finally:
+            covey.close()
+            run_testbed(directory, "down")

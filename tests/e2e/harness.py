@@ -127,7 +127,7 @@ class Running:
     out_file: Path
     err_file: Path
 
-    def await_output(self, text: str, count: int = 1) -> None:
+    def await_output(self, text: str, count: int = 1, patience: float = PATIENCE) -> None:
         def seen() -> bool:
             ended = self.process.poll() is not None
             output = self.out_file.read_bytes() + self.err_file.read_bytes()
@@ -135,7 +135,7 @@ class Running:
             assert found or not ended, f"covey ended without {count} of {text!r}: {output!r}"
             return found
 
-        wait_until(seen, f"{count} of {text!r}")
+        wait_until(seen, f"{count} of {text!r}", patience)
 
     def send(self, number: int) -> None:
         self.process.send_signal(number)

@@ -8,28 +8,53 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import CONDA_ENVS, PATIENCE, REPOSITORY, Covey, wait_until
+from harness import (
+    CACHE,
+    CONDA_ENVS,
+    PATIENCE,
+    REPOSITORY,
+    Covey,
+    Result,
+    Running,
+    Word,
+    wait_until,
+)
+from manifests import core_object
 
 SCRIPT = REPOSITORY / "testbed/kube.sh"
 DIRECTORY = os.environ.get("KUBE_TESTBED_DIR", "")
+TOOLS = os.environ.get("KUBE_TESTBED_TOOLS") or CACHE / "covey/kubernetes-1.34"
 IMAGE = "localhost/base:1"
 # The base image with Covey in it, as deploy/Dockerfile would build it.
 COVEY_IMAGE = "localhost/covey:1"
 
 
+def need_testbed() -> None:
+    if not DIRECTORY:
+        pytest.skip(os.environ.get("NO_KUBE_TESTBED") or "`make test` starts the cluster")
+
+
+def run_testbed(directory: str, *words: str) -> None:
+    env = os.environ | {"KUBE_TESTBED_DIR": directory}
+    subprocess.run(["bash", SCRIPT, *words], env=env, check=True)
+
+
 class Kube:
     """Makes a sandbox's `covey` a client of the cluster, as its administrator."""
 
-    def __init__(self, covey: Covey) -> None:
-        if not DIRECTORY:
-            pytest.skip(os.environ.get("NO_KUBE_TESTBED") or "`make test` starts the cluster")
+    def __init__(self, covey: Covey, directory: str = DIRECTORY) -> None:
+        need_testbed()
+        self.directory = directory
         self.covey = covey
         self.namespace = f"test-{uuid.uuid4().hex[:8]}"
-        self.enter = ("env", f"KUBE_TESTBED_DIR={DIRECTORY}", "bash", str(SCRIPT), "exec")
+        # The sandbox has another home, where the script would not find its programs.
+        settings = (f"KUBE_TESTBED_DIR={directory}", f"KUBE_TESTBED_TOOLS={TOOLS}")
+        self.enter = ("env", *settings, "bash", str(SCRIPT), "exec")
         self.config = json.loads(self._kubectl("config", "view", "--raw", "-o", "json"))
         self.config["contexts"][0]["context"]["namespace"] = self.namespace
         self._kubectl("create", "namespace", self.namespace)
         self.use_config(self.config)
+        self.set_target()
         # No pod is admitted before the controller has made this.
         wait_until(lambda: self.names("serviceaccounts"), "the default service account")
 
@@ -49,11 +74,49 @@ class Kube:
         """Run kubectl in the test's namespace. Without `check`, a failure returns its message."""
         return self._kubectl("-n", self.namespace, *words, text=text, check=check)
 
+    def testbed(self, *words: str) -> None:
+        run_testbed(self.directory, *words)
+
     def use_config(self, config: dict[str, Any]) -> Path:
         path = self.covey.root / "kubeconfig"
         path.write_text(json.dumps(config))
         self.covey.wrapper = (*self.enter, f"KUBECONFIG={path}")
         return path
+
+    def set_target(self, profile: str = "kubernetes", **options: Any) -> None:
+        path = Path(self.covey.env["HOME"], ".config/covey/config.yaml")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        target = {"type": "kubernetes", "image": IMAGE, **options}
+        path.write_text(json.dumps({"profiles": {profile: target}}))
+
+    def start(self, spec: str, *words: Word) -> Running:
+        return self.covey.start("run", self.covey.job(spec), "--on", "kubernetes", *words)
+
+    def run(self, spec: str, *words: Word, code: int = 0) -> Result:
+        return self.start(spec, *words).finish(code, self.covey.patience)
+
+    def leftovers(self) -> list[str]:
+        """Return the names of all that Covey has made and not removed."""
+        kinds = "pods,services,configmaps,secrets,serviceaccounts,roles,rolebindings"
+        return self.names(kinds, "-l", "covey.dev/job")
+
+    def replica_pods(self) -> list[dict[str, Any]]:
+        return self.items("pods", "-l", "covey.dev/role")
+
+    def add_claim(self, name: str) -> Path:
+        """Make a claim, and return the directory that is behind it."""
+        directory = self.covey.root / f"claim-{name}"
+        directory.mkdir()
+        volume = f"{self.namespace}-{name}"
+        both = {"accessModes": ["ReadWriteMany"], "storageClassName": volume}
+        size = {"storage": "1Gi"}
+        offered = {**both, "capacity": size, "hostPath": {"path": str(directory)}}
+        asked = {**both, "resources": {"requests": size}}
+        self.apply(
+            core_object("PersistentVolume", volume, spec=offered),
+            core_object("PersistentVolumeClaim", name, spec=asked),
+        )
+        return directory
 
     def apply(self, *objects: dict[str, Any] | str) -> None:
         documents = [item if isinstance(item, str) else json.dumps(item) for item in objects]
@@ -81,5 +144,7 @@ class Kube:
         return {"spec": {"containers": [container], "volumes": [volume]}}
 
     def close(self) -> None:
+        # A supervisor would replace the other pods.
+        self("delete", "rolebindings", "--all", "--wait=false", check=False)
         self("delete", "pods", "--all", "--force", "--grace-period=0", "--wait=false", check=False)
         self._kubectl("delete", "namespace", self.namespace, "--wait=false", check=False)

@@ -1,14 +1,9 @@
 """All of deploy/ as it is shipped. Its CRDs and rights are cluster-wide, so it gets a cluster."""
 
 import base64
-import os
 import subprocess
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
 
-import pytest
-from harness import BINARY, Covey, wait_until
+from harness import wait_until
 from operating import (
     DEPLOY,
     FOREVER,
@@ -21,33 +16,9 @@ from operating import (
     variables,
 )
 
-import kube as testbed
 from kube import COVEY_IMAGE, IMAGE, Kube
 
 KUBECTL_IMAGE = "localhost/kubectl:1"
-
-
-@pytest.fixture
-def own_cluster(covey: Covey, monkeypatch: pytest.MonkeyPatch) -> Iterator[Kube]:
-    if not testbed.DIRECTORY:
-        pytest.skip(os.environ.get("NO_KUBE_TESTBED") or "`make test` starts the cluster")
-    with tempfile.TemporaryDirectory(prefix="kube-") as directory:
-        tools = Path(directory, "tools")
-        tools.symlink_to(Path(testbed.DIRECTORY, "tools").resolve())
-        Path(directory, ".testbed").touch()
-
-        def run(*words: str) -> None:
-            env = os.environ | {"KUBE_TESTBED_DIR": directory}
-            subprocess.run(["bash", testbed.SCRIPT, *words], env=env, check=True)
-
-        run("up")
-        try:
-            run("image", COVEY_IMAGE, f"{BINARY}:/usr/local/bin/covey")
-            run("image", KUBECTL_IMAGE, f"{(tools / 'bin/kubectl').resolve()}:/usr/bin/kubectl")
-            monkeypatch.setattr(testbed, "DIRECTORY", directory)
-            yield Kube(covey)
-        finally:
-            run("down")
 
 
 def deploy(kube: Kube) -> None:
@@ -66,6 +37,8 @@ def deploy(kube: Kube) -> None:
 
 def test_the_operator_as_a_pod_under_its_own_rights(own_cluster: Kube) -> None:
     kube = own_cluster
+    kubectl = subprocess.check_output([*kube.enter, "sh", "-c", "command -v kubectl"], text=True)
+    kube.testbed("image", KUBECTL_IMAGE, f"{kubectl.strip()}:/usr/bin/kubectl")
     assert "has no CRD" in kube.covey("operator", "--namespaces", kube.namespace, code=3).err
     deploy(kube)
 

@@ -1,0 +1,123 @@
+"""What pods hide, `status` and `why` say."""
+
+import json
+
+import pytest
+from harness import wait_until
+from manifests import core_object
+
+from kube import COVEY_IMAGE, IMAGE, Kube
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ("roles: {worker: {resources: {example.com/tpu: 2}}}", "Insufficient example.com/tpu"),
+        ("image: localhost:5000/absent:1", "cannot pull the image localhost:5000/absent:1"),
+        ("env: {KEY: {secret: absent/key}}", 'secret "absent" not found'),
+        (
+            "roles: {worker: {pod: {spec: {volumes: [{name: v, configMap: {name: absent}}], "
+            "containers: [{volumeMounts: [{name: v, mountPath: /v}]}]}}}}",
+            'configmap "absent" not found',
+        ),
+    ],
+    ids=["unschedulable", "image", "secret", "volume"],
+)
+def test_why_says_what_keeps_a_job_from_starting(kube: Kube, fields: str, said: str) -> None:
+    job = kube.start(f"command: 'true'\n{fields}")
+    job.await_output(said)
+    assert said in kube.covey("why", "last").out
+    assert said in kube.covey("status", "last").out
+    kube.covey("cancel", "last")
+    job.finish(1)
+    assert kube.leftovers() == []
+
+
+def test_start_timeout_fails_a_job_and_says_why(kube: Kube) -> None:
+    kube.set_target(supervisor="client")
+    spec = "command: 'true'\nstartTimeout: 5s\nroles: {worker: {resources: {gpu: 9}}}"
+    assert "Insufficient nvidia.com/gpu" in kube.run(spec, code=1).err.splitlines()[-1]
+    assert kube.covey.status()["cause"] == "start-failed"
+    assert kube.leftovers() == []
+
+
+def test_a_failure_names_its_rank_and_memory_its_limit(kube: Kube) -> None:
+    result = kube.run(
+        """
+        retries: 1
+        command: |
+          [ $COVEY_REPLICA = 1 ] || exec sleep 600
+          [ $COVEY_ATTEMPT = 2 ] || { echo bad shard; exit 7; }
+          exec tail /dev/zero
+        roles: {worker: {replicas: 2, resources: {memory: 64Mi}}}
+        """,
+        code=1,
+    )
+    assert "(worker-1) exited with code 7" in result.err
+    assert kube.covey.status()["cause"] == "out-of-memory"
+    assert "memory" in kube.covey("why", "last").out
+
+
+def test_an_eviction_is_not_the_programs_failure_nor_its_success(kube: Kube) -> None:
+    job = kube.start(
+        """
+        retries: {max: 0, infrastructure: 1}
+        command: trap 'exit 0' TERM; echo attempt=$COVEY_ATTEMPT; sleep 600 & wait
+        """
+    )
+    for attempt in (1, 2):
+        job.await_output(f"attempt={attempt}")
+        [name] = kube.names("pods", "-l", f"covey.dev/attempt={attempt}")
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        path = f"/api/v1/namespaces/{kube.namespace}/pods/{name}/eviction"
+        kube("create", "--raw", path, "-f", "-", text=json.dumps(eviction))
+    job.finish(1)
+    assert kube.covey.status()["cause"] == "node-lost"
+    assert "evicted" in kube.covey("why", "last").out
+
+
+def test_a_lost_node_is_named(kube: Kube) -> None:
+    node = kube.namespace
+    kube.apply(core_object("Node", node, spec={"unschedulable": True}))
+    try:
+        job = kube.start(
+            f"command: 'true'\nroles: {{worker: {{pod: {{spec: {{nodeName: {node}}}}}}}}}"
+        )
+        wait_until(kube.replica_pods, "its pod")
+        wait_until(lambda: kube.covey.status()["attempt"] == 1, "its supervisor")
+        kube("taint", "node", node, "broken:NoExecute")
+        job.finish(1, 120)
+    finally:
+        kube("delete", "node", node)
+    assert kube.covey.status()["cause"] == "node-lost"
+    assert f"its node {node} is gone or unusable" in kube.covey("why", "last").out
+    assert kube.leftovers() == []
+
+
+def test_a_node_of_another_architecture_is_refused(kube: Kube) -> None:
+    uname = kube.covey.write("uname", "#!/bin/sh\necho s390x\n")
+    uname.chmod(0o755)
+    image = f"localhost/{kube.namespace}:1"
+    kube.testbed("image", image, f"{uname}:/usr/local/bin/uname")
+    assert "its node is s390x" in kube.run(f"command: 'true'\nimage: {image}", code=1).err
+    assert kube.leftovers() == []
+
+
+def test_an_image_without_a_shell_needs_the_agent_image(kube: Kube) -> None:
+    spec = "image: localhost/pause:1\ncommand: [/pause, --version]"
+    assert "set `agentImage`" in kube.run(spec, code=1).err
+    kube.set_target(agentImage=COVEY_IMAGE)
+    assert "tini" in kube.run(spec).out
+
+
+def test_a_namespaces_rules_are_met_or_named(kube: Kube) -> None:
+    kube("label", "namespace", kube.namespace, "pod-security.kubernetes.io/enforce=restricted")
+    spec = "command: echo user=$(id -u) > $COVEY_OUTPUT/who; cat $COVEY_OUTPUT/who job.yaml"
+    assert "violates PodSecurity" in kube.run(spec, code=3).err
+    assert kube.covey.jobs() == []
+
+    own = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    every = {"runAsNonRoot": True, "runAsUser": 4321, "seccompProfile": {"type": "RuntimeDefault"}}
+    containers = [{"image": IMAGE, "securityContext": own | {"readOnlyRootFilesystem": True}}]
+    kube.set_target(pod={"spec": {"securityContext": every, "containers": containers}})
+    assert kube.run(spec).texts[0] == "user=4321"

@@ -1,0 +1,71 @@
+"""All of a job's pods start, or none does."""
+
+import pytest
+from harness import wait_until
+from manifests import shared_path
+from operating import install_crd
+
+from kube import Kube
+
+
+def test_two_jobs_that_each_ask_for_all_gpus_at_once_both_finish(kube: Kube) -> None:
+    covey = kube.covey
+    kube.set_target(placementTimeout="1s")
+    # With the scheduler held back until all pods exist, and the priorities of their roles, each job
+    # is sure to get a half.
+    kube("create", "priorityclass", kube.namespace, "--value=5", "--preemption-policy=Never")
+    kube("run", "holder", "--image=localhost/pause:1", "--override-type=strategic", "--overrides",
+         '{"spec": {"containers": [{"name": "holder", "resources": '
+         '{"limits": {"nvidia.com/gpu": 8}}}]}}')  # fmt: skip
+    kube("wait", "--for=condition=PodScheduled", "pod/holder")
+    file = covey.job(
+        f"""
+        command: echo ran=$COVEY_ROLE
+        roles:
+          first: {{resources: {{gpu: 4}}, pod: {{spec: {{priorityClassName: {kube.namespace}}}}}}}
+          second: {{resources: {{gpu: 4}}}}
+        """
+    )
+    jobs = [covey.start("run", file, "--on", "kubernetes") for _ in range(2)]
+    for job in jobs:
+        job.await_output("Insufficient nvidia.com/gpu")
+    kube("delete", "pod", "holder", "--force", "--grace-period=0")
+    results = [job.finish(patience=180) for job in jobs]
+    assert [result.values("ran") for result in results] == [["first", "second"]] * 2
+    assert any("only 1 of 2 pods found room" in result.err for result in results)
+    assert [job["attempt"] for job in covey.jobs()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("gang", "api_version", "mark"),
+    [
+        ("volcano", "scheduling.volcano.sh/v1beta1", "scheduling.k8s.io/group-name"),
+        ("coscheduling", "scheduling.x-k8s.io/v1alpha1", "scheduling.x-k8s.io/pod-group"),
+        ("kueue", "", "kueue.x-k8s.io/queue-name"),
+    ],
+)
+def test_pods_join_the_group_of_a_gang_scheduler(
+    kube: Kube, gang: str, api_version: str, mark: str
+) -> None:
+    if api_version:
+        shared_path("reference/crds")
+        install_crd(kube, api_version, "podgroups")
+    kube.set_target(gang=gang, **({} if gang == "coscheduling" else {"queue": "research"}))
+    job = kube.start("command: sleep 600\nroles: {worker: {replicas: 2}}")
+    wait_until(lambda: len(kube.replica_pods()) == 2, "its pods")
+    marks = [
+        pod["metadata"]["labels"] | pod["metadata"].get("annotations", {})
+        for pod in kube.replica_pods()
+    ]
+    groups = f"podgroups.{api_version.partition('/')[0]}"
+    if api_version:
+        [group] = kube.items(groups)
+        assert group["spec"]["minMember"] == 2
+        assert [each[mark] for each in marks] == [group["metadata"]["name"]] * 2
+    else:
+        count = "kueue.x-k8s.io/pod-group-total-count"
+        assert [(each[mark], each[count]) for each in marks] == [("research", "2")] * 2
+    job.press_ctrl_c()
+    job.finish(130)
+    assert not api_version or kube.names(groups) == []
+    assert kube.leftovers() == []

@@ -1,0 +1,98 @@
+"""What Covey hands to a site's own operator, and to `kubectl apply`."""
+
+import json
+
+import pytest
+from harness import wait_until
+from manifests import container, kubeflow, replicas, shared_path, write
+from operating import KINDS, install_crd, start_operator
+
+from kube import IMAGE, Kube
+
+SPEC = """
+name: handed
+framework: pytorch
+shipWorkdir: false
+env: {TOKEN: {fromEnv: MY_TOKEN}}
+command: echo rank=$RANK token=$TOKEN; sleep 1; [ $RANK = 0 ] || exit ${{ code }}; sleep 2
+params: {code: 0}
+roles: {worker: {replicas: 2}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("via", "kind", "plural"),
+    [("kubeflow", "PyTorchJob", "pytorchjobs"), ("volcano", "VolcanoJob", "jobs.batch.volcano.sh")],
+)
+def test_a_job_goes_through_an_operator(kube: Kube, via: str, kind: str, plural: str) -> None:
+    kube.covey.env["MY_TOKEN"] = "not-for-logs"
+    kube.set_target(via=via)
+    install_crd(kube, *KINDS[kind][:2])
+    job = kube.start(SPEC)
+    assert wait_until(lambda: kube.names(plural), "its object") == ["handed"]
+    wait_until(lambda: "no operator" in kube.covey("why", "last").out, "the reason")
+    start_operator(kube, [kind])
+    result = job.finish()
+    assert (result.values("rank"), result.values("token")) == (["0", "1"], ["***"] * 2)
+    assert kube.names(f"pods,{plural}") == []
+
+    assert "exited with code 5" in kube.run(SPEC, "--set", "code=5", code=1).err
+    assert kube.leftovers() == []
+
+
+def test_a_submarine_job_with_a_kind_goes_through_that_operator(kube: Kube) -> None:
+    start_operator(kube, ["TFJob"])
+    file = kube.covey.job(
+        f"""
+        name: sub
+        librarySpec: {{name: TensorFlow, image: "{IMAGE}", cmd: "sh -c 'echo up; sleep 600'"}}
+        submitterSpec: {{type: k8s, namespace: {kube.namespace}, kind: TFJob, apiVersion: kubeflow.org/v1}}
+        taskSpecs: {{Worker: {{replicas: 1, resources: "cpu=10m,memory=100M"}}}}
+        """  # noqa: E501
+    )
+    job = kube.covey.start("run", file)
+    job.await_output("] up")
+    assert kube.names("tfjobs") == ["sub"]
+    job.press_ctrl_c()
+    job.finish(130)
+    assert kube.names("pods,tfjobs") == []
+
+
+def test_plain_objects_run_under_kubectl_alone(kube: Kube) -> None:
+    script = "until nslookup $MASTER_ADDR >/dev/null || ping -c1 $MASTER_ADDR; do sleep 1; done"
+    main = container(
+        f"({script}) >/dev/null 2>&1; echo $RANK of $WORLD_SIZE", "pytorch", image=IMAGE
+    )
+    file = write(
+        kube.covey, kubeflow("PyTorchJob", {"Master": replicas(main), "Worker": replicas(main)})
+    )
+    kube.apply(kube.covey("convert", file, "--to", "kubernetes", "--on", "kubernetes").out)
+    kube("wait", "--for=jsonpath={.status.phase}=Succeeded", "pods", "--all", "--timeout=90s")
+    assert [kube("logs", pod) for pod in kube.names("pods")] == ["0 of 2\n", "1 of 2\n"]
+
+
+@pytest.mark.parametrize("target", ["kubeflow", "volcano", "kubernetes"])
+def test_the_api_server_accepts_every_published_job_converted(kube: Kube, target: str) -> None:
+    corpus = shared_path("corpus")
+    shared_path("reference/crds")
+    rows = (corpus / "index.tsv").read_text().splitlines()
+    column = rows[0].split("\t").index("file")
+    files = sorted({row.split("\t")[column] for row in rows[1:]})
+    documents, converted = [], 0
+    for name in files:
+        result = kube.covey("convert", corpus / name, "--to", target, "--json", code=None)
+        assert result.code in (0, 2), result.err
+        converted += result.code == 0
+        documents += map(json.loads, result.lines)
+    assert converted > len(files) / 2
+
+    for version, kind in {(each["apiVersion"], each["kind"]) for each in documents}:
+        if version != "v1":
+            install_crd(kube, version, f"{kind.lower()}s")
+    for each in documents:
+        each["metadata"].pop("namespace", None)
+    text = "\n".join(map(json.dumps, documents))
+    words = ("create", "--dry-run=server", "--validate=strict", "-f", "-")
+    said = kube(*words, text=text, check=False).splitlines()
+    assert [line for line in said if "(server dry run)" not in line] == []
+    assert len(said) == len(documents)
