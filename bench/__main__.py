@@ -8,7 +8,19 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NoReturn
 
-from bench import backlog, check, idle, logs, memory, operator, scaling, server, simulate, startup
+from bench import (
+    backlog,
+    check,
+    idle,
+    logs,
+    memory,
+    operator,
+    pods,
+    scaling,
+    server,
+    simulate,
+    startup,
+)
 from bench.harness import Bench, BenchError
 from bench.table import Row, format_table
 
@@ -22,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "server": server.measure,
     "backlog": backlog.measure,
     "simulate": simulate.measure,
+    "pods": pods.measure,
     "operator": operator.measure,
 }
 

@@ -12,6 +12,7 @@
 #include "formats/kubeflow/writer.h"
 #include "formats/submarine/submarine.h"
 #include "formats/volcano/volcano.h"
+#include "spec/pod.h"
 
 namespace covey {
 namespace {
@@ -66,7 +67,9 @@ Json convert(const Job& job, Format target, Strings& notes) {
   }
   if (target == Format::kCovey) return Json::array({write_covey(job)});
 
-  const Job adapted = adapt_to_operator(job, target, notes);
+  Job known = job;
+  if (target != Format::kSubmarine) drop_unknown_pod_fields(known, notes);
+  const Job adapted = adapt_to_operator(known, target, notes);
   Json documents = write_documents(adapted, target);
   Diagnostics diagnostics;
   std::vector<LoadedJob> read_back =

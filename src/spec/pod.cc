@@ -127,7 +127,30 @@ class PodReader {
   std::vector<Volume> volumes_;
 };
 
+void erase_field(Node& node, const std::string& path, const std::string& unwanted) {
+  if (!unwanted.starts_with(path)) return;
+  std::erase_if(node.entries,
+                [&](const Node::Entry& entry) { return path + "." + entry.key == unwanted; });
+  for (Node::Entry& entry : node.entries)
+    erase_field(entry.value, path + "." + entry.key, unwanted);
+  for (size_t i = 0; i < node.items.size(); ++i)
+    erase_field(node.items[i], path + "[" + std::to_string(i) + "]", unwanted);
+}
+
 }  // namespace
+
+void drop_unknown_pod_fields(Job& job, Strings& notes) {
+  for (Role& role : job.roles) {
+    Diagnostics diagnostics;
+    Role scratch = role;
+    adopt_pod(job, scratch, diagnostics);
+    for (const Diagnostic& problem : diagnostics.sorted()) {
+      if (!problem.message.starts_with("unknown field")) continue;
+      erase_field(role.pod, job.where_in(role, "pod").field, problem.place.field);
+      notes.push_back(problem.place.field + " is left out, as pods have no such field");
+    }
+  }
+}
 
 void adopt_pod(const Job& job, Role& role, Diagnostics& diagnostics) {
   if (role.pod.is_null()) return;

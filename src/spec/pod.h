@@ -10,4 +10,7 @@ namespace covey {
 // Fields that a pod does not have are warned about.
 void adopt_pod(const Job& job, Role& role, Diagnostics& diagnostics);
 
+// kubectl would refuse a whole manifest for one of those. `notes` names them.
+void drop_unknown_pod_fields(Job& job, Strings& notes);
+
 }  // namespace covey

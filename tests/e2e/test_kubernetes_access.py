@@ -68,7 +68,7 @@ def test_a_kubeconfig_is_read_as_kubectl_reads_it(kube: Kube) -> None:
     def outcome(*files: dict) -> str:
         paths = [covey.write(f"kube/{i}.json", json.dumps(file)) for i, file in enumerate(files)]
         covey.wrapper = (*kube.enter, "KUBECONFIG=/absent:" + ":".join(map(str, paths)))
-        said = kube.run(spec, code=3).err
+        said = kube.start(spec).finish(None).err
         return "reached" if "no PriorityClass" in said else said
 
     def as_user(**user: object) -> str:
@@ -93,7 +93,7 @@ def test_a_kubeconfig_is_read_as_kubectl_reads_it(kube: Kube) -> None:
     assert as_user(exec=plugin) == "reached"
     assert "get it here" in as_user(exec={"command": "absent", "installHint": "get it here"})
 
-    assert 'no context "other"' in outcome({"current-context": "other"}, kube.config)
+    assert "no context 'other'" in outcome({"current-context": "other"}, kube.config)
     kube.set_target(context="testbed")
     assert outcome({"current-context": "other"}, kube.config) == "reached"
     stranger = copy.deepcopy(kube.config)

@@ -98,7 +98,8 @@ def test_a_node_of_another_architecture_is_refused(kube: Kube) -> None:
     uname = kube.covey.write("uname", "#!/bin/sh\necho s390x\n")
     uname.chmod(0o755)
     image = f"localhost/{kube.namespace}:1"
-    kube.testbed("image", image, f"{uname}:/usr/local/bin/uname")
+    # BusyBox's shell would use its own uname.
+    kube.testbed("image", image, f"{uname}:/usr/local/bin/uname", "/bin/bash:/usr/local/bin/sh")
     assert "its node is s390x" in kube.run(f"command: 'true'\nimage: {image}", code=1).err
     assert kube.leftovers() == []
 

@@ -1,10 +1,12 @@
 """What Covey hands to a site's own operator, and to `kubectl apply`."""
 
 import json
+import re
+from collections import defaultdict
 
 import pytest
 from harness import wait_until
-from manifests import container, kubeflow, replicas, shared_path, write
+from manifests import Document, container, kubeflow, replicas, shared_path, write
 from operating import KINDS, install_crd, start_operator
 
 from kube import IMAGE, Kube
@@ -71,8 +73,7 @@ def test_plain_objects_run_under_kubectl_alone(kube: Kube) -> None:
     assert [kube("logs", pod) for pod in kube.names("pods")] == ["0 of 2\n", "1 of 2\n"]
 
 
-@pytest.mark.parametrize("target", ["kubeflow", "volcano", "kubernetes"])
-def test_the_api_server_accepts_every_published_job_converted(kube: Kube, target: str) -> None:
+def converted_corpus(kube: Kube, target: str) -> list[Document]:
     corpus = shared_path("corpus")
     shared_path("reference/crds")
     rows = (corpus / "index.tsv").read_text().splitlines()
@@ -85,14 +86,27 @@ def test_the_api_server_accepts_every_published_job_converted(kube: Kube, target
         converted += result.code == 0
         documents += map(json.loads, result.lines)
     assert converted > len(files) / 2
-
-    for version, kind in {(each["apiVersion"], each["kind"]) for each in documents}:
-        if version != "v1":
-            install_crd(kube, version, f"{kind.lower()}s")
     for each in documents:
         each["metadata"].pop("namespace", None)
-    text = "\n".join(map(json.dumps, documents))
-    words = ("create", "--dry-run=server", "--validate=strict", "-f", "-")
-    said = kube(*words, text=text, check=False).splitlines()
-    assert [line for line in said if "(server dry run)" not in line] == []
-    assert len(said) == len(documents)
+    return documents
+
+
+def test_the_api_server_accepts_every_published_job_converted(own_cluster: Kube) -> None:
+    kube = own_cluster
+    by_kind = defaultdict(list)
+    for target in ("kubeflow", "volcano", "kubernetes"):
+        for each in converted_corpus(kube, target):
+            by_kind[each["kind"], each["apiVersion"]].append(each)
+    for account in set(
+        re.findall(r'"serviceAccount\w*": "(.+?)"', json.dumps(by_kind["Pod", "v1"]))
+    ):
+        kube("create", "serviceaccount", account, check=False)
+
+    for (kind, version), documents in by_kind.items():
+        if kind == "MPIJob":  # Its two versions have different CRDs of one name.
+            kube("delete", "crd", "mpijobs.kubeflow.org", "--ignore-not-found")
+        if version != "v1":
+            install_crd(kube, version, f"{kind.lower()}s")
+        text = "\n".join(map(json.dumps, documents))
+        words = ("create", "--dry-run=server", "--validate=strict", "--cache-dir=", "-f", "-")
+        assert kube(*words, text=text).count("(server dry run)") == len(documents)

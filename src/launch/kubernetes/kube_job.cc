@@ -4,13 +4,14 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "convert/convert.h"
+#include "convert/adapt.h"
 #include "kube/objects.h"
 #include "launch/kubernetes/kube_deputy.h"
 #include "launch/kubernetes/pod_checks.h"
 #include "launch/kubernetes/pod_supervisor.h"
 #include "os/system.h"
 #include "snapshot/archive.h"
+#include "spec/pod.h"
 #include "store/log_index.h"
 #include "targets/kubernetes/installation.h"
 #include "targets/kubernetes/manifests.h"
@@ -37,7 +38,13 @@ class KubeJob final : public ClusterJob {
  public:
   KubeJob(ClusterRequest request, Diagnostics& diagnostics)
       : request_(std::move(request)), job_(settle_pod_job(request_, diagnostics)) {
-    if (diagnostics.has_errors() || !request_.has_secrets_here) return;
+    if (diagnostics.has_errors()) return;
+    if (job_.options.via) {
+      Strings notes;
+      Diagnostics ignored;
+      reshaped_ = assemble(adapt_to_operator(job_.written, foreign_format(), notes), ignored);
+    }
+    if (!request_.has_secrets_here) return;
     check_external_plugins(job_.gang, diagnostics);
     Job holder{.directory = job_.written.directory};
     for_each_variable(job_.written, [&](const EnvVar& variable) {
@@ -49,7 +56,7 @@ class KubeJob final : public ClusterJob {
       secrets_[secret_key_of({"", where.second, where.first})] = value;
   }
 
-  const Gang& gang() const override { return job_.gang; }
+  const Gang& gang() const override { return reshaped_ ? *reshaped_ : job_.gang; }
 
   std::string output() const override {
     if (!job_.terms.output_claim.empty()) return "claim:" + job_.terms.output_claim;
@@ -104,9 +111,13 @@ class KubeJob final : public ClusterJob {
     const Job& job = job_.written;
     request_.left_out.push_back(output());
     const Inventory inventory =
-        job.code ? take_inventory(request_.dir.code(), {}, kMostShippedBytes)
+        job.code ? list_everything(request_.dir.code())
                  : take_inventory(job.absolute(job.workdir), request_.left_out, kMostShippedBytes);
     code_ = std::make_shared<Fd>(pack_archive(inventory, {}).file);
+  }
+
+  Format foreign_format() const {
+    return job_.options.via == Via::kVolcano ? Format::kVolcano : Format::kKubeflow;
   }
 
   // The job as the site's operator takes it, with its secrets in the job's own Secret.
@@ -122,10 +133,7 @@ class KubeJob final : public ClusterJob {
                     EnvSource::kSecret};
     });
     for (Role& role : job.roles) role.pod = with_site_pod(role.pod, job_.options.pod);
-    Json object =
-        convert(job, job_.options.via == Via::kVolcano ? Format::kVolcano : Format::kKubeflow,
-                notes)
-            .back();
+    Json object = convert(job, foreign_format(), notes).back();
     object["metadata"].erase("namespace");
     object["metadata"]["labels"][kJobLabel] = job_.terms.id;
     if (object["metadata"].erase("generateName") > 0) object["metadata"]["name"] = job_.terms.base;
@@ -182,6 +190,7 @@ class KubeJob final : public ClusterJob {
 
   ClusterRequest request_;
   PodJob job_;
+  std::optional<Gang> reshaped_;                // With the roles that another operator is given.
   std::map<std::string, std::string> secrets_;  // By their keys in the job's Secret.
   SharedCluster cluster_;
   std::shared_ptr<Fd> code_;
@@ -195,6 +204,7 @@ Json KubeJob::rendered(Strings& notes) {
   const bool has_namespace = !job_.terms.in_namespace.empty();
   if (!has_namespace) job_.terms.in_namespace = "default";
   job_.terms.ships_code = false;
+  drop_unknown_pod_fields(job_.written, notes);
   job_.terms.id = job_.terms.base = object_name(job.name, 40);
   const Strings labels = split(job.hostname_of(job.roles.front(), 0), '.');
   job_.terms.service = labels.size() > 1 ? labels[1] : job_.terms.base;

@@ -39,11 +39,17 @@ bool sleep_unless(int signal, Duration duration) {
 }
 
 PodJob job_in(const Json& order) {
-  Diagnostics ignored;
-  Job job = read_covey(node_from_json(Json::parse(text_in(order, {"spec"}))), {}, ignored);
+  Diagnostics diagnostics;
+  Job job = read_covey(node_from_json(Json::parse(text_in(order, {"spec"}))), {}, diagnostics);
+  for (const Diagnostic& problem : diagnostics.sorted()) {
+    if (problem.severity == Severity::kError)
+      throw Error(
+          format("a supervisor could not read {}: {}", problem.place.field, problem.message),
+          kExitFault);
+  }
   job.directory = order.at("directory");
   PodJob pods = assemble_for_pods(
-      std::move(job), order.at("entryPoint").get<std::optional<std::string>>(), ignored);
+      std::move(job), order.at("entryPoint").get<std::optional<std::string>>(), diagnostics);
   pods.terms = order.at("terms").get<PodTerms>();
   return pods;
 }
@@ -97,11 +103,15 @@ std::string supervisor_order_for(const PodJob& job, const std::optional<std::str
   std::erase_if(spec.objects, [](const Node& object) {
     return text_in(node_to_json(object), {"kind"}) == "Secret";
   });
-  return dump({{"spec", stored_form_of(std::move(spec))},
-               {"directory", job.written.directory},
-               {"entryPoint", entry_point},
-               {"terms", job.terms},
-               {"state", state}});
+  // The checkout has become its workdir.
+  if (spec.code && spec.code->mount_path.empty()) spec.code.reset();
+  const Json order{{"spec", stored_form_of(std::move(spec))},
+                   {"directory", job.written.directory},
+                   {"entryPoint", entry_point},
+                   {"terms", job.terms},
+                   {"state", state}};
+  job_in(order);  // In the pod, nobody would hear of a fault.
+  return dump(order);
 }
 
 int supervise_in_pod() {
