@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -23,6 +24,11 @@ JOB = {
     "command": ["sh", "-c", "trap exit TERM; echo up; sleep 600 & wait"],
     "roles": {"worker": {"replicas": RANKS}},
 }
+
+
+def pause() -> None:
+    """The kubelet looks at its pods once a second, so a run must start at any point of that."""
+    time.sleep(random.uniform(0.5, 1.5))
 
 
 def call(*command: str) -> None:
@@ -53,7 +59,7 @@ def with_kubectl(manifest: Path) -> float:
     with ThreadPoolExecutor() as pool:
         watch = ["kubectl", "get", "pods", "--watch", "--no-headers"]
         end = pool.submit(await_lines, watch, are_all_running)
-        time.sleep(1)
+        pause()
         start = time.perf_counter()
         call("kubectl", "apply", "-f", str(manifest))
         seconds = end.result() - start
@@ -63,7 +69,7 @@ def with_kubectl(manifest: Path) -> float:
 
 def with_covey(binary: str, file: Path) -> float:
     lines = itertools.count(1)
-    time.sleep(1)
+    pause()
     start = time.perf_counter()
     return await_lines([binary, "run", str(file)], lambda _: next(lines) == RANKS) - start
 
@@ -84,11 +90,11 @@ def take_turns(binary: str, scratch: Path, rounds: int) -> dict[str, float]:
         for name, way in ways:
             samples[name].append(way() * 1000)
         ways.reverse()
-    return {name: statistics.median(figures[1:]) for name, figures in samples.items()}
+    return {name: statistics.mean(figures[1:]) for name, figures in samples.items()}
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    words = (str(bench.binary), str(bench.scratch), "1" if bench.quick else "11")
+    words = (str(bench.binary), str(bench.scratch), "1" if bench.quick else "15")
     inside = (f"COVEY_HOME={bench.store}", sys.executable, "-m", "bench.pods")
     seen = json.loads(run_on_cluster(*inside, *words))
     peer = ("kubectl apply", seen["kubectl"])

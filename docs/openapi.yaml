@@ -361,13 +361,13 @@ components:
         queue: {type: string}
         priority: {type: integer}
         labels: &text-map {type: object, additionalProperties: {type: string}}
-        "on": {enum: [local], description: Overrides the spec's target.}
+        "on": {enum: [local, kubernetes, slurm], description: Overrides the spec's target.}
         noGpu: {type: boolean}
         environment: {<<: *text-map, description: "What the job inherits, and where `fromEnv` secrets are found."}
         snapshot: {type: string, description: "The digest of an upload, in which relative workdirs start."}
         directory: {type: string, description: "Where relative paths start; without a snapshot, workdirs too. Default: the user's home, and an empty workdir."}
         file: {type: string, description: The path that `status` shows.}
-        output: {type: string, description: An absolute path.}
+        output: {type: string, description: "An absolute path, or on Kubernetes `claim:NAME`."}
         volumes: {<<: *text-map, description: "Absolute paths, by the name of a claim or volume."}
         container: {type: boolean}
         mountWorkdir: {type: boolean, description: "As --workdir does for a manifest: the workdir takes the place of the image's."}
@@ -448,7 +448,7 @@ components:
       properties:
         name: {type: string}
         state: {enum: [open, closed]}
-        target: {enum: [local]}
+        target: {enum: [local, kubernetes, slurm]}
         weight: {type: number}
         guarantee: &stated-amount {type: [object, string], description: "Like `{\"gpu\": 2}` or `cpu=8,memory=32Gi`. It replaces the whole."}
         ceiling: *stated-amount
@@ -478,7 +478,12 @@ components:
       type: object
       required: [version, host, pid, startedAt, addresses, policy, capacity, used, enforces, retentionSeconds,
                  snapshotLimit, diskIsFull, user, admin]
-      properties: {capacity: *amount, used: *amount, addresses: *texts, policy: {enum: [fair, fifo]}}
+      properties:
+        capacity: *amount
+        used: *amount
+        addresses: *texts
+        policy: {enum: [fair, fifo]}
+        queueTargets: {<<: *text-map, description: The target of each queue that is not local.}
     SubmarineEnvelope:
       type: object
       required: [status, code, success, message, result, attributes]

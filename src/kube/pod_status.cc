@@ -119,8 +119,11 @@ PodDelay delay_of(const Json& pod) {
     const Json& condition = condition_in(pod, "PodScheduled");
     const std::string reason = text_in(condition, {"reason"});
     if (reason == "SchedulingGated") return {"waits to be admitted by its queue", true};
-    return reason.empty() ? PodDelay{}
-                          : PodDelay{with_message("cannot be scheduled", condition), true};
+    if (!reason.empty()) return {with_message("cannot be scheduled", condition), true};
+    // One that is not installed says nothing at all.
+    const std::string scheduler = text_in(pod, {"spec", "schedulerName"});
+    if (scheduler.empty() || scheduler == "default-scheduler") return {};
+    return {"waits for the scheduler " + scheduler, true};
   }
   for (const char* list : kStatusLists) {
     for (const Json& status : value_at(pod, {"status", list})) {

@@ -13,6 +13,7 @@ from kube import COVEY_IMAGE, IMAGE, Kube
     ("fields", "said"),
     [
         ("roles: {worker: {resources: {example.com/tpu: 2}}}", "Insufficient example.com/tpu"),
+        ("roles: {worker: {pod: {spec: {schedulerName: absent}}}}", "for the scheduler absent"),
         ("image: localhost:5000/absent:1", "cannot pull the image localhost:5000/absent:1"),
         ("env: {KEY: {secret: absent/key}}", 'secret "absent" not found'),
         (
@@ -21,7 +22,7 @@ from kube import COVEY_IMAGE, IMAGE, Kube
             'configmap "absent" not found',
         ),
     ],
-    ids=["unschedulable", "image", "secret", "volume"],
+    ids=["unschedulable", "scheduler", "image", "secret", "volume"],
 )
 def test_why_says_what_keeps_a_job_from_starting(kube: Kube, fields: str, said: str) -> None:
     job = kube.start(f"command: 'true'\n{fields}")
