@@ -1,28 +1,46 @@
+#include <unistd.h>
+
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "snapshot/inventory.h"
+#include "targets/kubernetes/leftovers.h"
 #include "targets/kubernetes/output_copy.h"
 
 namespace covey {
 namespace {
 
-void copy_on_this_machine(const std::string& from, const std::string& to) {
+Strings copy_on_this_machine(const std::string& from, const std::string& to) {
   namespace fs = std::filesystem;
-  using enum fs::copy_options;
-  std::error_code error;
   make_directories(to);
   if ((fs::canonical(to).string() + "/").starts_with(fs::canonical(from).string() + "/"))
     throw Error(format("{} is within the output itself", to));
-  fs::copy(from, to, recursive | copy_symlinks | overwrite_existing, error);
-  if (error) throw Error(format("cannot copy {} to {}: {}", from, to, error.message()));
+  Strings remarks;
+  const Inventory inventory = list_everything(from, &remarks);
+  for (std::string& text : remarks) text = printable(text) + " cannot be read, and was not copied";
+  if (inventory.entries.empty()) remarks.emplace_back("there was nothing to copy");
+  for (const Inventory::Entry& entry : inventory.entries) {
+    const std::string source = inventory.root + "/" + entry.path;
+    const std::string copy = to + "/" + entry.path;
+    std::error_code error;
+    if (fs::equivalent(source, copy, error) && !fs::is_symlink(source, error)) continue;
+    // Nothing is written through a link that an earlier copy left.
+    if (entry.kind == Inventory::Kind::kFile || fs::is_symlink(copy, error)) unlink(copy.c_str());
+    if (entry.kind == Inventory::Kind::kDirectory) fs::create_directory(copy, error);
+    if (entry.kind == Inventory::Kind::kLink) fs::create_symlink(entry.target, copy, error);
+    if (entry.kind == Inventory::Kind::kFile) fs::copy_file(source, copy, error);
+    if (error) throw Error(format("cannot write {}: {}", printable(copy), error.message()));
+  }
+  return remarks;
 }
 
 class Cp final : public CliCommand {
@@ -43,10 +61,13 @@ class Cp final : public CliCommand {
     const std::string here =
         destination_.value_or(format("{}-{}", dns_label(shown(job, "name")), shown(job, "id")));
     const std::string output = job["output"];
+    const JobDir dir{parent_of(job["logs"])};
+    clear_leftovers(dir, LeftOutput::kCollect);
+    Strings remarks;
     if (!output.starts_with('/')) {
-      copy_from_output_volume({parent_of(job["logs"])}, part, absolute_path(here));
+      remarks = copy_from_output_volume(dir, part, absolute_path(here));
     } else if (exists(output + "/" + part)) {
-      copy_on_this_machine(output + "/" + part, here);
+      remarks = copy_on_this_machine(output + "/" + part, here);
       if (job["target"] == "kubernetes" && !is_final(phase_of(job)))
         print_remark("without a claim, the pods' output arrives when the job ends");
     } else {
@@ -54,6 +75,7 @@ class Cp final : public CliCommand {
           "there is no {}{}", quote(part.empty() ? output : output + "/" + part),
           job["host"] == host_name() ? "" : " here; the job's files are on " + shown(job, "host")));
     }
+    for (const std::string& text : remarks) print_remark(text);
     print_data(here + "\n");
     return kExitSuccess;
   }

@@ -10,7 +10,9 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
+#include "os/file.h"
 #include "os/system.h"
+#include "targets/kubernetes/leftovers.h"
 
 namespace covey {
 namespace {
@@ -78,7 +80,17 @@ class Cancel final : public CliCommand {
     const auto jobs = open_jobs();
     const Strings ids = jobs->resolve_all(jobs_);
     for (const std::string& id : ids) jobs->begin_cancel(id, force_);
-    for (const std::string& id : ids) report(jobs->await_end(id, std::nullopt), json_);
+    for (const std::string& id : ids) {
+      Json job = jobs->await_end(id, now() + std::chrono::seconds(15));
+      if (!is_final(phase_of(job))) {
+        print_remark(format(
+            "waiting for job {} to stop; `covey logs` says why, and --force waits for nothing",
+            id));
+        job = jobs->await_end(id, std::nullopt);
+      }
+      clear_leftovers({parent_of(job["logs"])}, LeftOutput::kCollect);
+      report(job, json_);
+    }
     return kExitSuccess;
   }
 

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "base/format.h"
 #include "base/json.h"
 #include "cli/job_client.h"
 #include "cli/jobs.h"
@@ -12,6 +13,7 @@
 #include "os/file.h"
 #include "os/system.h"
 #include "store/server_lock.h"
+#include "targets/kubernetes/leftovers.h"
 
 namespace covey {
 namespace {
@@ -73,6 +75,7 @@ class LocalJobs final : public Jobs {
   }
 
   std::string remove(const std::string& id, bool force, bool with_output) override {
+    clear_cluster(id, force, with_output);
     if (const auto job = store_.ledger() != nullptr ? store_.ledger()->find(id) : std::nullopt) {
       // On a full disk, only a server has room set aside to record the removal.
       const bool needs_server = job->lease || !is_final(job->state.phase) ||
@@ -82,6 +85,7 @@ class LocalJobs final : public Jobs {
       JobClient client(store_, id);
       client.cancel({"by `covey rm --force`", Duration::zero()});
       client.await_end(std::nullopt);
+      clear_cluster(id, force, with_output);
     }
     store_.remove(id);
     return store_.remove_output(id, with_output);
@@ -93,6 +97,18 @@ class LocalJobs final : public Jobs {
   Jobs& submitted() {
     if (!submitted_) submitted_ = open_remote_jobs(ServerClient::of_store(store_.home(), true));
     return *submitted_;
+  }
+
+  void clear_cluster(const std::string& id, bool force, bool with_output) {
+    try {
+      clear_leftovers(store_.dir_of(id), with_output ? LeftOutput::kAbandon : LeftOutput::kCollect);
+    } catch (const Error& error) {
+      const std::string problem =
+          format("job {} still has objects on its cluster, labelled covey.dev/job={}: {}", id, id,
+                 error.what());
+      if (!force) throw Error(problem + "; --force forgets them", kExitUnavailable);
+      print_remark(problem);
+    }
   }
 
   bool is_submitted(const std::string& id) {

@@ -79,6 +79,22 @@ pid_t fork_supervisor(const JobInput::Prepared& job, Supervision supervision) {
   });
 }
 
+// Whoever detaches may be about to close the laptop.
+void await_handover(const ClusterJob& job, Store& store, const std::string& id) {
+  SignalRelay::release_signals();
+  for (const Instant give_up = now() + std::chrono::seconds(20); job.needs_this_machine();
+       usleep(20'000)) {
+    const State state = store.load(id).state;
+    if (is_final(state.phase)) return;
+    if (state.attempt == 0 && now() < give_up) continue;
+    if (job.needs_this_machine())
+      print_remark(state.attempt > 0 ? "this machine supervises the job, which ends if it goes away"
+                                     : "the cluster has not taken the job over yet; keep this "
+                                       "machine on until `covey status` shows an attempt");
+    return;
+  }
+}
+
 class Run final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
@@ -114,6 +130,7 @@ class Run final : public CliCommand {
     supervision.listener = try_listen(dir.control());
     if (detach_) {
       fork_supervisor(job, std::move(supervision));
+      if (job.cluster) await_handover(*job.cluster, store, id);
       return report_detached(store, record);
     }
     // A job on a cluster outlives this command.

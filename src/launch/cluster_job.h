@@ -48,6 +48,9 @@ class ClusterJob {
   // After verify(), turns this process into the job's deputy or supervisor. Returns when it has
   // ended or is parked.
   virtual void carry(Supervision supervision) = 0;
+
+  // For the process that forked that one: whether the job would end with this machine.
+  virtual bool needs_this_machine() const { return false; }
 };
 
 // For the job's target, which is not `local`. Of no use if `diagnostics` then has errors.

@@ -31,6 +31,12 @@ std::string runtime_path_of(const JobHead& head, const Json& object) {
          "/" + name;
 }
 
+bool has_run(const State& state) {
+  return std::ranges::any_of(state.roles, [](const RoleState& role) {
+    return std::ranges::count(role.replicas, Stage::kRunning, &ReplicaState::stage) > 0;
+  });
+}
+
 bool is_empty(const Step& step) {
   return step.annotations.is_null() && step.remove.empty() && step.group_to_remove.empty() &&
          step.objects.empty() && step.create.empty() && step.status.is_null() &&
@@ -248,7 +254,9 @@ void Reconciler::note_outcome(const Step& step, const StepResult& result, Instan
     last_problem_.clear();
     return;
   }
-  if (result.is_refusal && gang_) {
+  const bool is_bad_edit =
+      result.is_refusal && gang_ && generation_ > 1 && has_run(gang_->lifecycle().state());
+  if (result.is_refusal && gang_ && !is_bad_edit) {
     gang_->refuse(result.problem, now);
     return;
   }
@@ -258,7 +266,10 @@ void Reconciler::note_outcome(const Step& step, const StepResult& result, Instan
                                result.has_written_status == !step.status.is_null();
   (all_else_worked ? retry_create_at_ : retry_at_) = now + retry_pause_;
   if (std::exchange(last_problem_, result.problem) != result.problem)
-    tell({all_else_worked ? "FailedCreate" : "FailedRequest", result.problem, true});
+    tell({is_bad_edit       ? "InvalidEdit"
+          : all_else_worked ? "FailedCreate"
+                            : "FailedRequest",
+          result.problem, true});
 }
 
 void Reconciler::tell(JobEvent event) {

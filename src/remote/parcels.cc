@@ -7,6 +7,8 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "base/utf8.h"
+#include "http/connection.h"
 #include "os/file.h"
 #include "os/system.h"
 #include "remote/wire.h"
@@ -26,22 +28,24 @@ void send_pieces(const Fd& peer, int file) {
 }
 
 // Until the sender's verdict.
-void receive_pieces(const Fd& peer, int file) {
+Strings receive_pieces(const Fd& peer, int file) {
   for (std::string piece;;) {
     const Json header = read_frame(peer.get(), &piece);
     if (header.contains("problem")) throw Error(header["problem"].get<std::string>());
-    if (header.value("type", "") != "piece") return;
+    if (header.value("type", "") != "piece") return header.value("unreadable", Strings());
     if (!write_all(file, piece)) throw_errno("cannot store what arrives");
   }
 }
 
-void send_verdict(const Fd& peer, const std::function<void()>& work) {
+void send_verdict(const Fd& peer, const std::function<void()>& work,
+                  const Strings& unreadable = {}) {
   Json verdict{{"type", "done"}};
   try {
     work();
   } catch (const std::exception& error) {
     verdict["problem"] = error.what();
   }
+  verdict["unreadable"] = unreadable;
   send_frame(peer.get(), verdict);
 }
 
@@ -50,7 +54,8 @@ void move_contents(const fs::path& from, const fs::path& to) {
     const auto is_folder = [&](const fs::path& base) {
       return fs::is_directory(fs::symlink_status(base / name));
     };
-    if (is_folder(from) != is_folder(to)) remove_tree(to / name);
+    if (is_folder(from) != is_folder(to))
+      rename((to / name).c_str(), format("{}.old-{}", (to / name).string(), random_hex(3)).c_str());
     // Others may be moving the same names in.
     if (rename((from / name).c_str(), (to / name).c_str()) == 0) continue;
     if (!is_folder(from) || !is_folder(to)) throw_errno("cannot write " + (to / name).string());
@@ -58,12 +63,13 @@ void move_contents(const fs::path& from, const fs::path& to) {
   }
 }
 
-void receive_tree(const Fd& peer, const std::string& directory) {
+Strings receive_tree(const Fd& peer, const std::string& directory) {
+  Strings unreadable;
   const std::string landing = format("{}/.covey-{}", directory, random_hex(6));
   make_directories(landing + "/tree");
   try {
     const Fd archive = open_file(landing + "/archive", O_RDWR | O_CREAT);
-    receive_pieces(peer, archive.get());
+    unreadable = receive_pieces(peer, archive.get());
     unpack_archive(archive.get(), landing + "/tree");
     move_contents(landing + "/tree", directory);
   } catch (const Error&) {
@@ -71,6 +77,7 @@ void receive_tree(const Fd& peer, const std::string& directory) {
     throw;
   }
   remove_tree(landing);
+  return unreadable;
 }
 
 void put(const Fd& gate, int file, const std::string& path, bool unpacks) {
@@ -87,9 +94,22 @@ void put_archive(const Fd& gate, int archive, const std::string& directory) {
   put(gate, archive, directory, true);
 }
 
-void get_tree(const Fd& gate, const std::string& there, const std::string& here) {
-  send_frame(gate.get(), {{"type", "get"}, {"path", there}});
-  receive_tree(gate, here);
+Strings fetch_tree(const Dial& dial, const std::string& there, const std::string& here) {
+  constexpr int kMostTries = 6;
+  for (int tries = 1;; usleep(100'000U << tries++)) {
+    try {
+      const Fd gate = dial();
+      send_frame(gate.get(), {{"type", "get"}, {"path", there}});
+      Strings remarks = receive_tree(gate, here);
+      for (std::string& text : remarks)
+        text = printable(text) + " cannot be read, and was not copied";
+      return remarks;
+    } catch (const Error& error) {
+      const bool may_pass = dynamic_cast<const ConnectionError*>(&error) != nullptr ||
+                            error.exit_code() == kExitUnavailable;
+      if (!may_pass || tries == kMostTries) throw;
+    }
+  }
 }
 
 void serve_put(const Fd& visitor, const Json& request) {
@@ -107,11 +127,13 @@ void serve_put(const Fd& visitor, const Json& request) {
 }
 
 void serve_get(const Fd& visitor, const Json& request) {
-  send_verdict(visitor, [&] {
-    stream_archive(list_everything(request.at("path")), [&](std::string_view piece) {
+  Strings unreadable;
+  const auto send = [&] {
+    stream_archive(list_everything(request.at("path"), &unreadable), [&](std::string_view piece) {
       send_frame(visitor.get(), {{"type", "piece"}}, piece);
     });
-  });
+  };
+  send_verdict(visitor, send, unreadable);
 }
 
 }  // namespace covey

@@ -17,7 +17,9 @@ void get_server(ApiCall& call) {
   const Service& service = call.service;
   const ServerSettings& settings = service.settings;
   Amount used;
-  for (const QueueReport& report : service.dispatcher.queues()) used += report.usage.used;
+  for (const QueueReport& report : service.dispatcher.queues()) {
+    if (report.queue.target == TargetType::kLocal) used += report.usage.used;
+  }
   call.reply(
       {{"version", version()},
        {"host", host_name()},

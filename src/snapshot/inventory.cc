@@ -61,8 +61,11 @@ class Walk {
     }
   }
 
-  explicit Walk(const std::string& root)
-      : inventory_{root}, limit_(std::numeric_limits<int64_t>::max()), takes_all_(true) {}
+  Walk(const std::string& root, Strings* unreadable)
+      : inventory_{root},
+        limit_(std::numeric_limits<int64_t>::max()),
+        takes_all_(true),
+        unreadable_(unreadable) {}
 
   Inventory finish() && {
     visit(inventory_.root, "");
@@ -84,7 +87,10 @@ class Walk {
           ignored_.rules.ignores(path, S_ISDIR(info.st_mode))) {
         continue;
       }
-      if (S_ISDIR(info.st_mode)) {
+      if (unreadable_ != nullptr && !S_ISLNK(info.st_mode) &&
+          access(path.c_str(), S_ISDIR(info.st_mode) ? R_OK | X_OK : R_OK) != 0) {
+        unreadable_->push_back(path);
+      } else if (S_ISDIR(info.st_mode)) {
         add({prefix + name, Inventory::Kind::kDirectory});
         visit(path, prefix + name + "/");
       } else if (S_ISLNK(info.st_mode)) {
@@ -136,14 +142,15 @@ class Walk {
   int64_t limit_;
   BothRules ignored_;
   bool takes_all_ = false;
+  Strings* unreadable_ = nullptr;
 };
 
 }  // namespace
 
-Inventory list_everything(const std::string& path) {
+Inventory list_everything(const std::string& path, Strings* unreadable) {
   struct stat info{};
   if (stat(path.c_str(), &info) != 0) throw_errno("cannot read " + path);
-  if (S_ISDIR(info.st_mode)) return Walk(path).finish();
+  if (S_ISDIR(info.st_mode)) return Walk(path, unreadable).finish();
   const std::string name = std::filesystem::path(path).filename();
   return {parent_of(path),
           {{name, Inventory::Kind::kFile, info.st_size, (info.st_mode & S_IXUSR) != 0}}};

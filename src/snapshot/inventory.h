@@ -32,7 +32,8 @@ struct Inventory {
 // has absolute paths. Past `limit` bytes it throws Error, naming what is largest.
 Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit);
 
-// All that is in a directory, with no file ignored; or one file alone. Throws Error.
-Inventory list_everything(const std::string& path);
+// All that is in a directory, with no file ignored; or one file alone. What cannot be read goes
+// into `unreadable`, or without that is an Error.
+Inventory list_everything(const std::string& path, Strings* unreadable = nullptr);
 
 }  // namespace covey

@@ -57,14 +57,11 @@ class Supervisor final : public TargetListener {
     loop_.run();
     preparation_.reset();
     target_.reset();
-    try {
-      if (wind_up_) wind_up_();
-    } catch (const Error& error) {
-      remark(error.what());
-    }
+    State state = lifecycle_.state();
+    if (wind_up_) wind_up_(state);
     unlink(dir_.control().c_str());
-    journal_.finish(lifecycle_.state());
-    clients_.tell_ended(lifecycle_.state());
+    journal_.finish(state);
+    clients_.tell_ended(state);
   }
 
   // An effect may cause an event. It waits its turn, so the journal has the order that was applied.
@@ -194,12 +191,23 @@ class Supervisor final : public TargetListener {
   bool warned_of_logs_ = false;
   bool over_ = false;
   TargetFactory make_target_;
-  std::function<void()> wind_up_;
+  std::function<void(State&)> wind_up_;
   std::optional<Errand> preparation_;
   std::unique_ptr<Target> target_;
 };
 
 }  // namespace
+
+void add_to_verdict(State& state, const std::string& problem, bool spoils) {
+  if (!state.verdict || problem.empty()) return;
+  Verdict& verdict = *state.verdict;
+  if (spoils && verdict.phase == Phase::kSucceeded) {
+    state.phase = Phase::kFailed;
+    verdict = {Phase::kFailed, "unknown", "its processes succeeded, but " + problem};
+  } else {
+    verdict.reason += (verdict.reason.empty() ? "" : "; ") + problem;
+  }
+}
 
 void supervise(Supervision supervision) { Supervisor(std::move(supervision)).run(); }
 

@@ -22,9 +22,12 @@ struct Supervision {
   // meanwhile. May be empty, and may throw Error.
   std::function<void()> prepare;
   std::vector<int> needed_to_prepare;
-  // Comes before the job's end is told. May be empty, and may throw Error.
-  std::function<void()> wind_up;
+  // Comes before the job's end is told. It may add to the verdict, and may be empty.
+  std::function<void(State&)> wind_up;
 };
+
+// For what goes wrong after a job's processes have ended. `spoils` turns a success into a failure.
+void add_to_verdict(State& state, const std::string& problem, bool spoils);
 
 // Turns this process into a job's supervisor, and returns when the job has ended or is parked.
 void supervise(Supervision supervision);

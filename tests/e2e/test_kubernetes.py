@@ -117,7 +117,7 @@ def test_what_a_pod_is_given(kube: Kube) -> None:
     covey("cp", "last:models/best", "home")
     assert (covey.cwd / "home/best").read_text() == "weights\n"
     assert "absent" in covey("cp", "last:absent", "home", code=2).err
-    assert kube.names("pods") == []
+    wait_until(lambda: not kube.names("pods"), "the pods that read it to go")
 
 
 def test_git_code_is_fetched_here_and_a_manifest_keeps_its_objects(kube: Kube) -> None:
@@ -139,6 +139,21 @@ def test_git_code_is_fetched_here_and_a_manifest_keeps_its_objects(kube: Kube) -
     result = covey("run", file, "--on", "kubernetes")
     assert sorted(result.texts) == ["high demo-master-0 0", "high demo-worker-0 1"]
     assert kube.names("configmaps") == ["kube-root-ca.crt"]
+
+
+def test_a_job_cannot_change_the_objects_of_another(kube: Kube) -> None:
+    spec = """
+        params: {lr: one, seconds: 0}
+        objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: hp}, data: {lr: "${{ lr }}"}}]
+        command: sleep ${{ seconds }}
+        """
+    first = kube.run(spec, "--set", "seconds=600", "--detach")
+    assert "this machine" not in first.err
+    kube.covey.close()  # Once it has been detached, it does without this machine.
+    assert "with other contents" in kube.run(spec, "--set", "lr=two", code=1).err
+    kube.run(spec)
+    assert kube.get("configmap", "hp")["data"] == {"lr": "one"}
+    assert kube.covey.status(first.out.strip())["state"] == "Running"
 
 
 def test_a_role_may_leave_its_command_to_the_image(kube: Kube) -> None:
@@ -204,7 +219,7 @@ def test_a_closed_terminal_leaves_the_job_and_a_deleted_supervisor_ends_it(kube:
     assert covey.status()["state"] == "Running"
     kube("delete", "pods", "-l", "covey.dev/job,!covey.dev/role", "--wait=false")
     covey("wait", "last", code=1)
-    assert "supervisor" in covey("why", "last").out
+    assert (covey.status()["state"], covey.status()["cause"]) == ("Failed", "node-lost")
     assert kube.leftovers() == []
 
 
@@ -255,6 +270,8 @@ def test_names_stay_legal_and_apart_however_long(kube: Kube) -> None:
         ("image: a\ntarget: {type: kubernetes, shm: lots}", "job.yaml:3:"),
         ("image: a\ntarget: {type: kubernetes, gang: kueue}", "needs a `queue`"),
         ("image: a\ntarget: kubernetes\nworkdir: absent", "shipWorkdir: false"),
+        ("image: a\ntarget: kubernetes\noutput: pod:/data", "none of this job's volumes"),
+        ("image: a\ntarget: kubernetes\nroles: {w: {workdir: ../b}}", "alone is shipped"),
         (
             "image: a\ntarget: {type: kubernetes, pod: {spec: {nodeSelector: "
             "{kubernetes.io/arch: s390x}}}}",

@@ -1,6 +1,10 @@
 """What pods hide, `status` and `why` say."""
 
 import json
+import os
+import shutil
+import signal
+from pathlib import Path
 
 import pytest
 from harness import wait_until
@@ -123,3 +127,63 @@ def test_a_namespaces_rules_are_met_or_named(kube: Kube) -> None:
     containers = [{"image": IMAGE, "securityContext": own | {"readOnlyRootFilesystem": True}}]
     kube.set_target(pod={"spec": {"securityContext": every, "containers": containers}})
     assert kube.run(spec).texts[0] == "user=4321"
+
+
+def test_a_quota_without_room_for_a_supervisor_holds_the_job_up(kube: Kube) -> None:
+    kube("create", "quota", "none", "--hard=pods=0")
+    wait_until(lambda: kube.get("quota", "none")["status"], "the quota to count")
+    job = kube.start("command: 'true'")
+    job.await_output("no room for a supervisor's pod")
+    job.await_output("exceeded quota")
+    kube("delete", "quota", "none")
+    job.finish()
+
+
+def test_output_is_added_to_what_is_there_as_far_as_it_can_be_read(kube: Kube) -> None:
+    covey = kube.covey
+    covey.write("results/latest/old", "kept")
+    kube.set_target(pod={"spec": {"securityContext": {"runAsUser": 4321}}})
+    script = "cd $COVEY_OUTPUT; mkdir e1; echo good >e1/new; ln -s e1 latest; :>lock; chmod 0 lock"
+    assert "lock cannot be read" in kube.run(f"command: {script}", "--output", "results").err
+    for _ in range(2):
+        covey("cp", "last", "home")
+    assert (covey.cwd / "home/latest/new").read_text() == "good\n"
+    assert [path.read_text() for path in covey.cwd.glob("results/*/old")] == ["kept"]
+
+
+@pytest.mark.parametrize("supervisor", ["cluster", "client"])
+def test_a_job_whose_output_does_not_get_home_has_failed(kube: Kube, supervisor: str) -> None:
+    covey = kube.covey
+    kube.set_target(supervisor=supervisor)
+    script = "echo good > $COVEY_OUTPUT/model; trap 'exit 0' USR1; echo up; sleep 600 & wait"
+    job = kube.start(f"command: {script}", "--output", "disk/results")
+    job.await_output("] up")
+    shutil.rmtree(covey.cwd / "disk", ignore_errors=True)
+    obstacle = covey.write("disk", "")
+    job.send(signal.SIGUSR1)
+    assert "its processes succeeded, but" in job.finish(1).err
+    if supervisor == "cluster":
+        assert "still has objects" in covey("rm", "last", code=3).err
+        obstacle.unlink()
+        covey("cp", "last", "home")
+        assert (covey.cwd / "home/model").read_text() == "good\n"
+    assert kube.leftovers() == []
+
+
+def test_a_cancel_that_cannot_reach_the_cluster_is_finished_later(kube: Kube) -> None:
+    covey = kube.covey
+    kube.run("command: sleep 600", "--detach")
+    covey.close()
+    (covey.root / "kubeconfig").unlink()
+    covey("cancel", "--force", "last", code=3)
+    assert "may still be there" in covey.status()["reason"]
+    assert kube.leftovers()
+    kube.use_config(kube.config)
+
+    # Nor does one user act on the notes of another, which name a kubeconfig.
+    notes = Path(covey.status()["logs"]).with_name("files")
+    os.chown(notes, 4321, 4321)
+    assert "run this as user 4321" in covey("cp", "last", code=3).err
+    os.chown(notes, 0, 0)
+    covey("cancel", "last")
+    assert kube.leftovers() == []

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 from harness import wait_until
-from manifests import Document, container, kubeflow, replicas, shared_path, write
+from manifests import Document, container, core_object, kubeflow, replicas, shared_path, write
 from operating import KINDS, install_crd, start_operator
 
 from kube import IMAGE, Kube
@@ -15,8 +15,8 @@ SPEC = """
 name: handed
 framework: pytorch
 shipWorkdir: false
-env: {TOKEN: {fromEnv: MY_TOKEN}}
-command: echo rank=$RANK token=$TOKEN; sleep 1; [ $RANK = 0 ] || exit ${{ code }}; sleep 2
+env: {TOKEN: {fromEnv: MY_TOKEN}, KEY: {secret: keys/api}}
+command: echo rank=$RANK token=$TOKEN,$KEY; sleep 1; [ $RANK = 0 ] || exit ${{ code }}; sleep 2
 params: {code: 0}
 roles: {worker: {replicas: 2}}
 """
@@ -30,15 +30,22 @@ def test_a_job_goes_through_an_operator(kube: Kube, via: str, kind: str, plural:
     kube.covey.env["MY_TOKEN"] = "not-for-logs"
     kube.set_target(via=via)
     install_crd(kube, *KINDS[kind][:2])
+    labels = "--labels=training.kubeflow.org/job-name=handed,volcano.sh/job-name=handed"
+    owner = {"apiVersion": "v1", "kind": "Secret", "name": "keys"}
+    kube.apply(core_object("Secret", "keys", stringData={"api": "from-the-cluster"}))
+    owner["uid"] = kube.get("secret", "keys")["metadata"]["uid"]
+    owned = json.dumps({"metadata": {"ownerReferences": [owner]}})
+    kube("run", "anothers", "--image=localhost/pause:1", labels, f"--overrides={owned}")
     job = kube.start(SPEC)
     assert wait_until(lambda: kube.names(plural), "its object") == ["handed"]
     wait_until(lambda: "no operator" in kube.covey("why", "last").out, "the reason")
     start_operator(kube, [kind])
     result = job.finish()
-    assert (result.values("rank"), result.values("token")) == (["0", "1"], ["***"] * 2)
-    assert kube.names(f"pods,{plural}") == []
+    assert (result.values("rank"), result.values("token")) == (["0", "1"], ["***,***"] * 2)
+    assert kube.names(f"pods,{plural}") == ["anothers"]
 
     assert "exited with code 5" in kube.run(SPEC, "--set", "code=5", code=1).err
+    kube.run(SPEC.replace("sleep 1;", "sleep 600;") + "gracePeriod: 1", "--timeout", 2, code=1)
     assert kube.leftovers() == []
 
 

@@ -440,6 +440,23 @@ def test_a_pod_group_lasts_as_long_as_the_pods(kube: Kube, scheduler: str) -> No
     wait_until(lambda: kube.names(groups), "the group to come back")
 
 
+def test_an_edit_whose_pod_is_refused_does_not_fail_a_running_job(kube: Kube) -> None:
+    start_operator(kube, ["JAXJob"])
+    job = kubeflow_job("JAXJob", "long", {"Worker": (1, FOREVER)})
+    create(kube, job)
+    await_state(kube, "jaxjob", "long", "Running")
+    worker = job["spec"]["jaxReplicaSpecs"]["Worker"]
+    worker["replicas"] = 2
+    main = worker["template"]["spec"]["containers"][0]
+    main["resources"] = {"requests": {"cpu": "20m"}, "limits": {"cpu": "10m"}}
+    patch(kube, "jaxjob", "long", job["spec"])
+    wait_until(lambda: "InvalidEdit" in events_of(kube, "long"), "the event")
+    main["resources"] = {}
+    patch(kube, "jaxjob", "long", job["spec"])
+    await_pods(kube, "long", "worker-0", "worker-1")
+    await_state(kube, "jaxjob", "long", "Running")
+
+
 def test_a_pod_that_a_quota_forbids_is_tried_again(kube: Kube) -> None:
     kube("create", "quota", "few", "--hard=pods=1")
     start_operator(kube, ["JAXJob"])

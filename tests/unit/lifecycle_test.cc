@@ -102,6 +102,16 @@ TEST(Gang, ASuspensionOutranksAPreemptionAndACancelBoth) {
   EXPECT_EQ(cancelled.phase(), "Cancelled");
 }
 
+TEST(Gang, ItsTimeoutStandsStillWhileItsClusterHasNoRoom) {
+  Story job("timeout: 60\nroles: {w: {}}");
+  job.admit();
+  job.apply(Delayed{"w-0 cannot be scheduled", true});
+  EXPECT_EQ(job.wait(1h), "");
+  job.start("w-0");
+  EXPECT_EQ(job.wait(59s), "");
+  EXPECT_EQ(job.wait(1s), "stop w-0#1");
+}
+
 TEST(Gang, ItsTimeoutStandsStillWhileItIsSuspended) {
   Story job = running("timeout: 60\nroles: {w: {}}");
   job.wait(40s);

@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "os/system.h"
+#include "targets/kubernetes/leftovers.h"
 
 namespace covey {
 
@@ -33,7 +34,10 @@ void KubeDeputy::find_cluster() {
 }
 
 void KubeDeputy::begin() {
-  end_as({Phase::kFailed, "unknown", "its supervisor, which ran on this machine, was killed"});
+  end_as({Phase::kFailed, "unknown",
+          deputy_.state().attempt > 0
+              ? "its supervisor, which ran on this machine, was killed"
+              : "Covey was killed on this machine before the cluster had taken the job over"});
 }
 
 void KubeDeputy::serve(const ControlRequest& request) {
@@ -73,25 +77,25 @@ void KubeDeputy::end_as(Verdict verdict, bool at_once) {
   end_with(ended_from_afar(deputy_.charter(), deputy_.state(), std::move(verdict)), at_once);
 }
 
-void KubeDeputy::end_with(State state, bool at_once, std::function<void()> first) {
+void KubeDeputy::end_with(State state, bool at_once, bool collects) {
   if (std::exchange(is_ending_, true)) return;
-  mailbox_.in_background([this, footprint = footprint_, state = std::move(state), at_once,
-                          first = std::move(first)]() -> Callback {
-    std::string problem;
+  mailbox_.in_background([this, dir = deputy_.dir(), footprint = footprint_,
+                          state = std::move(state), at_once, collects]() -> Callback {
+    State ending = state;
+    Strings remarks;
     try {
-      if (first) first();
-      KubeApi api(footprint.cluster(), std::chrono::seconds(15));
-      footprint.clear(api, at_once);
+      if (collects && !footprint.collected.empty()) remarks = collect_output(footprint);
+      add_to_verdict(ending, clear_or_note(dir, footprint, at_once), false);
     } catch (const Error& error) {
-      problem = error.what();
+      note_leftovers(dir, footprint);
+      add_to_verdict(ending,
+                     format("its output is still in the cluster, until `covey cp` can fetch it: {}",
+                            error.what()),
+                     true);
     }
-    return [this, state, problem] {
-      if (!problem.empty() && !footprint_.objects.empty()) {
-        const std::string& root = footprint_.objects.front();
-        deputy_.remark(format("{}; `kubectl delete configmap {}` removes what the job has left",
-                              problem, root.substr(root.rfind('/') + 1)));
-      }
-      deputy_.adopt(state);
+    return [this, ending, remarks] {
+      for (const std::string& text : remarks) deputy_.remark(text);
+      deputy_.adopt(ending);
       deputy_.leave();
     };
   });

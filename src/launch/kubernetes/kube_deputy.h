@@ -29,8 +29,8 @@ class KubeDeputy {
   virtual void begin();
   virtual void serve(const ControlRequest& request);
 
-  // `first` runs before the clearing, on another thread. If it throws, nothing is cleared.
-  void end_with(State state, bool at_once, std::function<void()> first = {});
+  // If it `collects` the output from the supervisor and that fails, nothing is cleared.
+  void end_with(State state, bool at_once, bool collects = false);
   // With the charter's startTimeout, for what comes before a supervisor.
   void limit_start(std::function<bool()> has_started);
   void note_trouble(const std::string& problem);

@@ -9,11 +9,13 @@
 #include "launch/kubernetes/kube_deputy.h"
 #include "launch/kubernetes/pod_checks.h"
 #include "launch/kubernetes/pod_supervisor.h"
+#include "os/file.h"
 #include "os/system.h"
 #include "snapshot/archive.h"
 #include "spec/pod.h"
 #include "store/log_index.h"
 #include "targets/kubernetes/installation.h"
+#include "targets/kubernetes/leftovers.h"
 #include "targets/kubernetes/manifests.h"
 #include "targets/kubernetes/output_copy.h"
 #include "targets/kubernetes/pod_target.h"
@@ -96,6 +98,12 @@ class KubeJob final : public ClusterJob {
 
   void carry(Supervision supervision) override;
 
+  bool needs_this_machine() const override {
+    const auto note = try_read_file(request_.dir.deputy());
+    const auto footprint = Json::parse(note.value_or("{}")).get<Footprint>();
+    return footprint.supervisor.empty() && footprint.foreign_job.empty();
+  }
+
  private:
   void ask_plugins() {
     PodSite site(job_, [this](const std::string& name, const Json& request) {
@@ -132,8 +140,8 @@ class KubeJob final : public ClusterJob {
         variable = {variable.name, job_.terms.base + "/" + secret_key_of(variable),
                     EnvSource::kSecret};
     });
-    for (Role& role : job.roles) role.pod = with_site_pod(role.pod, job_.options.pod);
     Json object = convert(job, foreign_format(), notes).back();
+    claim_pod_templates(object["spec"], job_);
     object["metadata"].erase("namespace");
     object["metadata"]["labels"][kJobLabel] = job_.terms.id;
     if (object["metadata"].erase("generateName") > 0) object["metadata"]["name"] = job_.terms.base;
@@ -165,24 +173,31 @@ class KubeJob final : public ClusterJob {
 
   void hand_to_operator(KubeApi& api, Footprint& footprint, Strings& remarks) {
     const Json object = foreign_object(remarks);
-    api.create(collection_of(object), object);
+    footprint.foreign_uid = uid_in(api.create(collection_of(object), object));
     footprint.foreign_job = collection_of(object) + "/" + name_in(object);
-    footprint.selector =
-        format("{}/job-name={}",
-               job_.options.via == Via::kVolcano ? "volcano.sh" : "training.kubeflow.org",
-               name_in(object));
+    for (const Role& role : gang().job.roles) {
+      for (const Env* env : {&gang().job.env, &role.env}) {
+        for (const EnvVar& variable : *env) {
+          if (variable.source == EnvSource::kSecret) footprint.masked.push_back(variable.value);
+          if (is_from_this_machine(variable))
+            footprint.masked.push_back(job_.terms.base + "/" + secret_key_of(variable));
+        }
+      }
+    }
     footprint.save(request_.dir);
   }
 
   void supervise_from_here(Supervision supervision, const Footprint& footprint, Strings remarks) {
+    std::string lost_output;
     supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
       for (const std::string& text : remarks)
         listener.on_output(remarks_of(request_.earlier_attempts + 1), text + "\n");
-      return make_pod_target(loop, listener, job_, {cluster_, "", code_, footprint.collected});
+      return make_pod_target(loop, listener, job_,
+                             {cluster_, "", code_, footprint.collected, &lost_output});
     };
-    supervision.wind_up = [&] {
-      KubeApi api(cluster_, std::chrono::seconds(15));
-      footprint.clear(api, true);
+    supervision.wind_up = [&](State& state) {
+      add_to_verdict(state, lost_output, true);
+      add_to_verdict(state, clear_or_note(request_.dir, footprint, true), false);
       unlink(request_.dir.deputy().c_str());
     };
     supervise(std::move(supervision));
@@ -259,8 +274,7 @@ void KubeJob::carry(Supervision supervision) {
     } else {
       installation.create_network();
       std::string why_not;
-      if (const std::string account = installation.provide_account(why_not); !account.empty()) {
-        const std::string pod = installation.start_supervisor(account);
+      if (const std::string pod = installation.start_supervisor(why_not); !pod.empty()) {
         delivery = {
             pod,
             supervisor_order_for(job_, request_.options.entry_point, supervision.lifecycle.state()),

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <map>
+#include <set>
 
 #include "agent/last_lines.h"
 #include "agent/masker.h"
@@ -13,6 +14,7 @@
 #include "kube/objects.h"
 #include "kube/pod_status.h"
 #include "launch/kubernetes/kube_deputy.h"
+#include "os/file.h"
 #include "os/system.h"
 
 namespace covey {
@@ -89,20 +91,24 @@ class OperatorDeputy final : public KubeDeputy {
   }
 
   void read_secrets() {
-    for (const std::string& path : footprint_.objects) {
-      if (!contains(path, "/secrets/")) continue;
+    const std::string secrets = parent_of(footprint_.pods) + "/secrets/";
+    KubeApi api(cluster_, {});
+    for (const std::string& reference :
+         std::set(footprint_.masked.begin(), footprint_.masked.end())) {
+      const Strings parts = split(reference, '/');
       try {
-        const Json secret = KubeApi(cluster_, {}).get(path);
-        for (const Json& value : value_at(secret, {"data"}))
-          std::ranges::move(forms_of_secret(decode_base64(value.get<std::string>()).value_or("")),
-                            std::back_inserter(secrets_));
+        const std::string value =
+            text_in(api.find(secrets + parts.front()), {"data", parts.back()});
+        std::ranges::move(forms_of_secret(decode_base64(value).value_or("")),
+                          std::back_inserter(secrets_));
       } catch (const Error& error) {
-        deputy_.remark(format("secrets are not masked in this job's logs: {}", error.what()));
+        deputy_.remark(format("{} is not masked in this job's logs: {}", reference, error.what()));
       }
     }
   }
 
   void observe_job(const Json& job, bool is_gone) {
+    is_gone = is_gone || uid_in(job) != footprint_.foreign_uid;
     if (is_gone && !is_final(foreign_.phase)) {
       end_as({Phase::kCancelled, "cancelled", "its object was deleted from the cluster"});
       return;
@@ -202,6 +208,7 @@ class OperatorDeputy final : public KubeDeputy {
       if (!std::exchange(is_concluding_, true)) last_lines_.set(2s, [this] { conclude(); });
       return;
     }
+    if (foreign_.phase == Phase::kRunning && !std::exchange(has_run_, true)) limit_running_time();
     state_.phase = foreign_.phase;
     state_.delay = !delays_.empty()                    ? delays_.begin()->second
                    : foreign_.phase == Phase::kRunning ? ""
@@ -209,6 +216,17 @@ class OperatorDeputy final : public KubeDeputy {
     if (!delays_.empty() && state_.delay != deputy_.state().delay) deputy_.remark(state_.delay);
     if (Json(state_) != Json(deputy_.state())) deputy_.adopt(state_);
     deputy_.mark_current();
+  }
+
+  // Volcano has no deadline of its own.
+  void limit_running_time() {
+    if (state_.phase == Phase::kStarting) state_.started = now();
+    const std::optional<Duration> limit = deputy_.charter().timeout;
+    if (!limit) return;
+    deadline_.set(*limit - running_time(state_, now()), [this, limit] {
+      end_as({Phase::kFailed, "timeout", "it ran past its timeout of " + format_duration(*limit)},
+             false);
+    });
   }
 
   void conclude() {
@@ -237,6 +255,8 @@ class OperatorDeputy final : public KubeDeputy {
   std::optional<ObjectWatch> pod_watch_;
   Countdown review_;
   Countdown last_lines_;
+  Countdown deadline_{deputy_.loop()};
+  bool has_run_ = false;
   bool is_review_due_ = false;
   bool is_concluding_ = false;
 };

@@ -1,5 +1,7 @@
 #include "launch/kubernetes/pod_checks.h"
 
+#include <filesystem>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "kube/objects.h"
@@ -55,7 +57,13 @@ void settle_output(PodJob& job, const std::optional<std::string>& stated,
   const std::string path = stated.value_or(spec.output.path);
   if (!stated) job.terms.output_claim = spec.output.claim;
   if (path.starts_with("claim:")) job.terms.output_claim = path.substr(6);
-  if (path.starts_with("pod:")) job.terms.output = path.substr(4);
+  if (path.starts_with("pod:")) {
+    job.terms.output = path.substr(4);
+    if (!is_on_a_volume(spec, job.terms.output))
+      diagnostics.error({{}, "--output"},
+                        quote(job.terms.output) + " is on none of this job's volumes",
+                        "add that volume");
+  }
   if (path.starts_with('/') && is_on_a_volume(spec, path)) job.terms.output = path;
   if (!job.terms.output_is_fleeting() || job.options.via) return;
   const char* advice = "checkpoints need `output: {claim: NAME}`";
@@ -83,6 +91,15 @@ void check_role(const PodJob& job, const Role& role, Diagnostics& diagnostics) {
                       format("asks for {} nodes, and this Covey's agent is for {}", architecture,
                              own_node_architecture()),
                       "set `agentImage` in the target");
+  }
+  const bool is_shipped = spec.ship_workdir && !spec.code && !role.workdir.starts_with('/');
+  if (is_shipped && std::filesystem::path(spec.workdir_of(role))
+                        .lexically_relative(spec.absolute(spec.workdir))
+                        .string()
+                        .starts_with("..")) {
+    diagnostics.error(spec.where_in(role, "workdir"),
+                      "is outside the job's workdir, which alone is shipped",
+                      "make the job's `workdir` a directory that holds it");
   }
   if (takes_agent(job, role)) return;
   const bool uses_mpi = spec.framework == "mpi" && role.name != "worker";

@@ -18,6 +18,7 @@
 #include "os/system.h"
 #include "remote/feed.h"
 #include "remote/gate.h"
+#include "targets/kubernetes/leftovers.h"
 #include "targets/kubernetes/pod_entry.h"
 #include "targets/kubernetes/pod_site.h"
 #include "targets/kubernetes/pod_target.h"
@@ -59,9 +60,18 @@ int supervise_pods(const JobDir& dir, const PodJob& job, const State& state,
   Supervision supervision{dir, Lifecycle(charter_of(job.gang.job), state), Journal(dir),
                           try_listen(dir.control())};
   supervision.journal.checkpoint(state);
+  std::string lost_output;
+  supervision.wind_up = [&](State& ending) {
+    add_to_verdict(ending, lost_output, true);
+    // Nobody but the kubelet signals it.
+    if (ending.verdict && ending.verdict->reason.starts_with("its supervisor got")) {
+      ending.phase = Phase::kFailed;
+      ending.verdict = {Phase::kFailed, "node-lost", "its supervisor's pod was evicted or deleted"};
+    }
+  };
   supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
     PodAccess access{std::make_shared<Cluster>(in_cluster_config()), key, nullptr,
-                     kSupervisorOutput};
+                     kSupervisorOutput, &lost_output};
     if (job.terms.ships_code)
       access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
     return make_pod_target(loop, listener, job, std::move(access));

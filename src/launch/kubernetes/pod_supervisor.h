@@ -12,7 +12,6 @@ namespace covey {
 // Its deputy puts the first two there, the order last.
 inline constexpr const char* kSupervisorCode = "/covey/job/code.tar";
 inline constexpr const char* kSupervisorOrder = "/covey/job/order.json";
-inline constexpr const char* kSupervisorOutput = "/covey/job/output";
 
 // It holds no secret.
 std::string supervisor_order_for(const PodJob& job, const std::optional<std::string>& entry_point,

@@ -38,7 +38,10 @@ class SupervisorDeputy final : public KubeDeputy {
             .on_change = [this](const Json& pod, bool is_gone) { observe(pod, is_gone); },
             .on_listed =
                 [this] {
-                  if (!was_seen_) lose("is gone; it keeps a job's outcome only for `keepFor`");
+                  if (!was_seen_)
+                    lose(
+                        "is gone, with the job's outcome: it was lost, deleted, or kept past "
+                        "`keepFor`");
                 },
             .on_trouble = [this](const std::string& problem) { note_trouble(problem); }});
     if (!delivery_) return;
@@ -121,7 +124,7 @@ class SupervisorDeputy final : public KubeDeputy {
         [this](const Json& header, std::string_view payload) {
           if (is_ending_) return;
           mirror_.take(header, payload);
-          if (mirror_.ending()) collect();
+          if (const auto& ending = mirror_.ending()) end_with(*ending, true, ending->attempt > 0);
         },
         [this] {
           channel_.reset();
@@ -129,22 +132,6 @@ class SupervisorDeputy final : public KubeDeputy {
         });
     channel_->send({{"type", "feed"}, {"from", mirror_.restart()}});
     for (const ControlRequest& request : stops_) channel_->send(encode_request(request));
-  }
-
-  void collect() {
-    const bool has_run = mirror_.ending()->attempt > 0;
-    end_with(*mirror_.ending(), true,
-             [dial = dial_, here = has_run ? footprint_.collected : "", name = name_] {
-               for (int tries = 1; !here.empty(); ++tries) {
-                 try {
-                   return get_tree(dial(), kSupervisorOutput, here);
-                 } catch (const Error& error) {
-                   if (tries == 3)
-                     throw Error(format("the output is still in {} of pod {}: {}",
-                                        kSupervisorOutput, name, error.what()));
-                 }
-               }
-             });
   }
 
   void serve(const ControlRequest& request) override {

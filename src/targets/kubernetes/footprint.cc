@@ -10,7 +10,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(Footprint, target, kubeconfig, context, pods, selector, objects, supervisor,
-                   foreign_job, collected)
+                   foreign_job, foreign_uid, masked, collected)
 
 SharedCluster Footprint::cluster() const {
   return std::make_shared<Cluster>(kubeconfig.empty() ? in_cluster_config()
@@ -37,7 +37,7 @@ void Footprint::clear(KubeApi& api, bool at_once) const {
     }
     return !names.empty();
   };
-  if (!foreign_job.empty()) api.remove(foreign_job);
+  if (!foreign_job.empty()) api.remove(foreign_job, {.uid = foreign_uid});
   const Instant give_up = now() + std::chrono::seconds(at_once ? 10 : 60);
   for (useconds_t pause = 10'000; remove_pods() && now() < give_up;
        pause = std::min(4 * pause, 1'000'000U))

@@ -20,7 +20,9 @@ struct Footprint {
   Strings objects;          // Paths, in the order of their creation.
   std::string supervisor;   // Its pod's name, once it has its order.
   std::string foreign_job;  // The path of the object that another operator runs.
-  std::string collected;    // Where pods' own output goes on this machine.
+  std::string foreign_uid;
+  Strings masked;         // SECRET/KEY, for the logs of that object's pods.
+  std::string collected;  // Where pods' own output goes on this machine.
 
   SharedCluster cluster() const;
   void save(const JobDir& dir) const;

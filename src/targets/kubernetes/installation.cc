@@ -1,8 +1,11 @@
 #include "targets/kubernetes/installation.h"
 
+#include <unistd.h>
+
 #include "base/base64.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "base/sha256.h"
 #include "kube/objects.h"
 #include "targets/kubernetes/manifests.h"
 
@@ -104,34 +107,44 @@ void Installation::create_roots(const std::map<std::string, std::string>& secret
 
 Strings Installation::create_companions(const std::vector<Node>& objects) {
   Strings remarks;
-  for (const Node& node : objects) {
-    Json object = node_to_json(node);
-    const std::string kind = text_in(object, {"kind"});
-    const std::string collection = job_.path_of(lower(kind) + "s");
-    const bool is_claim = kind == "PersistentVolumeClaim";
-    const Json owners = Json::array({Json::parse(job_.terms.owner)});
-    object["metadata"].erase("namespace");
-    // A claim's data outlives the job.
-    if (!is_claim) object["metadata"]["ownerReferences"] = owners;
-    object["metadata"]["labels"]["app.kubernetes.io/managed-by"] = "covey";
+  for (const Node& node : objects) create_companion(node_to_json(node), remarks);
+  return remarks;
+}
+
+void Installation::create_companion(Json object, Strings& remarks) {
+  constexpr const char* kContent = "covey.dev/content";
+  const std::string kind = text_in(object, {"kind"});
+  const std::string path = job_.path_of(lower(kind) + "s", name_in(object));
+  const bool is_claim = kind == "PersistentVolumeClaim";
+  Json& metadata = object["metadata"];
+  metadata.erase("namespace");
+  const std::string content = sha256_of(dump(object));
+  metadata["annotations"][kContent] = content;
+  // A claim's data outlives the job.
+  if (!is_claim) metadata["ownerReferences"] = Json::array({Json::parse(job_.terms.owner)});
+  // That of a job which has just ended goes in a moment.
+  for (int tries = 0; tries < 20; ++tries, usleep(200'000)) {
     try {
-      api_.create(collection, object);
-      continue;
+      api_.create(job_.path_of(lower(kind) + "s"), object);
+      return;
     } catch (const KubeError& error) {
       if (error.status() != 409) throw;
     }
-    if (is_claim) continue;
-    const std::string path = collection + "/" + name_in(object);
-    if (text_in(api_.get(path), {"metadata", "labels", "app.kubernetes.io/managed-by"}) ==
-        "covey") {
+    if (is_claim) return;
+    const Json found = api_.find(path);
+    const std::string theirs = text_in(found, {"metadata", "annotations", kContent});
+    if (theirs == content) {
       api_.patch(path, object, PatchType::kStrategic);
-    } else {
-      remarks.push_back(
-          format("the namespace has a {} {} of its own, which the job uses in place of the file's",
-                 kind, name_in(object)));
+      return;
     }
+    if (found.is_null() || !theirs.empty()) continue;
+    remarks.push_back(
+        format("the namespace has a {} {} of its own, which the job uses in place of the file's",
+               kind, name_in(object)));
+    return;
   }
-  return remarks;
+  throw Error(format("another job is using a {} {} with other contents; rename this job's", kind,
+                     name_in(object)));
 }
 
 void Installation::create_network() {
@@ -164,8 +177,18 @@ std::string Installation::provide_account(std::string& why_not) {
   }
 }
 
-std::string Installation::start_supervisor(const std::string& account) {
-  const Json pod = api_.create(job_.path_of("pods"), supervisor_pod_of(job_, account));
+std::string Installation::start_supervisor(std::string& why_not) {
+  const std::string account = provide_account(why_not);
+  if (account.empty()) return {};
+  Json pod;
+  try {
+    pod = api_.create(job_.path_of("pods"), supervisor_pod_of(job_, account));
+  } catch (const KubeError& error) {
+    if (!contains(error.what(), "quota") || job_.options.supervisor == SupervisorPlace::kCluster)
+      throw;
+    why_not = "the namespace's quota has no room for a supervisor's pod";
+    return {};
+  }
   // So that no pod outlasts its supervisor's.
   job_.terms.owner = dump(reference_to_owner(pod));
   PodSite site(job_);

@@ -24,12 +24,13 @@ class Installation {
   Strings create_companions(const std::vector<Node>& objects);
   void create_network();
 
-  // The service account for the supervisor. Empty, with `why_not`, if there can be none.
-  std::string provide_account(std::string& why_not);
-  // Returns its pod's name. The pods that can wait for it start beside it.
-  std::string start_supervisor(const std::string& account);
+  // Returns its pod's name; or none, with `why_not` unless none is wanted. The pods that can wait
+  // for it start beside it.
+  std::string start_supervisor(std::string& why_not);
 
  private:
+  std::string provide_account(std::string& why_not);
+  void create_companion(Json object, Strings& remarks);
   Json create(std::string_view plural, const Json& object);
 
   KubeApi& api_;

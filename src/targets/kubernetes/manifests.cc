@@ -332,6 +332,13 @@ Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) 
                           "priorityClassName"}) {
     if (model["spec"].contains(key)) pod["spec"][key] = model["spec"][key];
   }
+  if (job.options.supervisor_pod.is_map()) {
+    pod["spec"].erase("nodeSelector");
+    pod["spec"].erase("tolerations");
+    Json stated = node_to_json(job.options.supervisor_pod);
+    lay_beneath(stated, pod);
+    return stated;
+  }
   return pod;
 }
 
@@ -401,11 +408,14 @@ Json template_of(const PodJob& job, const Role& role) {
   return pod;
 }
 
-Node with_site_pod(const Node& own, const Node& site) {
-  if (!site.is_map()) return own;
-  Json pod = node_to_json(own);
-  lay_beneath(pod, node_to_json(site));
-  return node_from_json(pod);
+void claim_pod_templates(Json& spec, const PodJob& job) {
+  if (!spec.is_structured()) return;
+  if (!value_at(spec, {"template", "spec", "containers"}).is_array()) {
+    for (Json& part : spec) claim_pod_templates(part, job);
+    return;
+  }
+  lay_beneath(spec["template"], node_to_json(job.options.pod));
+  spec["template"]["metadata"]["labels"][kJobLabel] = job.terms.id;
 }
 
 bool takes_agent(const PodJob& job, const Role& role) { return !job.gang.lacks_command(role); }

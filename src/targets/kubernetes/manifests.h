@@ -27,7 +27,8 @@ std::string secret_key_of(const EnvVar& variable);
 // A role's pod, with the site's template beneath it and nothing of Covey's.
 Json template_of(const PodJob& job, const Role& role);
 
-Node with_site_pod(const Node& own, const Node& site);
+// Gives each pod template in another operator's object the site's `pod` and the job's label.
+void claim_pod_templates(Json& spec, const PodJob& job);
 
 // Without one, the container runs the command or its image's entry point by itself.
 bool takes_agent(const PodJob& job, const Role& role);

@@ -20,12 +20,13 @@ KubeOptions read_kube_options(const Job& job, Diagnostics& diagnostics) {
                       .interface = text("interface"),
                       .pod = fields["pod"].node(),
                       .supervisor_account = name("supervisorAccount", "-."),
+                      .supervisor_pod = fields["supervisorPod"].node(),
                       .queue = name("queue", "-."),
                       .min_available = fields["minAvailable"].integer(1),
                       .via = fields["via"].choice<Via>()};
   if (fields["clusterDomain"]) options.cluster_domain = name("clusterDomain", "-.");
-  if (fields["pod"] && !fields["pod"].is_map()) fields["pod"].expected("a pod template");
-  if (fields["pod"].is_map()) Fields(fields["pod"]).accept({"metadata", "spec"});
+  for (const Field& pod : {fields["pod"], fields["supervisorPod"]})
+    Fields(pod).accept({"metadata", "spec"});
   if (const std::string shm = text("shm"); parse_quantity(shm).value_or(0) > 0) {
     options.shm_size = format_memory(static_cast<int64_t>(parse_quantity(shm).value()));
   } else if (!shm.empty()) {

@@ -30,6 +30,7 @@ struct KubeOptions {
 
   SupervisorPlace supervisor = SupervisorPlace::kAuto;
   std::string supervisor_account;
+  Node supervisor_pod;  // Lies over that pod.
   Duration keep_for = std::chrono::days(7);
 
   GangScheduler gang = GangScheduler::kNone;

@@ -7,8 +7,10 @@
 #include "kube/objects.h"
 #include "kube/pod_status.h"
 #include "os/file.h"
+#include "os/process.h"
 #include "os/system.h"
 #include "remote/parcels.h"
+#include "targets/kubernetes/leftovers.h"
 #include "targets/kubernetes/manifests.h"
 #include "targets/kubernetes/reach.h"
 
@@ -33,14 +35,16 @@ void await_start(KubeApi& api, const std::string& path) {
   }
 }
 
-Fd await_open_gate(const Dial& dial) {
-  for (int tries = 1;; ++tries, usleep(100'000)) {
-    try {
-      return dial();
-    } catch (const Error&) {
-      if (tries == 50) throw;
-    }
-  }
+// Removes the pod once the result is closed, also by this process's death.
+Fd remove_afterwards(const SharedCluster& cluster, const std::string& path) {
+  Pipe pipe = make_pipe();
+  fork_process("covey", {pipe.reader.get()}, [&] {
+    setsid();
+    read_all(pipe.reader.get());
+    KubeApi(cluster, std::chrono::minutes(1)).remove(path, {0});
+    return kExitSuccess;
+  });
+  return std::move(pipe.writer);
 }
 
 }  // namespace
@@ -52,8 +56,9 @@ void note_output_volume(const JobDir& dir, const PodJob& job, const Footprint& f
                                         {"uploads", job.options.agent_image.empty()}}));
 }
 
-void copy_from_output_volume(const JobDir& dir, const std::string& part, const std::string& here) {
-  const auto text = try_read_file(volume_note_of(dir));
+Strings copy_from_output_volume(const JobDir& dir, const std::string& part,
+                                const std::string& here) {
+  const auto text = read_own_note(dir, "output.json");
   if (!text) throw Error("the job has not started, or was started from another machine");
   Json note = Json::parse(*text);
   const auto footprint = note["footprint"].get<Footprint>();
@@ -67,16 +72,11 @@ void copy_from_output_volume(const JobDir& dir, const std::string& part, const s
   pod["spec"]["activeDeadlineSeconds"] = 86'400;
   const ContainerAddress where{footprint.pods + "/" + name_in(api.create(footprint.pods, pod)),
                                "covey"};
-  try {
-    await_start(api, where.pod_path);
-    if (note["uploads"] == true) upload_program(api, where, PodProgram::kAgent);
-    get_tree(await_open_gate(dial_through_api(api.cluster(), where, kUsualGatePort)),
-             text_in(note, {"path"}) + (part.empty() ? "" : "/" + part), here);
-  } catch (const Error&) {
-    api.remove(where.pod_path, {0});
-    throw;
-  }
-  api.remove(where.pod_path, {0});
+  const Fd keeper = remove_afterwards(api.cluster(), where.pod_path);
+  await_start(api, where.pod_path);
+  if (note["uploads"] == true) upload_program(api, where, PodProgram::kAgent);
+  return fetch_tree(dial_through_api(api.cluster(), where, kUsualGatePort),
+                    text_in(note, {"path"}) + (part.empty() ? "" : "/" + part), here);
 }
 
 }  // namespace covey

@@ -13,7 +13,8 @@ namespace covey {
 // Keeps what that will take, which the job's own objects do not outlast.
 void note_output_volume(const JobDir& dir, const PodJob& job, const Footprint& footprint);
 
-// `part` is a path within the output, or empty. Throws Error.
-void copy_from_output_volume(const JobDir& dir, const std::string& part, const std::string& here);
+// `part` is a path within the output, or empty. Returns remarks, and throws Error.
+Strings copy_from_output_volume(const JobDir& dir, const std::string& part,
+                                const std::string& here);
 
 }  // namespace covey

@@ -17,6 +17,7 @@ struct PodAccess {
       key;  // Empty outside the cluster, from where pods are reached through the API server.
   std::shared_ptr<Fd> code;  // An archive, or null.
   std::string collected;     // The directory for what pods leave in an output of their own.
+  std::string* lost_output = nullptr;  // Is told if that of a replica which succeeded is not saved.
 };
 
 // A pod for each run of a replica. Pods that start together wait for each other before their

@@ -78,6 +78,8 @@ void ReplicaPod::create() {
                                                    result.status > 422))) {
           finds_no_room_ = is_over_quota;
           delay_ = {"cannot be created yet: " + result.problem, is_over_quota};
+          if (is_over_quota && !around_.access.key.empty())
+            delay_.text += "; its supervisor's pod counts too, unless `supervisor` is `client`";
           retry_.set(jittered(4s), [this] { create(); });
         } else if (!is_there) {
           settle(Failure{.cause = Cause::kStartFailed, .detail = result.problem});
@@ -247,15 +249,23 @@ void ReplicaPod::on_agent_end(const std::string& problem, bool has_output) {
     return;
   }
   is_collecting_ = true;
-  around_.transfers.add([dial = dial_, here = around_.access.collected](
-                            KubeApi&) { get_tree(dial(), kPodOutput, here); },
-                        while_alive([this](const RequestPool::Result& result) {
-                          if (!result.problem.empty() && !is_gone_)
-                            remark(format("the output of {} was not saved: {}",
-                                          describe(id_of(manifest_.container)), result.problem));
+  const auto remarks = std::make_shared<Strings>();
+  around_.transfers.add([dial = dial_, here = around_.access.collected,
+                         remarks](KubeApi&) { *remarks = fetch_tree(dial, kPodOutput, here); },
+                        while_alive([this, remarks](const RequestPool::Result& result) {
+                          const std::string who = describe(id_of(manifest_.container));
+                          for (const std::string& text : *remarks) remark(who + ": " + text);
+                          if (!result.problem.empty()) note_lost_output(result.problem);
                           is_collecting_ = false;
                           remove(1s);
                         }));
+}
+
+void ReplicaPod::note_lost_output(const std::string& problem) {
+  const std::string text =
+      format("the output of {} was not saved: {}", describe(id_of(manifest_.container)), problem);
+  remark(text);
+  if (has_succeeded_) *around_.access.lost_output = text;
 }
 
 // All but the agent's own container, whose output comes through the tether.
@@ -303,6 +313,7 @@ void ReplicaPod::settle(std::optional<Failure> failure) {
   // What follows from being stopped is no news. An agent knows better what came first.
   const bool is_from_agent = failure && failure->who.attempt != 0;
   if (std::exchange(has_outcome_, true) || (is_stopping_ && !is_from_agent)) return;
+  has_succeeded_ = !failure;
   if (!failure) {
     around_.listener.on_event(ReplicaSucceeded{run_});
     return;
@@ -374,7 +385,7 @@ void ReplicaPod::on_gone() {
   agent_has_ended_ = true;
   removal_.set(2s, while_alive([this] {
                  open_logs_ = 0;
-                 is_collecting_ = false;
+                 if (std::exchange(is_collecting_, false)) note_lost_output("its pod is gone");
                  for (auto& [name, log] : logs_) log.follower.reset();
                }));
   around_.on_change();

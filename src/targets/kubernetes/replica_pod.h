@@ -62,6 +62,7 @@ class ReplicaPod {
   void become_ready();
   void hear(const AgentReport& report, std::string_view payload);
   void on_agent_end(const std::string& problem, bool has_output);
+  void note_lost_output(const std::string& problem);
   void follow_logs(const Json& pod);
   void settle(std::optional<Failure> failure);
   void settle_after_logs(std::optional<Failure> failure, const std::string& container);
@@ -106,6 +107,7 @@ class ReplicaPod {
   bool agent_has_ended_ = false;
   bool is_settling_ = false;
   bool has_outcome_ = false;
+  bool has_succeeded_ = false;
   bool is_collecting_ = false;
   bool is_gone_ = false;
 };

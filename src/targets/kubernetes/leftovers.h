@@ -1,0 +1,34 @@
+#pragma once
+
+// What a job that has ended still has on a cluster, because that or its output's place here could
+// not be reached. A later command finishes the work.
+
+#include <optional>
+#include <string>
+
+#include "store/job_dir.h"
+#include "targets/kubernetes/footprint.h"
+
+namespace covey {
+
+// Where a supervisor's pod gathers the other pods' own output.
+inline constexpr const char* kSupervisorOutput = "/covey/job/output";
+
+// With `collected`, the footprint's supervisor still has the output.
+void note_leftovers(const JobDir& dir, const Footprint& footprint);
+
+// Deletes all that the job has. If it cannot, it notes that and returns what to tell the user.
+std::string clear_or_note(const JobDir& dir, Footprint footprint, bool at_once);
+
+// Fetches that output from the supervisor's pod. Returns remarks, and throws Error.
+Strings collect_output(const Footprint& footprint);
+
+enum class LeftOutput : uint8_t { kCollect, kAbandon };
+
+// Does nothing if there are none. Throws Error, and then they are still noted.
+void clear_leftovers(const JobDir& dir, LeftOutput output);
+
+// A note names a kubeconfig, which can run programs, so only the job's own user may act on it.
+std::optional<std::string> read_own_note(const JobDir& dir, const std::string& name);
+
+}  // namespace covey
