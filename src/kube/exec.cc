@@ -95,7 +95,7 @@ Fd open_exec(KubeApi& api, const ContainerAddress& where, const Strings& argv) {
 }
 
 ExecResult run_exec(KubeApi& api, const ContainerAddress& where, const Strings& argv,
-                    std::string_view input) {
+                    std::string_view cue, std::string_view input) {
   ExecSession session(api, where, argv);
   std::array<std::string, 4> heard;
   const auto collect = [&](char channel, std::string_view bytes) {
@@ -103,7 +103,7 @@ ExecResult run_exec(KubeApi& api, const ContainerAddress& where, const Strings& 
       heard.at(static_cast<size_t>(channel)) += bytes;
   };
   while (session.receive(collect) && !Json::accept(heard[kExecStatus])) {
-    if (input.empty()) {
+    if (input.empty() || heard[kExecOutput] != cue) {
       session.await();
       continue;
     }

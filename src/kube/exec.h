@@ -25,7 +25,8 @@ struct ExecResult {
 };
 
 // Runs the command to its end. It is not told where `input` ends, so it has to know its size.
+// `input` is sent once the command has printed `cue`: a runtime can hang on input that is not read.
 ExecResult run_exec(KubeApi& api, const ContainerAddress& where, const Strings& argv,
-                    std::string_view input);
+                    std::string_view cue, std::string_view input);
 
 }  // namespace covey

@@ -26,11 +26,12 @@ std::string own_node_architecture() {
 }
 
 void upload_program(KubeApi& api, const ContainerAddress& where, PodProgram program) {
-  const ExecResult result =
-      run_exec(api, where, upload_command(program, own_machine()), bytes_of(program));
+  const ExecResult result = run_exec(api, where, upload_command(program, own_machine()),
+                                     own_machine() + "\n", bytes_of(program));
   const std::string machine(trim(result.output));
   // Without it, the command never ran.
-  if (machine.empty() && !contains(result.problem, "uname")) throw ConnectionError(result.problem);
+  if (machine.empty() && !contains(result.problem, "it has no "))
+    throw ConnectionError(result.problem);
   if (!result.problem.empty()) {
     throw UnsuitableImage(format("its image cannot take Covey's agent: {}; {}",
                                  printable(replace_all(result.problem, "\n", " ")),
