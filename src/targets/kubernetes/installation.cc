@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/sha256.h"
 #include "kube/objects.h"
+#include "targets/kubernetes/helper_pods.h"
 #include "targets/kubernetes/manifests.h"
 
 namespace covey {

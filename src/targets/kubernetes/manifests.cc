@@ -5,34 +5,12 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "base/sha256.h"
-#include "formats/kubernetes/pod_writer.h"
 #include "kube/objects.h"
 #include "spec/expansion.h"
 #include "targets/kubernetes/agent_pod.h"
 
 namespace covey {
 namespace {
-
-// Lists are joined, except that the first containers are one.
-void lay_beneath(Json& own, const Json& site, bool is_containers = false) {
-  if (own.is_null()) {
-    own = site;
-  } else if (own.is_object() && site.is_object()) {
-    for (const auto& [key, value] : site.items()) {
-      const bool is_one_value = key == "command" || key == "args";
-      if (!is_one_value) lay_beneath(own[key], value, key == "containers");
-    }
-  } else if (own.is_array() && site.is_array() && !site.empty()) {
-    if (is_containers) lay_beneath(own[0], site[0]);
-    own.insert(is_containers ? own.end() : own.begin(), site.begin() + (is_containers ? 1 : 0),
-               site.end());
-  }
-}
-
-Json secret_reference(const std::string& name, const std::string& secret, const std::string& key) {
-  return {{"name", name}, {"valueFrom", {{"secretKeyRef", {{"name", secret}, {"key", key}}}}}};
-}
 
 bool has_entry(const Json& list, const char* key, const std::string& value) {
   return std::ranges::any_of(list, [&](const Json& item) { return text_in(item, {key}) == value; });
@@ -78,11 +56,6 @@ void add_variables(Json& container, const std::vector<Setting>& settings, bool o
 }
 
 std::string file_key(size_t index) { return format("file-{}", index); }
-
-void add_key(const PodJob& job, Json& pod) {
-  pod["spec"]["containers"][0]["env"].push_back(
-      secret_reference("COVEY_JOB_KEY", job.terms.base, "key"));
-}
 
 class PodBuilder {
  public:
@@ -307,41 +280,6 @@ class PodBuilder {
   Json pod_;
 };
 
-// It goes where the job's first pod may go, under the same security settings.
-Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) {
-  const auto& roles = job.gang.job.roles;
-  const auto with_agent = std::ranges::find_if(
-      roles, [&](const Role& role) { return role.replicas > 0 && takes_agent(job, role); });
-  const Json model = template_of(job, with_agent != roles.end() ? *with_agent : roles.front());
-  const Json& first = model["spec"]["containers"][0];
-  Json pod = object_heading(job, "v1", "Pod", name);
-  pod["metadata"]["annotations"] = {{"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
-                                    {"karpenter.sh/do-not-disrupt", "true"}};
-  const std::string& agent_image = job.options.agent_image;
-  Json container{
-      {"name", "covey"},
-      {"image", agent_image.empty() ? text_in(first, {"image"}) : agent_image},
-      {"resources", {{"requests", {{"cpu", "10m"}, {"memory", "32Mi"}}}, {"limits", limits}}},
-      // An image for GPUs would otherwise be shown all of its node's.
-      {"env", Json::array({{{"name", "NVIDIA_VISIBLE_DEVICES"}, {"value", "void"}}})}};
-  for (const char* key : {"securityContext", "imagePullPolicy"}) {
-    if (first.contains(key)) container[key] = first[key];
-  }
-  pod["spec"] = {{"containers", Json::array({container})}, {"enableServiceLinks", false}};
-  for (const char* key : {"imagePullSecrets", "nodeSelector", "tolerations", "securityContext",
-                          "priorityClassName"}) {
-    if (model["spec"].contains(key)) pod["spec"][key] = model["spec"][key];
-  }
-  if (job.options.supervisor_pod.is_map()) {
-    pod["spec"].erase("nodeSelector");
-    pod["spec"].erase("tolerations");
-    Json stated = node_to_json(job.options.supervisor_pod);
-    lay_beneath(stated, pod);
-    return stated;
-  }
-  return pod;
-}
-
 }  // namespace
 
 Json object_heading(const PodJob& job, std::string_view api_version, std::string_view kind,
@@ -385,104 +323,9 @@ PodGroup pod_group_of(const PodJob& job) {
   return group;
 }
 
-std::string secret_key_of(const EnvVar& variable) {
-  return format("{}-{}", name_of(variable.source), sha256_of(variable.value).substr(0, 12));
-}
-
-Json template_of(const PodJob& job, const Role& role) {
-  const Role& written = *job.written.find_role(role.name);
-  Json pod = write_pod(job.written, written, "main", false);
-  Json env = Json::array();
-  for (const Env* layer : {&job.written.env, &written.env}) {
-    for (const EnvVar& variable : *layer) {
-      const bool is_replaced = layer != &written.env &&
-                               std::ranges::count(written.env, variable.name, &EnvVar::name) > 0;
-      if (variable.is_secret() && variable.source != EnvSource::kSecret && !is_replaced)
-        env.push_back(secret_reference(variable.name, job.terms.base, secret_key_of(variable)));
-    }
-  }
-  for (Json& entry : env) pod["spec"]["containers"][0]["env"].push_back(std::move(entry));
-  if (job.options.pod.is_map()) lay_beneath(pod, node_to_json(job.options.pod));
-  Json& main = pod["spec"]["containers"][0];
-  if (text_in(main, {"image"}).empty()) main["image"] = job.options.image;
-  return pod;
-}
-
-void claim_pod_templates(Json& spec, const PodJob& job) {
-  if (!spec.is_structured()) return;
-  if (!value_at(spec, {"template", "spec", "containers"}).is_array()) {
-    for (Json& part : spec) claim_pod_templates(part, job);
-    return;
-  }
-  lay_beneath(spec["template"], node_to_json(job.options.pod));
-  spec["template"]["metadata"]["labels"][kJobLabel] = job.terms.id;
-}
-
-bool takes_agent(const PodJob& job, const Role& role) { return !job.gang.lacks_command(role); }
-
 PodManifest pod_of(const PodJob& job, const PodSite& site, const Planner& planner,
                    const ReplicaRun& run, int round, Attendance attendance) {
   return PodBuilder(job, site, planner, run).build(round, attendance);
-}
-
-Json supervisor_pod_of(const PodJob& job, const std::string& account) {
-  int64_t replicas = 0;
-  for (const Role& role : job.gang.job.roles) replicas += role.replicas;
-  Json pod = helper_pod(job, job.terms.base + "-supervisor",
-                        {{"cpu", "1"}, {"memory", format("{}Mi", 256 + replicas)}});
-  pod["spec"].update({{"serviceAccountName", account},
-                      {"automountServiceAccountToken", true},
-                      // If it crashes, the next run removes what the job has left.
-                      {"restartPolicy", "OnFailure"}});
-  start_with(pod, PodProgram::kSupervisor, {"__supervise"}, job.options.agent_image);
-  add_key(job, pod);
-  pod["spec"]["containers"][0]["env"].push_back(
-      {{"name", "COVEY_ROOT"}, {"value", job.terms.base}});
-  return pod;
-}
-
-Json output_pod_of(const PodJob& job) {
-  Json pod = helper_pod(job, job.terms.base + "-cp", {{"cpu", "1"}, {"memory", "256Mi"}});
-  pod["metadata"].erase("ownerReferences");
-  Json& spec = pod["spec"];
-  spec.update({{"restartPolicy", "Never"}, {"terminationGracePeriodSeconds", 1}});
-  const auto mount = [&](const Json& volume, Json place) {
-    spec["volumes"].push_back(volume);
-    place["readOnly"] = true;
-    spec["containers"][0]["volumeMounts"].push_back(std::move(place));
-  };
-  start_with(pod, PodProgram::kAgent, {"__gate", std::to_string(kUsualGatePort)},
-             job.options.agent_image);
-  if (!job.terms.output_claim.empty()) {
-    mount({{"name", "output"}, {"persistentVolumeClaim", {{"claimName", job.terms.output_claim}}}},
-          {{"name", "output"}, {"mountPath", kPodOutput}});
-    return pod;
-  }
-  for (const Role& role : job.gang.job.roles) {
-    const Json model = template_of(job, role);
-    for (const Json& place : value_at(model["spec"]["containers"][0], {"volumeMounts"})) {
-      if (!(job.terms.output + "/").starts_with(text_in(place, {"mountPath"}) + "/")) continue;
-      for (const Json& volume : value_at(model, {"spec", "volumes"})) {
-        if (text_in(volume, {"name"}) == text_in(place, {"name"})) mount(volume, place);
-      }
-      return pod;
-    }
-  }
-  return pod;
-}
-
-Json supervisor_role_of(const PodJob& job) {
-  const auto rule = [](const Strings& resources, const Strings& verbs) {
-    return Json{{"apiGroups", Strings{""}}, {"resources", resources}, {"verbs", verbs}};
-  };
-  Json role = object_heading(job, "rbac.authorization.k8s.io/v1", "Role", job.terms.base);
-  role["rules"] = Json::array({rule({"pods"}, {"create", "delete", "get", "list", "watch"}),
-                               rule({"pods/log"}, {"get"}), rule({"events"}, {"list"}),
-                               rule({"configmaps"}, {"delete"})});
-  role["rules"].back()["resourceNames"] = Strings{job.terms.base};
-  if (job.options.agent_image.empty())
-    role["rules"].push_back(rule({"pods/exec"}, {"create", "get"}));
-  return role;
 }
 
 }  // namespace covey

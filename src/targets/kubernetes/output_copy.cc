@@ -10,8 +10,8 @@
 #include "os/process.h"
 #include "os/system.h"
 #include "remote/parcels.h"
+#include "targets/kubernetes/helper_pods.h"
 #include "targets/kubernetes/leftovers.h"
-#include "targets/kubernetes/manifests.h"
 #include "targets/kubernetes/reach.h"
 
 namespace covey {
