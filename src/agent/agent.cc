@@ -84,6 +84,7 @@ class Agent {
           launch.secrets.push_back(try_read_file(path + "/" + name).value_or(""));
       }
     }
+    if (!launch.cpus.empty()) bind_to_cpus(launch.cpus);
     if (launch.watches_memory) earlier_memory_kills_ = own_memory_kills();
     for (const std::string& secret : launch.secrets) {
       std::ranges::move(forms_of_secret(secret), std::back_inserter(secrets_));

@@ -17,6 +17,7 @@
 #include "spec/restarts.h"
 #include "spec/validate.h"
 #include "targets/local/container.h"
+#include "targets/slurm/client.h"
 
 namespace covey {
 namespace {
@@ -272,6 +273,9 @@ JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obst
   Prepared prepared;
   if (std::optional<Job> job = load(set(), obstacles, diagnostics)) {
     narrow_sweep(*job, set());
+    if (!target_ && job->target.type == TargetType::kLocal && !container_ &&
+        surrounding_allocation())
+      aim_at(*job, "slurm", {{}, "--on"}, diagnostics);
     const JobDir dir = store.dir_of(id);
     prepared.spec = stored_form_of(*job);
     if (job->target.type == TargetType::kLocal) {

@@ -12,11 +12,13 @@
 #include "cli/terminal.h"
 #include "launch/cluster_job.h"
 #include "launch/order.h"
+#include "launch/slurm/allocation.h"
 #include "os/file.h"
 #include "remote/stand_ins.h"
 #include "server/server.h"
 #include "store/store.h"
 #include "targets/kubernetes/agent_pod.h"
+#include "targets/slurm/keeper.h"
 
 namespace covey {
 namespace {
@@ -63,6 +65,8 @@ int dispatch(Strings words) {
   if (name == "__ssh" && !words.empty()) return stand_in_for_ssh(words);
   if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
   if (name == "__supervise") return carry_out_order();
+  if (name == "__allocation") return supervise_in_allocation(words);
+  if (name == "__node" && words.size() == 1) return keep_node(words[0]);
   if (name == "__deputy" && words.size() == 1) return revive_as_deputy({words[0]});
   if (name == "__install" && words.size() == 2) {
     write_file(words[1], bytes_of(enum_named<PodProgram>(words[0]).value_or(PodProgram::kAgent)),

@@ -41,14 +41,21 @@ class JaxPlugin final : public Plugin {
       wiring.set("COORDINATOR_PORT", port);
       set_place("NUM_PROCESSES", "PROCESS_ID");
     }
+    deal_devices(wiring);
     if (dialect_ != Dialect::kCovey) return;
     if (wiring.site.facts().one_machine) wiring.set("JAX_COORDINATOR_BIND_ADDRESS", coordinator);
     wiring.set("OMPI_MCA_orte_hnp_uri", "");
     set_place("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK");
+    for (ProcessPlan& process : wiring.mains())
+      wiring.set(process, "OMPI_COMM_WORLD_LOCAL_RANK", process.index);
+  }
+
+ private:
+  // Under Open MPI's or Slurm's variables, JAX would take one GPU for each process and leave the
+  // rest idle.
+  static void deal_devices(Wiring& wiring) {
     const int gpus_each = wiring.role.resources.gpus / launched_per_replica(wiring.role);
     for (ProcessPlan& process : wiring.mains()) {
-      wiring.set(process, "OMPI_COMM_WORLD_LOCAL_RANK", process.index);
-      // JAX would otherwise take one GPU for each process and leave the rest idle.
       Strings devices;
       for (int gpu = 0; gpu < gpus_each; ++gpu) {
         devices.push_back(std::to_string(process.index * gpus_each + gpu));
@@ -57,7 +64,6 @@ class JaxPlugin final : public Plugin {
     }
   }
 
- private:
   Dialect dialect_ = Dialect::kCovey;
   Site::PortWish port_;
   Strings training_roles_;

@@ -188,6 +188,7 @@ class MpiPlugin final : public Plugin {
     if (wiring.replica != 0) return;
     const Site::Facts& facts = wiring.site.facts();
     Strings argv = mpirun_;
+    if (argv.empty()) argv = wiring.site.mpi_launcher();
     if (argv.empty()) argv = {tool_beside(wiring.gang.job.command_of(wiring.role), "mpirun")};
     argv.insert(argv.end(), {"-n", std::to_string(wiring.gang.world_size), facts.executable,
                              "__mpi-rank", facts.files + "/mpi/doors"});

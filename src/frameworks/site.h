@@ -65,6 +65,10 @@ class Site {
   // The same for the job's other replicas.
   virtual std::string far_door(const Role& role, int replica) const { return door(role, replica); }
 
+  // The cluster's own way to start MPI, with each rank on its replica's machine. It takes `-n COUNT
+  // PROGRAM`. Empty if there is none.
+  virtual Strings mpi_launcher() const { return {}; }
+
   // A directory with a short path, for sockets and the like, that goes with the attempt.
   virtual std::string scratch() = 0;
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "launch/kubernetes/kube_job.h"
+#include "launch/slurm/slurm_job.h"
 #include "os/file.h"
 #include "store/record.h"
 #include "store/revival.h"
@@ -12,7 +13,8 @@
 namespace covey {
 
 std::unique_ptr<ClusterJob> prepare_cluster_job(ClusterRequest request, Diagnostics& diagnostics) {
-  if (request.options.engine || !request.options.volumes.empty()) {
+  const bool is_for_slurm = request.job.target.type == TargetType::kSlurm;
+  if (request.options.engine || (!request.options.volumes.empty() && !is_for_slurm)) {
     diagnostics.error({{}, request.options.engine ? "--container" : "--volume"},
                       "is for a run on this machine", "leave it out, or pass --on local");
   }
@@ -21,6 +23,7 @@ std::unique_ptr<ClusterJob> prepare_cluster_job(ClusterRequest request, Diagnost
         request.job.where("sweep"), "a sweep is several jobs, and this command is for one",
         "`covey submit` runs them all; for one of them, give each of its parameters with --set");
   }
+  if (is_for_slurm) return prepare_slurm_job(std::move(request), diagnostics);
   return prepare_kube_job(std::move(request), diagnostics);
 }
 
@@ -28,7 +31,11 @@ void resume_as_deputy(Supervision supervision) {
   const Charter charter = supervision.lifecycle.charter();
   supervision.lifecycle = Lifecycle(charter, read_journal(supervision.dir, charter).state);
   const Json note = Json::parse(read_file(supervision.dir.deputy()), nullptr, false);
-  resume_kube_job(std::move(supervision), note.is_object() ? note : Json::object());
+  if (note.contains("spool")) {
+    resume_slurm_job(std::move(supervision), note);
+  } else {
+    resume_kube_job(std::move(supervision), note.is_object() ? note : Json::object());
+  }
 }
 
 int revive_as_deputy(const JobDir& dir) {

@@ -12,6 +12,7 @@
 #include "spec/validate.h"
 #include "targets/kubernetes/options.h"
 #include "targets/local/checkout.h"
+#include "targets/slurm/options.h"
 
 namespace covey {
 
@@ -26,7 +27,17 @@ void start_in_checkout(Job& job, const std::string& checkout) {
 Gang check_job(Job job, Diagnostics& diagnostics) {
   validate(job, diagnostics);
   if (job.target.type == TargetType::kKubernetes) read_kube_options(job, diagnostics);
+  if (job.target.type == TargetType::kSlurm) read_slurm_options(job, diagnostics);
   return assemble(std::move(job), diagnostics);
+}
+
+void throw_if_errors(const Diagnostics& diagnostics) {
+  Strings problems;
+  for (const Diagnostic& found : diagnostics.sorted()) {
+    if (found.severity != Severity::kError) continue;
+    problems.push_back((found.place.field.empty() ? "" : found.place.field + ": ") + found.message);
+  }
+  if (!problems.empty()) throw Error(join(problems, "; "));
 }
 
 std::string stored_form_of(Job job) {
@@ -69,16 +80,23 @@ void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics
                         "has no effect, because every role has a command of its own");
 }
 
-LocalJob prepare_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
-                           Severity obstacles, Diagnostics& diagnostics) {
+LocalJob check_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
+                         Diagnostics& diagnostics) {
   if (job.code && job.code->mount_path.empty()) start_in_checkout(job, dir.code());
   LocalJob local{.gang = check_job(std::move(job), diagnostics),
                  .id = std::move(id),
                  .options = std::move(options),
                  .checkout = dir.code()};
-  check_external_plugins(local.gang, diagnostics);
   if (local.options.entry_point)
     fill_in_entry_point(local.gang, *local.options.entry_point, diagnostics);
+  return local;
+}
+
+LocalJob prepare_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
+                           Severity obstacles, Diagnostics& diagnostics) {
+  LocalJob local =
+      check_local_job(std::move(job), std::move(id), dir, std::move(options), diagnostics);
+  check_external_plugins(local.gang, diagnostics);
   local.share = survey_machine(local.gang, local.options, obstacles, diagnostics);
   return local;
 }

@@ -14,6 +14,9 @@ namespace covey {
 // Every check that does not depend on the machine.
 Gang check_job(Job job, Diagnostics& diagnostics);
 
+// Throws Error with all of them on one line, where there is no file to point into.
+void throw_if_errors(const Diagnostics& diagnostics);
+
 // The job in Covey's format and without secrets, as JSON.
 std::string stored_form_of(Job job);
 
@@ -26,7 +29,11 @@ JobRecord record_of(const Gang& gang);
 // Gives the roles that have no command the one from --command.
 void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics& diagnostics);
 
-// Checks the job and surveys this machine for it. Its output is left to the caller.
+// Checks the job. Its output is left to the caller.
+LocalJob check_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
+                         Diagnostics& diagnostics);
+
+// The same, and surveys this machine for it.
 LocalJob prepare_local_job(Job job, std::string id, const JobDir& dir, LocalOptions options,
                            Severity obstacles, Diagnostics& diagnostics);
 

@@ -34,15 +34,6 @@ namespace {
 // Less work than the fork that would keep the supervisor free meanwhile.
 constexpr uint64_t kQuicklyUnpacked = uint64_t{64} << 10U;
 
-void throw_if_errors(const Diagnostics& diagnostics) {
-  Strings problems;
-  for (const Diagnostic& found : diagnostics.sorted()) {
-    if (found.severity != Severity::kError) continue;
-    problems.push_back((found.place.field.empty() ? "" : found.place.field + ": ") + found.message);
-  }
-  if (!problems.empty()) throw Error(join(problems, "; "));
-}
-
 class OrderedJob {
  public:
   explicit OrderedJob(LaunchOrder order) : order_(std::move(order)), dir_{order_.directory} {}

@@ -12,6 +12,7 @@ COVEY_JSON_MEMBERS(ReplicaEnded, run)
 COVEY_JSON_MEMBERS(CancelRequested, reason, grace)
 COVEY_JSON_MEMBERS(SuspendRequested, reason, requeue)
 COVEY_JSON_MEMBERS(StartRefused, reason)
+COVEY_JSON_MEMBERS(Evicted, reason, cause)
 COVEY_JSON_MEMBERS(Delayed, reason, is_queued)
 
 Json event_to_json(const Event& event) { return tagged_json(event); }

@@ -64,6 +64,12 @@ struct StartRefused {
   static constexpr const char* kType = "refused";
   std::string reason;
 };
+// The cluster takes back what the job runs on, for good. It fails, after its grace period.
+struct Evicted {
+  static constexpr const char* kType = "evicted";
+  std::string reason;
+  std::string cause;
+};
 // Why something that was to start has not, or with an empty `reason` that nothing holds it up now.
 struct Delayed {
   static constexpr const char* kType = "delayed";
@@ -79,7 +85,7 @@ struct SupervisorLost {
 
 using Event = std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
                            CancelRequested, SuspendRequested, ResumeRequested, StartRefused,
-                           Delayed, Tick, SupervisorLost>;
+                           Evicted, Delayed, Tick, SupervisorLost>;
 
 Json event_to_json(const Event& event);
 std::optional<Event> event_from_json(const Json& json);

@@ -165,6 +165,11 @@ void Lifecycle::handle(const StartRefused& event) {
   conclude({Phase::kFailed, "start-failed", event.reason});
 }
 
+void Lifecycle::handle(const Evicted& event) {
+  conclude({Phase::kFailed, event.cause, event.reason});
+  stop_all(charter_.grace_period);
+}
+
 void Lifecycle::handle(const Tick& /*event*/) {
   std::vector<Timer>& timers = state_.timers;
   while (!timers.empty() && timers.front().due <= now_) {

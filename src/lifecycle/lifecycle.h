@@ -58,6 +58,7 @@ class Lifecycle {
   void handle(const SuspendRequested& event);
   void handle(const ResumeRequested& event);
   void handle(const StartRefused& event);
+  void handle(const Evicted& event);
   void handle(const Delayed& event);
   void handle(const Tick& event);
   void handle(const SupervisorLost& event);

@@ -15,7 +15,10 @@ std::string reason_of(const State& state) {
     return describe(*failure) + (more.empty() ? "" : "; " + more);
   }
   if (state.verdict) return state.verdict->reason;
-  if (state.pause) return state.pause->reason;
+  if (state.pause) {
+    const bool waits = state.phase == Phase::kQueued && !state.delay.empty();
+    return state.pause->reason + (waits ? "; " + state.delay : "");
+  }
   const bool restarting = state.phase == Phase::kRestarting && !state.failures.empty();
   return restarting ? describe(state.failures.back()) : state.delay;
 }

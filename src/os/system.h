@@ -30,4 +30,8 @@ std::string random_hex(size_t bytes);
 int usable_cpus();
 int64_t usable_memory();
 
+// The CPUs that this process may run on, by number.
+std::vector<int> own_cpus();
+void bind_to_cpus(const std::vector<int>& cpus);
+
 }  // namespace covey

@@ -11,7 +11,7 @@ COVEY_JSON_MEMBERS(ProcessOrder, id, kind, script, argv, workdir, environment, r
 COVEY_JSON_MEMBERS(Mount, source, target, read_only)
 COVEY_JSON_MEMBERS(View, hostname, stage, mounts)
 COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, door, view, cleanup,
-                   secret_variables, secret_files, watches_memory, directories)
+                   secret_variables, secret_files, watches_memory, cpus, directories)
 COVEY_JSON_MEMBERS(PassSignal, signal)
 COVEY_JSON_MEMBERS(ProcessesStarted, host, pids)
 COVEY_JSON_MEMBERS(Output, id, stream)

@@ -43,6 +43,7 @@ struct LaunchReplica {
   Strings secret_variables;
   Strings secret_files;         // Or directories of them.
   bool watches_memory = false;  // It has a control group to itself.
+  std::vector<int> cpus;        // To bind it to. Empty: those that the agent has.
   Strings directories;          // To make first.
 };
 

@@ -55,6 +55,8 @@ void mark_feed_over(const JobDir& dir, const State& state) {
   write_file(dir.path + "/over", dump(state));
 }
 
+bool is_feed_over(const JobDir& dir) { return exists(dir.path + "/over"); }
+
 void serve_feed(const Fd& visitor, const Json& request, const JobDir& dir) {
   constexpr int kLongestPauseMs = 40;
   Feed feed(dir, request.at("from").get<FeedPlace>());

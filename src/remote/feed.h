@@ -42,6 +42,7 @@ class Feed {
 
 // For whoever ran the supervisor, once nothing of the job is left.
 void mark_feed_over(const JobDir& dir, const State& state);
+bool is_feed_over(const JobDir& dir);
 
 // The gate's side: sends the feed, and passes the visitor's requests on to the supervisor.
 void serve_feed(const Fd& visitor, const Json& request, const JobDir& dir);

@@ -69,6 +69,8 @@ void Dispatcher::write_submission(Submission& submission, Ticket first) {
     record.group = group;
     const bool has_own_output = record.output.empty();
     if (has_own_output) record.output = store.default_output(record.id);
+    if (record.output.ends_with(kIdToCome))
+      record.output.replace(record.output.rfind(kIdToCome), std::string::npos, record.id);
     if (submission.is_sweep) applicant.demand.group = first;
     applicant.demand.parallel = submission.parallel;
     applicant.papers.claim = encode_demand(applicant.demand);

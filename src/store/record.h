@@ -10,6 +10,9 @@
 
 namespace covey {
 
+// Ends the output of a submission whose jobs have no ids yet. Each job's id takes its place.
+inline constexpr const char* kIdToCome = "{id}";
+
 // What is known of a job when it is created. It never changes, and holds no secret.
 struct JobRecord {
   std::string id;

@@ -21,6 +21,12 @@ constexpr size_t kIdLength = 8;
 constexpr std::string_view kIdAlphabet = "abcdefghjkmnpqrstuvwxyz23456789";
 constexpr size_t kIdLetters = 23;
 
+// There while the index lacks a job that was made on a compute node.
+constexpr const char* kUnindexed = "/unindexed";
+
+// It may see the store over NFS, where SQLite cannot be shared between machines.
+bool is_compute_node() { return get_env("SLURMD_NODENAME").has_value(); }
+
 bool could_be_id(std::string_view text) {
   return text.size() == kIdLength && text.find_first_not_of(kIdAlphabet) == std::string_view::npos;
 }
@@ -68,8 +74,12 @@ Store::Store(std::string home) : home_(std::move(home)) {
 }
 
 Index& Store::index() {
-  if (!index_)
-    index_.emplace(exists_ ? home_ + "/index.db" : ":memory:", [this] { return scan(); });
+  if (index_) return *index_;
+  const bool is_on_disk = exists_ && !is_compute_node();
+  index_.emplace(is_on_disk ? home_ + "/index.db" : ":memory:", [this] { return scan(); });
+  if (is_on_disk && unlink((home_ + kUnindexed).c_str()) == 0) {
+    for (const IndexRow& row : scan()) index_->put(row);
+  }
   return *index_;
 }
 
@@ -117,7 +127,11 @@ Journal Store::create(const JobRecord& record, const Json& spec) {
     Journal journal(dir);
     make_output(record.output, record.output == default_output(record.id) ? 0700 : 0777);
     write_record(dir, record, spec);
-    index().put({record.id, record.name, record.created});
+    if (is_compute_node()) {
+      write_file(home_ + kUnindexed, "");
+    } else {
+      index().put({record.id, record.name, record.created});
+    }
     // A SQLite connection must not cross the fork that comes next.
     index_.reset();
     ledger_.reset();
@@ -134,6 +148,7 @@ bool Store::has(const std::string& id) {
 }
 
 JobView Store::load(const std::string& id) {
+  if (is_compute_node() && could_be_id(id) && exists(dir_of(id).record())) return load_run(id);
   if (auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt)
     return view_of(std::move(*job));
   if (!has(id)) throw NoSuchJob(format("job {} has been removed", id));

@@ -87,4 +87,18 @@ State ended_from_afar(const Charter& charter, State state, Verdict verdict) {
   return lifecycle.state();
 }
 
+State stopped_from_afar(const Charter& charter, State state, const ControlRequest& request) {
+  if (const auto* cancel = std::get_if<CancelRequested>(&request))
+    return ended_from_afar(charter, std::move(state),
+                           {Phase::kCancelled, "cancelled", cancel->reason});
+  Lifecycle lifecycle(charter, std::move(state));
+  lifecycle.apply(std::get<SuspendRequested>(request), now());
+  const State running = lifecycle.state();
+  for (size_t role = 0; role < running.roles.size(); ++role) {
+    for (int index = 0; const ReplicaState& replica : running.roles[role].replicas)
+      lifecycle.apply(ReplicaEnded{{role, index++, replica.attempt}}, now());
+  }
+  return lifecycle.state();
+}
+
 }  // namespace covey

@@ -58,5 +58,7 @@ class Deputy {
 
 // How a job ends that is cancelled or lost while its supervisor cannot say so.
 State ended_from_afar(const Charter& charter, State state, Verdict verdict);
+// The same after a cancellation or a suspension.
+State stopped_from_afar(const Charter& charter, State state, const ControlRequest& request);
 
 }  // namespace covey

@@ -169,6 +169,7 @@ class Supervisor final : public TargetListener {
   }
 
   void on_signal(int signal) {
+    if (target_ && target_->take_signal(signal)) return;
     if (signal == SIGUSR1 || signal == SIGUSR2) {
       pass_signal(signal);
     } else {

@@ -26,6 +26,9 @@ class Target {
   virtual void stop(const ReplicaRun& run) = 0;
   virtual void kill(const ReplicaRun& run) = 0;
   virtual void pass_signal(int signal) = 0;
+
+  // A signal that the supervisor got. True if it was the cluster's, and has been dealt with.
+  virtual bool take_signal(int /*signal*/) { return false; }
 };
 
 }  // namespace covey

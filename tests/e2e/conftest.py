@@ -7,6 +7,7 @@ import pytest
 from harness import BINARY, Covey
 
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
+from slurm import Slurm, own_slurm
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,3 +47,9 @@ def own_cluster(covey: Covey) -> Iterator[Kube]:
         finally:
             covey.close()
             run_testbed(directory, "down")
+
+
+@pytest.fixture
+def slurm(covey: Covey) -> Iterator[Slurm]:
+    with own_slurm(covey) as cluster:
+        yield cluster

@@ -43,16 +43,8 @@ void KubeDeputy::begin() {
 void KubeDeputy::serve(const ControlRequest& request) {
   if (const auto* cancel = std::get_if<CancelRequested>(&request))
     end_as({Phase::kCancelled, "cancelled", cancel->reason}, cancel->grace == Duration::zero());
-  if (const auto* suspend = std::get_if<SuspendRequested>(&request)) {
-    Lifecycle lifecycle(deputy_.charter(), deputy_.state());
-    lifecycle.apply(*suspend, now());
-    const State running = lifecycle.state();
-    for (size_t role = 0; role < running.roles.size(); ++role) {
-      for (int index = 0; const ReplicaState& replica : running.roles[role].replicas)
-        lifecycle.apply(ReplicaEnded{{role, index++, replica.attempt}}, now());
-    }
-    end_with(lifecycle.state(), false);
-  }
+  if (std::holds_alternative<SuspendRequested>(request))
+    end_with(stopped_from_afar(deputy_.charter(), deputy_.state(), request), false);
 }
 
 void KubeDeputy::note_trouble(const std::string& problem) {

@@ -10,13 +10,13 @@
 #include "base/json.h"
 #include "base/overloaded.h"
 #include "frameworks/planner.h"
-#include "os/file.h"
 #include "os/process.h"
 #include "os/process_tree.h"
 #include "os/socket.h"
 #include "os/system.h"
 #include "protocol/channel.h"
 #include "targets/local/container.h"
+#include "targets/local/launch_order.h"
 #include "targets/local/stage.h"
 
 namespace covey {
@@ -51,11 +51,7 @@ class LocalTarget final : public Target {
       planner_.emplace(job_.gang, *site_, attempt);
       PlannedFiles files = planner_->files();
       if (is_staged()) files["etc/hosts"] = {hosts_file(job_, *site_)};
-      for (const auto& [name, file] : files) {
-        const std::string path = dir_.files(attempt) + "/" + name;
-        make_directories(parent_of(path));
-        write_file(path, file.content, file.executable ? 0755 : 0644);
-      }
+      write_planned_files(files, dir_.files(attempt));
     } catch (const Error& error) {
       planner_.reset();
       attempt_error_ = error.what();
@@ -67,13 +63,8 @@ class LocalTarget final : public Target {
     try {
       if (!planner_ || !site_) throw Error(attempt_error_);
       ReplicaPlan plan = planner_->plan(role, run.index, run.attempt);
-      // Without their images, there is no knowing what these would run.
-      std::erase_if(plan.processes, [&](const ProcessPlan& process) {
-        return process.command.empty() && process.kind != ProcessKind::kShell &&
-               !job_.options.engine;
-      });
-      LaunchReplica launch = launch_order(role, run, plan);
-      if (plan.opens_door) launch.door = site_->door(role, run.index);
+      if (!job_.options.engine) drop_entry_points(plan);
+      LaunchReplica launch = launch_order(job_, *site_, run, plan);
       if (is_staged()) {
         View view = stage_replica(job_, *site_, role, run.index, plan);
         if (job_.options.engine) {
@@ -125,41 +116,6 @@ class LocalTarget final : public Target {
   };
 
   bool is_staged() const { return job_.share.has_views || job_.options.engine; }
-
-  static void enter_on_host(View view, LaunchReplica& launch) {
-    for (ProcessOrder& order : launch.processes) {
-      // Last, so that the spec's own value wins.
-      if (!view.hostname.empty()) order.environment.push_back("HOSTNAME=" + view.hostname);
-    }
-    launch.view = std::move(view);
-  }
-
-  LaunchReplica launch_order(const Role& role, const ReplicaRun& run,
-                             const ReplicaPlan& plan) const {
-    LaunchReplica launch;
-    for (const auto& [reference, value] : job_.share.secrets) launch.secrets.push_back(value);
-    for (const Volume& volume : plan.volumes) {
-      for (const auto& [name, content] : volume.files) {
-        if (volume.secret) launch.secrets.push_back(content);
-      }
-    }
-    const bool is_first = job_.gang.training_roles.empty() && run.role == 0 && run.index == 0;
-    for (const ProcessPlan& process : plan.processes) {
-      ProcessOrder order{{run.attempt, role.name, run.index, process.name, process.rank},
-                         process.kind,
-                         process.command.script,
-                         process.command.argv,
-                         start_directory(job_, process)};
-      for (const Setting& setting : process.env) {
-        const bool plain = setting.source == EnvSource::kText;
-        order.environment.push_back(setting.name + "=" +
-                                    (plain ? setting.value : site_->secret(setting)));
-      }
-      order.reads_input = process.rank == 0 || (is_first && process.name == "0");
-      launch.processes.push_back(std::move(order));
-    }
-    return launch;
-  }
 
   Channel& fork_agent(const ReplicaRun& run, const std::string& name) {
     auto [ours, theirs] = make_socket_pair();

@@ -16,6 +16,9 @@ struct Allotment {
   std::map<std::string, std::string> secret_files;  // By the path as the spec has it.
 };
 
+// Whether the job is for the nodes of a cluster that see this machine's files, and how they run it.
+enum class OnNodes : uint8_t { kNo, kBare, kImages };
+
 // What the user says about running a job here, apart from the job itself.
 struct LocalOptions {
   std::map<std::string, std::string> volumes;  // Directories, by the name of a volume or claim.
@@ -24,6 +27,7 @@ struct LocalOptions {
   std::optional<std::string> entry_point;      // From --command.
   bool queued = false;                         // A server decides whether the job fits.
   std::optional<Allotment> allotment;
+  OnNodes on_nodes = OnNodes::kNo;
 };
 
 using Secrets = std::map<std::pair<EnvSource, std::string>, std::string>;

@@ -23,26 +23,29 @@ std::vector<const Volume*> volumes_of(const Job& job) {
   return volumes;
 }
 
-void check_host_programs(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
+void check_host_programs(const Gang& gang, OnNodes on_nodes, Severity obstacles,
+                         Diagnostics& diagnostics) {
   const Job& job = gang.job;
+  const bool is_here = on_nodes == OnNodes::kNo;
   std::set<std::string> images;
   for (const Role& role : job.roles) {
     if (!job.image_of(role).empty()) images.insert(quote(job.image_of(role)));
     if (gang.lacks_command(role)) {
       diagnostics.add({obstacles, job.where_in(role),
                        "has no command, and leaves that to its image's entry point",
-                       "pass --command 'python train.py', or --container to run the image"});
+                       format("pass --command 'python train.py'{}",
+                              is_here ? ", or --container to run the image" : "")});
     }
     for (const Companion& companion : role.setup.companions) {
       if (!companion.command.empty()) continue;
       diagnostics.warning(companion.place, "has no command, so it is left out",
-                          "--container runs its image");
+                          is_here ? "--container runs its image" : "");
     }
   }
-  if (images.empty()) return;
-  diagnostics.note(
-      {}, format("commands run on this machine, and image {} is not used; --container would use it",
-                 join(images, ", ")));
+  if (images.empty() || on_nodes == OnNodes::kImages) return;
+  diagnostics.note({}, format("commands run on {}, and image {} is not used; {} would use it",
+                              is_here ? "this machine" : "the nodes", join(images, ", "),
+                              is_here ? "--container" : "`container` in the target"));
 }
 
 void check_images(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
@@ -145,8 +148,9 @@ void survey_pods(const Gang& gang, const LocalOptions& options, Severity obstacl
   if (options.engine) {
     check_images(gang, obstacles, diagnostics);
   } else {
-    check_host_programs(gang, obstacles, diagnostics);
-    share.has_views = check_views(gang, obstacles, diagnostics);
+    check_host_programs(gang, options.on_nodes, obstacles, diagnostics);
+    share.has_views =
+        options.on_nodes != OnNodes::kImages && check_views(gang, obstacles, diagnostics);
   }
 }
 

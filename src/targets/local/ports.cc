@@ -28,6 +28,8 @@ bool can_bind(int port, bool tolerate_time_wait) {
 
 }  // namespace
 
+int random_port() { return kFirstPort + static_cast<int>(random_number() % kPortCount); }
+
 bool PortReservations::try_reserve(int port, bool tolerate_time_wait) {
   Fd claim = try_listen(format("@covey/port/{}", port));
   if (!claim && errno != EADDRINUSE) throw_errno("cannot reserve a port");
@@ -45,7 +47,7 @@ int PortReservations::reserve_any() {
       last_ephemeral_ = static_cast<int>(parse_integer(range[1]).value_or(0));
     }
   }
-  const auto start = static_cast<int>(random_number() % kPortCount);
+  const int start = random_port() - kFirstPort;
   for (const bool allow_ephemeral : {false, true}) {
     for (int step = 0; step < kPortCount; ++step) {
       const int port = kFirstPort + (start + step) % kPortCount;

@@ -6,6 +6,9 @@
 
 namespace covey {
 
+// One of those that PortReservations chooses from.
+int random_port();
+
 // TCP ports that stay a job's own for as long as this object lives.
 //
 // Holding a port by binding it would stop the job from binding it. So ports come from outside the

@@ -16,7 +16,7 @@ bool is_within(const std::string& path, const std::string& directory) {
 
 std::string tidy(const std::string& path) { return Job{.directory = "/"}.absolute(path); }
 
-std::string materialise(const LocalJob& job, LocalSite& site, const std::string& replica,
+std::string materialise(const LocalJob& job, Site& site, const std::string& replica,
                         const Volume& volume) {
   if (auto directory = directory_for(volume, job.gang.job, job.options)) {
     if (volume.may_create) make_directories(*directory);
@@ -50,7 +50,7 @@ bool is_new_claim(const Volume& volume, const Job& job) {
          find_object(job, "PersistentVolumeClaim", volume.storage.claim) != nullptr;
 }
 
-std::string hosts_file(const LocalJob& job, const LocalSite& site) {
+std::string hosts_file(const LocalJob& job, const Site& site) {
   const Job& spec = job.gang.job;
   const std::string domain = dns_label(spec.cluster_namespace());
   std::string text = "127.0.0.1 localhost\n";
@@ -71,7 +71,7 @@ std::string hosts_file(const LocalJob& job, const LocalSite& site) {
   return text + try_read_file("/etc/hosts").value_or("");
 }
 
-View stage_replica(const LocalJob& job, LocalSite& site, const Role& role, int replica,
+View stage_replica(const LocalJob& job, Site& site, const Role& role, int replica,
                    const ReplicaPlan& plan) {
   const Job& spec = job.gang.job;
   const std::string name = spec.hostname_of(role, replica);

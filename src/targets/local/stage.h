@@ -19,10 +19,10 @@ std::optional<std::string> directory_for(const Volume& volume, const Job& job,
 bool is_new_claim(const Volume& volume, const Job& job);
 
 // The replicas' host names, followed by this machine's own /etc/hosts.
-std::string hosts_file(const LocalJob& job, const LocalSite& site);
+std::string hosts_file(const LocalJob& job, const Site& site);
 
 // Makes what the replica's volumes need, and lists its mounts. Throws Error.
-View stage_replica(const LocalJob& job, LocalSite& site, const Role& role, int replica,
+View stage_replica(const LocalJob& job, Site& site, const Role& role, int replica,
                    const ReplicaPlan& plan);
 
 // Where a process starts.

@@ -1,0 +1,213 @@
+#include "launch/slurm/slurm_job.h"
+
+#include <filesystem>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "frameworks/planner.h"
+#include "launch/local_job.h"
+#include "launch/slurm/node_job.h"
+#include "launch/slurm/slurm_deputy.h"
+#include "launch/slurm/spool.h"
+#include "os/file.h"
+#include "os/process.h"
+#include "os/system.h"
+#include "targets/slurm/script.h"
+#include "targets/slurm/slurm_target.h"
+
+namespace covey {
+namespace {
+
+std::string output_on_nodes(const ClusterRequest& request) {
+  const Job& job = request.job;
+  if (request.stated_output) return *request.stated_output;
+  if (!job.output.path.empty()) return job.absolute(job.output.path);
+  const auto claim = request.options.volumes.find(job.output.claim);
+  if (claim != request.options.volumes.end()) return claim->second;
+  Diagnostics reported_later;
+  const std::string shared = read_slurm_options(job, reported_later).shared_dir;
+  if (shared.empty()) return request.default_output;
+  return shared + "/outputs/" + (request.default_output.empty() ? kIdToCome : request.id);
+}
+
+void throw_located(const Diagnostics& found) {
+  std::string text;
+  for (const Diagnostic& diagnostic : found.sorted()) text += "\n" + render(diagnostic, false);
+  if (found.has_errors())
+    throw Error("this cluster could never run the job\n" + std::string(trim(text)));
+}
+
+class SlurmJob final : public ClusterJob {
+ public:
+  SlurmJob(ClusterRequest request, Diagnostics& diagnostics)
+      : order_{request.job, request.id, request.dir, output_on_nodes(request), request.options},
+        job_(settle_node_job(order_, request.has_secrets_here, diagnostics)),
+        store_dir_(request.dir) {
+    if (request.has_secrets_here && !request.options.queued) host_job_ = surrounding_allocation();
+    if (!order_.output.empty() && !order_.output.starts_with('/'))
+      diagnostics.error({{}, "--output"}, "is on Kubernetes", "`covey cp` brings it here");
+    if (!host_job_) request_ = request_for_job(job_.local.gang.job, job_.options, diagnostics);
+    if (!job_.options.shared_dir.empty()) move_to({job_.options.shared_dir + "/jobs/" + order_.id});
+  }
+
+  const Gang& gang() const override { return job_.local.gang; }
+  std::string output() const override { return order_.output; }
+
+  std::unique_ptr<Site> preview() override {
+    return std::make_unique<NodeSite>(job_, NodeLayout::imagined(gang().job), order_.dir.files(1),
+                                      1, nullptr);
+  }
+
+  Json rendered(Strings& notes) override {
+    try {
+      fit();
+    } catch (const SlurmError& error) {
+      notes.push_back(format("the script is not fitted to a partition: {}", error.what()));
+    }
+    if (order_.job.code)
+      notes.push_back("the script does not fetch the code, and expects it in " + order_.dir.code());
+    return Json::array({script()});
+  }
+
+  void verify() override {
+    if (std::ranges::any_of(gang().plugins, &Gang::NamedPlugin::external)) {
+      const std::unique_ptr<Site> site = preview();
+      const Planner trial(gang(), *site, 1);
+    }
+    if (host_job_) {
+      check_host_job();
+      return;
+    }
+    if (get_env("SLURM_CLUSTERS") || get_env("SBATCH_CLUSTERS")) {
+      throw Error(
+          "SLURM_CLUSTERS would send the job to another cluster, where Covey cannot follow it; "
+          "unset it, or run Covey on a login node of that cluster");
+    }
+    try {
+      fit();
+      client_.run_with(sbatch_environment(), {"sbatch", "--test-only"}, script(), "/");
+    } catch (const SlurmError& error) {
+      // A server's job has been accepted, and nodes that are busy or away come back.
+      const bool may_wait = (order_.options.queued && error.may_pass()) ||
+                            contains(error.what(), "nodes are busy") ||
+                            contains(error.what(), "equired node not available") ||
+                            contains(error.what(), "partition not available");
+      if (!may_wait) throw;
+    }
+  }
+
+  void carry(Supervision supervision) override {
+    if (host_job_) {
+      supervise_as_guest(std::move(supervision));
+      return;
+    }
+    const Spool spool{format("{}/files/slurm-{}-{}", order_.dir.path, order_.id, random_hex(4))};
+    BatchJob batch{script(), sbatch_environment(), [&, state = supervision.lifecycle.state()] {
+                     share_code();
+                     spool.create(state);
+                     write_file(spool.secrets(), secret_part_of(order_, job_));
+                   }};
+    batch.environment.push_back(format("{}={}", kSpoolVariable, spool.path));
+    act_as_slurm_deputy(
+        std::move(supervision),
+        {spool.path, is_moved() ? order_.dir.path : "", client_, job_.options.poll_interval},
+        std::move(batch));
+  }
+
+ private:
+  bool is_moved() const { return order_.dir.path != store_dir_.path; }
+
+  // The nodes cannot see the store, so what they need of it goes where they can.
+  void move_to(JobDir dir) {
+    const auto move = [&](std::string& path) {
+      if (path.starts_with(store_dir_.code()))
+        path = dir.code() + path.substr(store_dir_.code().size());
+    };
+    move(order_.job.workdir);
+    move(order_.options.workdir);
+    for (Role& role : order_.job.roles) move(role.workdir);
+    order_.dir = std::move(dir);
+  }
+
+  void share_code() const {
+    namespace fs = std::filesystem;
+    if (!is_moved() || exists(order_.dir.code())) return;
+    make_directories(order_.dir.path, 0700);
+    if (!exists(store_dir_.code())) return;
+    std::error_code error;
+    fs::copy(store_dir_.code(), order_.dir.code(),
+             fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
+    if (error)
+      throw Error(format("cannot copy the code to {}: {}", order_.dir.code(), error.message()));
+  }
+
+  void fit() {
+    Diagnostics found;
+    fit_request(request_, gang().job, job_.options, client_.offers(), found);
+    throw_located(found);
+  }
+
+  std::string script() const {
+    const Job& job = order_.job;
+    const bool is_checkout = job.code && job.code->mount_path.empty();
+    return batch_script(job.name, request_, job_.options,
+                        is_checkout ? order_.dir.code() : job.absolute(job.workdir),
+                        job_.executable, public_part_of(order_));
+  }
+
+  Strings sbatch_environment() const {
+    Strings variables = client_.environment();
+    std::erase_if(variables, [text = script()](const std::string& entry) {
+      return overrules_script(entry, text) || entry.starts_with(format("{}=", kSpoolVariable));
+    });
+    return variables;
+  }
+
+  void check_host_job() const {
+    const std::string advice = "; unset SLURM_JOB_ID to submit a job, or pass --on local";
+    Allocation allocation;
+    try {
+      allocation = client_.allocation(*host_job_);
+    } catch (const SlurmError& error) {
+      throw SlurmError(error.what() + advice);
+    }
+    if (allocation.state != "RUNNING")
+      throw SlurmError(format("Slurm job {} is {}{}", *host_job_, allocation.state, advice));
+    assign_berths(gang().job, allocation.nodes, {});
+  }
+
+  void supervise_as_guest(Supervision supervision) {
+    Tenancy tenancy{*host_job_, order_.dir};
+    supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
+      if (is_moved()) {
+        share_code();
+        Diagnostics found;
+        job_ = settle_node_job(order_, true, found);
+        throw_if_errors(found);
+      }
+      if (job_.options.container == ImageRunner::kPyxis) job_.executable = pyxis_agent(order_.dir);
+      return make_slurm_target(loop, listener, job_, tenancy);
+    };
+    if (is_moved()) supervision.wind_up = [this] { remove_tree(order_.dir.path); };
+    supervise(std::move(supervision));
+  }
+
+  NodeOrder order_;
+  NodeJob job_;
+  JobDir store_dir_;
+  SlurmClient client_ = SlurmClient::of_this_process();
+  SlurmRequest request_;
+  std::optional<std::string> host_job_;  // The allocation that this process is in already.
+};
+
+}  // namespace
+
+std::unique_ptr<ClusterJob> prepare_slurm_job(ClusterRequest request, Diagnostics& diagnostics) {
+  return std::make_unique<SlurmJob>(std::move(request), diagnostics);
+}
+
+void resume_slurm_job(Supervision supervision, const Json& note) {
+  act_as_slurm_deputy(std::move(supervision), note.get<SlurmNote>(), std::nullopt);
+}
+
+}  // namespace covey

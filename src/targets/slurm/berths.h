@@ -1,0 +1,24 @@
+#pragma once
+
+// Which node of an allocation each replica runs on.
+
+#include <vector>
+
+#include "targets/slurm/request.h"
+
+namespace covey {
+
+struct Berth {
+  size_t node = 0;
+  int first_cpu = 0;  // Counted within the job's share of the node, as is the next.
+  int first_gpu = 0;
+};
+// By role and replica.
+using Berths = std::vector<std::vector<Berth>>;
+
+// Spreads the replicas evenly, with a role's neighbours together. CPUs may be shared, and GPUs
+// never are: with too few, this throws Error. Roles keep to their `components`, if any are given.
+Berths assign_berths(const Job& job, const std::vector<NodeShare>& nodes,
+                     const std::vector<Component>& components);
+
+}  // namespace covey

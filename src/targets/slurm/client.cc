@@ -1,0 +1,94 @@
+#include "targets/slurm/client.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "os/capture.h"
+#include "os/system.h"
+
+namespace covey {
+namespace {
+
+// Slurm's commands take dozens of others as options.
+constexpr std::array kHarmlessVariables{
+    "SLURM_JWT",         "SLURM_TMPDIR",       "SLURM_SUBMIT_DIR",    "SLURM_SUBMIT_HOST",
+    "SLURM_JOB_ACCOUNT", "SLURM_CLUSTER_NAME", "SLURM_RESTART_COUNT", "SLURM_JOB_QOS"};
+
+bool would_interfere(const std::string& entry) {
+  const std::string name = entry.substr(0, entry.find('='));
+  const bool is_slurms = std::ranges::any_of(
+      std::array{"SLURM_", "SLURMD_", "SRUN_", "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_"},
+      [&](const char* start) { return name.starts_with(start); });
+  return is_slurms && std::ranges::count(kHarmlessVariables, name) == 0;
+}
+
+}  // namespace
+
+COVEY_JSON_MEMBERS(SlurmClient, path, conf, conf_server)
+
+SlurmClient SlurmClient::of_this_process() {
+  return {get_env("PATH").value_or("/usr/local/bin:/usr/bin:/bin"),
+          get_env("SLURM_CONF").value_or(""), get_env("SLURM_CONF_SERVER").value_or("")};
+}
+
+Strings SlurmClient::environment() const {
+  Strings variables = current_environment();
+  std::erase_if(variables, [](const std::string& entry) {
+    return would_interfere(entry) || entry.starts_with("PATH=");
+  });
+  variables.push_back("PATH=" + path);
+  if (!conf.empty()) variables.push_back("SLURM_CONF=" + conf);
+  if (!conf_server.empty()) variables.push_back("SLURM_CONF_SERVER=" + conf_server);
+  return variables;
+}
+
+std::string SlurmClient::run(const Strings& argv, std::string_view input,
+                             const std::string& workdir) const {
+  return run_with(environment(), argv, input, workdir);
+}
+
+std::string SlurmClient::run_with(Strings variables, const Strings& argv, std::string_view input,
+                                  const std::string& workdir) const {
+  if (!find_program(argv.front(), path)) {
+    throw SlurmError(
+        format("there is no {} on PATH; a job goes to Slurm from a login node", argv.front()));
+  }
+  Captured result;
+  try {
+    result = capture({argv, std::move(variables), workdir}, input,
+                     {std::chrono::seconds(70), size_t{256} << 20U});
+  } catch (const Error& error) {
+    throw SlurmError(error.what());
+  }
+  if (result.status.ok()) return std::move(result.output);
+  std::string complaint = replace_all(trim(result.errors + result.output), "\n", "; ");
+  if (complaint.empty()) complaint = format("it exited with {}", result.status.shell_code());
+  if (!complaint.starts_with(argv.front())) complaint.insert(0, argv.front() + ": ");
+  throw SlurmError(complaint);
+}
+
+Allocation SlurmClient::allocation(const std::string& job) const {
+  return parse_allocation(run({"scontrol", "--details", "show", "job", job}));
+}
+
+std::vector<NodeOffer> SlurmClient::offers() const {
+  return parse_offers(run({"sinfo", "--noheader", "--Node", "--all", kOfferFormat}));
+}
+
+std::string SlurmClient::cluster_name() const {
+  for (const std::string& line : split(run({"scontrol", "show", "config"}), '\n')) {
+    if (line.starts_with("ClusterName ")) return std::string(trim(line.substr(line.find('=') + 1)));
+  }
+  return "";
+}
+
+std::optional<std::string> surrounding_allocation() {
+  const auto job = get_env("SLURM_JOB_ID");
+  const bool is_one_of_many = get_env("SLURM_STEP_NUM_TASKS").value_or("1") != "1";
+  if (!job || !parse_integer(*job) || is_one_of_many || get_env("COVEY_JOB")) return std::nullopt;
+  return job;
+}
+
+}  // namespace covey

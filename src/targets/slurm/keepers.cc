@@ -1,0 +1,122 @@
+#include "targets/slurm/keepers.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/format.h"
+#include "os/file.h"
+#include "os/system.h"
+#include "targets/kubernetes/agent_pod.h"
+#include "targets/slurm/node_orders.h"
+
+namespace covey {
+
+Keepers::Keepers(EventLoop& loop, const NodeJob& job, const Tenancy& tenancy, Handlers handlers)
+    : loop_(loop),
+      job_(job),
+      tenancy_(tenancy),
+      handlers_(std::move(handlers)),
+      key_(random_hex(32)),
+      review_(loop),
+      pause_(loop) {}
+
+Keepers::~Keepers() {
+  std::erase_if(steps_, [](const auto& entry) { return !entry.second; });
+  for (const auto& [node, step] : steps_) step->dismiss();
+  const Instant give_up = now() + std::chrono::seconds(5);
+  for (const auto& [node, step] : steps_) step->await_end(give_up);
+}
+
+void Keepers::survey() {
+  const Allocation allocation = client_.allocation(tenancy_.slurm_job);
+  if (allocation.nodes.empty())
+    throw Error(format("scontrol shows no nodes for Slurm job {}", tenancy_.slurm_job));
+  const Job& job = job_.local.gang.job;
+  Diagnostics reported_before;
+  std::vector<Component> components;
+  if (tenancy_.is_own) components = request_for_job(job, job_.options, reported_before).components;
+  Berths berths = assign_berths(job, allocation.nodes, components);
+  // An image has no reason to have the libraries of this program.
+  if (job_.options.container == ImageRunner::kPyxis) {
+    make_directories(parent_of(job_.executable));
+    write_file(job_.executable, bytes_of(PodProgram::kAgent), 0755);
+  }
+  layout_ = {allocation.nodes, std::vector<KeeperReport>(allocation.nodes.size()),
+             std::move(berths)};
+  is_heterogeneous_ = allocation.components > 1;
+  if (allocation.time_left) time_limit_ = now() + *allocation.time_left;
+  for (const std::vector<Berth>& of_role : layout_.berths) {
+    for (const Berth& berth : of_role) steps_.try_emplace(berth.node);
+  }
+}
+
+bool Keepers::muster() {
+  if (!refusal_.empty()) throw Error(std::exchange(refusal_, {}));
+  if (is_paused_) return false;
+  try {
+    if (layout_.nodes.empty()) survey();
+  } catch (const SlurmError& error) {
+    if (!error.may_pass()) throw;
+    pause(error.what());
+    return false;
+  }
+  bool all_ready = true;
+  for (const auto& [node, step] : steps_) {
+    if (!step) start(node);
+    all_ready = all_ready && step->report() && !step->has_ended();
+    if (step->report()) layout_.keepers[node] = *step->report();
+  }
+  return all_ready;
+}
+
+void Keepers::start(size_t node) {
+  Program srun{keeper_command(job_, layout_, node, is_heterogeneous_,
+                              parent_of(tenancy_.dir.files(1)), layout_.keepers[node].port),
+               client_.environment(), "/"};
+  srun.environment.push_back("SLURM_JOB_ID=" + tenancy_.slurm_job);
+  steps_[node] = std::make_unique<KeeperStep>(loop_, std::move(srun), key_,
+                                              [this] { review_.set({}, [this] { review(); }); });
+}
+
+void Keepers::review() {
+  for (auto& [node, step] : steps_) {
+    if (!step || !step->has_ended()) continue;
+    const std::string complaint = step->complaint();
+    const bool was_ready = std::exchange(step, nullptr)->report().has_value();
+    if (was_ready) {
+      handlers_.on_lost(node, complaint);
+    } else if (is_passing_trouble(complaint)) {
+      pause(complaint);
+    } else {
+      refusal_ = format("no step could be started on {}: {}", layout_.nodes[node].name, complaint);
+    }
+  }
+  handlers_.on_change();
+}
+
+void Keepers::pause(const std::string& trouble) {
+  is_paused_ = true;
+  handlers_.on_delay(trouble + "; Covey keeps trying");
+  pause_.set(std::chrono::seconds(1), [this] {
+    is_paused_ = false;
+    handlers_.on_change();
+  });
+}
+
+void Keepers::give_up(size_t node) { steps_.at(node).reset(); }
+
+bool Keepers::claim_port(int port) {
+  // Two components may be on one node, whose second keeper would find the first one's claim.
+  std::set<std::string> asked;
+  return std::ranges::all_of(steps_, [&](const auto& entry) {
+    return !asked.insert(layout_.nodes[entry.first].name).second || entry.second->claim_port(port);
+  });
+}
+
+void Keepers::release_ports() {
+  for (const auto& [node, step] : steps_) {
+    if (step) step->release_ports();
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,65 @@
+#pragma once
+
+// The keepers of all the nodes that a job's replicas are on.
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "targets/slurm/slurm_target.h"
+#include "targets/slurm/step.h"
+
+namespace covey {
+
+class Keepers {
+ public:
+  struct Handlers {
+    Callback on_change;  // Worth calling muster() again.
+    std::function<void(size_t node, const std::string& complaint)> on_lost;
+    std::function<void(const std::string& trouble)> on_delay;
+  };
+
+  Keepers(EventLoop& loop, const NodeJob& job, const Tenancy& tenancy, Handlers handlers);
+  Keepers(const Keepers&) = delete;
+  Keepers& operator=(const Keepers&) = delete;
+  // Waits until nothing is left on the nodes.
+  ~Keepers();
+
+  // Starts those that are missing. True if all are ready. Throws Error.
+  bool muster();
+  // The next muster() replaces it.
+  void give_up(size_t node);
+
+  // These two are empty until the first muster() has had an answer from Slurm.
+  const NodeLayout& layout() const { return layout_; }
+  std::optional<Instant> time_limit() const { return time_limit_; }
+
+  const std::string& key() const { return key_; }
+  Dial dial(size_t node) const { return steps_.at(node)->dial(); }
+
+  bool claim_port(int port);
+  void release_ports();
+
+ private:
+  void survey();
+  void start(size_t node);
+  void review();
+  void pause(const std::string& trouble);
+
+  EventLoop& loop_;
+  const NodeJob& job_;
+  const Tenancy& tenancy_;
+  Handlers handlers_;
+  SlurmClient client_ = SlurmClient::of_this_process();
+  std::string key_;
+  NodeLayout layout_;
+  std::optional<Instant> time_limit_;
+  std::map<size_t, std::unique_ptr<KeeperStep>> steps_;  // Null where one is missing.
+  std::string refusal_;
+  Countdown review_;
+  Countdown pause_;
+  bool is_paused_ = false;
+  bool is_heterogeneous_ = false;
+};
+
+}  // namespace covey

@@ -1,0 +1,183 @@
+#include "targets/slurm/node_site.h"
+
+#include <netdb.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "os/file.h"
+#include "os/system.h"
+#include "remote/far_shell.h"
+
+namespace covey {
+
+NodeLayout NodeLayout::imagined(const Job& job) {
+  NodeLayout layout;
+  for (const Role& role : job.roles) {
+    std::vector<Berth>& berths = layout.berths.emplace_back();
+    for (int replica = 0; replica < role.replicas; ++replica) {
+      berths.push_back({layout.nodes.size()});
+      const std::string name = format("NODE{}", layout.nodes.size());
+      layout.nodes.push_back({name, 0, cpus_per_replica(role), role.resources.gpus});
+      Strings gpus;
+      while (std::ssize(gpus) < role.resources.gpus) gpus.push_back(std::to_string(gpus.size()));
+      layout.keepers.push_back({name, 0, gpus});
+    }
+  }
+  return layout;
+}
+
+NodeSite::NodeSite(const NodeJob& job, NodeLayout layout, std::string files, int attempt,
+                   PortClaim claim)
+    : job_(job),
+      layout_(std::move(layout)),
+      attempt_(attempt),
+      claim_(std::move(claim)),
+      facts_{job.local.id, job.local.output, std::move(files), job.executable,
+             job.options.interface},
+      cpus_asked_(layout_.nodes.size()) {
+  for (const Role& role : job.local.gang.job.roles) {
+    deals_gpus_ = deals_gpus_ || role.resources.gpus > 0;
+    for (int replica = 0; replica < role.replicas; ++replica)
+      cpus_asked_[berth_of(role, replica).node] += cpus_per_replica(role);
+  }
+  for (const Role* role : job.local.gang.trainers()) {
+    for (int replica = 0; replica < role->replicas; ++replica)
+      training_nodes_.push_back(layout_.nodes[berth_of(*role, replica).node].name);
+  }
+}
+
+NodeSite::~NodeSite() {
+  if (!claim_) return;
+  // Both hold secrets.
+  std::error_code ignored;
+  std::filesystem::remove(key_file(), ignored);
+  if (has_scratch_) std::filesystem::remove_all(facts_.files + "/scratch", ignored);
+}
+
+const Berth& NodeSite::berth_of(const Role& role, int replica) const {
+  return layout_.berths.at(static_cast<size_t>(&role - job_.local.gang.job.roles.data()))
+      .at(static_cast<size_t>(replica));
+}
+
+std::string NodeSite::host(const Role& role, int replica) const {
+  return layout_.keepers[berth_of(role, replica).node].host;
+}
+
+std::string NodeSite::name(const Role& role, int replica) const {
+  const std::string stated = job_.local.gang.job.hostname_of(role, replica);
+  return job_.local.share.has_views && !stated.empty() ? stated : host(role, replica);
+}
+
+std::string NodeSite::address(const Role& role, int replica) const {
+  std::string node = host(role, replica);
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (!claim_ || getaddrinfo(node.c_str(), nullptr, &hints, &found) != 0) return node;
+  std::array<char, NI_MAXHOST> text{};
+  if (getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0,
+                  NI_NUMERICHOST) == 0) {
+    node = text.data();
+  }
+  freeaddrinfo(found);
+  return node;
+}
+
+std::string NodeSite::secret(const Setting& setting) const {
+  return claim_ ? job_.local.share.secrets.at({setting.source, setting.value})
+                : Site::secret(setting);
+}
+
+int NodeSite::port(const std::string& name, PortWish wish) {
+  constexpr int kMostTries = 200;
+  if (const auto known = ports_.find(name); known != ports_.end()) return known->second;
+  // One that is fixed may have several owners, each on its node.
+  const bool is_shared = wish.fixed && std::ranges::any_of(ports_, [&](const auto& other) {
+                           return other.second == wish.usual;
+                         });
+  if (!claim_ || is_shared || ((wish.fixed || wish.preferred) && claim_(wish.usual)))
+    return ports_[name] = wish.usual;
+  if (wish.fixed) {
+    throw Error(format("port {} is not free on every node; without `port`, Covey picks one that is",
+                       wish.usual));
+  }
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    if (const int port = random_port(); claim_(port)) return ports_[name] = port;
+  }
+  throw Error("no port was found that is free on every node");
+}
+
+std::optional<Strings> NodeSite::gpus(const Role& role, int replica) const {
+  if (!deals_gpus_) return std::nullopt;
+  if (role.resources.gpus == 0) return Strings();
+  const Berth& berth = berth_of(role, replica);
+  const std::optional<Strings>& all = layout_.keepers[berth.node].gpus;
+  if (!all || std::ssize(*all) < berth.first_gpu + role.resources.gpus) return std::nullopt;
+  return Strings(all->begin() + berth.first_gpu,
+                 all->begin() + berth.first_gpu + role.resources.gpus);
+}
+
+bool NodeSite::may_see_accelerators(const Role& role) const {
+  return deals_gpus_ ? role.resources.gpus > 0 : layout_.nodes[berth_of(role, 0).node].gpus > 0;
+}
+
+int NodeSite::cpus_per_process(const Role& role) const {
+  const size_t node = berth_of(role, 0).node;
+  // A role that states no CPUs gets its part of whatever the allocation has.
+  const int cpus = cpus_per_replica(role);
+  const int part = cpus * layout_.nodes[node].cpus / cpus_asked_[node];
+  return std::max(
+      1, (role.resources.cpu_millis > 0 ? std::min(cpus, part) : part) / role.process_count());
+}
+
+std::vector<int> NodeSite::cpus(const Role& role, int replica) const {
+  const Berth& berth = berth_of(role, replica);
+  const std::vector<int>& all = layout_.keepers[berth.node].cpus;
+  const int asked = cpus_asked_[berth.node];
+  const int given = layout_.nodes[berth.node].cpus;
+  if (std::ssize(all) != given || given < asked || asked == cpus_per_replica(role)) return {};
+  return {all.begin() + berth.first_cpu * given / asked,
+          all.begin() + (berth.first_cpu + cpus_per_replica(role)) * given / asked};
+}
+
+std::optional<std::string> NodeSite::inherited(const std::string& name) const {
+  if (name != "PATH" || job_.options.container == ImageRunner::kNone) return get_env(name);
+  return std::nullopt;
+}
+
+std::string NodeSite::door(const Role& role, int replica) const {
+  return format("@covey/{}/{}/{}-{}", facts_.job_id, attempt_, role.name, replica);
+}
+
+std::string NodeSite::far_door(const Role& role, int replica) const {
+  const KeeperReport& keeper = layout_.keepers[berth_of(role, replica).node];
+  return covey::far_door({keeper.host, keeper.port}, door(role, replica), key_file());
+}
+
+Strings NodeSite::mpi_launcher() const {
+  return {"srun",
+          "--mpi=" + job_.options.mpi,
+          "--overlap",
+          "--overcommit",
+          "--mem=0",
+          "--cpu-bind=none",
+          "--gres=none",
+          "--distribution=arbitrary",
+          "--nodelist=" + rank_file()};
+}
+
+std::string NodeSite::scratch() {
+  std::string path = facts_.files + "/scratch";
+  if (claim_ && !std::exchange(has_scratch_, true)) make_directories(path, 0700);
+  return path;
+}
+
+Json NodeSite::call_plugin(const std::string& name, const Json& request) {
+  return call_external_plugin(name, request, job_.local.gang.job.directory);
+}
+
+}  // namespace covey

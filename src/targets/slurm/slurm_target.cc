@@ -1,0 +1,290 @@
+#include "targets/slurm/slurm_target.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/format.h"
+#include "base/overloaded.h"
+#include "os/system.h"
+#include "remote/tether.h"
+#include "targets/slurm/keepers.h"
+#include "targets/slurm/node_orders.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Slurm signals the ranks as well as Covey, in no order. So news of a rank's end waits a moment,
+// lest a preemption be taken for a failure or a success.
+constexpr Duration kAfterAnyEnd = 15ms;
+constexpr Duration kAfterSigterm = 500ms;
+// For the agents of a keeper that has gone to say that they have too.
+constexpr Duration kLastWords = 2s;
+
+class SlurmTarget final : public Target {
+ public:
+  SlurmTarget(EventLoop& loop, TargetListener& listener, const NodeJob& job, Tenancy& tenancy)
+      : loop_(loop),
+        listener_(listener),
+        job_(job),
+        tenancy_(tenancy),
+        mailbox_(loop),
+        keepers_(loop, job, tenancy,
+                 {[this] { advance_soon(); },
+                  [this](size_t node, const std::string& complaint) { on_lost(node, complaint); },
+                  [this](const std::string& trouble) { delay(trouble); }}),
+        advance_(loop),
+        news_(loop),
+        time_limit_(loop) {
+    raise_open_file_limit();
+  }
+
+  void open_attempt(int attempt) override {
+    attempt_ = attempt;
+    planner_.reset();
+    site_.reset();
+    keepers_.release_ports();
+  }
+
+  void start(const ReplicaRun& run) override {
+    replicas_.try_emplace(run);
+    advance_soon();
+  }
+
+  void stop(const ReplicaRun& run) override {
+    const int signal = is_warning_ ? job_.options.warning_signal : SIGTERM;
+    wind_up(run, signal == SIGTERM ? AgentOrder{Terminate{}} : PassSignal{signal});
+  }
+
+  void kill(const ReplicaRun& run) override { wind_up(run, Kill{}); }
+
+  void pass_signal(int signal) override {
+    for (auto& [run, replica] : replicas_) {
+      if (replica.tether && !replica.is_over) replica.tether->send(PassSignal{signal});
+    }
+  }
+
+  bool take_signal(int signal) override {
+    if (signal == SIGTERM) return heed_slurm();
+    if (signal != SIGUSR1 || !tenancy_.is_own) return false;
+    warn_of_time_limit();
+    return true;
+  }
+
+ private:
+  struct Replica {
+    std::unique_ptr<Tether> tether;
+    std::unique_ptr<Countdown> last_words;
+    bool is_over = false;
+  };
+
+  size_t node_of(const ReplicaRun& run) const {
+    return keepers_.layout().berths.at(run.role).at(static_cast<size_t>(run.index)).node;
+  }
+
+  void advance_soon() {
+    advance_.set({}, [this] { advance(); });
+  }
+
+  void advance() {
+    std::erase_if(replicas_, [](const auto& entry) { return entry.second.is_over; });
+    std::vector<ReplicaRun> waiting;
+    for (const auto& [run, replica] : replicas_) {
+      if (!replica.tether) waiting.push_back(run);
+    }
+    if (waiting.empty()) return;
+    try {
+      if (!keepers_.muster()) return;
+      delay("");
+      if (!planner_) plan();
+      for (const ReplicaRun& run : waiting) launch(run);
+    } catch (const Error& error) {
+      heed_slurm();
+      for (const ReplicaRun& run : waiting) {
+        if (replicas_.at(run).tether || replicas_.at(run).is_over) continue;
+        tell(ReplicaFailed{run, failure_of(run, Cause::kStartFailed, error.what(), now())});
+        end(run);
+      }
+    }
+  }
+
+  void plan() {
+    site_.emplace(job_, keepers_.layout(), tenancy_.dir.files(attempt_), attempt_,
+                  [this](int port) { return keepers_.claim_port(port); });
+    Planner planner(job_.local.gang, *site_, attempt_);
+    write_attempt_files(job_, *site_, planner, keepers_.key());
+    planner_.emplace(std::move(planner));
+    // Slurm warns only the batch script, and a guest is not that.
+    const Duration grace = job_.local.gang.job.grace_period + 5s;
+    if (const auto limit = keepers_.time_limit(); !tenancy_.is_own && limit > now() + grace)
+      time_limit_.set(*limit - now() - grace, [this] { warn_of_time_limit(); });
+  }
+
+  void launch(const ReplicaRun& run) {
+    const LaunchReplica order = order_for_node(job_, site_.value(), planner_.value(), run);
+    std::unique_ptr<Tether>& tether = replicas_.at(run).tether;
+    tether = std::make_unique<Tether>(
+        loop_, mailbox_, keepers_.dial(node_of(run)),
+        TetherTerms{format("{}/{}-{}-{}", random_hex(4), run.role, run.index, run.attempt)},
+        Tether::Handlers{
+            .on_ready = [] {},
+            .on_report = [this, run](const AgentReport& report,
+                                     std::string_view payload) { hear(run, report, payload); },
+            .on_evicted = [this, run] { on_evicted(run); },
+            .on_end = [this, run](const std::string& problem, bool) { on_end(run, problem); }});
+    tether->send(order);
+  }
+
+  void hear(const ReplicaRun& run, const AgentReport& report, std::string_view payload) {
+    std::visit(
+        Overloaded{[&](const ProcessesStarted& started) {
+                     tell(ReplicaStarted{run, started.host, started.pids});
+                   },
+                   [&](const Output& output) { listener_.on_output(output, payload); },
+                   [&](const ProcessesSucceeded&) { tell(ReplicaSucceeded{run}, kAfterAnyEnd); },
+                   [&](const ProcessFailed& failed) {
+                     const bool was_terminated = failed.failure.shell_code() == 128 + SIGTERM;
+                     tell(ReplicaFailed{run, failed.failure},
+                          was_terminated ? kAfterSigterm : kAfterAnyEnd);
+                   }},
+        report);
+  }
+
+  // In the order of the calls.
+  void tell(Event event, Duration hold = {}) {
+    held_.emplace_back(now() + hold, std::move(event));
+    if (held_.size() == 1) news_.set(hold, [this] { release_news(); });
+  }
+
+  void release_news() {
+    while (!held_.empty() && held_.front().first <= now()) {
+      listener_.on_event(held_.front().second);
+      held_.pop_front();
+    }
+    if (!held_.empty()) news_.set(held_.front().first - now(), [this] { release_news(); });
+  }
+
+  void delay(const std::string& reason) {
+    if (std::exchange(delay_, reason) != reason) tell(Delayed{reason});
+  }
+
+  void wind_up(const ReplicaRun& run, const AgentOrder& order) {
+    const auto found = replicas_.find(run);
+    if (found == replicas_.end() || found->second.is_over) return;
+    if (found->second.tether) {
+      found->second.tether->send(order);
+    } else {
+      end(run);
+    }
+  }
+
+  void end(const ReplicaRun& run) {
+    if (std::exchange(replicas_.at(run).is_over, true)) return;
+    tell(ReplicaEnded{run});
+    advance_soon();
+  }
+
+  Failure failure_of(const ReplicaRun& run, Cause cause, std::string detail, Instant at) const {
+    const std::vector<NodeShare>& nodes = keepers_.layout().nodes;
+    return {.cause = cause,
+            .who = {run.attempt, job_.local.gang.job.roles[run.role].name, run.index},
+            .host = nodes.empty() ? host_name() : nodes[node_of(run)].name,
+            .at = at,
+            .detail = std::move(detail)};
+  }
+
+  // It is dated back, since its peers may have failed of it before it was noticed.
+  void report_loss(const ReplicaRun& run, const std::string& detail, Duration age = 1s) {
+    listener_.on_event(ReplicaFailed{run, failure_of(run, Cause::kNodeLost, detail, now() - age)});
+  }
+
+  void on_evicted(const ReplicaRun& run) {
+    if (!heed_slurm()) report_loss(run, "its Slurm step got SIGTERM");
+  }
+
+  void on_end(const ReplicaRun& run, const std::string& problem) {
+    if (!problem.empty() && !heed_slurm()) {
+      const bool was_silent = contains(problem, "cannot be reached");
+      report_loss(run, problem, was_silent ? TetherTerms().patience : Duration(1s));
+      if (was_silent) keepers_.give_up(node_of(run));
+    }
+    end(run);
+  }
+
+  void on_lost(size_t node, const std::string& complaint) {
+    heed_slurm();
+    lose_node(node, "its Slurm step ended" + (complaint.empty() ? "" : ": " + complaint));
+  }
+
+  void lose_node(size_t node, const std::string& detail) {
+    for (auto& [run, replica] : replicas_) {
+      if (!replica.tether || replica.is_over || replica.last_words || node_of(run) != node)
+        continue;
+      replica.last_words = std::make_unique<Countdown>(loop_);
+      replica.last_words->set(kLastWords, [this, lost = run] { end(lost); });
+      report_loss(run, detail);
+      replica.tether->send(Kill{});
+    }
+  }
+
+  // True if Slurm is taking the allocation back. The job is then stopped for that reason.
+  bool heed_slurm() {
+    if (tenancy_.notice.kind != Notice::Kind::kNone) return true;
+    Strings names;
+    for (const NodeShare& node : keepers_.layout().nodes) names.push_back(node.name);
+    const Notice notice = ask_for_notice(SlurmClient::of_this_process(), tenancy_.slurm_job, names,
+                                         own_restart_count());
+    if (notice.kind == Notice::Kind::kNone || notice.kind == Notice::Kind::kUnknown) return false;
+    for (size_t node = 0; node < names.size(); ++node) {
+      if (std::ranges::count(notice.failed_nodes, names[node]) > 0)
+        lose_node(node, format("node {} has failed", names[node]));
+    }
+    leave(notice);
+    return true;
+  }
+
+  void warn_of_time_limit() {
+    if (tenancy_.notice.kind != Notice::Kind::kNone) return;
+    is_warning_ = true;
+    leave({.kind = Notice::Kind::kTimeLimit, .is_running = true});
+  }
+
+  void leave(const Notice& notice) {
+    tenancy_.notice = notice;
+    const std::string reason = notice.text(tenancy_.slurm_job);
+    if (notice.kind == Notice::Kind::kCancelled) {
+      listener_.on_event(CancelRequested{reason});
+    } else if (tenancy_.is_own && job_.options.requeue) {
+      listener_.on_event(SuspendRequested{reason, true});
+    } else {
+      listener_.on_event(Evicted{reason, notice.cause()});
+    }
+  }
+
+  EventLoop& loop_;
+  TargetListener& listener_;
+  const NodeJob& job_;
+  Tenancy& tenancy_;
+  Mailbox mailbox_;
+  Keepers keepers_;
+  std::optional<NodeSite> site_;
+  std::optional<Planner> planner_;
+  std::map<ReplicaRun, Replica> replicas_;
+  std::deque<std::pair<Instant, Event>> held_;
+  Countdown advance_;
+  Countdown news_;
+  Countdown time_limit_;
+  std::string delay_;
+  int attempt_ = 0;
+  bool is_warning_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_slurm_target(EventLoop& loop, TargetListener& listener,
+                                          const NodeJob& job, Tenancy& tenancy) {
+  return std::make_unique<SlurmTarget>(loop, listener, job, tenancy);
+}
+
+}  // namespace covey

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "os/event_loop.h"
+#include "store/job_dir.h"
+#include "targets/slurm/node_site.h"
+#include "targets/slurm/notice.h"
+#include "targets/target.h"
+
+namespace covey {
+
+struct Tenancy {
+  std::string slurm_job;
+  JobDir dir;  // For the plugins' files. Every node sees it.
+  // The job was submitted for this, and can wait in the queue again. Otherwise it is a guest.
+  bool is_own = false;
+  Notice notice;  // Filled in when Slurm wants its nodes back.
+};
+
+// Where the target puts the static agent, for a job whose keepers run in images.
+inline std::string pyxis_agent(const JobDir& dir) { return dir.path + "/files/agent"; }
+
+// Runs replicas on the nodes of an allocation, each under an agent that its node's keeper starts.
+std::unique_ptr<Target> make_slurm_target(EventLoop& loop, TargetListener& listener,
+                                          const NodeJob& job, Tenancy& tenancy);
+
+}  // namespace covey

@@ -1,0 +1,54 @@
+#pragma once
+
+// A supervisor's end of a keeper: the srun that runs it, and the ports that it holds.
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "os/event_loop.h"
+#include "os/process.h"
+#include "remote/wire.h"
+#include "targets/slurm/keeper.h"
+
+namespace covey {
+
+class KeeperStep {
+ public:
+  // `on_change` is called when it is ready and when it has ended, and may not destroy the step.
+  // Throws Error.
+  KeeperStep(EventLoop& loop, Program srun, std::string key, Callback on_change);
+
+  // Absent until it is ready.
+  const std::optional<KeeperReport>& report() const { return report_; }
+  bool has_ended() const { return has_ended_; }
+  // The last lines of srun and the keeper.
+  std::string complaint() const;
+
+  Dial dial() const;
+
+  // Waits for the node. One that does not answer has no objection: it is about to be found lost.
+  bool claim_port(int port);
+  void release_ports();
+
+  // The keeper kills all that it started, and ends.
+  void dismiss() { lifeline_.reset(); }
+  void await_end(Instant give_up);
+
+ private:
+  void await_output();
+  void read_output();
+
+  std::string key_;
+  Callback on_change_;
+  Fd lifeline_;
+  std::optional<FdWatch> output_;
+  std::string unfinished_line_;
+  Strings last_lines_;
+  std::optional<KeeperReport> report_;
+  Fd ports_;
+  bool is_mute_ = false;
+  bool has_ended_ = false;
+};
+
+}  // namespace covey

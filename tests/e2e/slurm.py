@@ -1,0 +1,108 @@
+"""The testbed's Slurm. It starts in a second, so each test has a cluster of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+from harness import PATIENCE, REPOSITORY, Covey, Result, Running, Word, read_proc, wait_until
+
+SCRIPT = REPOSITORY / "testbed/slurm.sh"
+
+
+class Slurm:
+    """Puts a sandbox's `covey` on the login node."""
+
+    def __init__(self, covey: Covey, directory: str) -> None:
+        self.covey = covey
+        self.directory = Path(directory)
+        self.script = ("env", f"SLURM_TESTBED_DIR={directory}", "bash", str(SCRIPT))
+        covey.wrapper = (*self.script, "exec")
+        covey.env |= {"NO_GCE_CHECK": "true"}
+        self.set_target()
+
+    def testbed(self, *words: str) -> None:
+        subprocess.run([*self.script, *words], check=True)
+
+    def __call__(self, *words: Word, code: int = 0) -> str:
+        """Run one of Slurm's commands, or any other, on the login node."""
+        done = subprocess.run(
+            [*self.script, "exec", *map(str, words)],
+            cwd=self.covey.cwd,
+            env=self.covey.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            check=False,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout
+
+    def set_target(self, **options: Any) -> None:
+        path = Path(self.covey.env["HOME"], ".config/covey/config.yaml")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        target = {"type": "slurm", "pollInterval": "300ms", **options}
+        path.write_text(json.dumps({"profiles": {"slurm": target}}))
+
+    def start(self, spec: str, *words: Word) -> Running:
+        return self.covey.start("run", self.covey.job(spec), "--on", "slurm", *words)
+
+    def run(self, spec: str, *words: Word, code: int = 0) -> Result:
+        return self.start(spec, *words).finish(code, self.covey.patience)
+
+    def detach(self, spec: str, *words: Word) -> str:
+        return self.covey.detach(self.covey.job(spec), "--on", "slurm", *words)
+
+    def jobs(self, field: str = "%T") -> list[str]:
+        """Return a field of every job that Slurm has had, oldest first."""
+        return self("squeue", "-h", "--states=all", "--sort=i", "-o", field).splitlines()
+
+    def await_jobs(self, *states: str) -> None:
+        wait_until(lambda: self.jobs() == list(states), f"Slurm's jobs to be {states}")
+
+    def await_reason(self, job: str, text: str) -> None:
+        wait_until(lambda: text in self.covey("why", job).out, f"`why` to say {text!r}")
+
+    def processes_on_nodes(self) -> dict[int, str]:
+        found = self.covey.processes().items()
+        return {pid: name for pid, name in found if b"SLURMD_NODENAME=" in read_proc(pid, "environ")}
+
+    def find(self, word: str, node: str) -> list[int]:
+        """Return, oldest first, the processes on a node whose first argument is `word`."""
+        return sorted(
+            pid
+            for pid in self.processes_on_nodes()
+            if read_proc(pid, "cmdline").split(b"\0")[1:2] == [word.encode()]
+            and f"SLURMD_NODENAME={node}".encode() in read_proc(pid, "environ")
+        )
+
+    def spools(self) -> list[Path]:
+        return list(self.covey.root.glob("**/files/slurm-*"))
+
+    def await_nothing_left(self) -> None:
+        self.covey.await_no_processes()
+        assert self.spools() == []
+
+
+@contextmanager
+def own_slurm(covey: Covey) -> Iterator[Slurm]:
+    if reason := os.environ.get("NO_SLURM_TESTBED"):
+        pytest.skip(reason)
+    if os.geteuid() != 0 or not shutil.which("slurmd", path=f"{os.defpath}:/usr/sbin"):
+        pytest.skip("Slurm's testbed needs root, and the packages that `make test` installs")
+    with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as directory:
+        Path(directory).chmod(0o755)
+        cluster = Slurm(covey, directory)
+        cluster.testbed("up")
+        try:
+            yield cluster
+        finally:
+            cluster.testbed("down")
+            covey.close()

@@ -1,0 +1,88 @@
+"""The examples, unchanged, across Slurm's two nodes."""
+
+import pytest
+from harness import EXAMPLES, Result, Word
+from test_examples import assert_one_world, assert_pytorch_losses, assert_trained_one_model
+
+from slurm import Slurm
+
+pytestmark = pytest.mark.frameworks
+
+
+def run_across_nodes(slurm: Slurm, env: str, *words: Word) -> Result:
+    slurm.covey.use_conda_env(env)
+    slurm.covey.env["CUDA_VISIBLE_DEVICES"] = ""
+    result = slurm.covey("run", "--on", "slurm", *words)
+    assert {replica["host"] for replica in slurm.covey.status()["replicas"]} == {"node1", "node2"}
+    slurm.await_nothing_left()
+    return result
+
+
+def test_pytorch_resumes_from_its_checkpoint_when_a_rank_is_killed(slurm: Slurm) -> None:
+    slurm.covey.write(
+        "unlucky.py",
+        f"""
+        import os, runpy, signal, torch
+        steps, step = iter(range(1, 101)), torch.optim.SGD.step
+        def fatal_step(optimizer):
+            if next(steps) == 50:
+                os.kill(os.getpid(), signal.SIGKILL)
+            step(optimizer)
+        if (os.environ["RANK"], os.environ["COVEY_ATTEMPT"]) == ("3", "1"):
+            torch.optim.SGD.step = fatal_step
+        runpy.run_path("{EXAMPLES}/pytorch/train.py", run_name="__main__")
+        """,
+    )
+    size = ("-f", "pytorch", "--replicas", 2, "-n", 2, "--retries", 1)
+    result = run_across_nodes(slurm, "torch", *size, "--", "python", "unlucky.py")
+    assert result.values("resumed_step") == ["40"] * 4
+    assert_one_world(slurm.covey("logs", "last", "--attempt", 2), 4)
+    assert len(set(result.values("checksum"))) == 1
+    assert [float(loss) for loss in result.values("last_loss")] == pytest.approx([0.061] * 4, 0.05)
+    [failure] = slurm.covey.status()["failures"]
+    assert (failure["rank"], failure["signal"], failure["host"]) == (3, "SIGKILL", "node2")
+    assert len(slurm.jobs()) == 1
+
+
+def test_a_kubeflow_pytorchjob(slurm: Slurm) -> None:
+    # Ranks share their torchrun's pipe, where only buffered lines arrive whole.
+    slurm.covey.install("buffered", '#!/bin/sh\nshift\nunset PYTHONUNBUFFERED\nexec python "$@"\n')
+    slurm.covey.env["PYTHON_EXEC"] = str(slurm.covey.bin / "buffered")
+    result = run_across_nodes(slurm, "torch", EXAMPLES / "imported/pytorchjob.yaml")
+    assert_one_world(result, 4)
+    assert_pytorch_losses(result)
+
+
+@pytest.mark.parametrize(
+    ("example", "words"), [("jax", ()), ("lightning", ("--set", "devices=1"))], ids=["jax", "lightning"]
+)
+def test_a_framework_that_reads_slurms_variables(
+    slurm: Slurm, example: str, words: tuple[str, ...]
+) -> None:
+    result = run_across_nodes(slurm, "torch", EXAMPLES / example / "job.yaml", *words)
+    assert_one_world(result, 2)
+    assert_trained_one_model(result, 2)
+
+
+def test_tensorflow_with_a_parameter_server(slurm: Slurm) -> None:
+    result = run_across_nodes(slurm, "tensorflow", EXAMPLES / "tensorflow/parameter-server.yaml")
+    [cluster] = result.records("weights_on")
+    assert (cluster["workers"], cluster["ps"], cluster["weights_on"]) == ("2", "1", "ps")
+    [loss] = result.records("last_loss")
+    assert float(loss["last_loss"]) < float(loss["first_loss"]) / 2
+
+
+@pytest.mark.parametrize(
+    ("env", "spec", "interface"),
+    [
+        ("torch", "job.yaml", "pmix"),
+        ("torch", "launcher.yaml", "pmix"),
+        ("mpich", "job.yaml", "pmi2"),
+        ("mpich", "launcher.yaml", "pmi2"),
+    ],
+)
+def test_mpi_makes_one_comm_world(slurm: Slurm, env: str, spec: str, interface: str) -> None:
+    slurm.set_target(mpi=interface)
+    result = run_across_nodes(slurm, env, EXAMPLES / "mpi" / spec)
+    assert_one_world(result, 4)
+    assert result.values("pi") == ["3.14159265"] * 4
