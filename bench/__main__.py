@@ -19,6 +19,7 @@ from bench import (
     scaling,
     server,
     simulate,
+    slurm,
     startup,
 )
 from bench.harness import Bench, BenchError
@@ -36,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "simulate": simulate.measure,
     "pods": pods.measure,
     "operator": operator.measure,
+    "slurm": slurm.measure,
 }
 
 

@@ -1,47 +1,18 @@
 """The job server beside Slurm: how fast jobs are accepted, finished and started."""
 
-import json
-import os
 import random
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from fractions import Fraction
-from pathlib import Path
 
 from bench import slurm_load
 from bench.harness import Bench, BenchError
 from bench.serving import Server, serving
+from bench.slurm_testbed import slurm_running
 from bench.table import Row
 
-TESTBED = Path(__file__).resolve().parents[1] / "testbed/slurm.sh"
 SUCCEEDED = 'covey_jobs_ended_total{state="Succeeded"}'
-
-
-@contextmanager
-def slurm() -> Iterator[Callable[..., list[float]]]:
-    """Start the testbed, and yield a way to run bench.slurm_load in it."""
-    with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as directory:
-        env = os.environ | {"SLURM_TESTBED_DIR": directory}
-
-        def testbed(*words: str) -> bytes:
-            result = subprocess.run([TESTBED, *words], env=env, cwd=directory, capture_output=True)
-            if result.returncode != 0:
-                raise BenchError(f"Slurm's testbed failed: {result.stderr.decode()}")
-            return result.stdout
-
-        def load(*words: str) -> list[float]:
-            return list(json.loads(testbed("exec", sys.executable, slurm_load.__file__, *words)))
-
-        testbed("up")
-        try:
-            yield load
-        finally:
-            testbed("down")
 
 
 def burst(server: Server, submit: Callable[[], object], jobs: int) -> list[float]:
@@ -64,7 +35,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     workdir.mkdir()
     (workdir / "train.py").write_text("pass\n")
     # As many CPUs as the testbed's two nodes claim to have.
-    with serving(bench.binary, bench.store, "cpu=16") as server, slurm() as load:
+    with serving(bench.binary, bench.store, "cpu=16") as server, slurm_running(slurm_load) as load:
 
         def post() -> None:
             server.request("POST", "/jobs", "command: 'true'")

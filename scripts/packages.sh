@@ -30,6 +30,7 @@ declare -A conda_packages=(
            python-kubernetes"
   [tensorflow]="python=3.11 tensorflow-cpu"
   [mpich]="python=3.11 mpich mpi4py"
+  [apptainer]="python=3.11 apptainer"
 )
 
 say() { printf '==> %s\n' "$*" >&2; }

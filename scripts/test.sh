@@ -41,6 +41,15 @@ else
 fi
 [[ -z ${KUBE_TESTBED_DIR:-} ]] || testbed/kube.sh image localhost/covey:1 "$COVEY_BIN:/usr/local/bin/covey"
 
+# It starts in a second, so each test starts and stops a Slurm of its own.
+if NO_SLURM_TESTBED=$(testbed/slurm.sh check 2>&1); then
+  testbed/slurm.sh install
+  need_env apptainer
+else
+  export NO_SLURM_TESTBED
+  say "Tests on Slurm will be skipped. $NO_SLURM_TESTBED"
+fi
+
 # Tests on a cluster mostly wait, so several run at once.
 # A user's PATH on Debian lacks the directories of some network tools.
 PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs \

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,6 +67,11 @@ class Slurm:
         """Return a field of every job that Slurm has had, oldest first."""
         return self("squeue", "-h", "--states=all", "--sort=i", "-o", field).splitlines()
 
+    def number(self, index: int) -> str:
+        """Return Slurm's id of its first, second... job. A trial submission uses up an id too."""
+        wait_until(lambda: len(self.jobs()) >= index, "Slurm to have the job")
+        return self.jobs("%A")[index - 1]
+
     def await_jobs(self, *states: str) -> None:
         wait_until(lambda: self.jobs() == list(states), f"Slurm's jobs to be {states}")
 
@@ -71,8 +79,22 @@ class Slurm:
         wait_until(lambda: text in self.covey("why", job).out, f"`why` to say {text!r}")
 
     def processes_on_nodes(self) -> dict[int, str]:
-        found = self.covey.processes().items()
-        return {pid: name for pid, name in found if b"SLURMD_NODENAME=" in read_proc(pid, "environ")}
+        """The nodes have a PID namespace that the login node's commands are not in."""
+        nested = re.compile(rb"^NSpid:(\s+\d+)+$", re.MULTILINE)
+
+        def depth(pid: int) -> int:
+            found = nested.search(read_proc(pid, "status"))
+            return len(found[0].split()) if found else sys.maxsize
+
+        processes = self.covey.processes().items()
+        return {pid: name for pid, name in processes if depth(pid) > depth(os.getpid())}
+
+    def kill_login_node(self) -> None:
+        """Kill `covey run` and every deputy."""
+        on_nodes = self.processes_on_nodes()
+        for pid, name in self.covey.processes().items():
+            if name in ("covey", "exe") and pid not in on_nodes:
+                os.kill(pid, signal.SIGKILL)
 
     def find(self, word: str, node: str) -> list[int]:
         """Return, oldest first, the processes on a node whose first argument is `word`."""

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import read_proc, wait_until
 from serving import Server, await_state, submit
 
 from slurm import Slurm
@@ -105,7 +105,9 @@ def test_awkward_text_stays_text_and_secrets_stay_out_of_sight(slurm: Slurm) -> 
     running = slurm.start(json.dumps(spec))
     running.await_output("*** *** 24")
     assert slurm.jobs("%j") == [AWKWARD]
-    seen = slurm("scontrol", "write", "batch_script", 1, "-") + slurm("ps", "-eww", "-o", "args")
+    seen = slurm("scontrol", "write", "batch_script", slurm.number(1), "-") + "".join(
+        read_proc(pid, "cmdline").decode() for pid in covey.processes()
+    )
     assert "covey_supervise" in seen
     assert "from-my-shell" not in seen
     assert "from-a-file" not in seen
@@ -157,13 +159,17 @@ def test_convert_prints_the_script_that_is_submitted_and_it_works_by_hand(slurm:
     covey = slurm.covey
     slurm.set_target(account="lab", setup=["export LOADED=yes"], timeLimit="90m")
     spec = """
-        command: echo rank=$COVEY_RANK loaded=$LOADED; test $COVEY_ATTEMPT = 2 || { sleep 1; false; }
+        command: >
+          until test -e go; do sleep 0.1; done;
+          echo rank=$COVEY_RANK loaded=$LOADED; test $COVEY_RANK$COVEY_ATTEMPT != 21
         retries: 1
         roles: {worker: {replicas: 3}}
         """
     printed = covey("convert", covey.job(spec), "--to", "slurm").out
-    slurm.run(spec)
-    submitted = slurm("scontrol", "write", "batch_script", 1, "-")
+    running = slurm.start(spec)
+    submitted = slurm("scontrol", "write", "batch_script", slurm.number(1), "-")
+    (covey.cwd / "go").touch()
+    running.finish()
     [placeholder] = re.findall(r'"id":"(\w+)"', printed)
     assert printed.replace(placeholder, covey.status()["id"]) == submitted
     for line in ("--account=lab", "--nodes=2", "--ntasks=3", "--time=90", "--signal=B:USR1@15"):
@@ -171,7 +177,7 @@ def test_convert_prints_the_script_that_is_submitted_and_it_works_by_hand(slurm:
 
     slurm("sbatch", covey.write("job.sbatch", printed))
     slurm.await_jobs("COMPLETED", "COMPLETED")
-    log = (covey.cwd / "slurm-2.out").read_text()
+    log = (covey.cwd / f"slurm-{slurm.number(2)}.out").read_text()
     assert log.count("[worker:2] rank=2 loaded=yes") == 2
     assert "restarting the job" in log
 
@@ -190,10 +196,10 @@ def test_why_explains_a_wait_and_many_jobs_share_one_squeue(slurm: Slurm) -> Non
     slurm.await_reason(closed, "its partition is down")
     slurm.set_target(sbatch=["--hold"])
     held = slurm.detach("command: 'true'")
-    slurm.await_reason(held, "it is held, until `scontrol release 4`")
-    slurm("scontrol", "suspend", 1)
+    slurm.await_reason(held, f"it is held, until `scontrol release {slurm.number(4)}`")
+    slurm("scontrol", "suspend", slurm.number(1))
     slurm.await_reason(first, "its processes are frozen")
-    slurm("scontrol", "hold", 2)
+    slurm("scontrol", "hold", slurm.number(2))
 
     # Four deputies would each make a call in every interval. The bound is a lower one, which no
     # load on the machine can break; half the interval allows for a call that was slow to start.
@@ -203,12 +209,12 @@ def test_why_explains_a_wait_and_many_jobs_share_one_squeue(slurm: Slurm) -> Non
     times = [int(word) for word in asked.read_text().split()]
     assert (times[-1] - times[0]) / (len(times) - 1) > 150e6
 
-    slurm("scontrol", "resume", 1)
+    slurm("scontrol", "resume", slurm.number(1))
     wait_until(lambda: covey.status(first)["reason"] == "", "the job to run again")
     covey("cancel", second)
-    slurm("scancel", 3)
+    slurm("scancel", slurm.number(3))
     assert "cancelled with scancel" in await_state(covey, closed, "Cancelled")["reason"]
-    slurm("scontrol", "release", 4)
+    slurm("scontrol", "release", slurm.number(4))
     covey("cancel", first)
     await_state(covey, held, "Succeeded")
     slurm.await_jobs("CANCELLED", "CANCELLED", "CANCELLED", "COMPLETED")

@@ -34,11 +34,6 @@ roles: {worker: {replicas: 2}}
 """
 
 
-def kill_deputy(slurm: Slurm) -> None:
-    for pid in slurm.covey.processes().keys() - slurm.processes_on_nodes().keys():
-        os.kill(pid, signal.SIGKILL)
-
-
 def await_ready(covey: Covey, job: str, count: int) -> None:
     wait_until(lambda: covey("logs", job).out.count("ready") >= count, "the ranks")
 
@@ -54,7 +49,7 @@ def test_a_gang_restarts_within_its_allocation_and_the_failure_is_named(slurm: S
         roles: {worker: {replicas: 2}}
         """
     result = slurm.run(spec, code=1)
-    assert result.values("job") == ["1"] * 6
+    assert result.values("job") == [slurm.number(1)] * 6
     assert result.values("step") == ["0"] * 3 + ["1"] * 3
     why = covey("why", "last", "--json").json
     assert (why["cause"], why["rank"], why["exitCode"], why["host"]) == ("exit", 1, 7, "node2")
@@ -89,8 +84,8 @@ def test_a_cancel_gives_the_grace_period_and_leaves_no_process(slurm: Slurm) -> 
         running.await_output("ready", 4)
         assert list(slurm.processes_on_nodes().values()).count("sleep") == 4
         if cancel == "scancel":
-            slurm("scancel", 2)
-            assert "Slurm job 2 was cancelled with scancel" in running.finish(1).err
+            slurm("scancel", slurm.number(2))
+            assert "was cancelled with scancel" in running.finish(1).err
         else:
             running.press_ctrl_c()
             running.finish(128 + signal.SIGINT)
@@ -136,9 +131,10 @@ def test_a_preempted_job_saves_and_carries_on_at_no_cost_in_retries(slurm: Slurm
     running = slurm.start(SAVING)
     running.await_output("ready", 4)
     slurm("sbatch", "--nodes=2", "--exclusive", "--wrap", "sleep 600")
-    slurm.await_reason("last", "is Queued: Slurm job 1 was preempted; Slurm job 1 is pending")
+    job = f"Slurm job {slurm.number(1)}"
+    slurm.await_reason("last", f"is Queued: {job} was preempted; {job} is pending")
     slurm.await_jobs("PENDING", "RUNNING")
-    slurm("scancel", 2)
+    slurm("scancel", slurm.number(2))
     result = running.finish()
     assert result.values("resumed") == ["SIGTERM"] * 4
     status = covey.status()
@@ -156,7 +152,7 @@ def test_a_failed_node_is_not_the_programs_failure(slurm: Slurm) -> None:
     why = covey("why", doomed, "--json").json
     assert (why["cause"], why["replica"], why["host"]) == ("node-lost", 1, "node2")
     assert "node node2 has failed" in why["reason"]
-    slurm.await_reason(spared, "is Queued: Slurm job 2 lost node node2")
+    slurm.await_reason(spared, f"is Queued: Slurm job {slurm.number(2)} lost node node2")
     slurm("scontrol", "update", "nodename=node2", "state=resume")
     status = await_state(covey, spared, "Succeeded")
     assert [failure["cause"] for failure in status["failures"]] == ["node-lost"]
@@ -173,11 +169,10 @@ def test_a_process_of_coveys_is_killed_on_a_node(slurm: Slurm, victim: str) -> N
         os.kill(slurm.find("__node", "node2")[0], signal.SIGKILL)
     else:
         # As when its node fails: it says nothing, and Slurm runs the script again.
-        os.kill(slurm.find("__allocation", "node1")[0], signal.SIGSTOP)
-        kill_deputy(slurm)
+        slurm.kill_login_node()
         os.kill(slurm.find("__allocation", "node1")[0], signal.SIGKILL)
         slurm.await_jobs("FAILED")
-        slurm("scontrol", "requeue", 1)
+        slurm("scontrol", "requeue", slurm.number(1))
         slurm.await_jobs("COMPLETED")
     status = await_state(covey, job, "Succeeded")
     assert [failure["cause"] for failure in status["failures"]] == ["node-lost"]
@@ -189,17 +184,17 @@ def test_a_job_outlives_the_login_node_and_slurms_memory_of_it(slurm: Slurm) -> 
     covey = slurm.covey
     running = slurm.start(WAITS)
     running.await_output("ready", 2)
-    kill_deputy(slurm)
+    slurm.kill_login_node()
     # A later command has the job's own settings, and starts another deputy.
     assert covey.status()["state"] == "Running"
     slurm.set_target(partition="closed")
     waiting = slurm.detach(WAITS, "--name", "waiting")
     slurm.await_reason(waiting, "its partition is down")
-    kill_deputy(slurm)
+    slurm.kill_login_node()
 
     (covey.cwd / "go").touch()
     slurm.await_jobs("COMPLETED", "PENDING")
-    slurm("scancel", 2)
+    slurm("scancel", slurm.number(2))
     # Each job's record goes with the controller's state.
     slurm.testbed("controller", "stop")
     for path in (slurm.directory / "run/state").glob("job_state*"):
@@ -207,8 +202,8 @@ def test_a_job_outlives_the_login_node_and_slurms_memory_of_it(slurm: Slurm) -> 
     slurm.testbed("controller", "start")
     assert slurm.jobs() == []
     assert "ended before Covey ran in it" in await_state(covey, waiting, "Failed")["reason"]
-    assert covey.status("job")["state"] == "Succeeded"
-    assert covey("logs", "job").values("attempt") == ["1", "1"]
+    assert covey.status("work")["state"] == "Succeeded"
+    assert covey("logs", "work").values("attempt") == ["1", "1"]
     slurm.await_nothing_left()
 
 

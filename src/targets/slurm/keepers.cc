@@ -1,7 +1,6 @@
 #include "targets/slurm/keepers.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/format.h"
 #include "os/file.h"
@@ -78,7 +77,15 @@ void Keepers::start(size_t node) {
                                               [this] { review_.set({}, [this] { review(); }); });
 }
 
+Strings Keepers::failed_nodes() {
+  for (const auto& [node, step] : steps_) {
+    if (step && step->lost_its_node()) failed_nodes_.insert(layout_.nodes[node].name);
+  }
+  return {failed_nodes_.begin(), failed_nodes_.end()};
+}
+
 void Keepers::review() {
+  failed_nodes();
   for (auto& [node, step] : steps_) {
     if (!step || !step->has_ended()) continue;
     const std::string complaint = step->complaint();

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "targets/slurm/slurm_target.h"
 #include "targets/slurm/step.h"
@@ -29,6 +30,9 @@ class Keepers {
   bool muster();
   // The next muster() replaces it.
   void give_up(size_t node);
+
+  // Those that srun has reported as failed. Such a node may be back before Slurm can be asked.
+  Strings failed_nodes();
 
   // These two are empty until the first muster() has had an answer from Slurm.
   const NodeLayout& layout() const { return layout_; }
@@ -55,6 +59,7 @@ class Keepers {
   NodeLayout layout_;
   std::optional<Instant> time_limit_;
   std::map<size_t, std::unique_ptr<KeeperStep>> steps_;  // Null where one is missing.
+  std::set<std::string> failed_nodes_;
   std::string refusal_;
   Countdown review_;
   Countdown pause_;

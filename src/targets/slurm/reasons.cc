@@ -61,8 +61,7 @@ std::string explain_wait(const QueueEntry& job) {
     return format("Slurm job {} has its nodes, which are being made ready", job.id);
   const bool waits =
       job.state == "PENDING" || job.state.ends_with("_HOLD") || job.state == "SPECIAL_EXIT";
-  if (!waits) return "";
-  if (job.reason == "None") return format("Slurm job {} is pending, for no reason yet", job.id);
+  if (!waits || job.reason == "None") return "";
   return format("Slurm job {} is pending ({}): {}", job.id, job.reason, meaning_of(job));
 }
 

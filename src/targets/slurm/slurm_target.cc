@@ -159,7 +159,10 @@ class SlurmTarget final : public Target {
 
   void release_news() {
     while (!held_.empty() && held_.front().first <= now()) {
-      listener_.on_event(held_.front().second);
+      const Event& event = held_.front().second;
+      const bool is_slurms_doing = tenancy_.notice.kind != Notice::Kind::kNone &&
+                                   std::holds_alternative<ReplicaFailed>(event);
+      if (!is_slurms_doing) listener_.on_event(event);
       held_.pop_front();
     }
     if (!held_.empty()) news_.set(held_.front().first - now(), [this] { release_news(); });
@@ -233,9 +236,12 @@ class SlurmTarget final : public Target {
     if (tenancy_.notice.kind != Notice::Kind::kNone) return true;
     Strings names;
     for (const NodeShare& node : keepers_.layout().nodes) names.push_back(node.name);
-    const Notice notice = ask_for_notice(SlurmClient::of_this_process(), tenancy_.slurm_job, names,
-                                         own_restart_count());
+    Notice notice = ask_for_notice(SlurmClient::of_this_process(), tenancy_.slurm_job, names,
+                                   own_restart_count());
     if (notice.kind == Notice::Kind::kNone || notice.kind == Notice::Kind::kUnknown) return false;
+    if (notice.failed_nodes.empty() && !notice.is_running)
+      notice.failed_nodes = keepers_.failed_nodes();
+    if (!notice.failed_nodes.empty()) notice.kind = Notice::Kind::kNodeFailed;
     for (size_t node = 0; node < names.size(); ++node) {
       if (std::ranges::count(notice.failed_nodes, names[node]) > 0)
         lose_node(node, format("node {} has failed", names[node]));

@@ -56,7 +56,8 @@ void KeeperStep::read_output() {
     if (line.starts_with(kKeeperMark)) {
       const Json json = Json::parse(line.substr(kKeeperMark.size()), nullptr, false);
       if (json.is_object()) report_ = json.get<KeeperReport>();
-    } else if (!line.empty()) {
+    } else if (!line.empty() && !contains(line, "lacks support for cpu binding")) {
+      lost_its_node_ = lost_its_node_ || contains(line, "Node failure on");
       last_lines_.push_back(std::move(line));
       if (last_lines_.size() > kLinesKept) last_lines_.erase(last_lines_.begin());
     }
@@ -64,6 +65,11 @@ void KeeperStep::read_output() {
 }
 
 std::string KeeperStep::complaint() const { return join(last_lines_, "; "); }
+
+bool KeeperStep::lost_its_node() {
+  if (report_ && !has_ended_) read_output();
+  return lost_its_node_;
+}
 
 Dial KeeperStep::dial() const {
   const KeeperReport& there = report_.value();

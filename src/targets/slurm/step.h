@@ -25,6 +25,9 @@ class KeeperStep {
   // The last lines of srun and the keeper.
   std::string complaint() const;
 
+  // Whether srun has said so by now.
+  bool lost_its_node();
+
   Dial dial() const;
 
   // Waits for the node. One that does not answer has no objection: it is about to be found lost.
@@ -48,6 +51,7 @@ class KeeperStep {
   std::optional<KeeperReport> report_;
   Fd ports_;
   bool is_mute_ = false;
+  bool lost_its_node_ = false;
   bool has_ended_ = false;
 };
 
