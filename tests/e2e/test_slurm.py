@@ -50,6 +50,7 @@ def test_ranks_have_a_local_runs_variables_and_slurms_own(slurm: Slurm) -> None:
     for rank, env in enumerate(there):
         assert env["NODE"] == f"node{rank // 4 + 1}"
         assert (env["MASTER_ADDR"], env["MASTER_PORT"]) == ("node1", there[0]["MASTER_PORT"])
+        assert (env["SLURM_JOB_NODELIST"], env["SLURM_SUBMIT_DIR"]) == ("node1,node2", env["CWD"])
         assert env["CUDA_VISIBLE_DEVICES"] == ("0,1", "2,3")[rank // 2 % 2]
         assert (env["LOADED"], env["OMP_NUM_THREADS"]) == (f"0:{covey.cwd}", "2")
         names = ("PROCID", "LOCALID", "NODEID", "NTASKS", "NNODES", "NTASKS_PER_NODE", "JOB_NAME")

@@ -112,6 +112,9 @@ def test_before_its_time_limit_a_job_is_warned_and_requeued(slurm: Slurm) -> Non
     ended = slurm.detach(spec)
     slurm.set_target(timeLimit="1m", setup=["for i in $(seq 600); do sleep 1; done"])
     slow = slurm.detach("command: 'true'\ngracePeriod: 40s")
+    as_guest = f"{covey.binary} run {covey.write('guest.yaml', spec)} --name guest"
+    slurm.number(3)
+    slurm("sbatch", "--nodes=2", "--time=1", "--wrap", as_guest)
     slurm.await_reason(slow, "its set-up lines are running")
 
     status = await_state(covey, ended, "Failed")
@@ -121,7 +124,9 @@ def test_before_its_time_limit_a_job_is_warned_and_requeued(slurm: Slurm) -> Non
     status = await_state(covey, requeued, "Succeeded")
     assert (status["attempt"], status["failures"]) == (2, [])
     assert covey("logs", requeued).values("resumed") == ["SIGUSR1"] * 4
-    slurm.await_jobs("COMPLETED", "FAILED", "FAILED")
+    status = await_state(covey, "guest", "Failed")
+    assert (status["cause"], len(list(Path(status["output"]).iterdir()))) == ("timeout", 4)
+    wait_until(lambda: sorted(slurm.jobs()) == ["COMPLETED", *["FAILED"] * 3], "the jobs to end")
 
 
 def test_a_preempted_job_saves_and_carries_on_at_no_cost_in_retries(slurm: Slurm) -> None:

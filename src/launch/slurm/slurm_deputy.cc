@@ -104,7 +104,7 @@ class SlurmDeputy {
           return client.run_with(batch.environment,
                                  {"sbatch", "--parsable", "--comment=" + comment,
                                   "--output=" + literal_file_pattern(spool.output())},
-                                 batch.script, spool.path);
+                                 batch.script, batch.directory);
         },
         [this](const std::string& answer, const SlurmError* error) {
           note_.submitted = now();

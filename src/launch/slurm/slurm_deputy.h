@@ -28,6 +28,7 @@ void from_json(const Json& json, SlurmNote& value);
 struct BatchJob {
   std::string script;
   Strings environment;
+  std::string directory;
   // Fills the spool. May throw Error.
   std::function<void()> prepare;
 };

@@ -102,7 +102,8 @@ class SlurmJob final : public ClusterJob {
       return;
     }
     const Spool spool{format("{}/files/slurm-{}-{}", order_.dir.path, order_.id, random_hex(4))};
-    BatchJob batch{script(), sbatch_environment(), [&, state = supervision.lifecycle.state()] {
+    BatchJob batch{script(), sbatch_environment(), workdir(),
+                   [&, state = supervision.lifecycle.state()] {
                      share_code();
                      spool.create(state);
                      write_file(spool.secrets(), secret_part_of(order_, job_));
@@ -147,12 +148,14 @@ class SlurmJob final : public ClusterJob {
     throw_located(found);
   }
 
-  std::string script() const {
+  std::string workdir() const {
     const Job& job = order_.job;
-    const bool is_checkout = job.code && job.code->mount_path.empty();
-    return batch_script(job.name, request_, job_.options,
-                        is_checkout ? order_.dir.code() : job.absolute(job.workdir),
-                        job_.executable, public_part_of(order_));
+    return job.code && job.code->mount_path.empty() ? order_.dir.code() : job.absolute(job.workdir);
+  }
+
+  std::string script() const {
+    return batch_script(order_.job.name, request_, job_.options, workdir(), job_.executable,
+                        public_part_of(order_));
   }
 
   Strings sbatch_environment() const {

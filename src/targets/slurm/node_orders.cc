@@ -168,6 +168,9 @@ LaunchReplica order_for_node(const NodeJob& job, NodeSite& site, const Planner& 
   for (size_t index = 0; const ProcessPlan& process : plan.processes) {
     ProcessOrder& order = launch.processes[index++];
     order.reads_input = false;
+    // The keeper's step would have it that the job has one node.
+    for (const char* name : {"SLURM_JOB_NODELIST=", "SLURM_NODELIST="})
+      order.environment.push_back(name + site.node_list());
     describe_rank(gang, site, role, run.index, process, order.environment);
     if (plan.opens_door) keep_mpirun_from_slurm(site, order.environment);
     const bool is_own = process.kind != ProcessKind::kLauncher && !process.command.empty();

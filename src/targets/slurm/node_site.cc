@@ -45,6 +45,8 @@ NodeSite::NodeSite(const NodeJob& job, NodeLayout layout, std::string files, int
     for (int replica = 0; replica < role.replicas; ++replica)
       cpus_asked_[berth_of(role, replica).node] += cpus_per_replica(role);
   }
+  for (const NodeShare& node : layout_.nodes)
+    node_list_ += (node_list_.empty() ? "" : ",") + node.name;
   for (const Role* role : job.local.gang.trainers()) {
     for (int replica = 0; replica < role->replicas; ++replica)
       training_nodes_.push_back(layout_.nodes[berth_of(*role, replica).node].name);
@@ -164,7 +166,6 @@ Strings NodeSite::mpi_launcher() const {
           "--overlap",
           "--overcommit",
           "--mem=0",
-          "--cpu-bind=none",
           "--gres=none",
           "--distribution=arbitrary",
           "--nodelist=" + rank_file()};

@@ -58,6 +58,8 @@ class NodeSite final : public Site {
   // The files that these name: the job's key, and the node of each rank.
   std::string key_file() const { return facts_.files + "/key"; }
   std::string rank_file() const { return facts_.files + "/rank-nodes"; }
+  // All of the allocation's, with commas.
+  const std::string& node_list() const { return node_list_; }
   // Of each training replica, in the order of their ranks.
   const Strings& training_nodes() const { return training_nodes_; }
 
@@ -73,6 +75,7 @@ class NodeSite final : public Site {
   PortClaim claim_;
   Facts facts_;
   std::vector<int> cpus_asked_;  // By node.
+  std::string node_list_;
   Strings training_nodes_;
   std::unordered_map<std::string, int> ports_;
   bool deals_gpus_ = false;
