@@ -28,7 +28,9 @@ def slurm_running(program: ModuleType, **variables: str) -> Iterator[Callable[..
             return result.stdout
 
         def load(*words: str) -> list[float]:
-            return list(json.loads(testbed("exec", sys.executable, "-P", str(program.__file__), *words)))
+            return list(
+                json.loads(testbed("exec", sys.executable, "-P", str(program.__file__), *words))
+            )
 
         testbed("up")
         try:

@@ -56,7 +56,9 @@ def main() -> None:
             figures[side].append(start_milliseconds(starts[side], turn / rounds))
         if turn % 4 == 0:
             run([*covey, "--retries", "1", "--", failing])
-            figures["restart"].append((max(read_stamps("started")) - read_stamps("failed")[0]) / 1e6)
+            figures["restart"].append(
+                (max(read_stamps("started")) - read_stamps("failed")[0]) / 1e6
+            )
     print(json.dumps([sum(values) / len(values) for values in figures.values()]))
 
 

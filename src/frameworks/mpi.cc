@@ -82,9 +82,12 @@ class MpiPlugin final : public Plugin {
     set_mpirun_defaults(wiring, dialect_ == Dialect::kVolcano ? nullptr : worker);
     if (dialect_ == Dialect::kKubeflow && !kubexec_) wiring.set("K_MPI_JOB_ROLE", part);
     if (part == "launcher" && worker != nullptr) wire_operators_launcher(wiring, *worker);
+    if (runs(wiring.role) && !wiring.site.facts().one_machine && wiring.site.gpus(wiring.role, 0))
+      show_gpus_of_host(wiring, wiring.role, {});
     if (hands_over_) {
       hand_over(wiring);
-    } else if (part == "launcher" && worker != nullptr && wiring.site.facts().one_machine) {
+    } else if (part == "launcher" && worker != nullptr &&
+               !workers_beside(wiring, *worker).empty()) {
       stand_in_for_workers(wiring, *worker);
     } else if (runs(wiring.role) && wiring.role.command.empty()) {
       wiring.mains().front().kind = ProcessKind::kShell;
@@ -195,11 +198,29 @@ class MpiPlugin final : public Plugin {
     wiring.add_process("mpirun", ProcessKind::kLauncher, {.argv = argv});
   }
 
-  // On one machine mpirun starts the ranks beside itself, so it needs what the workers were to
+  static std::vector<int> workers_beside(const Wiring& wiring, const Role& worker) {
+    std::vector<int> beside;
+    for (int replica = 0; replica < worker.replicas; ++replica) {
+      if (wiring.site.host(worker, replica) == wiring.plan.host) beside.push_back(replica);
+    }
+    return beside;
+  }
+
+  // mpirun starts all the ranks of a host in one of its replicas.
+  static void show_gpus_of_host(Wiring& wiring, const Role& worker, Strings gpus) {
+    for (const int replica : workers_beside(wiring, worker)) {
+      const Strings own = wiring.site.gpus(worker, replica).value_or(Strings{});
+      gpus.insert(gpus.end(), own.begin(), own.end());
+    }
+    if (!gpus.empty()) wiring.show_gpus(gpus);
+  }
+
+  // On its own machine mpirun starts the ranks beside itself, so it needs what the workers were to
   // have.
   static void stand_in_for_workers(Wiring& wiring, const Role& worker) {
     // Open MPI 5 would take a pod's name for another machine, which it cannot reach over loopback.
-    if (wiring.site.name(worker, 0) != wiring.site.host(worker, 0))
+    if (wiring.site.facts().one_machine &&
+        wiring.site.name(worker, 0) != wiring.site.host(worker, 0))
       wiring.suggest("PRTE_MCA_prte_do_not_resolve", "0");
     if (&worker == &wiring.role) return;
     ProcessPlan& launcher = wiring.mains().front();
@@ -214,12 +235,7 @@ class MpiPlugin final : public Plugin {
       if (std::ranges::count(mounted, volume.mount_path, &Volume::mount_path) == 0)
         mounted.push_back(volume);
     }
-    Strings gpus = wiring.site.gpus(wiring.role, 0).value_or(Strings{});
-    for (int replica = 0; replica < worker.replicas; ++replica) {
-      const Strings own = wiring.site.gpus(worker, replica).value_or(Strings{});
-      gpus.insert(gpus.end(), own.begin(), own.end());
-    }
-    if (!gpus.empty()) wiring.show_gpus(gpus);
+    show_gpus_of_host(wiring, worker, wiring.site.gpus(wiring.role, 0).value_or(Strings{}));
   }
 
   RoleSet roles_;

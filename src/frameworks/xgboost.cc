@@ -24,6 +24,11 @@ else:
     tracker.join()
 )";
 
+// LightGBM finds itself in its list of machines only by number.
+std::string numeric_host(const Site& site, const Role& role, int replica) {
+  return site.facts().one_machine ? site.host(role, replica) : site.address(role, replica);
+}
+
 class XgboostPlugin final : public Plugin {
  public:
   void configure(const Field& options, Job& job) override {
@@ -97,8 +102,9 @@ class XgboostPlugin final : public Plugin {
     Strings workers;
     for (const Role* role : wiring.gang.trainers()) {
       for (int replica = 0; replica < role->replicas; ++replica) {
-        const std::string host = dialect_ == Dialect::kKubeflow ? wiring.site.name(*role, replica)
-                                                                : wiring.site.host(*role, replica);
+        const std::string host = dialect_ == Dialect::kKubeflow
+                                     ? wiring.site.name(*role, replica)
+                                     : numeric_host(wiring.site, *role, replica);
         for (int process = 0; process < launched_per_replica(*role); ++process) {
           machines.push_back(format("{}:{}", host, port_of(*role, replica, process)));
           if (roles_.part_of(*role) == "worker") workers.push_back(host);

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, Covey
+from slurm import Slurm, own_slurm
 
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
-from slurm import Slurm, own_slurm
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,7 @@
 """`covey run --on slurm`: what is asked of Slurm, and what a job finds on its nodes."""
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -9,7 +10,6 @@ from pathlib import Path
 import pytest
 from harness import read_proc, wait_until
 from serving import Server, await_state, submit
-
 from slurm import Slurm
 
 AWKWARD = "a b 'c' \"d\" %j $HOME `id` #e \\f"
@@ -73,7 +73,7 @@ def test_roles_of_different_sizes_are_a_heterogeneous_job(slurm: Slurm) -> None:
           worker: {replicas: 2, resources: {cpu: 3, gpu: 2}}
         """
     ps, *workers = environments(slurm.run(spec).texts)
-    assert [env["CUDA_VISIBLE_DEVICES"] for env in (ps, *workers)] == ["", "0,1", "2,3"]
+    assert [env.get("CUDA_VISIBLE_DEVICES") for env in (ps, *workers)] == [None, "0,1", "2,3"]
     cluster = json.loads(ps["TF_CONFIG"])["cluster"]
     assert cluster["ps"][0].startswith(ps["NODE"] + ":")
     assert [address.split(":")[0] for address in cluster["worker"]] == [w["NODE"] for w in workers]
@@ -128,7 +128,11 @@ def test_what_could_never_run_is_refused_before_it_is_queued(slurm: Slurm) -> No
     for options, lines, complaint in [
         ("partition: shrot", "", "job.yaml:2:34: error: target.partition: Slurm has no partition"),
         ("partition: shrot", "", "did you mean 'short'?"),
-        ("", "roles: {worker: {resources: {gpu: 5}}}", "the most on one node is 8 CPUs, 16Gi and 4"),
+        (
+            "",
+            "roles: {worker: {resources: {gpu: 5}}}",
+            "the most on one node is 8 CPUs, 16Gi and 4",
+        ),
         ("gpuType: a100", "roles: {worker: {resources: {gpu: 1}}}", "0 GPUs of type a100"),
         ("", "roles: {worker: {replicas: 3, resources: {cpu: 8}}}", "partition main can hold 2"),
         ("", f"roles: {{{three_sizes}}}", "these need 3 nodes, and partition main has 2"),
@@ -301,6 +305,24 @@ def test_a_server_submits_snapshots_and_suspends_and_resumes(slurm: Slurm) -> No
     slurm.await_reason(waiting, "its partition is down")
     covey("cancel", waiting)
     slurm.await_jobs("CANCELLED", "COMPLETED", "CANCELLED")
+
+
+def test_packed_replicas_divide_their_nodes_cpus_and_run_a_checkout(slurm: Slurm) -> None:
+    covey = slurm.covey
+    covey.commit(covey.write("repository/note", "committed").parent, "v1")
+    # The testbed binds no task, so this binds the keeper as a real cluster would.
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    bind = f"taskset -c {cpus[0]},{cpus[-1]}"
+    covey.install("keeper", f'#!/bin/sh\nexec {bind} {covey.binary} "$@"\n')
+    slurm.set_target(pack=True, executable=str(covey.bin / "keeper"))
+    spec = """
+        code: {git: repository}
+        command: echo $(cat note) $(uname -n) $(grep Cpus_allowed_list /proc/self/status)
+        roles: {worker: {replicas: 2}}
+        """
+    assert sorted(slurm.run(spec).texts) == sorted(
+        f"committed node1 Cpus_allowed_list: {cpu}" for cpu in (cpus[0], cpus[-1])
+    )
 
 
 def test_an_ordinary_user_needs_nothing_installed(slurm: Slurm) -> None:

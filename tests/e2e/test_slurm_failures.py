@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from harness import Covey, wait_until
 from serving import await_state
-
 from slurm import Slurm
 
 # Each rank needs two seconds to save after its warning, and then exits as if it had finished.

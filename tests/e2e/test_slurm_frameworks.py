@@ -2,9 +2,8 @@
 
 import pytest
 from harness import EXAMPLES, Result, Word
-from test_examples import assert_one_world, assert_pytorch_losses, assert_trained_one_model
-
 from slurm import Slurm
+from test_examples import assert_one_world, assert_pytorch_losses, assert_trained_one_model
 
 pytestmark = pytest.mark.frameworks
 
@@ -54,7 +53,9 @@ def test_a_kubeflow_pytorchjob(slurm: Slurm) -> None:
 
 
 @pytest.mark.parametrize(
-    ("example", "words"), [("jax", ()), ("lightning", ("--set", "devices=1"))], ids=["jax", "lightning"]
+    ("example", "words"),
+    [("jax", ()), ("lightning", ("--set", "devices=1"))],
+    ids=["jax", "lightning"],
 )
 def test_a_framework_that_reads_slurms_variables(
     slurm: Slurm, example: str, words: tuple[str, ...]
@@ -86,3 +87,18 @@ def test_mpi_makes_one_comm_world(slurm: Slurm, env: str, spec: str, interface: 
     result = run_across_nodes(slurm, env, EXAMPLES / "mpi" / spec)
     assert_one_world(result, 4)
     assert result.values("pi") == ["3.14159265"] * 4
+
+
+def test_workers_that_share_a_node_give_mpirun_all_their_gpus(slurm: Slurm) -> None:
+    slurm.covey.use_conda_env("mpich")
+    spec = """
+        framework: mpi
+        roles:
+          launcher: {command: "mpirun sh -c 'echo at=$(uname -n):$CUDA_VISIBLE_DEVICES'"}
+          worker: {replicas: 2, resources: {gpu: 2}}
+        """
+    assert slurm.run(spec).values("at") == ["node2:0,1,2,3"] * 2
+
+
+def test_lightgbm_finds_itself_among_the_machines(slurm: Slurm) -> None:
+    assert_trained_one_model(run_across_nodes(slurm, "torch", EXAMPLES / "lightgbm/job.yaml"), 3)

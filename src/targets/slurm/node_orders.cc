@@ -158,7 +158,10 @@ LaunchReplica order_for_node(const NodeJob& job, NodeSite& site, const Planner& 
   drop_entry_points(plan);
   LaunchReplica launch = launch_order(job.local, site, run, plan);
   launch.watches_memory = true;
-  launch.cpus = site.cpus(role, run.index);
+  // mpirun may start the ranks of the node's other replicas in this one.
+  const bool holds_ranks =
+      std::ranges::count(plan.processes, ProcessKind::kHeld, &ProcessPlan::kind) > 0;
+  if (holds_ranks || !plan.opens_door) launch.cpus = site.cpus(role, run.index);
   View view;
   if (job.local.share.has_views) view = stage_replica(job.local, site, role, run.index, plan);
   const bool contained = job.options.container == ImageRunner::kApptainer;

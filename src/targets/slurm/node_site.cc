@@ -114,9 +114,10 @@ int NodeSite::port(const std::string& name, PortWish wish) {
 }
 
 std::optional<Strings> NodeSite::gpus(const Role& role, int replica) const {
-  if (!deals_gpus_) return std::nullopt;
-  if (role.resources.gpus == 0) return Strings();
   const Berth& berth = berth_of(role, replica);
+  // MPICH's launcher would pass an empty list on to the nodes that have GPUs.
+  if (!deals_gpus_ || layout_.nodes[berth.node].gpus == 0) return std::nullopt;
+  if (role.resources.gpus == 0) return Strings();
   const std::optional<Strings>& all = layout_.keepers[berth.node].gpus;
   if (!all || std::ssize(*all) < berth.first_gpu + role.resources.gpus) return std::nullopt;
   return Strings(all->begin() + berth.first_gpu,
