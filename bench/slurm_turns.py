@@ -1,4 +1,4 @@
-"""Covey and a plain sbatch script, in turns. It runs on the testbed's login host, and prints JSON."""
+"""Covey and a plain sbatch script in turns, on the testbed's login host. It prints JSON."""
 
 import json
 import subprocess
