@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -238,14 +239,15 @@ def test_inside_an_allocation_run_uses_it(slurm: Slurm) -> None:
     def expected(number: int) -> list[str]:
         return [f"[worker:{rank}] node=node{rank + 1} job={number} gpus=0" for rank in (0, 1)]
 
-    printed = slurm("sbatch", "--wait", *ask, "-o", "out", "--wrap", " ".join(map(str, run)))
+    printed = slurm("sbatch", "--wait", *ask, "-o", "out", "--wrap", shlex.join(map(str, run)))
     lines = (covey.cwd / "out").read_text().splitlines()
     assert sorted(line for line in lines if line.startswith("[")) == expected(1), printed
     assert not list(covey.store.glob("*.db"))
 
     assert sorted(slurm("salloc", *ask, *run).splitlines()) == expected(2)
-    shell = ("srun", "--nodes=1", "--ntasks=1")
-    assert sorted(slurm("salloc", *ask, *shell, *run).splitlines()) == expected(3)
+    in_terminal = ("script", "--quiet", "--return", "--command")
+    slurm(*in_terminal, shlex.join(map(str, ("srun", "--pty", *ask, *run))), "/dev/null")
+    assert sorted(covey("logs", "last").lines) == expected(3)
     assert [job["state"] for job in covey.jobs()] == ["Succeeded"] * 3
 
     slurm("salloc", *ask, *run, "--gpus", 2, code=2)
@@ -259,7 +261,7 @@ def test_inside_an_allocation_run_uses_it(slurm: Slurm) -> None:
         command: trap 'sleep 1; echo saved; exit' TERM; echo ready; while :; do sleep 1; done
         roles: {worker: {replicas: 2}}
         """)
-    slurm("sbatch", *ask, "-o", "out", "--wrap", "exec " + " ".join(map(str, run)))
+    slurm("sbatch", *ask, "-o", "out", "--wrap", "exec " + shlex.join(map(str, run)))
     wait_until(lambda: (covey.cwd / "out").read_text().count("ready") == 2, "the ranks")
     slurm("scancel", 6)
     await_state(covey, "last", "Cancelled")

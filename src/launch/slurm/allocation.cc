@@ -121,7 +121,8 @@ class Steward {
       if (notice.is_requeued) return std::nullopt;
       if (notice.kind == Notice::Kind::kUnknown) continue;
       // A requeue would undo that.
-      if (first.is_running && !notice.is_running && notice.kind != Notice::Kind::kTimeLimit)
+      const bool may_be_cancelled = first.is_running || first.kind == Notice::Kind::kUnknown;
+      if (may_be_cancelled && !notice.is_running && notice.kind != Notice::Kind::kTimeLimit)
         return Verdict{Phase::kCancelled, "cancelled", Notice{Notice::Kind::kCancelled}.text(job)};
       if (!refusal.empty())
         return Verdict{Phase::kFailed, first.cause(), first.text(job) + "; " + refusal};

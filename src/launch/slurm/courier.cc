@@ -24,7 +24,7 @@ class Courier {
         logs_(spool.dir(), {}),
         printer_({{STDOUT_FILENO}, {STDERR_FILENO}, {STDERR_FILENO}},
                  [](int fd, std::string_view text) { write_all(fd, text); }) {
-    if (prints) logs_.rewind_to(LogReader(spool.dir(), {}).stop_at_present_end(), false);
+    logs_.rewind_to(LogReader(spool.dir(), {}).stop_at_present_end(), false);
   }
 
   void run(const std::stop_token& stop) {

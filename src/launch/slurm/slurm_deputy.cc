@@ -61,7 +61,7 @@ class SlurmDeputy {
       mirror_.emplace(deputy_, batch_.has_value());
       feed_.emplace(spool_.dir(), mirror_->restart());
       if (batch_) {
-        note_.submitted = now();
+        note_.submitted = shared_now();
         save();
         batch_->prepare();
       }
@@ -107,7 +107,7 @@ class SlurmDeputy {
                                  batch.script, batch.directory);
         },
         [this](const std::string& answer, const SlurmError* error) {
-          note_.submitted = now();
+          note_.submitted = shared_now();
           // A site's own sbatch may print more.
           const Strings lines = split(trim(answer), '\n');
           const std::string job =
@@ -196,7 +196,7 @@ class SlurmDeputy {
     mailbox_.in_background([this, note = note_]() -> Callback {
       return [this, view = look_at_queue(note.client, note.poll_interval)] {
         if (has_ended_) return;
-        poll_.set(std::clamp<Duration>(view.asked + note_.poll_interval - now(), kQuickestRead,
+        poll_.set(std::clamp<Duration>(view.asked + note_.poll_interval - shared_now(), kQuickestRead,
                                        note_.poll_interval),
                   [this] { poll(); });
         note_trouble(view.problem);

@@ -120,6 +120,9 @@ class SlurmJob final : public ClusterJob {
 
   // The nodes cannot see the store, so what they need of it goes where they can.
   void move_to(JobDir dir) {
+    // The copy is removed in the end, so it must not be the store under another name.
+    std::error_code ignored;
+    if (std::filesystem::weakly_canonical(dir.path, ignored) == std::filesystem::weakly_canonical(store_dir_.path, ignored)) return;
     const auto move = [&](std::string& path) {
       if (path.starts_with(store_dir_.code()))
         path = dir.code() + path.substr(store_dir_.code().size());

@@ -14,6 +14,20 @@
 #include "remote/far_shell.h"
 
 namespace covey {
+namespace {
+
+// The name itself, if it does not resolve.
+std::string numeric_address(const std::string& name) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return name;
+  std::array<char, NI_MAXHOST> text{};
+  const bool is_known = getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0;
+  freeaddrinfo(found);
+  return is_known ? text.data() : name;
+}
+
+}  // namespace
 
 NodeLayout NodeLayout::imagined(const Job& job) {
   NodeLayout layout;
@@ -76,17 +90,10 @@ std::string NodeSite::name(const Role& role, int replica) const {
 }
 
 std::string NodeSite::address(const Role& role, int replica) const {
-  std::string node = host(role, replica);
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (!claim_ || getaddrinfo(node.c_str(), nullptr, &hints, &found) != 0) return node;
-  std::array<char, NI_MAXHOST> text{};
-  if (getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0,
-                  NI_NUMERICHOST) == 0) {
-    node = text.data();
-  }
-  freeaddrinfo(found);
-  return node;
+  const std::string node = host(role, replica);
+  std::string& known = addresses_[node];
+  if (known.empty()) known = claim_ ? numeric_address(node) : node;
+  return known;
 }
 
 std::string NodeSite::secret(const Setting& setting) const {

@@ -78,6 +78,7 @@ class NodeSite final : public Site {
   std::string node_list_;
   Strings training_nodes_;
   std::unordered_map<std::string, int> ports_;
+  mutable std::unordered_map<std::string, std::string> addresses_;
   bool deals_gpus_ = false;
   bool has_scratch_ = false;
 };

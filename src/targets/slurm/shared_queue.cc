@@ -10,7 +10,6 @@
 #include "base/sha256.h"
 #include "os/file.h"
 #include "os/process.h"
-#include "os/system.h"
 
 namespace covey {
 namespace {
@@ -44,13 +43,16 @@ Json ask_squeue(const SlurmClient& client, Instant at) {
 
 }  // namespace
 
+Instant shared_now() {
+  return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
+}
+
 QueueView look_at_queue(const SlurmClient& client, Duration interval) {
   const Fd shared = open_shared_list(client);
   Json list = Json::parse(shared ? read_all(shared.get()) : "", nullptr, false);
-  const Instant at = now();
+  const Instant at = shared_now();
   const Instant last = list.is_object() ? list.value("asked", Instant()) : Instant();
-  // After the clock was set, processes disagree on the time.
-  if (at - last >= interval || last - at >= interval) {
+  if (at - last >= interval || last > at) {
     list = ask_squeue(client, at);
     if (shared && ftruncate(shared.get(), 0) == 0 && lseek(shared.get(), 0, SEEK_SET) == 0)
       write_all(shared.get(), dump(list));

@@ -7,6 +7,9 @@
 
 namespace covey {
 
+// The machine's time of day. Unlike now(), it is the same for all processes.
+Instant shared_now();
+
 struct QueueView {
   Instant asked;
   std::vector<QueueEntry> jobs;

@@ -66,7 +66,7 @@ class SlurmTarget final : public Target {
   }
 
   bool take_signal(int signal) override {
-    if (signal == SIGTERM) return heed_slurm();
+    if (signal == SIGTERM) return heed_slurm(true);
     if (signal != SIGUSR1 || !tenancy_.is_own) return false;
     warn_of_time_limit();
     return true;
@@ -203,7 +203,7 @@ class SlurmTarget final : public Target {
   }
 
   void on_evicted(const ReplicaRun& run) {
-    if (!heed_slurm()) report_loss(run, "its Slurm step got SIGTERM");
+    if (!heed_slurm(true)) report_loss(run, "its Slurm step got SIGTERM");
   }
 
   void on_end(const ReplicaRun& run, const std::string& problem) {
@@ -232,13 +232,13 @@ class SlurmTarget final : public Target {
   }
 
   // True if Slurm is taking the allocation back. The job is then stopped for that reason.
-  bool heed_slurm() {
+  bool heed_slurm(bool got_sigterm = false) {
     if (tenancy_.notice.kind != Notice::Kind::kNone) return true;
     Strings names;
     for (const NodeShare& node : keepers_.layout().nodes) names.push_back(node.name);
     Notice notice = ask_for_notice(SlurmClient::of_this_process(), tenancy_.slurm_job, names,
                                    own_restart_count());
-    if (notice.kind == Notice::Kind::kNone || notice.kind == Notice::Kind::kUnknown) return false;
+    if (notice.kind == Notice::Kind::kNone || (notice.kind == Notice::Kind::kUnknown && !got_sigterm)) return false;
     if (notice.failed_nodes.empty() && !notice.is_running)
       notice.failed_nodes = keepers_.failed_nodes();
     if (!notice.failed_nodes.empty()) notice.kind = Notice::Kind::kNodeFailed;
