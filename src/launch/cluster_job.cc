@@ -23,7 +23,7 @@ std::unique_ptr<ClusterJob> prepare_cluster_job(ClusterRequest request, Diagnost
         request.job.where("sweep"), "a sweep is several jobs, and this command is for one",
         "`covey submit` runs them all; for one of them, give each of its parameters with --set");
   }
-  if (is_for_slurm) return prepare_slurm_job(std::move(request), diagnostics);
+  if (is_for_slurm) return prepare_slurm_job(request, diagnostics);
   return prepare_kube_job(std::move(request), diagnostics);
 }
 

@@ -142,10 +142,10 @@ class Steward {
     if (!has_deputy_) remove_tree(spool_.path);
     const bool has_run_out = state.phase == Phase::kSucceeded || state.phase == Phase::kFailed;
     if (has_run_out && !tenancy_.notice.is_requeued) return;
+    // Only for Slurm's record: the job ends with this process anyway.
     try {
       client_.run({"scancel", tenancy_.slurm_job});
-    } catch (
-        const SlurmError&) {  // NOLINT(bugprone-empty-catch): it ends with this process anyway.
+    } catch (const SlurmError&) {  // NOLINT(bugprone-empty-catch)
     }
   }
 

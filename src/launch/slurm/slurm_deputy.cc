@@ -196,8 +196,8 @@ class SlurmDeputy {
     mailbox_.in_background([this, note = note_]() -> Callback {
       return [this, view = look_at_queue(note.client, note.poll_interval)] {
         if (has_ended_) return;
-        poll_.set(std::clamp<Duration>(view.asked + note_.poll_interval - shared_now(), kQuickestRead,
-                                       note_.poll_interval),
+        poll_.set(std::clamp<Duration>(view.asked + note_.poll_interval - shared_now(),
+                                       kQuickestRead, note_.poll_interval),
                   [this] { poll(); });
         note_trouble(view.problem);
         if (view.problem.empty() && view.asked > note_.submitted) judge(view);

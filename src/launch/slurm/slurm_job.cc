@@ -39,7 +39,7 @@ void throw_located(const Diagnostics& found) {
 
 class SlurmJob final : public ClusterJob {
  public:
-  SlurmJob(ClusterRequest request, Diagnostics& diagnostics)
+  SlurmJob(const ClusterRequest& request, Diagnostics& diagnostics)
       : order_{request.job, request.id, request.dir, output_on_nodes(request), request.options},
         job_(settle_node_job(order_, request.has_secrets_here, diagnostics)),
         store_dir_(request.dir) {
@@ -122,7 +122,9 @@ class SlurmJob final : public ClusterJob {
   void move_to(JobDir dir) {
     // The copy is removed in the end, so it must not be the store under another name.
     std::error_code ignored;
-    if (std::filesystem::weakly_canonical(dir.path, ignored) == std::filesystem::weakly_canonical(store_dir_.path, ignored)) return;
+    if (std::filesystem::weakly_canonical(dir.path, ignored) ==
+        std::filesystem::weakly_canonical(store_dir_.path, ignored))
+      return;
     const auto move = [&](std::string& path) {
       if (path.starts_with(store_dir_.code()))
         path = dir.code() + path.substr(store_dir_.code().size());
@@ -194,7 +196,10 @@ class SlurmJob final : public ClusterJob {
       if (job_.options.container == ImageRunner::kPyxis) job_.executable = pyxis_agent(order_.dir);
       return make_slurm_target(loop, listener, job_, tenancy);
     };
-    if (is_moved()) supervision.wind_up = [this] { remove_tree(order_.dir.path); };
+    supervision.wind_up = [this](State&) {
+      std::error_code ignored;
+      if (is_moved()) std::filesystem::remove_all(order_.dir.path, ignored);
+    };
     supervise(std::move(supervision));
   }
 
@@ -208,8 +213,9 @@ class SlurmJob final : public ClusterJob {
 
 }  // namespace
 
-std::unique_ptr<ClusterJob> prepare_slurm_job(ClusterRequest request, Diagnostics& diagnostics) {
-  return std::make_unique<SlurmJob>(std::move(request), diagnostics);
+std::unique_ptr<ClusterJob> prepare_slurm_job(const ClusterRequest& request,
+                                              Diagnostics& diagnostics) {
+  return std::make_unique<SlurmJob>(request, diagnostics);
 }
 
 void resume_slurm_job(Supervision supervision, const Json& note) {

@@ -85,7 +85,7 @@ std::string SlurmClient::cluster_name() const {
 }
 
 std::optional<std::string> surrounding_allocation() {
-  const auto job = get_env("SLURM_JOB_ID");
+  auto job = get_env("SLURM_JOB_ID");
   // Of the tasks of `srun --pty`, only the one with the terminal stays.
   const bool is_one_of_many =
       get_env("SLURM_STEP_NUM_TASKS").value_or("1") != "1" && !get_env("SLURM_PTY_PORT");

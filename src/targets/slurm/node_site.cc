@@ -22,7 +22,8 @@ std::string numeric_address(const std::string& name) {
   addrinfo* found = nullptr;
   if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return name;
   std::array<char, NI_MAXHOST> text{};
-  const bool is_known = getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0;
+  const bool is_known = getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(),
+                                    nullptr, 0, NI_NUMERICHOST) == 0;
   freeaddrinfo(found);
   return is_known ? text.data() : name;
 }

@@ -238,7 +238,9 @@ class SlurmTarget final : public Target {
     for (const NodeShare& node : keepers_.layout().nodes) names.push_back(node.name);
     Notice notice = ask_for_notice(SlurmClient::of_this_process(), tenancy_.slurm_job, names,
                                    own_restart_count());
-    if (notice.kind == Notice::Kind::kNone || (notice.kind == Notice::Kind::kUnknown && !got_sigterm)) return false;
+    if (notice.kind == Notice::Kind::kNone ||
+        (notice.kind == Notice::Kind::kUnknown && !got_sigterm))
+      return false;
     if (notice.failed_nodes.empty() && !notice.is_running)
       notice.failed_nodes = keepers_.failed_nodes();
     if (!notice.failed_nodes.empty()) notice.kind = Notice::Kind::kNodeFailed;
