@@ -246,7 +246,9 @@ def test_inside_an_allocation_run_uses_it(slurm: Slurm) -> None:
 
     assert sorted(slurm("salloc", *ask, *run).splitlines()) == expected(2)
     in_terminal = ("script", "--quiet", "--return", "--command")
-    slurm(*in_terminal, shlex.join(map(str, ("srun", "--pty", *ask, *run))), "/dev/null")
+    # Like an interactive shell, it ends at once in the task that has no terminal.
+    shell = ("srun", "--pty", *ask, "sh", "-c", 'test -t 0 || exit 0; exec "$@"', "sh")
+    slurm(*in_terminal, shlex.join(map(str, (*shell, *run))), "/dev/null")
     assert sorted(covey("logs", "last").lines) == expected(3)
     assert [job["state"] for job in covey.jobs()] == ["Succeeded"] * 3
 
