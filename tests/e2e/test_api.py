@@ -145,7 +145,7 @@ def test_a_submission_that_cannot_be_taken_is_told_why(api: Api) -> None:
         ({"environment": {"A=B": "c"}}, 400, "is not the name of a variable"),
         ({"set": {"lr": 1}}, 400, "lr"),
         ({"snapshot": "0" * 64}, 400, "has not been uploaded"),
-        ({"on": "slurm"}, 400, "no queue on slurm"),
+        ({"on": "yarn"}, 400, "YARN is not a target"),
         ({"queue": "absent"}, 422, "there is no queue 'absent'"),
         ({"spec": NOTHING + "\nroles: {w: {resources: {cpu: 5}}}"}, 422, "can never fit"),
     ]
