@@ -23,6 +23,16 @@ check_types() {
   return "$status"
 }
 
+# Two types of one name in one namespace compile and link, and then share each other's members.
+check_type_names() {
+  local twice
+  twice=$(project_files 'src/*.h' | xargs awk '
+    /^namespace / { space = $2 }
+    /^(struct|class) .*\{/ { print space "::" $2 }' | sort | uniq -d)
+  [[ -z $twice ]] || say "Defined twice: $twice"
+  [[ -z $twice ]]
+}
+
 need_debian build unit format lint
 need_env torch
 ruff=$(python_tool ruff)
@@ -32,6 +42,7 @@ mapfile -t shell < <(project_files '*.sh' .ci/run ':!tests/e2e/fixtures')
 mapfile -t stored_shell < <(project_files 'tests/e2e/fixtures/*.sh')
 
 check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
+check "type names" check_type_names
 check "ruff check" "$ruff" check
 check "ruff format" "$ruff" format --check
 check mypy check_types

@@ -88,9 +88,10 @@ void await_handover(const ClusterJob& job, Store& store, const std::string& id) 
     if (is_final(state.phase)) return;
     if (state.attempt == 0 && now() < give_up) continue;
     if (job.needs_this_machine())
-      print_remark(state.attempt > 0 ? "this machine supervises the job, which ends if it goes away"
-                                     : "the cluster has not taken the job over yet; keep this "
-                                       "machine on until `covey status` shows an attempt");
+      print_remark(state.attempt > 0
+                       ? "the job is supervised here, and ends with this machine or allocation"
+                       : "the cluster has not taken the job over yet; keep this "
+                         "machine on until `covey status` shows an attempt");
     return;
   }
 }

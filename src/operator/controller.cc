@@ -207,7 +207,7 @@ void Controller::finish(const std::string& id, const Step& step, const StepResul
       log_(title + " has another controller's pods; leaving it alone");
     // The API server's reasons for a refusal can quote the job's values, so only the job gets them.
     if (!result.problem.empty() && !result.is_refusal) log_(title + ": " + result.problem);
-    for (const JobEvent& event : step.events) log_(title + ": " + event.reason);
+    for (const ClusterEvent& event : step.events) log_(title + ": " + event.reason);
     entry.reconciler->finish(step, result, entry.pods, now());
   }
   --steps_in_flight_;

@@ -272,7 +272,7 @@ void Reconciler::note_outcome(const Step& step, const StepResult& result, Instan
           result.problem, true});
 }
 
-void Reconciler::tell(JobEvent event) {
+void Reconciler::tell(ClusterEvent event) {
   if (untold_.size() < kMostUntold) untold_.push_back(std::move(event));
 }
 

@@ -40,7 +40,7 @@ class Reconciler {
   void record(const Progress& progress, std::string state, Step& step, Instant now);
   void clean_up(const PodTable& pods, Step& step, Instant now);
   void note_outcome(const Step& step, const StepResult& result, Instant now);
-  void tell(JobEvent event);
+  void tell(ClusterEvent event);
   bool is_due(Instant at, Instant now);
 
   JobHead head_;
@@ -67,7 +67,7 @@ class Reconciler {
   bool has_deleted_job_ = false;
 
   std::string next_mpi_config_;
-  std::vector<JobEvent> untold_;
+  std::vector<ClusterEvent> untold_;
   std::string last_problem_;
   Duration retry_pause_{};
   Instant retry_at_;         // For all requests.

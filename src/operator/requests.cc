@@ -160,7 +160,7 @@ class StepRequests {
   }
 
   void tell() {
-    std::vector<JobEvent> events = step_.events;
+    std::vector<ClusterEvent> events = step_.events;
     for (const auto& [reason, names] : done_) {
       events.push_back(
           {reason, format("{} {}: {}", contains(reason, "Create") ? "Created" : "Deleted",
@@ -169,7 +169,7 @@ class StepRequests {
     Json about = head_.reference();
     about["namespace"] = head_.in_namespace;
     try {
-      for (const JobEvent& event : events) {
+      for (const ClusterEvent& event : events) {
         const Instant at = now();
         const std::string name =
             format("{}.{:x}", object_name(head_.name), at.time_since_epoch().count());

@@ -12,7 +12,7 @@
 
 namespace covey {
 
-struct JobEvent {
+struct ClusterEvent {
   std::string reason;
   std::string message;
   bool is_warning = false;
@@ -40,7 +40,7 @@ struct Step {
   std::vector<Json> objects;
   std::vector<Creation> create;
   Json status;  // A merge patch.
-  std::vector<JobEvent> events;
+  std::vector<ClusterEvent> events;
   bool deletes_job = false;
 };
 

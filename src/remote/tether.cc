@@ -23,7 +23,8 @@ Tether::Tether(EventLoop& loop, const Mailbox& mailbox, Dial dial, TetherTerms t
       handlers_(std::move(handlers)),
       redial_(loop),
       heartbeat_(loop),
-      last_heard_(now()) {
+      last_heard_(now()),
+      last_beat_(now()) {
   connect();
   heartbeat_.set(kHeartbeat, [this] { beat(); });
 }
@@ -105,6 +106,8 @@ void Tether::confirm() {
 
 void Tether::beat() {
   if (is_over_) return;
+  // This process was frozen, and the other end may have been too.
+  if (now() - std::exchange(last_beat_, now()) > 2 * kHeartbeat) last_heard_ = now();
   const Duration silence = now() - last_heard_;
   // Later than the far end, so that the replica is gone before another takes its place.
   if (silence > terms_.patience + kHeartbeat) {

@@ -56,6 +56,7 @@ class Tether {
   Countdown heartbeat_;
   std::vector<AgentOrder> orders_;
   Instant last_heard_;
+  Instant last_beat_;
   std::string last_problem_ = "it is silent";
   int64_t received_ = 0;
   size_t unconfirmed_bytes_ = 0;

@@ -17,6 +17,7 @@
 namespace covey {
 namespace {
 
+constexpr int kWaitsInPatience = 10;
 constexpr size_t kMostUnconfirmed = size_t{4} << 20U;
 
 // A name that never comes is left for the job's own program to complain of.
@@ -41,7 +42,11 @@ class FarEnd {
             [this](const Json& header, std::string_view payload) { keep(header, payload); },
             [this] { on_agent_gone(); })),
         listener_(loop_, std::move(listener)),
-        signals_(loop_, {SIGTERM}, [this](int, int) { on_eviction(); }),
+        // `scancel --signal` sends the others to every process of a step.
+        signals_(loop_, {SIGTERM, SIGUSR1, SIGUSR2},
+                 [this](int signal, int) {
+                   if (signal == SIGTERM) on_eviction();
+                 }),
         patience_(request.at("patience")),
         output_(request.value("output", "")) {}
 
@@ -69,8 +74,13 @@ class FarEnd {
     expect_a_word();
   }
 
-  void expect_a_word() {
-    silence_.set(patience_, [this] {
+  // In several waits, so that the time for which a scheduler froze the whole job counts as one.
+  void expect_a_word(int waits_left = kWaitsInPatience) {
+    silence_.set(patience_ / kWaitsInPatience, [this, waits_left] {
+      if (waits_left > 1) {
+        expect_a_word(waits_left - 1);
+        return;
+      }
       exit_code_ = kExitUnavailable;
       loop_.stop();
     });

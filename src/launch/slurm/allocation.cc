@@ -124,6 +124,10 @@ class Steward {
       const bool may_be_cancelled = first.is_running || first.kind == Notice::Kind::kUnknown;
       if (may_be_cancelled && !notice.is_running && notice.kind != Notice::Kind::kTimeLimit)
         return Verdict{Phase::kCancelled, "cancelled", Notice{Notice::Kind::kCancelled}.text(job)};
+      // A program that saves no checkpoint would start afresh for ever.
+      if (first.kind == Notice::Kind::kTimeLimit &&
+          own_restart_count() >= job_.options.max_requeues)
+        refusal = format("`maxRequeues` is {}", job_.options.max_requeues);
       if (!refusal.empty())
         return Verdict{Phase::kFailed, first.cause(), first.text(job) + "; " + refusal};
       try {

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "frameworks/planner.h"
 #include "launch/local_job.h"
 #include "launch/slurm/node_job.h"
@@ -37,6 +38,21 @@ void throw_located(const Diagnostics& found) {
     throw Error("this cluster could never run the job\n" + std::string(trim(text)));
 }
 
+// They travel as JSON, which would change other bytes.
+void check_encodings(const NodeOrder& order, const NodeJob& job, Diagnostics& diagnostics) {
+  const auto survives = [](const std::string& text) {
+    return valid_utf8_size(text) == text.size();
+  };
+  if (!survives(order.job.directory + order.job.workdir + order.output))
+    diagnostics.error(order.job.where("workdir"),
+                      "on Slurm, the job's directories need names in UTF-8");
+  for (const auto& [reference, value] : job.local.share.secrets) {
+    if (reference.first == EnvSource::kFromFile && !survives(value))
+      diagnostics.error(order.job.where("env"), quote(reference.second) + " is not UTF-8 text",
+                        "encode it, with base64 say");
+  }
+}
+
 class SlurmJob final : public ClusterJob {
  public:
   SlurmJob(const ClusterRequest& request, Diagnostics& diagnostics)
@@ -46,6 +62,7 @@ class SlurmJob final : public ClusterJob {
     if (request.has_secrets_here && !request.options.queued) host_job_ = surrounding_allocation();
     if (!order_.output.empty() && !order_.output.starts_with('/'))
       diagnostics.error({{}, "--output"}, "is on Kubernetes", "`covey cp` brings it here");
+    if (!host_job_) check_encodings(order_, job_, diagnostics);
     if (!host_job_) request_ = request_for_job(job_.local.gang.job, job_.options, diagnostics);
     if (!job_.options.shared_dir.empty()) move_to({job_.options.shared_dir + "/jobs/" + order_.id});
   }
@@ -115,6 +132,8 @@ class SlurmJob final : public ClusterJob {
         std::move(batch));
   }
 
+  bool needs_this_machine() const override { return host_job_.has_value(); }
+
  private:
   bool is_moved() const { return order_.dir.path != store_dir_.path; }
 
@@ -149,6 +168,8 @@ class SlurmJob final : public ClusterJob {
 
   void fit() {
     Diagnostics found;
+    if (job_.options.partition.empty())
+      job_.options.partition = get_env("SBATCH_PARTITION").value_or("");
     fit_request(request_, gang().job, job_.options, client_.offers(), found);
     throw_located(found);
   }

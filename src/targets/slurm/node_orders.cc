@@ -113,19 +113,12 @@ void add_pyxis_options(const NodeJob& job, const NodeLayout& layout, size_t node
 Strings keeper_command(const NodeJob& job, const NodeLayout& layout, size_t node,
                        bool is_heterogeneous, const std::string& files, int port) {
   const NodeShare& share = layout.nodes[node];
-  Strings argv{"srun",
-               "--job-name=" + job.local.gang.job.name,
-               "--nodes=1",
-               "--ntasks=1",
-               "--nodelist=" + share.name,
-               format("--cpus-per-task={}", share.cpus),
-               "--cpu-bind=none",
-               "--mem=0",
-               share.gpus > 0 ? format("--gres=gpu:{}", share.gpus) : "--gres=none",
-               "--overlap",
-               "--mpi=none",
-               "--export=ALL",
-               "--chdir=/"};
+  Strings argv{"srun", "--job-name=" + job.local.gang.job.name, "--nodes=1", "--ntasks=1",
+               "--nodelist=" + share.name, format("--cpus-per-task={}", share.cpus),
+               "--cpu-bind=none", "--mem=0",
+               // Slurm 22.05 refuses --gres where the job's nodes have unequal numbers.
+               share.gpus > 0 ? format("--gpus={}", share.gpus) : "--gres=none", "--overlap",
+               "--mpi=none", "--export=ALL", "--chdir=/"};
   if (is_heterogeneous) argv.push_back(format("--het-group={}", share.component));
   if (job.options.container == ImageRunner::kPyxis)
     add_pyxis_options(job, layout, node, files, argv);

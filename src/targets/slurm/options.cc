@@ -48,7 +48,10 @@ std::string further_option(const Field& field) {
   if (name.size() < 3 || !name.starts_with("--") || !only_alphanumeric_or(name, "-"))
     field.expected("a long option of sbatch", "write it like --exclusive or --mail-type=END");
   for (const auto& [taken, advice] : kTakenOptions) {
-    if (name == taken) field.error(name + " is not for a job of Covey's to set", advice);
+    // sbatch takes abbreviations.
+    if (name.size() < 3 || !taken.starts_with(name)) continue;
+    field.error(name + " is not for a job of Covey's to set", advice);
+    break;
   }
   return text;
 }
@@ -81,6 +84,7 @@ SlurmOptions read_slurm_options(const Job& job, Diagnostics& diagnostics) {
   options.warning_signal = std::array{SIGTERM, SIGUSR1, SIGUSR2}.at(
       fields["warningSignal"].one_of({"SIGTERM", "SIGUSR1", "SIGUSR2"}).value_or(0));
   options.container = fields["container"].choice<ImageRunner>().value_or(options.container);
+  options.max_requeues = fields["maxRequeues"].integer(0).value_or(options.max_requeues);
   if (fields["mpi"]) options.mpi = one_line(fields["mpi"]);
   options.poll_interval =
       std::max<Duration>(fields["pollInterval"].duration().value_or(options.poll_interval),

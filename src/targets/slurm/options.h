@@ -25,6 +25,7 @@ struct SlurmOptions {
 
   std::optional<Duration> time_limit;
   bool requeue = true;
+  int max_requeues = 20;
   int warning_signal = SIGTERM;
 
   ImageRunner container = ImageRunner::kNone;

@@ -101,6 +101,32 @@ int fewest_nodes(const Component& component, const Job& job, const SlurmOptions&
   return 0;
 }
 
+bool has_option(const SlurmOptions& options, std::initializer_list<std::string_view> starts) {
+  return std::ranges::any_of(options.sbatch, [&](const std::string& option) {
+    return std::ranges::any_of(starts,
+                               [&](std::string_view start) { return option.starts_with(start); });
+  });
+}
+
+bool narrows_nodes(const SlurmOptions& options) {
+  return !options.constraint.empty() ||
+         has_option(options,
+                    {"--exclude=", "--reservation=", "--constraint=", "--gres=", "--tmp="});
+}
+
+void check_further_options(const Job& job, const SlurmRequest& request, const SlurmOptions& options,
+                           Diagnostics& diagnostics) {
+  const bool states_memory = std::ranges::any_of(
+      request.components, [](const Component& each) { return each.memory_mib > 0; });
+  if (states_memory && has_option(options, {"--mem=", "--mem-per-"}))
+    diagnostics.error(place_of_option(job, "sbatch"),
+                      "asks for memory, and so do the roles' `resources`", "keep one of the two");
+  if (request.components.size() > 1 && has_option(options, {"--nodelist=", "--nodes="}))
+    diagnostics.error(place_of_option(job, "sbatch"),
+                      "chooses nodes, which roles of different sizes cannot share",
+                      "use --exclude or `constraint`");
+}
+
 void fit_nodes(SlurmRequest& request, const Job& job, const SlurmOptions& options,
                const std::vector<NodeOffer>& offers, Diagnostics& diagnostics) {
   std::vector<int> fewest;
@@ -127,6 +153,7 @@ void fit_nodes(SlurmRequest& request, const Job& job, const SlurmOptions& option
     const int64_t more =
         std::max<int64_t>(std::min({int64_t{component.tasks - least}, suitable - least, spare}), 0);
     component.nodes = least + static_cast<int>(more);
+    if (narrows_nodes(options)) component.least_nodes = least;
     spare -= more;
   }
 }
@@ -143,10 +170,7 @@ SlurmRequest request_for_job(const Job& job, const SlurmOptions& options,
   SlurmRequest request{.warning =
                            std::min(ceil<seconds>(job.grace_period) + kWindUp, kLongestWarning)};
   const bool chooses_nodes =
-      !options.pack && std::ranges::none_of(options.sbatch, [](const std::string& option) {
-        return option.starts_with("--nodes=") || option.starts_with("--nodelist=") ||
-               option.starts_with("--ntasks-per-node=");
-      });
+      !options.pack && !has_option(options, {"--nodes=", "--nodelist=", "--ntasks-per-node="});
   for (size_t index = 0; index < job.roles.size(); ++index) {
     const Role& role = job.roles[index];
     if (role.replicas == 0) continue;
@@ -171,6 +195,7 @@ SlurmRequest request_for_job(const Job& job, const SlurmOptions& options,
     request.time_limit = std::min(request.time_limit.value_or(enough), enough);
   }
   check_grace(job, request, request.time_limit, diagnostics);
+  check_further_options(job, request, options, diagnostics);
   return request;
 }
 

@@ -18,8 +18,9 @@ struct Component {
   int cpus = 0;  // This and the next two are for each task.
   int64_t memory_mib = 0;
   int gpus = 0;
-  std::string image;  // Under Pyxis.
-  int nodes = 0;      // 0: Slurm's choice.
+  std::string image;    // Under Pyxis.
+  int nodes = 0;        // 0: Slurm's choice.
+  int least_nodes = 0;  // Where Covey cannot tell how many nodes qualify.
 };
 
 struct SlurmRequest {

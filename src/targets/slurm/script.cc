@@ -15,7 +15,11 @@ Strings options_of(const std::string& name, const Component& component, const Sl
                                       {"--constraint=", options.constraint}}) {
     if (!value.empty()) words.push_back(option + value);
   }
-  if (component.nodes > 0) words.push_back(format("--nodes={}", component.nodes));
+  if (component.nodes > 0) {
+    const bool is_range = component.least_nodes > 0 && component.least_nodes < component.nodes;
+    words.push_back(is_range ? format("--nodes={}-{}", component.least_nodes, component.nodes)
+                             : format("--nodes={}", component.nodes));
+  }
   words.push_back(format("--ntasks={}", component.tasks));
   words.push_back(format("--cpus-per-task={}", component.cpus));
   // --mem is for a node, which may have several replicas.
@@ -66,17 +70,24 @@ std::string batch_script(const std::string& name, const SlurmRequest& request,
   };
   script += format(
       "\ncovey_supervise() {{\n"
-      "  trap - EXIT\n"
+      "  trap - EXIT ERR\n"
+      // `module purge` may have taken Slurm away.
+      "  command -v srun >/dev/null || PATH=$PATH:${{covey_srun%/*}}\n"
+      "  [ -z \"$covey_conf\" ] || export SLURM_CONF=$covey_conf\n"
       "  exec {} __allocation \"$@\" <<'END_OF_JOB'\n{}\nEND_OF_JOB\n"
       "}}\n"
       "trap 'covey_supervise \"$covey_step\" $?' EXIT\n"
       "trap 'covey_supervise \"$covey_step\" {}' USR1\n"
       "trap 'trap - EXIT; exit 143' TERM\n"
+      // Unlike `set -e`, it leaves functions and sourced files to their own ways.
+      "trap 'covey_code=$?; ((${{#BASH_SOURCE[@]}} + BASH_SUBSHELL > 1)) ||\n"
+      "  covey_supervise \"$covey_step\" $covey_code' ERR\n"
+      "covey_srun=$(type -P srun || :) covey_conf=${{SLURM_CONF-}}\n"
       "set --\n\n"
       "covey_step=0; cd -- {} || exit\n",
       quoted(executable), order, kSetUpTooSlow, quoted(workdir));
   for (int step = 0; const std::string& line : options.setup)
-    script += format("covey_step={}; eval {} || exit\n", ++step, quoted(line));
+    script += format("covey_step={}; eval {}\n", ++step, quoted(line));
   return script + "covey_supervise\n";
 }
 
