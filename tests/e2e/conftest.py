@@ -10,6 +10,11 @@ from slurm import Slurm, own_slurm
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
 
 
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """Slurm's tests have the longest waits, which the others can fill."""
+    items.sort(key=lambda item: "slurm" not in item.fixturenames)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _signals_as_in_a_terminal() -> None:
     """Under `nohup` or `&`, covey would inherit ignored signals. A handler is not inherited."""
