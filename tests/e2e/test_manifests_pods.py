@@ -313,10 +313,10 @@ def test_command_fills_in_for_an_entry_point(covey: Covey) -> None:
 
 
 @pytest.mark.parametrize(
-    ("submitter", "complaint"), [("yarn", "YARN is not"), ("k8s", "ubernetes")]
+    ("submitter", "complaint", "code"), [("yarn", "YARN is not", 2), ("k8s", "no kubeconfig", 3)]
 )
 def test_a_submarine_submitter_is_overridden_by_on(
-    covey: Covey, submitter: str, complaint: str
+    covey: Covey, submitter: str, complaint: str, code: int
 ) -> None:
     spec = {
         "name": "demo",
@@ -324,7 +324,7 @@ def test_a_submarine_submitter_is_overridden_by_on(
         "submitterSpec": {"type": submitter},
         "taskSpecs": {"Worker": {"replicas": 1, "resources": "cpu=1,memory=64M"}},
     }
-    refused = run(covey, spec, code=2)
+    refused = run(covey, spec, code=code)
     assert complaint in refused.err
     assert "--on local" in refused.err
     assert run(covey, spec, "--on", "local").values("ran") == ["yes"]

@@ -36,6 +36,15 @@ void for_each_variable(Job& job, Visit visit) {
   for (Role& role : job.roles) std::ranges::for_each(role.env, visit);
 }
 
+Kubeconfig find_kubeconfig(const ClusterChoice& choice) {
+  try {
+    return read_kubeconfig(choice);
+  } catch (const Error& error) {
+    if (error.exit_code() != kExitUnavailable) throw;
+    throw Error(format("{}; --on local needs no cluster", error.what()), kExitUnavailable);
+  }
+}
+
 class KubeJob final : public ClusterJob {
  public:
   KubeJob(ClusterRequest request, Diagnostics& diagnostics)
@@ -78,7 +87,7 @@ class KubeJob final : public ClusterJob {
   Json rendered(Strings& notes) override;
 
   void verify() override {
-    const Kubeconfig config = read_kubeconfig(job_.options.cluster);
+    const Kubeconfig config = find_kubeconfig(job_.options.cluster);
     if (job_.terms.in_namespace.empty()) job_.terms.in_namespace = config.default_namespace;
     if (job_.terms.in_namespace.empty()) job_.terms.in_namespace = "default";
     cluster_ = std::make_shared<Cluster>(config);
