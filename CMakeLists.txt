@@ -76,7 +76,7 @@ function(compile_in_batches target size)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-list(FILTER sources EXCLUDE REGEX "src/cli/main\\.cc$|src/programs/")
+list(FILTER sources EXCLUDE REGEX "src/(cli|client|programs)/")
 add_library(covey_core STATIC ${sources})
 compile_in_batches(covey_core ${COVEY_BATCH_SIZE})
 target_include_directories(covey_core PUBLIC src ${generated})
@@ -84,14 +84,17 @@ target_include_directories(covey_core SYSTEM PUBLIC
                            $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(covey_core
                       PUBLIC nlohmann_json::nlohmann_json
-                      PRIVATE Boost::headers CLI11::CLI11 ${YAML_LIBRARY} ${SQLITE_LIBRARY}
+                      PRIVATE Boost::headers ${YAML_LIBRARY} ${SQLITE_LIBRARY}
                               ${ARCHIVE_LIBRARY} ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${Z_LIBRARY}
                               ${CMAKE_DL_LIBS})
 # Also drops libarchive's other formats, whose libraries are not linked.
 target_link_options(covey_core INTERFACE -Wl,--gc-sections)
 
-add_executable(covey src/cli/main.cc)
-target_link_libraries(covey PRIVATE covey_core)
+# Apart, so that the unit tests do not wait for it.
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cc src/client/*.cc)
+add_executable(covey ${command_sources})
+compile_in_batches(covey ${COVEY_BATCH_SIZE})
+target_link_libraries(covey PRIVATE covey_core CLI11::CLI11)
 
 # A static program that runs in any image. Whatever has to upload it links the library covey_NAME_bytes.
 function(add_pod_program name)

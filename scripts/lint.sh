@@ -26,9 +26,9 @@ check_types() {
 # Two types of one name in one namespace compile and link, and then share each other's members.
 check_type_names() {
   local twice
-  twice=$(project_files 'src/*.h' | xargs awk '
+  twice=$(awk '
     /^namespace / { space = $2 }
-    /^(struct|class) .*\{/ { print space "::" $2 }' | sort | uniq -d)
+    /^(struct|class) .*\{/ { print space "::" $2 }' src/*/*.h src/*/*/*.h | sort | uniq -d)
   [[ -z $twice ]] || say "Defined twice: $twice"
   [[ -z $twice ]]
 }

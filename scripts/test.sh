@@ -5,9 +5,22 @@
 source "$(dirname "$0")/packages.sh"
 
 need_debian build unit processes manifests
+environments=(torch tensorflow mpich)
+# Downloads and the unit tests each leave a core free, so a build goes on beside them.
+(for name in "${environments[@]}"; do need_env "$name"; done) &
+installer=$!
+
+say "Unit tests"
+cmake --preset asan
+cmake --build --preset asan --target covey_unit_tests
+ctest --preset asan --no-tests=error &
+unit_tests=$!
+[[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build
+wait "$unit_tests"
+wait "$installer"
+
 absent=()
-for name in torch tensorflow mpich; do
-  need_env "$name"
+for name in "${environments[@]}"; do
   env_is_ready "$name" || absent+=("$name")
 done
 python=$envs/torch/bin/python
@@ -19,13 +32,7 @@ if ! env_is_ready torch; then
   ln -sf /usr/bin/python3 "$python"
 fi
 
-say "Unit tests"
-cmake --preset asan
-cmake --build --preset asan --target covey_unit_tests
-ctest --preset asan --no-tests=error
-
 say "End-to-end tests"
-[[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build
 export COVEY_BIN=${COVEY_BIN:-$PWD/build/covey}
 
 if [[ -n ${KUBE_TESTBED_DIR:-} ]]; then

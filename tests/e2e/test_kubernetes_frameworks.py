@@ -85,6 +85,27 @@ def test_an_mpi_job_that_was_written_for_ssh(kube: Kube) -> None:
     assert_one_world(kube.covey("run", file, "--on", "kubernetes"), 2)
 
 
+def test_ray_gets_a_pod_for_the_head_that_its_plugin_adds(kube: Kube) -> None:
+    pod = kube.conda_pod("torch")
+    # As in `Covey.isolate_network`, so that Ray asks no cloud where it is.
+    settings = kube.covey.write("ray", "max_workers: 0\n")
+    pod["spec"]["volumes"].append({"name": "ray", "hostPath": {"path": str(settings)}})
+    main = pod["spec"]["containers"][0]
+    main["volumeMounts"].append({"name": "ray", "mountPath": "/root/ray_bootstrap_config.yaml"})
+    for name, value in (("HOME", "/root"), ("RAY_USAGE_STATS_ENABLED", "0")):
+        main["env"].append({"name": name, "value": value})
+    kube.set_target(pod=pod)
+    result = kube.run(
+        f"""
+        framework: ray
+        workdir: {EXAMPLES / "ray"}
+        command: python driver.py
+        roles: {{worker: {{replicas: 2}}}}
+        """
+    )
+    assert "nodes=3 nodes_used=3 sum=332833500" in result.texts
+
+
 def test_a_volcano_job(kube: Kube) -> None:
     with_examples(kube, "torch")
     text = (EXAMPLES / "imported/volcano.yaml").read_text().replace("example.com/mpi4py", IMAGE)

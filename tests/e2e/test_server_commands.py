@@ -330,7 +330,7 @@ def test_a_bad_queue_command_changes_nothing(covey: Covey, bench: Bench) -> None
         "create new --weight nan": "weight",
         "create new --guarantee gpu=1": "would be guaranteed 3 GPUs",
         "create new --ceiling tpu=1": "tpu",
-        "create new --target slurm": "slurm",
+        "create new --target yarn": "YARN",
         "create a/b": "cannot name a queue",
         "set lab --weight 2 --ceiling gpu=1": "more than the queue can have",
         "set lba --weight 2": "did you mean 'lab'",

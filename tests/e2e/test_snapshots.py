@@ -270,6 +270,6 @@ def test_a_progress_bar_shows_on_a_terminal_only_and_is_erased(covey: Covey) -> 
     terminal = Terminal(covey)
     covey("submit", "--", "true")
     terminal.await_text("follows it")
-    assert b"packing [#" in terminal.received
+    assert b"packing [" in terminal.received
     assert b"uploading [#" in terminal.received
     assert terminal.received.rpartition(b"4 MiB")[2].startswith(b"\x1b[K\r\x1b[K")

@@ -42,7 +42,9 @@ std::string secret_key_of(const EnvVar& variable) {
 }
 
 Json template_of(const PodJob& job, const Role& role) {
-  const Role& written = *job.written.find_role(role.name);
+  const Role* stated = job.written.find_role(role.name);
+  // A plugin may have added it, as Ray's does its head.
+  const Role& written = stated != nullptr ? *stated : role;
   Json pod = write_pod(job.written, written, "main", false);
   Json env = Json::array();
   for (const Env* layer : {&job.written.env, &written.env}) {
@@ -56,6 +58,8 @@ Json template_of(const PodJob& job, const Role& role) {
   for (Json& entry : env) pod["spec"]["containers"][0]["env"].push_back(std::move(entry));
   if (job.options.pod.is_map()) lay_beneath(pod, node_to_json(job.options.pod));
   Json& main = pod["spec"]["containers"][0];
+  if (stated == nullptr && text_in(main, {"image"}).empty())
+    main["image"] = template_of(job, job.written.roles.front())["spec"]["containers"][0]["image"];
   if (text_in(main, {"image"}).empty()) main["image"] = job.options.image;
   return pod;
 }
