@@ -27,8 +27,7 @@ void note_leftovers(const JobDir& dir, const Footprint& footprint) {
   rename(dir.deputy().c_str(), path.c_str());
   try {
     write_file(path, dump(footprint));
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): the deputy's own note says nearly as much.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the deputy's note says nearly as much.
   }
 }
 

@@ -76,7 +76,7 @@ class PodBuilder {
     name_and_place(manifest.name, round);
     const bool is_simple = plan_.processes.size() == role_.setup.companions.size() + 1;
     const bool has_agent =
-        takes_agent(job_, role_) && !(attendance == Attendance::kAlone && is_simple);
+        takes_agent(job_, role_) && (attendance != Attendance::kAlone || !is_simple);
     add_variables(main(), first_process().env, has_agent);
     if (!has_agent) {
       run_directly();

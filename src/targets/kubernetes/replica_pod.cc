@@ -22,7 +22,7 @@ constexpr int kMostUploadFailures = 30;
 }  // namespace
 
 template <typename Work>
-auto ReplicaPod::while_alive(Work work) {
+auto ReplicaPod::while_alive(const Work& work) {
   return [alive = std::weak_ptr(alive_), work, this](const auto&... arguments) {
     if (alive.expired()) return;
     work(arguments...);

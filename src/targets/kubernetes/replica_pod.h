@@ -53,7 +53,7 @@ class ReplicaPod {
 
  private:
   template <typename Work>
-  auto while_alive(Work work);
+  auto while_alive(const Work& work);
 
   void create();
   void deliver_agent();
