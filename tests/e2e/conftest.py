@@ -10,9 +10,13 @@ from slurm import Slurm, own_slurm
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     """Slurm's tests have the longest waits, which the others can fill."""
     items.sort(key=lambda item: "slurm" not in item.fixturenames)
+    # At most two at once, or they starve each other past the frameworks' own time-outs.
+    for index, item in enumerate(item for item in items if item.get_closest_marker("frameworks")):
+        item.add_marker(pytest.mark.xdist_group(f"frameworks-{index % 2}"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -227,6 +227,7 @@ class Covey:
             "NO_GCE_CHECK": "true",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_raylet_start_wait_time_s": "240",
         }
 
     def start(self, *words: Word, **options: Any) -> Running:

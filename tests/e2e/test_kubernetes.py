@@ -138,7 +138,7 @@ def test_git_code_is_fetched_here_and_a_manifest_keeps_its_objects(kube: Kube) -
     file = write(covey, [*objects, kubeflow("PyTorchJob", roles)])
     result = covey("run", file, "--on", "kubernetes")
     assert sorted(result.texts) == ["high demo-master-0 0", "high demo-worker-0 1"]
-    assert kube.names("configmaps") == ["kube-root-ca.crt"]
+    wait_until(lambda: kube.names("configmaps") == ["kube-root-ca.crt"], "its objects to go")
 
 
 def test_a_job_cannot_change_the_objects_of_another(kube: Kube) -> None:

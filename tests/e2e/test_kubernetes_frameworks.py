@@ -92,8 +92,8 @@ def test_ray_gets_a_pod_for_the_head_that_its_plugin_adds(kube: Kube) -> None:
     pod["spec"]["volumes"].append({"name": "ray", "hostPath": {"path": str(settings)}})
     main = pod["spec"]["containers"][0]
     main["volumeMounts"].append({"name": "ray", "mountPath": "/root/ray_bootstrap_config.yaml"})
-    for name, value in (("HOME", "/root"), ("RAY_USAGE_STATS_ENABLED", "0")):
-        main["env"].append({"name": name, "value": value})
+    env = {"HOME": "/root", "RAY_USAGE_STATS_ENABLED": "0", "RAY_raylet_start_wait_time_s": "240"}
+    main["env"] += [{"name": name, "value": value} for name, value in env.items()]
     kube.set_target(pod=pod)
     result = kube.run(
         f"""

@@ -16,8 +16,10 @@ name: handed
 framework: pytorch
 shipWorkdir: false
 env: {TOKEN: {fromEnv: MY_TOKEN}, KEY: {secret: keys/api}}
-command: echo rank=$RANK token=$TOKEN,$KEY; sleep 1; [ $RANK = 0 ] || exit ${{ code }}; sleep 2
-params: {code: 0}
+command: |
+  echo rank=$RANK token=$TOKEN,$KEY; sleep 1;
+  [ $RANK = 0 ] || exit ${{ code }}; sleep ${{ last }}
+params: {code: 0, last: 4}
 roles: {worker: {replicas: 2}}
 """
 
@@ -44,8 +46,11 @@ def test_a_job_goes_through_an_operator(kube: Kube, via: str, kind: str, plural:
     assert (result.values("rank"), result.values("token")) == (["0", "1"], ["***,***"] * 2)
     assert kube.names(f"pods,{plural}") == ["anothers"]
 
-    assert "exited with code 5" in kube.run(SPEC, "--set", "code=5", code=1).err
-    kube.run(SPEC.replace("sleep 1;", "sleep 600;") + "gracePeriod: 1", "--timeout", 2, code=1)
+    # Under other names: the cluster is slow to collect what belongs to a kind that is new to it.
+    failed = kube.run(SPEC, "--name=b", "--set=code=5", "--set=last=600", code=1)
+    assert "exited with code 5" in failed.err
+    endless = SPEC.replace("sleep 1;", "sleep 600;") + "gracePeriod: 1"
+    kube.run(endless, "--name=c", "--timeout=2", code=1)
     assert kube.leftovers() == []
 
 
