@@ -11,6 +11,9 @@ from operating import KINDS, install_crd, start_operator
 
 from kube import IMAGE, Kube
 
+# An operator may create one more pod as its job is deleted, which the cluster then has to collect.
+COLLECTION_PATIENCE = 240
+
 SPEC = """
 name: handed
 framework: pytorch
@@ -46,12 +49,12 @@ def test_a_job_goes_through_an_operator(kube: Kube, via: str, kind: str, plural:
     assert (result.values("rank"), result.values("token")) == (["0", "1"], ["***,***"] * 2)
     assert kube.names(f"pods,{plural}") == ["anothers"]
 
-    # Under other names: the cluster is slow to collect what belongs to a kind that is new to it.
+    # Under other names: the cluster is slow to collect what a kind that is new to it owns.
     failed = kube.run(SPEC, "--name=b", "--set=code=5", "--set=last=600", code=1)
     assert "exited with code 5" in failed.err
     endless = SPEC.replace("sleep 1;", "sleep 600;") + "gracePeriod: 1"
     kube.run(endless, "--name=c", "--timeout=2", code=1)
-    assert kube.leftovers() == []
+    wait_until(lambda: not kube.leftovers(), "its objects to go", COLLECTION_PATIENCE)
 
 
 def test_a_submarine_job_with_a_kind_goes_through_that_operator(kube: Kube) -> None:
@@ -69,7 +72,7 @@ def test_a_submarine_job_with_a_kind_goes_through_that_operator(kube: Kube) -> N
     assert kube.names("tfjobs") == ["sub"]
     job.press_ctrl_c()
     job.finish(130)
-    assert kube.names("pods,tfjobs") == []
+    wait_until(lambda: not kube.names("pods,tfjobs"), "its objects to go", COLLECTION_PATIENCE)
 
 
 def test_plain_objects_run_under_kubectl_alone(kube: Kube) -> None:
