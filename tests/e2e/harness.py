@@ -194,6 +194,11 @@ class Covey:
     def job(self, text: str) -> Path:
         return self.write("job.yaml", text)
 
+    def set_profile(self, name: str, target: dict[str, Any]) -> None:
+        """Make this the user's only profile."""
+        path = Path(self.env["HOME"], ".config/covey/config.yaml")
+        self.write(str(path), json.dumps({"profiles": {name: target}}))
+
     def install(self, name: str, script: str) -> None:
         """Put an executable on PATH."""
         self.write(str(self.bin / name), script).chmod(0o755)

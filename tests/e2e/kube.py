@@ -84,10 +84,7 @@ class Kube:
         return path
 
     def set_target(self, profile: str = "kubernetes", **options: Any) -> None:
-        path = Path(self.covey.env["HOME"], ".config/covey/config.yaml")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        target = {"type": "kubernetes", "image": IMAGE, **options}
-        path.write_text(json.dumps({"profiles": {profile: target}}))
+        self.covey.set_profile(profile, {"type": "kubernetes", "image": IMAGE, **options})
 
     def start(self, spec: str, *words: Word) -> Running:
         return self.covey.start("run", self.covey.job(spec), "--on", "kubernetes", *words)

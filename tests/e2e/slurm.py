@@ -1,6 +1,5 @@
 """The testbed's Slurm. It starts in a second, so each test has a cluster of its own."""
 
-import json
 import os
 import re
 import shutil
@@ -49,10 +48,7 @@ class Slurm:
         return done.stdout
 
     def set_target(self, **options: Any) -> None:
-        path = Path(self.covey.env["HOME"], ".config/covey/config.yaml")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        target = {"type": "slurm", "pollInterval": "300ms", **options}
-        path.write_text(json.dumps({"profiles": {"slurm": target}}))
+        self.covey.set_profile("slurm", {"type": "slurm", "pollInterval": "300ms", **options})
 
     def start(self, spec: str, *words: Word) -> Running:
         return self.covey.start("run", self.covey.job(spec), "--on", "slurm", *words)
