@@ -27,7 +27,7 @@ declare -A conda_packages=(
   [demo]="python=3.11 pytorch-cpu numpy"
   [torch]="python=3.11 pytorch-cpu xgboost jax mpi4py openmpi ray-core lightgbm lightning
            accelerate pytest pytest-xdist ruff mypy pyyaml scikit-learn jsonschema prometheus_client
-           python-kubernetes"
+           python-kubernetes cloudpickle nanobind scikit-build-core pip gymnasium"
   [tensorflow]="python=3.11 tensorflow-cpu"
   [mpich]="python=3.11 mpich mpi4py"
   [apptainer]="python=3.11 apptainer"

@@ -32,12 +32,20 @@ FOREVER = "trap 'exit 143' TERM; sleep 600 & wait"
 NOWHERE = {"nodeSelector": {"covey.dev/test": "nowhere"}}
 
 
+def is_served(kube: Kube, api_version: str, plural: str) -> bool:
+    """Clients go by discovery, which lists a CRD some time after it is established."""
+    return f'"name":"{plural}"' in kube("get", "--raw", f"/apis/{api_version}", check=False)
+
+
+def await_served(kube: Kube, api_version: str, plural: str) -> None:
+    wait_until(lambda: is_served(kube, api_version, plural), f"{plural} in {api_version}")
+
+
 def install_crd(kube: Kube, api_version: str, plural: str) -> None:
     """Create upstream's CRD where it is at hand, or else ours. One that exists stays."""
     group, _, version = api_version.partition("/")
     name = f"{plural}.{group}"
-    established = ("get", "crd", name, "-o", "jsonpath={.status.conditions[*].reason}")
-    if "InitialNamesAccepted" in kube(*established, check=False):
+    if is_served(kube, api_version, plural):
         return
     upstream = SHARED / f"reference/crds/{group}_{version}_{plural}.yaml.gz"
     if upstream.exists():
@@ -48,7 +56,7 @@ def install_crd(kube: Kube, api_version: str, plural: str) -> None:
         text = json.dumps(next(crd for crd in ours if crd["metadata"]["name"] == name))
     said = kube("create", "--validate=false", "-f", "-", text=text, check=False)
     assert "created" in said or "AlreadyExists" in said, said
-    wait_until(lambda: "InitialNamesAccepted" in kube(*established), f"the CRD {name}")
+    await_served(kube, api_version, plural)
 
 
 def start_operator(kube: Kube, kinds: list[str], *flags: str, leads: bool = True) -> Running:

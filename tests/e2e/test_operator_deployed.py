@@ -8,6 +8,7 @@ from operating import (
     DEPLOY,
     FOREVER,
     await_pods,
+    await_served,
     await_state,
     conditions,
     create,
@@ -26,7 +27,10 @@ def deploy(kube: Kube) -> None:
         subprocess.run([*kube.enter, "kubectl", *words], input=text, text=True, check=True)
 
     everywhere("create", "-f", str(DEPLOY / "crds"))
-    everywhere("wait", "--for=condition=Established", "crd", "--all")
+    for crd in kube.items("crd"):
+        spec = crd["spec"]
+        for version in spec["versions"]:
+            await_served(kube, f"{spec['group']}/{version['name']}", spec["names"]["plural"])
     operator = (DEPLOY / "operator.yaml").read_text().replace("covey:0.1.0", COVEY_IMAGE)
     operator = operator.replace(
         "[covey, operator,", f'[covey, operator, "--kubectl-image={KUBECTL_IMAGE}",'
