@@ -25,6 +25,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 EXAMPLES = REPOSITORY / "examples"
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 BINARY = Path(os.environ.get("COVEY_BIN") or REPOSITORY / "build/covey").resolve()
+PACKAGES = Path(os.environ.get("COVEY_PACKAGES") or REPOSITORY / "python").resolve()
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CONDA_ENVS = Path(os.environ.get("COVEY_ENVS") or CACHE / "covey/envs")
 
@@ -237,13 +238,30 @@ class Covey:
 
     def start(self, *words: Word, **options: Any) -> Running:
         """Start a command. `options` go to Popen."""
+        return self._start(self.binary, words, self.env, options)
+
+    def start_python(self, script: str, *words: Word, **options: Any) -> Running:
+        """Start a script, saved in the working directory, that can import the package."""
+        path = self.write(f"main{len(self._started)}.py", script)
+        return self._start(self.bin / "python", (path, *words), self.python_env, options)
+
+    def python(self, script: str, *words: Word, code: int | None = 0) -> Result:
+        return self.start_python(script, *words).finish(code, self.patience)
+
+    @property
+    def python_env(self) -> dict[str, str]:
+        return {"PYTHONPATH": str(PACKAGES), "COVEY_BIN": str(self.binary), **self.env}
+
+    def _start(
+        self, program: Path, words: tuple[Word, ...], env: dict[str, str], options: dict[str, Any]
+    ) -> Running:
         stem = self.root / "streams" / str(len(self._started))
         out_file, err_file = stem.with_suffix(".out"), stem.with_suffix(".err")
         with out_file.open("wb") as out, err_file.open("wb") as err:
             process = subprocess.Popen(
-                [*self.wrapper, str(self.binary), *map(str, words)],
+                [*self.wrapper, str(program), *map(str, words)],
                 cwd=self.cwd,
-                env=self.env,
+                env=env,
                 start_new_session=True,
                 **{"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err, **options},
             )
