@@ -81,7 +81,8 @@ def unpack(
             break
         text = message if builtin.__name__ == name else summary
         # The state keeps the likes of `errno`, but is no good if the message needs the lost type.
-        for candidate in (state, ((text,), {}, {})):
+        plain: _State = ((text,), {}, {})
+        for candidate in (state, plain):
             error = build(bases, builtin, candidate) if candidate is not None else None
             if error is not None and _says(error, message):
                 return error
@@ -99,7 +100,7 @@ def _attempt(action: Callable[[], Any]) -> Any:
 
 def _says(error: BaseException, message: str) -> bool:
     # A KeyError shows its argument's repr, which may escape the message.
-    shown = (_attempt(lambda: str(error)), *error.args[:1] * isinstance(error, KeyError))
+    shown = [_attempt(lambda: str(error)), *(error.args if isinstance(error, KeyError) else ())]
     return any(isinstance(text, str) and message in text for text in shown)
 
 
@@ -152,7 +153,7 @@ def _parts_of(kind: _Kind) -> tuple[tuple[type, ...], _Kind]:
     return vars(kind).get("_blend_of", ((), kind))
 
 
-def _blend(bases: tuple[type, ...], own: _Kind) -> _Kind:
+def _blend(bases: tuple[type, ...], own: Any) -> _Kind:
     """Return a class that is `own` and each of `bases`."""
     wanted = [base for base in dict.fromkeys(bases) if not issubclass(own, base)]
     # A class may not come before one that derives from it.
