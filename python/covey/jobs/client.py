@@ -1,0 +1,234 @@
+"""Submits jobs to the server, and follows them."""
+
+# The method `list` would otherwise hide the builtin from the annotations.
+from __future__ import annotations
+
+import builtins
+import contextlib
+import json
+import os
+import re
+import warnings
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from covey.jobs._documents import to_document
+from covey.jobs._program import JOB_FAILED, WAIT_TIMED_OUT, Program, options, to_text
+from covey.jobs.errors import BadInput, CoveyWarning, JobFailed, WaitTimeout
+from covey.jobs.records import LogLine, State, Status, Summary, Why
+from covey.jobs.spec import AnyPath, Document, Duration, Scalar
+
+# An id, a unique prefix, a name or "last"; or what a method has returned.
+JobRef = str | Summary | Why
+
+
+class Client:
+    """Does what the `covey` command does, with the same profiles, store and server.
+
+    An argument that is left out comes from its variable: COVEY_SERVER, COVEY_TOKEN, COVEY_CA_FILE
+    or COVEY_HOME. A client holds no connection, and threads may share one.
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        token: str | None = None,
+        ca_file: AnyPath | None = None,
+        home: AnyPath | None = None,
+    ) -> None:
+        given = {
+            "COVEY_SERVER": server,
+            "COVEY_TOKEN": token,
+            "COVEY_CA_FILE": ca_file and os.path.abspath(ca_file),
+            "COVEY_HOME": home and os.path.abspath(home),
+        }
+        self._program = Program({name: str(v) for name, v in given.items() if v is not None})
+
+    def submit(
+        self,
+        job: AnyPath | Document,
+        *,
+        params: Mapping[str, Scalar | AnyPath] | None = None,
+        env: Mapping[str, Scalar | AnyPath] | None = None,
+        name: str | None = None,
+        on: str | None = None,
+        queue: str | None = None,
+        priority: int | None = None,
+        labels: Mapping[str, str] | None = None,
+        sweep: Mapping[str, Sequence[Scalar]] | None = None,
+        parallel: int | None = None,
+        replicas: int | None = None,
+        processes: int | str | None = None,
+        gpus: int | None = None,
+        no_gpu: bool = False,
+        retries: int | None = None,
+        timeout: Duration | None = None,
+        output: AnyPath | Summary | None = None,
+        workdir: AnyPath | None = None,
+        volumes: Mapping[str, AnyPath] | None = None,
+        command: str | None = None,
+        container: bool = False,
+        snapshot: bool = True,
+        select: str | None = None,
+        runtimes: Sequence[AnyPath] = (),
+    ) -> Summary:
+        """Queue a file, a dict, a Job or any object with `to_dict()`, and return at once.
+
+        The keywords are the options of `covey submit`; `params` is `--set` and `select` is `--job`.
+        For a sweep this returns the first job, whose `group` stands for all of them.
+        """
+        if isinstance(job, str | os.PathLike):
+            file, document = os.path.abspath(job), ""
+        else:
+            # A field to a line, so that an error's excerpt shows just that one.
+            file, document = "-", json.dumps(to_document(job), indent=2)
+        reading = options(set=params, job=select)
+        reading += [f"--runtime={os.path.abspath(runtime)}" for runtime in runtimes]
+        flags = options(
+            env=env,
+            name=name,
+            on=on,
+            queue=queue,
+            priority=priority,
+            label=labels,
+            sweep={key: _sweep_list(key, values) for key, values in (sweep or {}).items()},
+            parallel=parallel,
+            replicas=replicas,
+            processes=processes,
+            gpus=gpus,
+            no_gpu=no_gpu,
+            retries=retries,
+            timeout=timeout,
+            output=_output_argument(output),
+            workdir=workdir,
+            volume=volumes,
+            command=command,
+            container=container,
+            no_snapshot=not snapshot,
+        )
+        done = self._program.read_job("submit", flags, [*reading, file], document)
+        # A message's excerpt and hint are indented under it.
+        for message in re.split(r"\n(?=\S)", done.stderr.strip()):
+            if "warning: " in message.partition("\n")[0]:
+                warnings.warn(message.removeprefix("covey: "), CoveyWarning, stacklevel=2)
+        return Summary.from_json(json.loads(done.stdout))
+
+    def status(self, job: JobRef) -> Status:
+        return Status.from_json(self._program.ask("status", "--", _name_of(job)))
+
+    def why(self, job: JobRef) -> Why:
+        """Say why a job waits, or why it failed."""
+        return Why.from_json(self._program.ask("why", "--", _name_of(job)))
+
+    def list(
+        self,
+        *,
+        state: State | str | None = None,
+        name: str | None = None,
+        queue: str | None = None,
+        owner: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        group: str | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Summary]:
+        """Return the jobs that match, newest first."""
+        flags = options(
+            state=state, name=name, queue=queue, owner=owner, label=labels, group=group, limit=limit
+        )
+        return [Summary.from_json(job) for job in self._program.ask("ls", *flags)]
+
+    def wait(self, job: JobRef, timeout: Duration | None = None, *, check: bool = False) -> Status:
+        """Return a job's status once it has ended, or raise WaitTimeout.
+
+        With `check`, a job that did not succeed raises JobFailed. A sweep's id waits for all of its
+        jobs, and gives one that did not succeed if there is one.
+        """
+        statuses = self._act("wait", job, options(timeout=timeout), JOB_FAILED, WAIT_TIMED_OUT)
+        if not statuses[-1].state.is_final:
+            raise WaitTimeout(statuses[-1])
+        status = next((it for it in statuses if it.state != State.SUCCEEDED), statuses[0])
+        if check and status.state != State.SUCCEEDED:
+            raise JobFailed(self.why(status))
+        return status
+
+    def logs(
+        self,
+        job: JobRef,
+        *,
+        follow: bool = False,
+        role: str | None = None,
+        replica: int | None = None,
+        rank: int | None = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+    ) -> Generator[LogLine, None, None]:
+        """Yield a job's lines; with `follow`, until it ends or the generator is closed."""
+        flags = options(
+            follow=follow, role=role, replica=replica, rank=rank, attempt=attempt, tail=tail
+        )
+        lines = self._program.stream(["logs", "--json", *flags, "--", _name_of(job)])
+        with contextlib.closing(lines):
+            for line in lines:
+                yield LogLine.from_json(line)
+
+    def cancel(self, job: JobRef, *, force: bool = False) -> Status:
+        """Stop a job, and return once its processes are gone. `force` skips the grace period."""
+        return self._act("cancel", job, options(force=force))[0]
+
+    def suspend(self, job: JobRef) -> Status:
+        return self._act("suspend", job)[0]
+
+    def resume(self, job: JobRef) -> Status:
+        return self._act("resume", job)[0]
+
+    def copy_output(self, job: JobRef, directory: AnyPath, *, path: str = "") -> Path:
+        """Copy a job's output, or `path` within it, into a directory, and return that."""
+        target = os.path.abspath(directory)
+        # By its id, since a name may have a colon in it.
+        self._program.call(["cp", f"{self.status(job).id}:{path}", target])
+        return Path(target)
+
+    def remove(self, job: JobRef, *, force: bool = False, output: bool = False) -> None:
+        """Delete a job's record and logs, and with `output` a directory that Covey chose."""
+        self._program.call(["rm", *options(force=force, output=output), "--", self._one_word(job)])
+
+    def _act(
+        self, command: str, job: JobRef, flags: Sequence[str] = (), *accept: int
+    ) -> builtins.list[Status]:
+        words = [command, "--json", *flags, "--", self._one_word(job)]
+        # Not splitlines(), which would also split at characters within JSON's strings.
+        lines = self._program.call(words, accept=(0, *accept)).stdout.split("\n")[:-1]
+        if not lines:
+            raise BadInput(f"every job of {_name_of(job)} has already ended")
+        return [Status.from_json(json.loads(line)) for line in lines]
+
+    def _one_word(self, job: JobRef) -> str:
+        """The commands that take several jobs read `[a,b]` as two."""
+        name = _name_of(job)
+        return self.status(job).id if name.startswith("[") else name
+
+
+def _name_of(job: JobRef) -> str:
+    if not isinstance(job, JobRef):
+        raise TypeError(f"expected a job's id or name, or what submit() returned, not {job!r}")
+    return job if isinstance(job, str) else job.id
+
+
+def _output_argument(output: AnyPath | Summary | None) -> str | None:
+    if isinstance(output, os.PathLike):
+        return os.path.abspath(output)  # So that it is not taken for a job's name.
+    return output.id if isinstance(output, Summary) else output
+
+
+def _sweep_list(name: str, values: Sequence[Any]) -> str:
+    if isinstance(values, str):
+        raise TypeError(f"the sweep's {name!r} is a string, not a list of values")
+    texts = [to_text(value, name) for value in values]
+    if any("," in text or text != text.strip() for text in texts):
+        raise BadInput(
+            f"a value of the sweep's {name!r} has a comma or outer spaces; "
+            "put it in the job's own `sweep`"
+        )
+    return ",".join(texts)
