@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from bench import (
+    actors,
     backlog,
     check,
     idle,
@@ -38,6 +39,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "pods": pods.measure,
     "operator": operator.measure,
     "slurm": slurm.measure,
+    "actors": actors.measure,
 }
 
 

@@ -25,6 +25,7 @@ extern const CommandEntry kQueueCommand;
 extern const CommandEntry kTemplateCommand;
 extern const CommandEntry kSimulateCommand;
 extern const CommandEntry kOperatorCommand;
+extern const CommandEntry kPoolCommand;
 
 inline Argument job_argument(std::string* job) {
   return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};

@@ -14,6 +14,7 @@
 #include "launch/order.h"
 #include "launch/slurm/allocation.h"
 #include "os/file.h"
+#include "pool/service.h"
 #include "remote/stand_ins.h"
 #include "server/server.h"
 #include "store/store.h"
@@ -24,11 +25,11 @@ namespace covey {
 namespace {
 
 constexpr std::array kCommands{
-    &kRunCommand,     &kSubmitCommand, &kCheckCommand,   &kPlanCommand,     &kConvertCommand,
-    &kLsCommand,      &kStatusCommand, &kLogsCommand,    &kWhyCommand,      &kAttachCommand,
-    &kWaitCommand,    &kCancelCommand, &kSuspendCommand, &kResumeCommand,   &kCpCommand,
-    &kRmCommand,      &kServerCommand, &kQueueCommand,   &kTemplateCommand, &kSimulateCommand,
-    &kOperatorCommand};
+    &kRunCommand,      &kSubmitCommand, &kCheckCommand,   &kPlanCommand,     &kConvertCommand,
+    &kLsCommand,       &kStatusCommand, &kLogsCommand,    &kWhyCommand,      &kAttachCommand,
+    &kWaitCommand,     &kCancelCommand, &kSuspendCommand, &kResumeCommand,   &kCpCommand,
+    &kRmCommand,       &kServerCommand, &kQueueCommand,   &kTemplateCommand, &kSimulateCommand,
+    &kOperatorCommand, &kPoolCommand};
 
 std::string overview() {
   std::vector<Strings> rows;
@@ -65,6 +66,7 @@ int dispatch(Strings words) {
   if (name == "__ssh" && !words.empty()) return stand_in_for_ssh(words);
   if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
   if (name == "__supervise") return carry_out_order();
+  if (name == "__pool") return pool::serve_pool_as_ordered(print_remark);
   if (name == "__allocation") return supervise_in_allocation(words);
   if (name == "__node" && words.size() == 1) return keep_node(words[0]);
   if (name == "__deputy" && words.size() == 1) return revive_as_deputy({words[0]});

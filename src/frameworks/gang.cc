@@ -27,10 +27,6 @@ const PluginChoice* find_choice(const Job& job, std::string_view name) {
 void check_framework(const Job& job, Diagnostics& diagnostics) {
   const BuiltIn* plugin = find_built_in(job.framework);
   if (job.framework == "none" || (plugin != nullptr && plugin->is_framework)) return;
-  if (job.framework == "actors") {
-    diagnostics.error(job.where("framework"), "this release of Covey has no actor pools yet");
-    return;
-  }
   Strings names{"none"};
   for (const BuiltIn& known : built_in_plugins()) {
     if (known.is_framework) names.emplace_back(known.name);

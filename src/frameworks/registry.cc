@@ -17,6 +17,7 @@ std::span<const BuiltIn> built_in_plugins() {
       {"paddle", make_paddle_plugin, true},
       {"mxnet", make_mxnet_plugin, true},
       {"ray", make_ray_plugin, true},
+      {"actors", make_actors_plugin, true},
   });
   return kPlugins;
 }

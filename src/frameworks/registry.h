@@ -31,5 +31,6 @@ std::unique_ptr<Plugin> make_jax_plugin();
 std::unique_ptr<Plugin> make_paddle_plugin();
 std::unique_ptr<Plugin> make_mxnet_plugin();
 std::unique_ptr<Plugin> make_ray_plugin();
+std::unique_ptr<Plugin> make_actors_plugin();
 
 }  // namespace covey

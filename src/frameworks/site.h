@@ -72,6 +72,9 @@ class Site {
   // A directory with a short path, for sockets and the like, that goes with the attempt.
   virtual std::string scratch() = 0;
 
+  // A file with a secret that only the job's processes can read. Empty if the site has none.
+  virtual std::string key_file() { return {}; }
+
   // Runs `covey-plugin-NAME` and returns what it printed.
   virtual Json call_plugin(const std::string& name, const Json& request) = 0;
 };

@@ -59,9 +59,10 @@ bool is_own_user(const Fd& connection) {
          (peer.uid == geteuid() || peer.uid == 0);
 }
 
-std::pair<Fd, Fd> make_socket_pair() {
+std::pair<Fd, Fd> make_socket_pair(SocketKind kind) {
+  const int type = kind == SocketKind::kStream ? SOCK_STREAM : SOCK_SEQPACKET;
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw_errno("cannot make a socket pair");
   }
   return {Fd(ends[0]), Fd(ends[1])};
@@ -88,17 +89,22 @@ Fd accept_own_user(int listener) {
   return connection && is_own_user(connection) ? std::move(connection) : Fd();
 }
 
-void send_descriptors(int socket, const std::vector<int>& descriptors) {
+bool try_send(int socket, std::string_view bytes, const std::vector<int>& descriptors) {
   Envelope envelope;
-  const size_t bytes = sizeof(int) * std::min(descriptors.size(), kMostDescriptors);
-  envelope.header.msg_controllen = bytes == 0 ? 0 : CMSG_SPACE(bytes);
+  envelope.data = {const_cast<char*>(bytes.data()), bytes.size()};
+  const size_t size = sizeof(int) * std::min(descriptors.size(), kMostDescriptors);
+  envelope.header.msg_controllen = size == 0 ? 0 : CMSG_SPACE(size);
   if (cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(bytes);
-    std::memcpy(CMSG_DATA(rights), descriptors.data(), bytes);
+    rights->cmsg_len = CMSG_LEN(size);
+    std::memcpy(CMSG_DATA(rights), descriptors.data(), size);
   }
-  if (sendmsg(socket, &envelope.header, MSG_NOSIGNAL) != 1) throw_errno("cannot reach the agent");
+  return sendmsg(socket, &envelope.header, MSG_NOSIGNAL) == std::ssize(bytes);
+}
+
+void send_descriptors(int socket, const std::vector<int>& descriptors) {
+  if (!try_send(socket, std::string(1, '\0'), descriptors)) throw_errno("cannot reach the agent");
 }
 
 std::vector<Fd> receive_descriptors(int socket) {

@@ -31,6 +31,7 @@ class PodSite final : public Site {
   std::optional<std::string> inherited(const std::string& name) const override;
   std::string door(const Role& role, int replica) const override;
   std::string far_door(const Role& role, int replica) const override;
+  std::string key_file() override { return kPodKey; }
   std::string scratch() override { return "/tmp"; }
   Json call_plugin(const std::string& name, const Json& request) override;
 

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "os/capture.h"
+#include "os/file.h"
 #include "os/system.h"
 #include "spec/limits.h"
 #include "targets/local/gpus.h"
@@ -24,6 +25,7 @@ LocalSite::LocalSite(const LocalJob& job, int attempt, std::string files, Mode m
 LocalSite::~LocalSite() {
   std::error_code ignored;
   if (!scratch_.empty()) std::filesystem::remove_all(scratch_, ignored);
+  if (!key_file_.empty()) std::filesystem::remove(key_file_, ignored);
 }
 
 std::string LocalSite::host(const Role& /*role*/, int /*replica*/) const { return "127.0.0.1"; }
@@ -113,6 +115,15 @@ std::string LocalSite::scratch() {
   if (mode_ == Mode::kPreview) return path;
   if (mkdtemp(path.data()) == nullptr) throw_errno("cannot create " + path);
   return scratch_ = path;
+}
+
+std::string LocalSite::key_file() {
+  std::string path = facts_.files + "/key";
+  if (mode_ == Mode::kReal && key_file_.empty()) {
+    make_directories(facts_.files);
+    write_file(key_file_ = path, random_hex(32));
+  }
+  return path;
 }
 
 Json LocalSite::call_plugin(const std::string& name, const Json& request) {

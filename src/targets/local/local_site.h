@@ -48,6 +48,7 @@ class LocalSite final : public Site {
   std::optional<std::string> inherited(const std::string& name) const override;
   std::string door(const Role& role, int replica) const override;
   std::string scratch() override;
+  std::string key_file() override;
   Json call_plugin(const std::string& name, const Json& request) override;
 
  private:
@@ -60,6 +61,7 @@ class LocalSite final : public Site {
   std::unordered_map<std::string, int> ports_;
   std::unordered_set<int> previewed_ports_;
   std::string scratch_;
+  std::string key_file_;
 };
 
 }  // namespace covey

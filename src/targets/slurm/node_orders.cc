@@ -132,7 +132,7 @@ void write_attempt_files(const NodeJob& job, const NodeSite& site, const Planner
   if (job.local.share.has_views) files["etc/hosts"] = {hosts_file(job.local, site)};
   write_planned_files(files, site.facts().files);
   make_directories(site.facts().files);
-  write_file(site.key_file(), key);
+  write_file(site.key_path(), key);
   std::string nodes;
   auto node = site.training_nodes().begin();
   for (const Role* role : job.local.gang.trainers()) {

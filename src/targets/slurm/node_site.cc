@@ -72,7 +72,7 @@ NodeSite::~NodeSite() {
   if (!claim_) return;
   // Both hold secrets.
   std::error_code ignored;
-  std::filesystem::remove(key_file(), ignored);
+  std::filesystem::remove(key_path(), ignored);
   if (has_scratch_) std::filesystem::remove_all(facts_.files + "/scratch", ignored);
 }
 
@@ -166,7 +166,7 @@ std::string NodeSite::door(const Role& role, int replica) const {
 
 std::string NodeSite::far_door(const Role& role, int replica) const {
   const KeeperReport& keeper = layout_.keepers[berth_of(role, replica).node];
-  return covey::far_door({keeper.host, keeper.port}, door(role, replica), key_file());
+  return covey::far_door({keeper.host, keeper.port}, door(role, replica), key_path());
 }
 
 Strings NodeSite::mpi_launcher() const {

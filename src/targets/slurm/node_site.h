@@ -56,7 +56,8 @@ class NodeSite final : public Site {
   Json call_plugin(const std::string& name, const Json& request) override;
 
   // The files that these name: the job's key, and the node of each rank.
-  std::string key_file() const { return facts_.files + "/key"; }
+  std::string key_path() const { return facts_.files + "/key"; }
+  std::string key_file() override { return key_path(); }
   std::string rank_file() const { return facts_.files + "/rank-nodes"; }
   // All of the allocation's, with commas.
   const std::string& node_list() const { return node_list_; }

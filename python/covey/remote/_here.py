@@ -1,0 +1,8 @@
+"""What this process is to a pool."""
+
+from covey._native import Line
+
+# The id of the actor that it is, or is a fork of.
+actor: str | None = None
+# An actor's line to its worker.
+worker: Line | None = None
