@@ -13,6 +13,7 @@ from bench.table import Row
 
 PROGRAM = Path(__file__).with_name("actors_program.py")
 ROUNDS = 3
+FLOORS = {"call": "pickle over a socket pair", "large": "one copy and the read"}
 
 
 def run_program(bench: Bench, side: str) -> dict[str, float]:
@@ -42,9 +43,9 @@ def measure(bench: Bench) -> Iterator[Row]:
             samples[side].append(run_program(bench, side))
         sides.reverse()
 
-    def row(what: str, key: str, side: str, at_most: Fraction) -> Row:
+    def row(what: str, key: str, side: str, at_most: Fraction | None) -> Row:
         ours, theirs = (statistics.median(one[key] for one in samples[s]) for s in ("covey", side))
-        against = "Ray" if side == "ray" else "pickle over a socket pair"
+        against = "Ray" if side == "ray" else FLOORS[key]
         unit, scale = ("ms", 1e3) if ours > 1e-3 else ("µs", 1e6)
         return Row(what, unit, ours * scale, against, theirs * scale, at_most)
 
@@ -53,6 +54,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     yield row("Each of many pipelined calls", "pipelined", "ray", Fraction(1, 20))
     yield row("A call that reads a 1 MiB array", "small", "ray", Fraction(1, 15))
     yield row("A call that reads a 64 MiB array", "large", "ray", Fraction(1, 4))
+    yield row("A call that reads a 64 MiB array", "large", "floor", None)
     yield row("A new actor, to its first reply", "new", "ray", Fraction(1, 40))
 
     steady = run_program(bench, "steady")

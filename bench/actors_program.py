@@ -113,7 +113,11 @@ def floor() -> dict[str, float]:
         ours.send(pickle.dumps(("nothing", (), {})))
         return pickle.loads(ours.recv(4096))
 
-    return {"call": seconds_each(call, 30, batch=100)}
+    large, copy = np.ones((2, 64 << 20), np.uint8)
+    return {
+        "call": seconds_each(call, 30, batch=100),
+        "large": seconds_each(lambda: (np.copyto(copy, large), Subject().read(copy)), 20),
+    }
 
 
 def steady() -> dict[str, float]:

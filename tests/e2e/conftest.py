@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, Covey
+from pools import Pools
 from slurm import Slurm, own_slurm
 
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
@@ -34,6 +35,11 @@ def covey(tmp_path: Path) -> Iterator[Covey]:
     sandbox = Covey(tmp_path)
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture
+def pools(covey: Covey) -> Pools:
+    return Pools(covey)
 
 
 @pytest.fixture

@@ -25,7 +25,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 EXAMPLES = REPOSITORY / "examples"
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 BINARY = Path(os.environ.get("COVEY_BIN") or REPOSITORY / "build/covey").resolve()
-PACKAGES = Path(os.environ.get("COVEY_PACKAGES") or REPOSITORY / "python").resolve()
+# A build that was given a Python has the package with its extension module.
+HAS_EXTENSION = any(BINARY.parent.glob("python/covey/_native.*.so"))
+PACKAGES = (BINARY.parent if HAS_EXTENSION else REPOSITORY) / "python"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CONDA_ENVS = Path(os.environ.get("COVEY_ENVS") or CACHE / "covey/envs")
 
@@ -239,6 +241,9 @@ class Covey:
     def start(self, *words: Word, **options: Any) -> Running:
         """Start a command. `options` go to Popen."""
         return self._start(self.binary, words, self.env, options)
+
+    def start_program(self, program: Path, *words: Word) -> Running:
+        return self._start(program, words, self.env, {})
 
     def start_python(self, script: str, *words: Word, **options: Any) -> Running:
         """Start a script, saved in the working directory, that can import the package."""

@@ -3,9 +3,12 @@
 import atexit
 import os
 import subprocess
+import sys
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import cloudpickle
 
 from covey._binary import find_binary
 from covey.remote import _here
@@ -47,6 +50,9 @@ def connect(
         if (_session and not _session.ending) or _here.actor:
             return
         matches = matches_of(distributed_files)
+        # In a child that multiprocessing has spawned, this is the script's name.
+        if getattr(script := sys.modules.get("__mp_main__"), "__name__", "") == "__mp_main__":
+            cloudpickle.register_pickle_by_value(script)
         if _terms and not _session and master_address is None:
             session()  # A fork stays with its parent's pool.
             return

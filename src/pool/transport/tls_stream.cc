@@ -38,6 +38,9 @@ SSL_CTX* pool_context() {
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     // No authority is trusted, so no certificate can stand in for the key.
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+    // OpenSSL takes the key for a session to resume, and then wants one of these.
+    const unsigned char context_id = 1;
+    SSL_CTX_set_session_id_context(context, &context_id, 1);
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     return context;
