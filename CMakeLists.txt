@@ -7,6 +7,7 @@ option(COVEY_WERROR "Treat warnings as errors" OFF)
 option(COVEY_BATCHES "Compile a few files at a time, which makes a full build much quicker" ON)
 set(COVEY_BATCH_SIZE 8 CACHE STRING "How many files of a folder are in a batch, at most")
 set(COVEY_PYTHON "" CACHE FILEPATH "A Python with nanobind, to build the package for")
+option(COVEY_LAYERS "Make one batch of each layer: the quickest full build, the slowest rebuild" OFF)
 set(COVEY_SANITIZERS "" CACHE STRING "A value for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -57,8 +58,14 @@ file(READ docs/openapi.yaml openapi)
 file(CONFIGURE OUTPUT ${generated}/openapi_text.h CONTENT "R\"openapi(@openapi@)openapi\"" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS docs/openapi.yaml)
 
+# Folders of src/, with their subfolders, that use the same headers. Any other folder is a layer by
+# itself. A program links a layer whole, so keep the server and the operator apart from the agent.
+set(layers "base|http|os" "frameworks|lifecycle|protocol|snapshot|spec" "formats"
+           "agent|display|remote|store|supervisor" "kube|targets" "convert|launch"
+           "operator|simulation" "scheduler|server" "cli|client")
+
 # Most of a file's time goes into the same headers. So names in anonymous namespaces have to differ
-# within a folder.
+# within a layer.
 function(compile_in_batches target size)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${COVEY_BATCHES} UNITY_BUILD_MODE GROUP)
   get_target_property(files ${target} SOURCES)
@@ -72,6 +79,15 @@ function(compile_in_batches target size)
     endif()
     math(EXPR count_${folder} "0${count_${folder}} + 1")
     math(EXPR batch "(${count_${folder}} - 1) / ${size}")
+    if(COVEY_LAYERS)
+      set(batch 0)
+      string(REPLACE "${PROJECT_SOURCE_DIR}/" "" path ${file})
+      foreach(layer IN LISTS layers)
+        if(path MATCHES "^src/(${layer})/")
+          string(REPLACE "|" "_" folder ${layer})
+        endif()
+      endforeach()
+    endif()
     set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${folder}_${batch})
   endforeach()
 endfunction()
