@@ -38,6 +38,10 @@ endif()
 if(COVEY_SANITIZERS)
   add_compile_options(-fsanitize=${COVEY_SANITIZERS} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${COVEY_SANITIZERS})
+  if(NOT COVEY_FUZZ)
+    # These guard each use of a pointer, and take a quarter of the time to compile.
+    add_compile_options(-fno-sanitize=null,alignment,vptr)
+  endif()
 endif()
 
 find_package(Boost 1.81 REQUIRED CONFIG)
