@@ -66,7 +66,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS docs/openapi.yaml
 # itself. A program links a layer whole, so keep the server and the operator apart from the agent.
 set(layers "base|http|os" "frameworks|lifecycle|protocol|snapshot|spec" "formats"
            "agent|display|remote|store|supervisor" "kube|targets" "convert|launch"
-           "operator|simulation" "scheduler|server" "cli|client")
+           "operator|simulation" "scheduler|server" "pool" "cli|client")
 
 # Most of a file's time goes into the same headers. So names in anonymous namespaces have to differ
 # within a layer.

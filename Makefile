@@ -24,4 +24,4 @@ install: build
 	cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-wheel .mypy_cache .pytest_cache .ruff_cache

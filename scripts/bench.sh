@@ -10,7 +10,10 @@ env_is_ready torch || die "The peers come from conda-forge: install micromamba, 
 # The benchmarks have no network.
 ((EUID != 0)) || testbed/slurm.sh install
 if testbed/kube.sh check; then testbed/kube.sh install; fi
-[[ -n ${COVEY_BIN:-} ]] || make --no-print-directory build >&2
+if [[ -z ${COVEY_BIN:-} ]]; then
+  with_package release
+  cmake --build --preset release >&2
+fi
 
 PATH=$PATH:/usr/sbin:/sbin exec "$envs/torch/bin/python" -m bench \
   --covey "${COVEY_BIN:-build/covey}" --peers "$envs/torch/bin" "$@"

@@ -16,7 +16,8 @@ check() {
 # One run for each example, because several are called train.py.
 check_types() {
   local example status=0
-  "$mypy" bench scripts || status=1
+  local -x MYPYPATH=python
+  "$mypy" bench scripts python/covey || status=1
   for example in $(project_files 'examples/*.py' 'examples/*/covey-plugin-*'); do
     "$mypy" --no-error-summary "$example" || status=1
   done
@@ -49,7 +50,7 @@ check mypy check_types
 check ShellCheck shellcheck --external-sources "${shell[@]}"
 # A stored job's script has to stay byte for byte, so it cannot name its shell.
 check "ShellCheck of fixtures" shellcheck --shell=sh "${stored_shell[@]}"
-cmake --preset asan >/dev/null
+with_package asan
 check clang-tidy python3 scripts/tidy.py --build build/asan --passed "$cache/tidy"
 
 ((${#failed[@]} == 0)) || die "Failed: ${failed[*]}. \`make format\` mends the layout."

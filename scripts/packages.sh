@@ -17,7 +17,7 @@ declare -A debian_packages=(
   [manifests]="git podman runc catatonit busybox-static openssh-client"
   [fuzz]="clang-19 libclang-rt-19-dev"
   [pytest]="python3-pytest python3-pytest-xdist python3-yaml python3-jsonschema
-            python3-prometheus-client"
+            python3-prometheus-client python3-cloudpickle"
   [venv]="python3-venv ca-certificates"
   [format]="clang-format-19"
   [lint]="clang-tidy-19 shellcheck python3"
@@ -122,6 +122,15 @@ need_env() {
     make_env "$1" "$tool" create "${options[@]}" "${packages[@]}"
   fi
   exec {lock}>&-
+}
+
+# with_package PRESET: configures a build for the Python package too, if there is a Python for it.
+with_package() {
+  if env_is_ready torch; then
+    cmake --preset "$1" "-DCOVEY_PYTHON=$envs/torch/bin/python" >/dev/null
+  else
+    cmake --preset "$1" >/dev/null
+  fi
 }
 
 # python_tool NAME: prints the path of ruff or mypy, which Debian 12 lacks or has too old.

@@ -32,6 +32,18 @@ if ! env_is_ready torch; then
   ln -sf /usr/bin/python3 "$python"
 fi
 
+if [[ -z ${COVEY_BIN:-} ]] && env_is_ready torch; then
+  say "The Python package"
+  with_package release
+  cmake --build --preset release
+  # Beside build/ and with its compiler, so that ccache knows the objects from there.
+  rm -rf build/wheel
+  CXX=c++ "$python" -m pip wheel --quiet --no-build-isolation --no-deps --no-index \
+    --config-settings build-dir=build-wheel --wheel-dir build/wheel .
+  COVEY_WHEEL=$(echo "$PWD"/build/wheel/covey-*.whl)
+  export COVEY_WHEEL
+fi
+
 say "End-to-end tests"
 export COVEY_BIN=${COVEY_BIN:-$PWD/build/covey}
 

@@ -5,10 +5,9 @@
 
 import argparse
 
+import covey
 import gymnasium
 import numpy as np
-
-import covey
 
 DISCOUNT = 0.99
 LEARNING_RATE = 0.3

@@ -71,7 +71,9 @@ def test_a_pool_runs_on_kubernetes(pools: Pools, kube: Kube) -> None:
 
 def test_a_pool_runs_on_slurm(pools: Pools, slurm: Slurm) -> None:
     write_driver(pools)
-    assert slurm.run(JOB).values("hosts") == ["2"]
+    # Too large for two on one node.
+    spread = JOB.replace("processes: 2", "processes: 2, resources: {cpu: 5}")
+    assert slurm.run(spread).values("hosts") == ["2"]
     slurm.await_nothing_left()
 
 

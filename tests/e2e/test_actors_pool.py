@@ -98,7 +98,9 @@ def test_a_worker_that_dies_or_falls_silent_takes_its_actors_along(pools: Pools)
 def test_cpu_and_gpu_workers_share_a_pool(pools: Pools) -> None:
     """The devices are only names here, which CUDA_VISIBLE_DEVICES gives."""
     pools.start("--gpus", 0, cpus=1)
-    assert "cannot be offered" in pools.covey("pool", "join", pools.address, "--gpus", 999, code=2).err
+    assert (
+        "cannot be offered" in pools.covey("pool", "join", pools.address, "--gpus", 999, code=2).err
+    )
     pools.covey.env["CUDA_VISIBLE_DEVICES"] = "4,5,6"
     pools.covey("pool", "join", pools.address, "--cpus", 0)
     pools.run(
@@ -176,7 +178,14 @@ def test_garbage_from_strangers_does_no_harm(pools: Pools) -> None:
     body = struct.pack("<QQ", 1, len(pickled)) + pickled
     call = struct.pack("<IBBHQQ", 0x31595643, 0, 2, 0, 1, len(body)) + body
     chance = random.Random(7)
-    noises = [b"", call[:30], call, bytes(96) + call, call[:16] + b"\xff" * 8, b"GET / HTTP/1.1\r\n\r\n"]
+    noises = [
+        b"",
+        call[:30],
+        call,
+        bytes(96) + call,
+        call[:16] + b"\xff" * 8,
+        b"GET / HTTP/1.1\r\n\r\n",
+    ]
     noises += [chance.randbytes(chance.randrange(2000)) for _ in range(20)]
     idle = []
     for door in doors:

@@ -77,7 +77,8 @@ def test_classes_of_a_script_or_notebook_need_no_file(pools: Pools) -> None:
         def below(): return 41
         assert Child().add() == 42
 
-        exec("@parl.remote_class\\nclass Cell:\\n def twice(self, x): return factor * x\\nfactor = 2")
+        exec("@parl.remote_class\\nclass Cell:\\n def twice(self, x): return factor * x")
+        factor = 2
         assert Cell().twice(4) == 8
         """
     )

@@ -9,3 +9,8 @@ target_include_directories(readers_fuzzer PRIVATE ${src} ../unit)
 target_link_libraries(readers_fuzzer PRIVATE nlohmann_json::nlohmann_json ${YAML_LIBRARY}
                                              ${CRYPTO_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(readers_fuzzer PRIVATE -fsanitize=fuzzer)
+
+add_executable(packets_fuzzer packets_fuzzer.cc packets.cc ${src}/pool/transport/memory.cc
+               ${src}/pool/transport/packet.cc ${src}/os/fd.cc)
+target_include_directories(packets_fuzzer PRIVATE ${src})
+target_link_options(packets_fuzzer PRIVATE -fsanitize=fuzzer)

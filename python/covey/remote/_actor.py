@@ -97,7 +97,9 @@ class Actor:
             value = getattr(self._instance, args[0])
             is_own = args[0] in getattr(self._instance, "__dict__", ())
             declared = inspect.getattr_static(self._instance, args[0], None)
-            is_method = inspect.isroutine(value) and not is_own and not isinstance(declared, property)
+            is_method = (
+                inspect.isroutine(value) and not is_own and not isinstance(declared, property)
+            )
             return is_method, None if is_method else value
         if operation == "set":
             setattr(self._instance, *args)

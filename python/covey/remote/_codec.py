@@ -106,7 +106,9 @@ def _reduce_class(kind: type, reduced: Any) -> Any:
 
 def _can_be_imported(kind: type) -> bool:
     module = kind.__module__
-    if module in ("__main__", "__mp_main__") or not getattr(sys.modules.get(module), "__spec__", None):
+    if module in ("__main__", "__mp_main__") or not getattr(
+        sys.modules.get(module), "__spec__", None
+    ):
         return False
     registered = cloudpickle.list_registry_pickle_by_value()
     if any(f"{module}.".startswith(f"{package}.") for package in registered):

@@ -122,13 +122,13 @@ class Conduit:
 
     def await_birth(self, connection: Connection) -> None:
         """Wait for the constructor, over restarts, and raise what it raised."""
-        while connection.birth and connection.birth.wait(None):
-            if not connection.birth.answer():
+        while (birth := connection.birth) and birth.wait(None):
+            if not birth.answer():
                 connection.await_verdict()
                 if connection.verdict and connection is not self.connection:
                     connection = self.connection
                     continue
-            connection.result_of(connection.birth, "__init__", ())
+            connection.result_of(birth, "__init__", ())
             return
 
     def end(self, kind: type[RemoteError], reason: str) -> None:

@@ -18,7 +18,7 @@ class Output:
     def show(self, note: Note, piece: bytes) -> None:
         """Print the lines that `piece` completes. An empty one ends the stream."""
         key = note["actor"], note["stream"]
-        decoder, text = self._unfinished.pop(key, None) or (_new_decoder(), "")
+        decoder, text = self._unfinished.pop(key, (_new_decoder(), ""))
         text += decoder.decode(piece, final=not piece)
         end = max(text.rfind("\n"), text.rfind("\r")) + 1
         lines, rest = _LINE.findall(text, 0, end), text[end:]

@@ -39,9 +39,11 @@ def matches_of(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
     if isinstance(patterns, str | os.PathLike):
         raise Misuse("distributed_files is a list of patterns, not one")
     matches = []
-    for pattern in map(os.fspath, patterns):
+    for pattern in (os.fspath(given) for given in patterns):
         if os.path.isabs(pattern):
-            raise Misuse(f"distributed_files: {pattern!r} must be relative to the current directory")
+            raise Misuse(
+                f"distributed_files: {pattern!r} must be relative to the current directory"
+            )
         if os.pardir in Path(os.path.normpath(pattern)).parts:
             raise ValueError(f"distributed_files: {pattern!r} is outside the current directory")
         found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)

@@ -122,7 +122,9 @@ class _Nursery:
         self._report({"type": "forked", "run": order["run"], "pid": pid})
 
     def _reap(self) -> None:
-        while self._runs and (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+        while self._runs and (
+            ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        ):
             # While it is a zombie, its id cannot be anybody else's.
             _kill_group(ended.si_pid)
             _, status = os.waitpid(ended.si_pid, 0)

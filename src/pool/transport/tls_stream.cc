@@ -36,11 +36,6 @@ SSL_CTX* pool_context() {
     SSL_CTX_set_psk_server_callback(context, find_secret);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    // No authority is trusted, so no certificate can stand in for the key.
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-    // OpenSSL takes the key for a session to resume, and then wants one of these.
-    const unsigned char context_id = 1;
-    SSL_CTX_set_session_id_context(context, &context_id, 1);
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     return context;
@@ -56,6 +51,8 @@ class TlsStream final : public Stream {
         session_(SSL_new(pool_context()), SSL_free) {
     SSL_set_fd(session_.get(), fd());
     SSL_set_app_data(session_.get(), &secret_);
+    // No authority is trusted, so no certificate can stand in for the key.
+    if (side == Side::kDialling) SSL_set_verify(session_.get(), SSL_VERIFY_PEER, nullptr);
     (side == Side::kListening ? SSL_set_accept_state : SSL_set_connect_state)(session_.get());
   }
 

@@ -10,6 +10,7 @@ class Dice {
   explicit Dice(int seed) : engine_(static_cast<unsigned>(seed)) {}
 
   int below(int bound) { return static_cast<int>(engine_() % static_cast<unsigned>(bound)); }
+  int between(int least, int most) { return least + below(most - least + 1); }
   bool one_in(int odds) { return below(odds) == 0; }
 
   template <typename Enum>
