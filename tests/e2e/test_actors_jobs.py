@@ -71,8 +71,9 @@ def test_a_pool_runs_on_kubernetes(pools: Pools, kube: Kube) -> None:
 
 def test_a_pool_runs_on_slurm(pools: Pools, slurm: Slurm) -> None:
     write_driver(pools)
-    # Too large for two on one node.
-    spread = JOB.replace("processes: 2", "processes: 2, resources: {cpu: 5}")
+    # A node has room for two of the three.
+    size = "resources: {cpu: 4}"
+    spread = JOB.replace("{}", f"{{{size}}}").replace("processes: 2", f"processes: 2, {size}")
     assert slurm.run(spread).values("hosts") == ["2"]
     slurm.await_nothing_left()
 

@@ -32,7 +32,9 @@ std::optional<Delivery> Inbox::take(int milliseconds) {
     is_asleep_ = true;
     lock.unlock();
     std::array<epoll_event, 64> events;
-    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds);
+    const int count = spinner_.wait(milliseconds, [&](int limit) {
+      return epoll_wait(epoll_.get(), events.data(), events.size(), limit);
+    });
     lock.lock();
     is_asleep_ = false;
     for (int index = 0; index < count; ++index) {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "pool/lines/hub.h"
+#include "pool/lines/spinner.h"
 #include "pool/transport/link.h"
 
 namespace covey::pool {
@@ -41,6 +42,7 @@ class Inbox final : public Served {
   std::mutex mutex_;
   std::deque<Delivery> deliveries_;
   std::unordered_map<int, std::function<void()>> readers_;
+  Spinner spinner_;
   bool is_asleep_ = false;
 };
 

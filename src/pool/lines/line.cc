@@ -107,7 +107,8 @@ void Line::wait(const Ticket& ticket, int milliseconds) {
   settle();
   pollfd wanted{link_.fd(), POLLIN, 0};
   lock.unlock();
-  const bool is_readable = poll(&wanted, 1, milliseconds) > 0;
+  const bool is_readable =
+      spinner_.wait(milliseconds, [&](int limit) { return poll(&wanted, 1, limit); }) > 0;
   lock.lock();
   has_reader_ = false;
   if (is_readable) link_.receive(arrived_);

@@ -91,6 +91,7 @@ class Line final : public Served, public std::enable_shared_from_this<Line> {
   std::vector<Message> arrived_;
   uint64_t next_request_ = 1;
   uint32_t armed_for_ = 0;
+  Spinner spinner_;  // For the thread that reads.
   bool has_reader_ = false;
   bool is_read_by_inbox_ = false;
   bool flushes_soon_ = false;

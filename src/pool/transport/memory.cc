@@ -1,17 +1,12 @@
 #include "pool/transport/memory.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include <algorithm>
 #include <cstdlib>
-#include <system_error>
-#include <thread>
-#include <vector>
 
 namespace covey::pool {
 namespace {
@@ -70,28 +65,6 @@ SharedMemory map_file(Fd file, size_t least, Writes writes) {
   if (fstat(file.get(), &facts) != 0 || static_cast<size_t>(facts.st_size) < least) return nullptr;
   return map_whole(std::move(file), static_cast<size_t>(facts.st_size),
                    writes == Writes::kShared ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE);
-}
-
-void copy_quickly(std::string_view bytes, char* destination) {
-  constexpr size_t kWorthThread = size_t{4} << 20U;
-  constexpr size_t kMostThreads = 4;
-  cpu_set_t cpus;
-  std::vector<std::jthread> helpers;
-  if (bytes.size() >= 2 * kWorthThread && sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
-    const size_t threads = std::min(
-        {bytes.size() / kWorthThread, static_cast<size_t>(CPU_COUNT(&cpus)), kMostThreads});
-    const size_t share = bytes.size() / threads;
-    try {
-      while (helpers.size() + 1 < threads) {
-        helpers.emplace_back([=] { bytes.copy(destination, share); });
-        bytes.remove_prefix(share);
-        destination += share;
-      }
-    } catch (const std::system_error&) {
-      helpers.clear();  // This thread does the rest.
-    }
-  }
-  bytes.copy(destination, bytes.size());
 }
 
 void discard_pages(const Memory& memory) {

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <string_view>
 
 #include "os/fd.h"
 
@@ -33,9 +32,6 @@ SharedMemory lasting_memory(size_t size);
 enum class Writes : bool { kPrivate, kShared };
 // Another process's file, of which `least` bytes are wanted. Null if it is shorter.
 SharedMemory map_file(Fd file, size_t least, Writes writes);
-
-// One core cannot use all of the memory's bandwidth, so a few share a large copy.
-void copy_quickly(std::string_view bytes, char* destination);
 
 // Gives a shared file's pages back, whoever still maps it.
 void discard_pages(const Memory& memory);

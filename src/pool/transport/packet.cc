@@ -43,8 +43,7 @@ void write_body(Parts parts, char* body) {
     const size_t start = start_of_part(index, end);
     set_word(body, 1 + index, parts[index].size());
     std::memset(body + end, 0, start - end);
-    copy_quickly(parts[index], body + start);
-    end = start + parts[index].size();
+    end = start + parts[index].copy(body + start, parts[index].size());
   }
 }
 
