@@ -101,7 +101,9 @@ void Registry::hear(const Asker& from, const Json& note) {
     const std::string thing = text_at(note, "id");
     const std::string token = text_at(note, "token");
     if (!may_know(thing)) return;
-    if (type == "hold") holdings_.hold(thing, token, {from.member, note.value("for", "")});
+    // A reference in a reply is for anybody, and has to outlast the actor that replied.
+    const std::string holder = note.value("for", "-").empty() ? "" : from.member;
+    if (type == "hold") holdings_.hold(thing, token, {holder, note.value("for", "")});
     if (type == "drop" && holdings_.drop(thing, token)) release(thing);
   } else if (type == "create") {
     create(from, note);

@@ -136,6 +136,15 @@ def test_an_exception_is_its_own_type_too_and_leaves_the_actor_alive(pools: Pool
                 value(actor.call(lambda: Unreadable()))
             assert value(actor.add()) == 1
 
+        def cancel(): raise __import__("asyncio").CancelledError()
+        with raises(RemoteError, match="CancelledError"):
+            actor.call(cancel).get()
+        with raises(StopIteration, RemoteError):
+            covey.get([actor.echo(1), actor.call(next, iter([])), actor.echo(3)])
+        for wrong in (covey.get, covey.wait):
+            with raises(Misuse, match="as calls with wait=False return, and found int"):
+                wrong([Actor().add()])
+
         with raises(RemoteError, TypeError, match="Plain.__init__ raised TypeError"):
             Actor(1, 2)
         with raises(FutureFunctionError, TypeError, match="Plain.__init__ raised TypeError"):
@@ -144,9 +153,11 @@ def test_an_exception_is_its_own_type_too_and_leaves_the_actor_alive(pools: Pool
             Actor(threading.Lock())
         actor.call(divmod, 1, 0)
         assert actor.add().get() == 2
+        actor.hang()
         """
     )
     assert "nobody took the result of a failed call. Plain.call raised ZeroDivision" in result.err
+    assert "the program has ended, and with it unfinished calls of Plain" in result.err
 
 
 def test_futures_pipeline_and_can_be_waited_for(pools: Pools) -> None:
@@ -185,6 +196,8 @@ def test_futures_pipeline_and_can_be_waited_for(pools: Pools) -> None:
             assert await slow == "b"
             with raises(ZeroDivisionError):
                 await one.call(divmod, 1, 0)
+            with raises(FutureFunctionError, match="StopIteration"):
+                await one.call(next, iter([]))
         asyncio.run(main())
 
         limited = Actor.options(timeout=600)()
@@ -192,7 +205,7 @@ def test_futures_pipeline_and_can_be_waited_for(pools: Pools) -> None:
             with raises(CallTimeout, TimeoutError, RemoteError, match="Plain.call did not finish"):
                 covey.options(limited, timeout=0.05).call(gate, argument)
         with raises(CallTimeout, match="Plain.add did not finish in 0.05 s"):
-            covey.options(limited, timeout=0.05).add()
+            covey.options(limited, timeout=0.05).add(covey.put(1))
         open_gate("c")
         assert limited.add() == 2
         """

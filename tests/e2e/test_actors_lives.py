@@ -19,6 +19,12 @@ def test_a_slot_comes_back_however_its_actor_ends(pools: Pools) -> None:
         with raises(TypeError):
             Actor(1, 2)
         assert os.path.exists("tidied")
+        def leave_open(path):
+            sys.kept = open(path, "w")
+            sys.kept.write("flushed")
+        Actor().call(leave_open, os.path.abspath("open"))
+        Actor()
+        assert open("open").read() == "flushed"
         with raises(ZeroDivisionError):
             Actor().call(divmod, 1, 0)
 
@@ -106,6 +112,10 @@ def test_an_actor_is_restarted_as_often_as_it_may_be(pools: Pools) -> None:
                     os._exit(1)
                 self.is_up = True
         assert covey.remote_class(Shaky, max_restarts=1)().is_up
+        class Doomed:
+            def __init__(self): os._exit(3)
+        with raises(ActorLost, match="code 3, 5 times in a row in its constructor"):
+            covey.remote_class(Doomed, max_restarts=-1)()
         """
     )
 
@@ -140,6 +150,16 @@ def test_handles_and_values_live_while_anybody_has_them(pools: Pools) -> None:
         assert holder.call(lambda box: box["actor"].add(), boxed) == 21
         del boxed
         until(lambda: values() == 0 and used() == 1)
+
+        # A result that is never read lets go of them, and one that is read late still has them.
+        covey.wait([eager.echo([covey.put(1), Actor()])])
+        until(lambda: values() == 0 and used() == 1)
+        late = Eager().echo(Actor(30))
+        covey.wait([late])
+        until(lambda: used() == 2)
+        assert late.get().add() == 31
+        del late
+        until(lambda: used() == 1)
 
         # In an actor the decorated class is plain, as in PARL, and `options` makes actors.
         def nest():
@@ -276,7 +296,7 @@ def test_child_processes_make_actors_whether_or_not_the_parent_connected(pools: 
         def child(connects, inherited=None):
             if connects: parl.connect({pools.address!r})
             assert Actor(1).add() == 2
-            if inherited: assert inherited.add() == 1
+            if inherited: inherited.add()
         def run(method, *args):
             process = multiprocessing.get_context(method).Process(target=child, args=args)
             process.start(), process.join()
@@ -286,7 +306,8 @@ def test_child_processes_make_actors_whether_or_not_the_parent_connected(pools: 
             parl.connect({pools.address!r})
             mine = Actor()
             run("fork", False, mine), run("fork", True), run("spawn", True)
-            assert mine.add() == 2
+            run("spawn", False, mine)
+            assert mine.add() == 3
         """,
         connect=None,
     )

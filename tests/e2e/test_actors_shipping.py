@@ -87,14 +87,50 @@ def test_classes_of_a_script_or_notebook_need_no_file(pools: Pools) -> None:
 
 def test_a_class_whose_globals_cannot_be_pickled_comes_from_its_script(pools: Pools) -> None:
     start_elsewhere(pools)
-    pools.run(
+    result = pools.run(
         """
         import threading
         lock = threading.Lock()
+        class Config: pass
         @parl.remote_class
         class Guarded:
             def is_locked(self): return lock.locked()
+            def knows(self, thing): return isinstance(thing, Config)
+            def make(self): return Config()
         lock.acquire()
-        assert Guarded().is_locked() is False
+        guarded = Guarded()
+        assert type(guarded.make()) is Config and guarded.knows(Config())
+        assert guarded.is_locked() is False
         """
     )
+    assert "Guarded uses a global that cannot be pickled" in result.err
+
+
+def test_a_scripts_definitions_and_settings_hold_in_its_actors(pools: Pools) -> None:
+    result = pools.run(
+        """
+        import collections, functools, logging, multiprocessing, pickle
+        logging.basicConfig(level=logging.INFO)
+        os.environ["SET_LATE"] = "yes"
+        Step = collections.namedtuple("Step", "state reward")
+        def square(number): return number * number
+        @covey.remote_class
+        class Buffer:
+            @functools.cached_property
+            def size(self): return fibonacci(10)
+            @functools.lru_cache
+            def saved(self): return pickle.dumps(Step(1, 2))
+            def squares(self):
+                with multiprocessing.get_context("fork").Pool(1) as workers:
+                    return workers.map(square, [2, 3])
+            def settings(self):
+                logging.info("logged")
+                return sys.argv, os.environ["SET_LATE"]
+        @functools.cache
+        def fibonacci(n): return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+        buffer = Buffer()
+        assert (buffer.size, pickle.loads(buffer.saved())) == (55, Step(1, 2))
+        assert buffer.squares() == [4, 9] and buffer.settings() == (sys.argv, "yes")
+        """
+    )
+    assert [line.partition("] ")[2] for line in result.err.splitlines()] == ["INFO:root:logged"]

@@ -1,5 +1,6 @@
 """An actor's process: it runs one call at a time, in the order in which each caller sent them."""
 
+import dataclasses
 import inspect
 import pickle
 import sys
@@ -9,7 +10,7 @@ from typing import Any
 from covey._native import Inbox, Line, is_plain
 from covey.remote import client
 from covey.remote._codec import dumps, encode
-from covey.remote._failures import CALLING, DECODING, ENCODING, pack_failure
+from covey.remote._failures import CALLING, DECODING, ENCODING, pack_failure, pack_pinned
 from covey.remote._session import Terms
 from covey.remote._shipping import Surroundings, settle_in
 from covey.remote._wire import BLOB, CALL, CONSTRUCTOR_FAILED, FAILURE, REPLY
@@ -56,7 +57,7 @@ class Actor:
         around, inner = recipe
         stage = DECODING
         try:
-            client.join_when_needed(Terms(**{**vars(self._terms), "surroundings": around}))
+            client.join_when_needed(dataclasses.replace(self._terms, surroundings=around))
             settle_in(around, self._room, fetch)
             kind, args, kwargs = pickle.loads(inner, buffers=buffers)
             stage = CALLING
@@ -78,18 +79,21 @@ class Actor:
                 operation, name = name, args[0] if args else None
                 result = self._operate(operation, *args)
             if is_plain(result):
-                reply, attached = pickle.dumps(result, 5), None
+                kind, reply, attached = REPLY, pickle.dumps(result, 5), None
             else:
                 if inspect.iscoroutine(result):
                     result = self._finish(result)
                 stage = ENCODING
-                reply, attached, _ = encode(result, bound_for="")
+                reply, attached, _, pins = encode(result, bound_for="")
+                kind, reply = (FAILURE, pack_pinned(pins, reply)) if pins else (REPLY, reply)
             # The caller's shared memory is free again by the time that it has the answer.
             del args, kwargs
             if buffers:
                 buffers.clear()
-            line.send(REPLY, request, reply, attached)
-        except Exception as error:
+            line.send(kind, request, reply, attached)
+        except SystemExit:
+            raise
+        except BaseException as error:
             line.send(FAILURE, request, self._failure(error, stage, name), None)
 
     def _operate(self, operation: str, *args: Any) -> Any:
@@ -115,6 +119,6 @@ class Actor:
             self._run_coroutine = asyncio.new_event_loop().run_until_complete
         return self._run_coroutine(coroutine)
 
-    def _failure(self, error: Exception, stage: int, name: object) -> bytes:
+    def _failure(self, error: BaseException, stage: int, name: object) -> bytes:
         call = f"{self._label}.{name}" if name else f"a call to {self._label}"
         return pack_failure(error, stage, call, dumps)

@@ -5,17 +5,23 @@ import importlib
 import io
 import pickle
 import sys
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from covey.remote._session import new_id
-from covey.remote.client import session
+from covey.remote import _here
+from covey.remote._failures import Pins
+from covey.remote._session import Terms, new_id
+from covey.remote.client import join_when_needed, session
 
 # A smaller array is copied out of its message, and so does not keep the rest alive.
 _SMALLEST_BUFFER = 32 << 10
+
+_SCRIPTS = ("__main__", "__mp_main__")
+_CACHED_FUNCTION = type(functools.cache(id))
 
 # Classes that went by value and are whole in this process.
 _whole: weakref.WeakSet[type] = weakref.WeakSet()
@@ -37,13 +43,22 @@ class Hold:
             self.session.drop(self.thing, self.token)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        context = sys.modules.get("multiprocessing.context")
+        if context and context.get_spawning_popen():
+            return _hold_in_child, (self.thing, self.session.terms)
         return Hold, (self.thing,)
+
+
+def _hold_in_child(thing: str, terms: Terms) -> Hold:
+    join_when_needed(terms)
+    return Hold(thing)
 
 
 class Encoded(NamedTuple):
     data: bytes
     buffers: list[pickle.PickleBuffer]
     holds: list[Hold]
+    pins: Pins
 
 
 def encode(value: object, *, bound_for: str | None = None) -> Encoded:
@@ -63,10 +78,10 @@ def encode(value: object, *, bound_for: str | None = None) -> Encoded:
 
     pickler = _Pickler(stream, is_in_band, pins=bound_for is not None)
     pickler.dump(value)
-    for hold, pin in pickler.holds:
-        if pin is not None:
-            session().tell({"type": "hold", "id": hold.thing, "token": pin, "for": bound_for})
-    return Encoded(stream.getvalue(), buffers, [hold for hold, _ in pickler.holds])
+    pins = [(hold.thing, pin) for hold, pin in pickler.holds if pin is not None]
+    for thing, pin in pins:
+        session().tell({"type": "hold", "id": thing, "token": pin, "for": bound_for})
+    return Encoded(stream.getvalue(), buffers, [hold for hold, _ in pickler.holds], pins)
 
 
 def dumps(value: object) -> bytes:
@@ -89,26 +104,51 @@ class _Pickler(cloudpickle.Pickler):
         if kind.__name__ == "ndarray" and kind.__module__ == "numpy":
             # Or it would arrive read-only.
             return (value if value.flags.writeable else value.copy("A")).__reduce_ex__(5)
+        if kind is functools.cached_property:
+            return kind, (value.func,), {"attrname": value.attrname}
+        if kind is _CACHED_FUNCTION and value.__module__ in _SCRIPTS:
+            return _cached, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
+        if kind is types.FunctionType and _is_by_value(reduced):
+            return *reduced[:5], functools.partial(_set_up_function, reduced[5])
         return _reduce_class(value, reduced) if issubclass(kind, type) else reduced
 
 
+def _is_by_value(reduced: Any) -> bool:
+    return isinstance(reduced, tuple) and len(reduced) == 6
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
 def _reduce_class(kind: type, reduced: Any) -> Any:
-    is_by_value = isinstance(reduced, tuple) and len(reduced) == 6
+    is_by_value = _is_by_value(reduced)
     # Where a remote class is defined, its name is the decorator's result.
     if (is_by_value or "_xparl_options" in vars(kind)) and _can_be_imported(kind):
         return _import_class, (kind.__module__, kind.__qualname__)
     if not is_by_value:
         return reduced
     _whole.add(kind)
-    return *reduced[:5], functools.partial(_set_up_once, reduced[5])
+    name = kind.__qualname__ if kind.__module__ in _SCRIPTS else ""
+    maker = _own_class_or_new, (name, _here.script is not None, *reduced[:2])
+    return *maker, *reduced[2:5], functools.partial(_set_up_once, reduced[5])
+
+
+def _own_class_or_new(name: str, is_rerun: bool, make: Callable[..., type], args: Any) -> type:
+    """An actor that has run the script again has the same classes as the script, by their names."""
+    script = _here.script or (sys.modules["__main__"] if is_rerun and not _here.actor else None)
+    own = getattr(script, name, None)
+    own = getattr(own, "_original", own)
+    if not isinstance(own, type):
+        return make(*args)
+    _whole.add(own)
+    return own
 
 
 def _can_be_imported(kind: type) -> bool:
     module = kind.__module__
-    if module in ("__main__", "__mp_main__") or not getattr(
-        sys.modules.get(module), "__spec__", None
-    ):
+    if module in _SCRIPTS or not getattr(sys.modules.get(module), "__spec__", None):
         return False
     registered = cloudpickle.list_registry_pickle_by_value()
     if any(f"{module}.".startswith(f"{package}.") for package in registered):
@@ -129,3 +169,15 @@ def _set_up_once(set_up: Callable[[type, Any], object], kind: type, state: Any) 
     if kind not in _whole:
         set_up(kind, state)
         _whole.add(kind)
+        _name_in_main(kind)
+
+
+def _set_up_function(set_up: Callable[[Any, Any], object], function: Any, state: Any) -> None:
+    set_up(function, state)
+    _name_in_main(function)
+
+
+def _name_in_main(thing: Any) -> None:
+    """Let plain pickle, as in torch.save, find in an actor what the script has defined."""
+    if _here.actor and thing.__module__ == "__main__" and thing.__qualname__.isidentifier():
+        setattr(sys.modules["__main__"], thing.__qualname__, thing)

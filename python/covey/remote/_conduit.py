@@ -8,7 +8,7 @@ from typing import Any
 
 from covey._native import Line, Ticket
 from covey.remote._codec import Encoded
-from covey.remote._failures import failure_of_kind, unpack_failure
+from covey.remote._failures import failure_of_kind, peek, unpack_failure
 from covey.remote._session import Session
 from covey.remote._wire import BLOB, NOTE, Note, from_note, remark, to_note
 from covey.remote.exceptions import ActorLost, RemoteDeserializeError, RemoteError, ResourceError
@@ -16,6 +16,7 @@ from covey.remote.exceptions import ActorLost, RemoteDeserializeError, RemoteErr
 # A line breaks a moment before the head says why.
 _TIME_FOR_REASON = 2
 _QUIET_WAIT = 1
+_MOST_STILLBIRTHS = 5
 
 Bases = tuple[type, ...]
 
@@ -51,7 +52,10 @@ class Connection:
             raise self.loss(call, bases)
         is_success, data, buffers = answer
         if not is_success:
-            raise unpack_failure(data, bases)
+            text, _, pinned = peek(data)
+            if text:
+                raise unpack_failure(data, bases)
+            data = pinned
         try:
             return pickle.loads(data, buffers=buffers)
         except Exception as error:
@@ -62,7 +66,8 @@ class Connection:
         if self.birth and (answer := self.birth.answer()) and not answer[0]:
             return unpack_failure(answer[1], bases)
         kind, reason = self.await_verdict()
-        return failure_of_kind(kind, f"{self.label}.{call} lost its actor: {reason}", bases)
+        what = " never started" if kind is ResourceError else f".{call} lost its actor"
+        return failure_of_kind(kind, f"{self.label}{what}: {reason}", bases)
 
 
 class Conduit:
@@ -82,7 +87,7 @@ class Conduit:
         self._recipe = recipe
         self._lock = threading.RLock()
         self._place: Note | None = None
-        self._restarts = 0
+        self._restarts = self._stillbirths = 0
         self._has_ended = False
         self._is_followed = False
         self._waits_since = 0.0
@@ -132,9 +137,12 @@ class Conduit:
             return
 
     def end(self, kind: type[RemoteError], reason: str) -> None:
-        self.session.tell({"type": "kill", "actor": self.actor, "reason": reason})
+        self.session.kill(self.actor, reason)
         with self._lock:
             self._close(kind, reason)
+
+    def unfinished_call(self) -> str | None:
+        return self.connection.label if self.connection.line.is_busy else None
 
     def introduce(self) -> None:
         if self._request is None:
@@ -150,8 +158,7 @@ class Conduit:
             if note["type"] == "started":
                 self._move_to(note)
             elif note["restarts"]:
-                self._restarts += 1
-                self._start_over(f"{note['reason']}; it is being restarted")
+                self._restart(note["reason"])
             else:
                 self._close(ActorLost, note["reason"])
 
@@ -188,7 +195,7 @@ class Conduit:
     def _open(self) -> None:
         connection = Connection(self.session, self.connection.label)
         if self._recipe and self._request:
-            data, buffers, holds = self._recipe
+            data, buffers, holds, _ = self._recipe
             connection.birth = connection.line.ask(BLOB, data, buffers, False)
             if self._request["maxRestarts"] == 0:
                 self._recipe = None
@@ -218,6 +225,16 @@ class Conduit:
         self._place, self._restarts = place, place["restarts"]
         self.session.unplaced.discard(self)
         self._dial(place)
+
+    def _restart(self, reason: str) -> None:
+        birth = self.connection.birth
+        was_born = birth is None or (birth.wait(0) and birth.answer())
+        self._stillbirths = 0 if was_born else self._stillbirths + 1
+        if self._stillbirths == _MOST_STILLBIRTHS:
+            self.end(ActorLost, f"{reason}, {_MOST_STILLBIRTHS} times in a row in its constructor")
+        else:
+            self._restarts += 1
+            self._start_over(f"{reason}; it is being restarted")
 
     def _start_over(self, reason: str) -> None:
         # In this order, so that whoever hears of the loss finds the new connection.

@@ -12,6 +12,9 @@ from covey.remote.exceptions import (
     RemoteSerializeError,
 )
 
+# What each reference is to, and its token.
+Pins = list[tuple[str, str]]
+
 # What the actor was doing.
 DECODING, CALLING, ENCODING = range(3)
 
@@ -19,7 +22,9 @@ _BASES = (RemoteDeserializeError, RemoteError, RemoteSerializeError)
 _VERBS = ("could not be unpickled in the actor:", "raised", "gave what cannot be pickled:")
 
 
-def pack_failure(error: Exception, stage: int, call: str, dumps: Callable[[Any], bytes]) -> bytes:
+def pack_failure(
+    error: BaseException, stage: int, call: str, dumps: Callable[[Any], bytes]
+) -> bytes:
     # The user's frames begin after Covey's.
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
@@ -37,8 +42,15 @@ def pack_failure(error: Exception, stage: int, call: str, dumps: Callable[[Any],
     return pickle.dumps((RemoteAttributeError if is_missing else _BASES[stage], text, packed))
 
 
-def text_of_failure(data: Any) -> str:
-    return str(pickle.loads(data)[1])
+def pack_pinned(pins: Pins, result: bytes) -> bytes:
+    """Wrap a result that has references in it. It goes as a failure, so as not to go unread."""
+    return pickle.dumps((None, pins, result))
+
+
+def peek(data: Any) -> tuple[str | None, Pins, bytes]:
+    """Return a failure's text, or else the pins and the pickle of a result."""
+    base, first, second = pickle.loads(data)
+    return (first, [], b"") if base else (None, first, second)
 
 
 def unpack_failure(data: Any, bases: tuple[type, ...]) -> BaseException:

@@ -9,13 +9,17 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from covey.remote import _here
 from covey.remote._codec import Encoded, encode
 from covey.remote._session import Session
 from covey.remote._shipping import surroundings_of_this_program
+from covey.remote._wire import remark
 from covey.remote.exceptions import RemoteSerializeError
 from covey.remote.values import with_values
 
 _names: weakref.WeakKeyDictionary[type, tuple[list[str], list[str]]] = weakref.WeakKeyDictionary()
+
+_explained: weakref.WeakSet[type] = weakref.WeakSet()
 
 _METHODS = (
     types.FunctionType,
@@ -57,13 +61,16 @@ def write_recipe(
     except Exception as error:
         text = f"{kind.__name__} or its constructor's arguments cannot be pickled: {error}"
         raise RemoteSerializeError(text) from error
-    around = session.terms.surroundings or surroundings_of_this_program(session.files)
+    around = session.terms.surroundings or surroundings_of_this_program(
+        session.files, session.terms.environment
+    )
     # The caller may change its arrays before a restart.
     buffers = [pickle.PickleBuffer(bytes(one.raw())) for one in inner.buffers if is_reused]
     return Encoded(
         pickle.dumps(("construct", (around, inner.data), {})),
         buffers or inner.buffers,
         [*inner.holds, *(ref._hold for ref in refs)],
+        inner.pins,
     )
 
 
@@ -79,6 +86,12 @@ class _FromScript:
         except (OSError, TypeError):
             raise error from None
         source = "".join(lines[: first - 1 + len(own_lines)])
+        if kind not in _explained:
+            _explained.add(kind)
+            remark(
+                f"{kind.__name__} uses a global that cannot be pickled ({error}), "
+                "so its actors run the script up to the end of the class"
+            )
         self.parts = source, inspect.getfile(kind), kind.__qualname__
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -87,7 +100,7 @@ class _FromScript:
 
 def _run_script(source: str, file: str, name: str) -> Any:
     # Under this name `if __name__ == "__main__"` is false, and the classes still go by value.
-    script = sys.modules["__mp_main__"] = types.ModuleType("__mp_main__")
+    script = _here.script = sys.modules["__mp_main__"] = types.ModuleType("__mp_main__")
     script.__file__ = file
     try:
         exec(compile(source, file, "exec"), vars(script))

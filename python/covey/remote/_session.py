@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from covey._native import Blob, Inbox, Line, Ticket
-from covey.remote._failures import text_of_failure
+from covey.remote._failures import peek
 from covey.remote._output import Output
 from covey.remote._shipping import Surroundings, main_script
 from covey.remote._wire import BLOB, FAILURE, NOTE, PYTHON, Note, from_note, remark, to_note
@@ -35,6 +35,7 @@ class Terms:
     slot_timeout: float | None = 300
     shows_output: bool = True
     files: bytes | None = None  # None: actors see the program's own directory.
+    environment: dict[str, str] | None = None  # What a private pool was started with.
     surroundings: Surroundings | None = None  # An actor hands on its own.
 
 
@@ -42,6 +43,7 @@ class Follower(Protocol):
     """What follows one actor's fate."""
 
     def hear(self, note: Note) -> None: ...
+    def unfinished_call(self) -> str | None: ...
     def introduce(self) -> None: ...
     def check_wait(self) -> bool: ...
 
@@ -64,6 +66,7 @@ class Session:
         self._id = new_id()
         self._blobs: dict[str, tuple[Blob, object]] = {}
         self._callbacks: dict[int, Callable[[], object]] = {}
+        self._kills: list[Note] = []  # For the next head.
         self._tokens = itertools.count(1)
         self._dials = itertools.count()
         self._output = Output()
@@ -98,6 +101,12 @@ class Session:
                 raise self._unavailable(self.ending or "its head is out of reach")
             time.sleep(_BETWEEN_DIALS / 4)
 
+    def kill(self, actor: str, reason: str) -> None:
+        note = {"type": "kill", "actor": actor, "reason": reason}
+        self.tell(note)
+        if self.head.failure:
+            self._kills.append(note)
+
     def hold(self, thing: str, token: str) -> None:
         self.holds[token] = thing
         self.tell({"type": "hold", "id": thing, "token": token})
@@ -128,6 +137,9 @@ class Session:
         self.when_done(ticket, lambda: kept)
 
     def leave(self) -> None:
+        labels = {one.unfinished_call() for one in list(self.followers.values())}
+        for label in sorted(filter(None, labels)):
+            remark(f"the program has ended, and with it unfinished calls of {label}")
         has_left = threading.Event()
         if ticket := self.head.ask(NOTE, to_note({"type": "goodbye"}), None, False):
             # By way of the inbox, so that the output before it has been printed.
@@ -173,6 +185,8 @@ class Session:
             self.head.send(BLOB, 0, blob, None)
         for follower in list(self.followers.values()):
             follower.introduce()
+        while self._kills:
+            self.tell(self._kills.pop())
         for token, thing in self.holds.copy().items():
             self.tell({"type": "hold", "id": thing, "token": token})
         remark("reached the pool's head again")
@@ -203,7 +217,11 @@ class Session:
         if kind == NOTE:
             self._hear(from_note(data), buffers)
         elif kind == FAILURE:
-            remark(f"nobody took the result of a failed call. {text_of_failure(data)}")
+            text, pins, _ = peek(data)
+            if text:
+                remark(f"nobody took the result of a failed call. {text}")
+            for thing, pin in pins:
+                self.drop(thing, pin)
         elif callback := self._callbacks.pop(token, None):
             callback()
         elif (failure := self.head.failure) and not self._is_rejoining:

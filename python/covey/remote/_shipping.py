@@ -4,6 +4,7 @@ import contextlib
 import errno
 import glob
 import linecache
+import logging
 import os
 import pickle
 import shutil
@@ -28,6 +29,9 @@ class Surroundings:
     directory: str
     path: list[str]
     script: str | None
+    argv: list[str]
+    log_level: int | None  # If the program has set up logging.
+    variables: dict[str, str]  # Those that it has set since its private pool started.
 
 
 def main_script() -> str | None:
@@ -80,18 +84,25 @@ def _tree_of(path: Path, above: set[Path]) -> Iterator[Path]:
             yield from _tree_of(child, above | {path.resolve()})
 
 
-def surroundings_of_this_program(files: str | None) -> Surroundings:
+def surroundings_of_this_program(files: str | None, earlier: dict[str, str] | None) -> Surroundings:
     path = [entry for entry in sys.path if isinstance(entry, str)]
     if files is not None:
         # Another interpreter has its own.
         installed = (sys.prefix, sys.base_prefix, site.getuserbase())
         inside = tuple(os.path.join(prefix, "lib") for prefix in installed)
         path = [entry for entry in path if not entry.startswith(inside)]
-    return Surroundings(files, os.getcwd(), path, main_script())
+    variables = {} if earlier is None else dict(os.environ.items() - earlier.items())
+    variables.pop("CUDA_VISIBLE_DEVICES", None)
+    level = logging.root.level if logging.root.handlers else None
+    return Surroundings(files, os.getcwd(), path, main_script(), sys.argv, level, variables)
 
 
 def settle_in(around: Surroundings, room: str, fetch: Callable[[str], Any]) -> None:
     """Take on a program's surroundings. Its actors on this machine share `room`."""
+    sys.argv[:] = around.argv
+    os.environ.update(around.variables)
+    if around.log_level is not None:
+        logging.basicConfig(level=around.log_level)
     if around.files is None:
         with contextlib.suppress(OSError):
             os.chdir(around.directory)

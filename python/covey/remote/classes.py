@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
+from numbers import Integral, Real
 from typing import Any, TypedDict, Unpack, overload
 
 from covey.remote import _here
@@ -26,15 +27,18 @@ class Options(TypedDict, total=False):
 
 
 def _is_positive(value: object) -> bool:
-    return value is None or (isinstance(value, int | float) and 0 < value < math.inf)
+    return value is None or (isinstance(value, Real) and 0 < float(value) < math.inf)
 
 
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "wait": (lambda value: value in (True, False), "True or False"),
     "max_memory": (_is_positive, "a number of MB above 0"),
-    "n_gpu": (lambda value: isinstance(value, int) and 0 <= value < 2**16, "a number of GPUs"),
+    "n_gpu": (
+        lambda value: isinstance(value, Integral) and 0 <= int(value) < 2**16,
+        "a number of GPUs",
+    ),
     "max_restarts": (
-        lambda value: isinstance(value, int) and -1 <= value < 2**31,
+        lambda value: isinstance(value, Integral) and -1 <= int(value) < 2**31,
         "a number, or -1 for no limit",
     ),
     "timeout": (_is_positive, "a number of seconds above 0"),
@@ -141,7 +145,8 @@ def _create(kind: type, chosen: Options, args: Any, kwargs: dict[str, Any]) -> A
         refuse_reserved(keyword)
     ours, actor, restarts = session(), new_id(), chosen.get("max_restarts", 0)
     waits = bool(chosen.get("wait", True))
-    interface = Interface(kind.__name__, *names_of(kind), waits, chosen.get("timeout"))
+    limit = chosen.get("timeout")
+    interface = Interface(kind.__name__, *names_of(kind), waits, limit and float(limit))
     request = {
         "type": "create",
         "actor": actor,

@@ -50,9 +50,8 @@ def connect(
         if (_session and not _session.ending) or _here.actor:
             return
         matches = matches_of(distributed_files)
-        # In a child that multiprocessing has spawned, this is the script's name.
-        if getattr(script := sys.modules.get("__mp_main__"), "__name__", "") == "__mp_main__":
-            cloudpickle.register_pickle_by_value(script)
+        if not isinstance(master_address, str | None):
+            raise Misuse(f"a pool's address is like 'localhost:8010', not {master_address!r}")
         if _terms and not _session and master_address is None:
             session()  # A fork stays with its parent's pool.
             return
@@ -69,9 +68,10 @@ def connect(
             slots = _PRIVATE_SLOTS if cpus is None else cpus
             _pool = PrivatePool({"cpus": slots, "preload": list(preload)})
             address, key = _pool.address, _pool.key
-        terms = Terms(address, key, timeout, slot_timeout, show_output, files)
+        environment = dict(os.environ) if _pool else None
+        _terms = Terms(address, key, timeout, slot_timeout, show_output, files, environment)
         try:
-            _terms, _session = terms, Session(terms)
+            session()
         except BaseException:
             disconnect()
             raise
@@ -105,6 +105,9 @@ def session() -> Session:
     with _lock:
         if _terms is None:
             raise Misuse("there is no pool: call covey.connect() first")
+        # In a child that multiprocessing has spawned, this is the script's name.
+        if getattr(script := sys.modules.get("__mp_main__"), "__name__", "") == "__mp_main__":
+            cloudpickle.register_pickle_by_value(script)
         _session = _session or Session(_terms)
         return _session
 

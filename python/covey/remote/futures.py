@@ -8,7 +8,7 @@ from typing import Any, Generic, NoReturn, TypeVar, overload
 from covey._native import Inbox, Ticket
 from covey.remote._conduit import Connection
 from covey.remote._failures import failure_of_kind
-from covey.remote.exceptions import CallTimeout, FutureFunctionError, FutureObjectEmpty
+from covey.remote.exceptions import CallTimeout, FutureFunctionError, FutureObjectEmpty, Misuse
 from covey.remote.values import Ref
 
 T = TypeVar("T")
@@ -75,7 +75,10 @@ class Future(Generic[T]):
                 yield from asyncio.wait_for(is_done.wait(), self._limit).__await__()
             except TimeoutError:
                 raise self._too_slow() from None
-        return self.get()
+        try:
+            return self.get()
+        except StopIteration as error:  # It cannot pass through a coroutine.
+            raise FutureFunctionError(str(error)) from None
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a future cannot be pickled; pass what its get() returns")
@@ -97,7 +100,7 @@ def too_slow(call: str, limit: float | None, bases: tuple[type, ...]) -> BaseExc
 
 def as_completed(futures: Iterable[Future[T]], timeout: float | None = None) -> Iterator[Future[T]]:
     """Yield each future once, as they finish. Raises FutureObjectEmpty when the time is up."""
-    return _completions(list(dict.fromkeys(futures)), _deadline_after(timeout))
+    return _completions(list(dict.fromkeys(map(_checked, futures))), _deadline_after(timeout))
 
 
 def wait(
@@ -107,7 +110,7 @@ def wait(
 
     Both lists are in the order given.
     """
-    given = list(dict.fromkeys(futures))
+    given = list(dict.fromkeys(map(_checked, futures)))
     if num_returns < 0 or (given and num_returns > len(given)):
         raise ValueError(f"num_returns is {num_returns}, and there are {len(given)} futures")
     ready: set[Future[T]] = set()
@@ -127,9 +130,19 @@ def get(wanted: Any, timeout: float | None = None) -> Any:
     deadline = _deadline_after(timeout)
 
     def value_of(one: Future[T] | Ref[T]) -> T:
-        return one.get() if isinstance(one, Ref) else one.get(timeout=_time_until(deadline))
+        if isinstance(one, Ref):
+            return one.get()
+        return _checked(one).get(timeout=_time_until(deadline))
 
-    return value_of(wanted) if isinstance(wanted, Future | Ref) else list(map(value_of, wanted))
+    # Not map(), which a method's StopIteration would end quietly.
+    return [value_of(one) for one in wanted] if isinstance(wanted, Iterable) else value_of(wanted)
+
+
+def _checked(future: Future[T]) -> Future[T]:
+    if not isinstance(future, Future):
+        found = type(future).__name__
+        raise Misuse(f"expected a future, as calls with wait=False return, and found {found}")
+    return future
 
 
 def _deadline_after(timeout: float | None) -> float | None:

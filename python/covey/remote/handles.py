@@ -78,7 +78,7 @@ class Caller:
         self._start_afresh_in_fork()
         args, kwargs, refs = with_values(args, kwargs)
         try:
-            data, buffers, _ = encode((name, args, kwargs), bound_for=self.hold.thing)
+            data, buffers, *_ = encode((name, args, kwargs), bound_for=self.hold.thing)
         except Exception as error:
             text = f"the arguments of {self.interface.label}.{name} cannot be pickled: {error}"
             raise failure_of_kind(RemoteSerializeError, text, self._bases) from error
@@ -87,7 +87,7 @@ class Caller:
         if ticket is None:
             connection = self.conduit.reconnect()
             ticket = connection.line.ask(kind, data, buffers, will_wait)
-        if ticket and refs and not will_wait:
+        if ticket and refs:
             self.hold.session.keep_until(ticket, refs)
         return ticket, connection
 

@@ -12,6 +12,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 import traceback
 from typing import NoReturn
 
@@ -23,6 +24,7 @@ from covey.remote._wire import PYTHON, Note, from_note, to_note
 
 _LARGEST_ORDER = 1 << 16
 _MOST_DESCRIPTORS = 8
+_BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 
 def serve(fd: int) -> None:
@@ -203,8 +205,10 @@ def _live(actor: Actor) -> int:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     actor.let_go()
     gc.collect()
+    threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr):
+    files = [one for one in gc.get_objects() if type(one) in _BUFFERED]
+    for stream in (*files, sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError, AttributeError):
             stream.flush()
     return code & 0xFF

@@ -30,7 +30,8 @@ class Ref(Generic[T]):
 
 def put(value: V) -> Ref[V]:
     """Give the pool a copy of `value`, which it keeps while there is a reference to it."""
-    return Ref(Hold(session().keep_blob(*encode(value))))
+    data, buffers, holds, _ = encode(value)
+    return Ref(Hold(session().keep_blob(data, buffers, holds)))
 
 
 def fetch(name: str) -> Any:
