@@ -125,6 +125,8 @@ def wait(
 def get(wanted: Future[T] | Ref[T], timeout: float | None = None) -> T: ...
 @overload
 def get(wanted: Iterable[Future[T] | Ref[T]], timeout: float | None = None) -> list[T]: ...
+@overload
+def get(wanted: object, timeout: float | None = None) -> Any: ...  # Checkers ignore remote_class.
 def get(wanted: Any, timeout: float | None = None) -> Any:
     """Return the value of a future or a reference, or the values of several."""
     deadline = _deadline_after(timeout)

@@ -107,7 +107,8 @@ void Link::flush() {
       awaits_room_ = count == 0;
       if (count > 0) piece.attached.reset();
       backlog_ -= count;
-      if ((piece.sent += count) == bytes.size()) outgoing_.pop_front();
+      piece.sent += count;
+      if (piece.sent == bytes.size()) outgoing_.pop_front();
     }
   } catch (const Broken&) {
     // What the peer sent before it went is still to be read, and then reading fails too.

@@ -71,8 +71,9 @@ bool PacketReader::feed(std::string_view bytes, std::vector<Packet>& packets) {
     bytes.remove_prefix(count);
     if (current_.body) {
       filled(count, packets);
-    } else if ((received_ += count) == header_.size()) {
-      is_lost_ = !begin_packet(packets);
+    } else {
+      received_ += count;
+      if (received_ == header_.size()) is_lost_ = !begin_packet(packets);
     }
   }
   return !is_lost_;
