@@ -58,13 +58,17 @@ find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 configure_file(src/base/version.h.in ${generated}/base/version.h @ONLY)
-file(READ docs/openapi.yaml openapi)
-file(CONFIGURE OUTPUT ${generated}/openapi_text.h CONTENT "R\"openapi(@openapi@)openapi\"" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS docs/openapi.yaml)
+# Each becomes NAME_text.h, which holds a string literal.
+foreach(file docs/openapi.yaml src/agent/sitecustomize.py src/agent/warm_parent.py)
+  get_filename_component(name ${file} NAME_WE)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${generated}/${name}_text.h CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endforeach()
 
 # Folders of src/, with their subfolders, that use the same headers. Any other folder is a layer by
 # itself. A program links a layer whole, so keep the server and the operator apart from the agent.
-set(layers "base|http|os" "frameworks|lifecycle|protocol|snapshot|spec" "formats"
+set(layers "base|http|os" "diagnosis|frameworks|lifecycle|protocol|snapshot|spec" "formats"
            "agent|display|remote|store|supervisor" "kube|targets" "convert|launch"
            "operator|simulation" "scheduler|server" "pool" "cli|client")
 

@@ -12,11 +12,13 @@ from bench import (
     actors,
     backlog,
     check,
+    faults,
     idle,
     logs,
     memory,
     operator,
     pods,
+    restart,
     scaling,
     server,
     simulate,
@@ -40,6 +42,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "operator": operator.measure,
     "slurm": slurm.measure,
     "actors": actors.measure,
+    "restart": restart.measure,
+    "faults": faults.measure,
 }
 
 

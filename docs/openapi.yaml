@@ -147,6 +147,29 @@ paths:
   /api/v1/jobs/{job}/resume:
     parameters: *job
     post: {summary: Puts a suspended job back in its queue., responses: *status}
+  /api/v1/jobs/{job}/scale:
+    parameters: *job
+    post:
+      summary: Changes the size of a running job's elastic role.
+      parameters:
+        - {name: replicas, in: query, required: true, schema: {type: integer, minimum: 1}}
+        - {name: role, in: query, schema: {type: string}}
+      responses: *status
+  /api/v1/jobs/{job}/stacks:
+    parameters: *job
+    post:
+      summary: Where a running job's Python processes are. For its owner.
+      responses:
+        "200":
+          description: Processes with equal stacks, the odd ones first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, attempt, groups]
+                properties:
+                  groups: {type: array, items: {type: object, required: [count, who, where, odd, code, frames]}}
+        default: *error
   /api/v1/jobs/{job}/logs:
     parameters: *job
     get:
@@ -413,6 +436,10 @@ components:
         exitCode: *integer-or-null
         signal: *text-or-null
         lines: {<<: *texts, description: Empty for anybody but the owner and admins.}
+        detail: *text-or-null
+        unclear: {type: boolean}
+        advice: *text-or-null
+        peers: {type: array, items: {type: object, required: [symptom, count, who]}}
     JobStatus:
       allOf: [{$ref: "#/components/schemas/JobSummary"}]
       required: [host, file, ranks, logs, replicas, failure, failures]
@@ -424,6 +451,10 @@ components:
         replicas: {type: array, items: {type: object, required: [role, replica, state, attempt, host, pids]}}
         failure: {oneOf: [{$ref: "#/components/schemas/Failure"}, {type: "null"}]}
         failures: {type: array, items: {$ref: "#/components/schemas/Failure"}}
+        attempts: {type: array, items: {type: object, required: [attempt, replicas, startedAt, endedAt, cause, reason]}}
+        lostSeconds: {type: number}
+        lostShare: {type: number}
+        elastic: {type: [object, "null"], required: [role, min, max, wanted, replicas]}
     Why:
       allOf: [{$ref: "#/components/schemas/Failure"}]
       required: [id, name, state, reason, waiting]

@@ -6,6 +6,7 @@ source "$(dirname "$0")/packages.sh"
 
 need_debian build processes
 need_env torch
+need_env tensorflow
 env_is_ready torch || die "The peers come from conda-forge: install micromamba, mamba or conda."
 # The benchmarks have no network.
 ((EUID != 0)) || testbed/slurm.sh install

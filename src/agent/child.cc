@@ -49,7 +49,8 @@ Child::Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Str
     : loop_(loop),
       supervisor_(supervisor),
       order_(std::move(order)),
-      taps_{Tap{Masker(secrets)}, Tap{Masker(secrets)}} {}
+      taps_{Tap{Masker(secrets)}, Tap{Masker(secrets)}},
+      shell_stays_(!order_.script.empty() && !is_single_program(order_.script)) {}
 
 Program Child::program_for(Strings argv, const Strings& extra) const {
   const Strings place = order_.workdir.empty() ? Strings() : Strings{"PWD=" + order_.workdir};
@@ -62,22 +63,25 @@ Program Child::shell_program(const std::string& script) const {
   return program_for({"sh", "-c", script}, {});
 }
 
-void Child::start(const Strings& extra, int third_descriptor) {
+Program Child::program(const Strings& extra) const {
   Strings argv = order_.argv;
   if (!order_.script.empty()) {
     // The shell either makes way for the program, whose exit status and signals are then its own,
     // or stays and has to outlive a SIGUSR1 that is meant for the program.
-    shell_stays_ = !is_single_program(order_.script);
     argv = {"sh", "-c",
             shell_stays_ ? "trap : USR1 USR2; " + order_.script
                          : "exec " + std::string(trim(order_.script))};
   }
-  Program program = program_for(std::move(argv), extra);
+  return program_for(std::move(argv), extra);
+}
+
+void Child::start(Program program, int third_descriptor, const Forker& forker) {
   std::array<Pipe, 2> pipes{make_pipe(), make_pipe()};
   program.descriptors = {order_.reads_input ? STDIN_FILENO : -1, pipes[0].writer.get(),
                          pipes[1].writer.get()};
   if (third_descriptor >= 0) program.descriptors.push_back(third_descriptor);
-  pid_ = spawn(program);
+  if (forker) pid_ = forker(program, lifeline_);
+  if (pid_ == 0) pid_ = spawn(program);
   for (const Stream stream : kStreams) {
     tap(stream).pipe =
         std::make_unique<FdWatch>(loop_, std::move(pipes.at(static_cast<size_t>(stream)).reader));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -17,8 +18,14 @@ class Child {
  public:
   Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets);
 
-  // `extra` comes beneath the order's own variables. Throws Error.
-  void start(const Strings& extra = {}, int third_descriptor = -1);
+  // `extra` comes beneath the order's own variables.
+  Program program(const Strings& extra = {}) const;
+
+  // May start the program in another way than spawn(), or return 0. It is given a descriptor to
+  // keep.
+  using Forker = std::function<pid_t(const Program&, Fd& kept)>;
+  // Throws Error.
+  void start(Program program, int third_descriptor = -1, const Forker& forker = {});
 
   // How to run a shell command in this process's setting.
   Program shell_program(const std::string& script) const;
@@ -36,6 +43,7 @@ class Child {
   pid_t pid() const { return pid_; }
   bool running() const { return pid_ > 0 && !ended_; }
   Strings last_lines() const { return last_lines_.lines(); }
+  const std::string& last_output() const { return last_lines_.text(); }
 
  private:
   struct Tap {
@@ -57,6 +65,7 @@ class Child {
   ProcessOrder order_;
   std::array<Tap, 2> taps_;
   LastLines last_lines_;
+  Fd lifeline_;
   pid_t pid_ = 0;
   bool ended_ = false;
   bool shell_stays_ = false;

@@ -14,6 +14,7 @@ class LastLines {
 
   // Printable, shortened, and with only the last state of each progress bar.
   Strings lines() const;
+  const std::string& text() const { return tail_; }
 
  private:
   std::string tail_;

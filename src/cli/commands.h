@@ -26,6 +26,8 @@ extern const CommandEntry kTemplateCommand;
 extern const CommandEntry kSimulateCommand;
 extern const CommandEntry kOperatorCommand;
 extern const CommandEntry kPoolCommand;
+extern const CommandEntry kStacksCommand;
+extern const CommandEntry kScaleCommand;
 
 inline Argument job_argument(std::string* job) {
   return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};

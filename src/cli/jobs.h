@@ -30,6 +30,8 @@ class Jobs {
   virtual std::string resolve(const std::string& reference) = 0;
   virtual Json status(const std::string& id) = 0;
   virtual Json why(const std::string& id) = 0;
+  virtual Json stacks(const std::string& id) = 0;
+  virtual Json scale(const std::string& id, const std::string& role, int replicas) = 0;
   // Newest first, until `visit` returns false.
   virtual void list(const JobQuery& query, int expected,
                     const std::function<bool(const Json&)>& visit) = 0;

@@ -13,6 +13,7 @@
 #include "os/file.h"
 #include "os/system.h"
 #include "store/server_lock.h"
+#include "store/steering.h"
 #include "targets/kubernetes/leftovers.h"
 
 namespace covey {
@@ -32,6 +33,12 @@ class LocalJobs final : public Jobs {
     if (look_for_server(store_.home()).pid) return submitted().why(id);
     why["reason"] = "no server is running; `covey server start` starts one";
     return why;
+  }
+
+  Json stacks(const std::string& id) override { return take_stacks(store_, id); }
+
+  Json scale(const std::string& id, const std::string& role, int replicas) override {
+    return status_json(scale_job(store_, id, role, replicas, "`covey scale`"), now());
   }
 
   void list(const JobQuery& query, int /*expected*/,

@@ -19,9 +19,12 @@ Style style_of(Phase phase) {
 
 std::string logs_command(const Json& job, const Json& failure) {
   std::string command = "covey logs " + shown(job, "id");
-  command += failure["rank"].is_null() ? format(" --role {} --replica {}", shown(failure, "role"),
-                                                shown(failure, "replica"))
-                                       : " --rank " + shown(failure, "rank");
+  // A rank that a launcher started writes to the launcher's log.
+  const bool has_own_log =
+      !failure["rank"].is_null() && !contains(shown(failure, "who"), "(under ");
+  command += !has_own_log ? format(" --role {} --replica {}", shown(failure, "role"),
+                                   shown(failure, "replica"))
+                          : " --rank " + shown(failure, "rank");
   return job["attempt"] > 1 ? command + " --attempt " + shown(failure, "attempt") : command;
 }
 
@@ -65,12 +68,33 @@ std::string format_amount(const Json& amount, const char* if_none, bool with_zer
   return parts.empty() ? if_none : join(parts, ",");
 }
 
-std::string format_last_lines(const Json& failure) {
-  if (!failure.contains("lines") || failure["lines"].empty()) return {};
-  std::string text = format("Last lines of {}:\n", shown(failure, "who"));
+std::string format_diagnosis(const Json& failure) {
+  if (!failure.contains("who")) return {};
+  std::string text;
+  const std::string host = shown(failure, "host");
+  const std::string who = shown(failure, "who") + (host.empty() ? "" : " on " + host);
+  const bool has_stacks =
+      failure["cause"] == "stalled" || contains(shown(failure, "message"), kLeftEarly);
+  if (!failure["lines"].empty()) {
+    text = format("{} {}:\n", has_stacks ? "Stacks, with the blame on" : "Last lines of", who);
+  } else if (!host.empty()) {
+    text = format("It was on {}.\n", host);
+  }
   for (const Json& line : failure["lines"])
     text += "  | " + printable(line.get<std::string>()) + "\n";
-  return text;
+  for (const Json& peers :
+       failure["cause"] == "stalled" ? Json() : failure.value("peers", Json())) {
+    text += format("Also {}: {}\n", printable(list_of(peers["who"], peers["count"])),
+                   shown(peers, "symptom"));
+  }
+  if (failure.value("unclear", false)) {
+    text +=
+        failure["cause"] == "stalled"
+            ? "It is unclear which process is to blame: no single one stands out.\n"
+            : "It is unclear what went wrong first: this process only lost touch with another.\n";
+  }
+  const std::string advice = shown(failure, "advice");
+  return advice.empty() ? text : format("{}Next: {}.\n", text, advice);
 }
 
 std::string closing_message(const Json& job, bool colour) {
@@ -81,8 +105,10 @@ std::string closing_message(const Json& job, bool colour) {
   text += job["attempt"] == 0 ? " before it started" : " after " + elapsed_of(job);
   if (job["attempt"] > 1) text += format(" and {} attempts", shown(job, "attempt"));
   if (const std::string reason = shown(job, "reason"); !reason.empty()) text += ": " + reason;
-  if (const std::string lines = format_last_lines(job["failure"]); !lines.empty()) {
-    text += format("\n{}All of its output: {}", lines, logs_command(job, job["failure"]));
+  if (const std::string lines = format_diagnosis(job["failure"]); !lines.empty()) {
+    text += "\n" + std::string(trim(lines));
+    if (!job["failure"]["lines"].empty())
+      text += "\nAll of its output: " + logs_command(job, job["failure"]);
   }
   if (!list_directory(job["output"]).empty()) text += "\nOutput is in " + shown(job, "output");
   return text;

@@ -22,8 +22,9 @@ std::string format_pairs(const Json& object);
 // "cpu=2,memory=4Gi,gpu=1", from the API's form.
 std::string format_amount(const Json& amount, const char* if_none, bool with_zeros = false);
 
-// The failed process's last lines, indented, under a heading. Empty if there are none.
-std::string format_last_lines(const Json& failure);
+// What there is to say beyond the reason: the evidence, the peers and the next step. Empty for
+// null.
+std::string format_diagnosis(const Json& failure);
 
 // What `run`, `attach` and `wait` say at the end, on standard error.
 std::string closing_message(const Json& job, bool colour);

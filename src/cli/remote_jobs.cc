@@ -88,6 +88,15 @@ class RemoteJobs final : public Jobs {
   Json status(const std::string& id) override { return client_.call({"GET", job_path(id)}); }
   Json why(const std::string& id) override { return client_.call({"GET", job_path(id) + "/why"}); }
 
+  Json stacks(const std::string& id) override {
+    return client_.call({"POST", job_path(id) + "/stacks"});
+  }
+
+  Json scale(const std::string& id, const std::string& role, int replicas) override {
+    const std::string named = role.empty() ? "" : "&role=" + url_encode(role);
+    return client_.call({"POST", format("{}/scale?replicas={}{}", job_path(id), replicas, named)});
+  }
+
   void list(const JobQuery& query, int expected,
             const std::function<bool(const Json&)>& visit) override {
     std::string path = format("/jobs?limit={}", std::min(expected, 999) + 1) +

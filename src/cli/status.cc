@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.h"
@@ -45,6 +46,15 @@ std::string format_replicas(const Json& replicas) {
   return format_table(rows);
 }
 
+std::string format_attempts(const Json& attempts) {
+  std::vector<Strings> rows{{"ATTEMPT", "STARTED", "REPLICAS", "CAUSE", "REASON"}};
+  for (const Json& one : attempts) {
+    rows.push_back({shown(one, "attempt"), shown(one, "startedAt"), shown(one, "replicas"),
+                    shown(one, "cause"), shown(one, "reason")});
+  }
+  return format_table(rows);
+}
+
 std::string format_status(const Json& job, bool colour) {
   std::vector<Strings> facts{{"Job:", format("{} ({})", shown(job, "name"), shown(job, "id"))},
                              {"State:", styled_phase(phase_of(job), colour)}};
@@ -62,6 +72,15 @@ std::string format_status(const Json& job, bool colour) {
   add("Labels:", format_pairs(job["labels"]));
   add("Started:", shown(job, "startedAt"));
   add("Time:", job["startedAt"].is_null() ? "" : elapsed_of(job));
+  if (job.value("lostSeconds", 0.0) > 0) {
+    add("Lost:", format("{:.1f}s to restarts, {:.1f}% of its time", job.value("lostSeconds", 0.0),
+                        100 * job.value("lostShare", 0.0)));
+  }
+  if (const Json elastic = job.value("elastic", Json()); elastic.is_object()) {
+    add("Elastic:", format("{} has {} of the {} wanted; it can have {} to {}",
+                           shown(elastic, "role"), shown(elastic, "replicas"),
+                           shown(elastic, "wanted"), shown(elastic, "min"), shown(elastic, "max")));
+  }
   add("File:", shown(job, "file"));
   add("Output:", shown(job, "output"));
   add("Logs:", shown(job, "logs"));
@@ -69,12 +88,25 @@ std::string format_status(const Json& job, bool colour) {
   const std::string code = JobDir{parent_of(job.value("logs", ""))}.code();
   if (!list_directory(code).empty()) add("Code:", printable(code));
   std::string text = format_table(facts) + "\n" + format_replicas(job["replicas"]);
-  if (job["failures"].size() > (job["failure"].is_null() ? 0U : 1U)) {
+  const Json attempts = job.value("attempts", Json());
+  if (attempts.size() > 1) text += "\n" + format_attempts(attempts);
+  // Those of single replicas, which the gang outlived.
+  const auto told =
+      attempts.size() > 1
+          ? std::ranges::count_if(
+                job["failures"],
+                [&](const Json& failure) {
+                  return std::ranges::any_of(attempts, [&](const Json& one) {
+                    return shown(one, "reason").starts_with(shown(failure, "message"));
+                  });
+                })
+          : (job["failure"].is_null() ? 0 : 1);
+  if (std::ssize(job["failures"]) > told) {
     text += "\nFailures:\n";
     for (const Json& failure : job["failures"])
       text += format("  attempt {}: {}\n", shown(failure, "attempt"), shown(failure, "message"));
   }
-  const std::string lines = format_last_lines(job["failure"]);
+  const std::string lines = format_diagnosis(job["failure"]);
   return lines.empty() ? text : text + "\n" + lines;
 }
 

@@ -46,7 +46,7 @@ class Why final : public CliCommand {
     if (why["waiting"].is_object()) text += format_waiting(why["waiting"]);
     if (phase_of(why) == Phase::kSuspended)
       text += format("`covey resume {}` puts it back in its queue.\n", shown(why, "id"));
-    print_data(text + format_last_lines(why));
+    print_data(text + format_diagnosis(why));
     return kExitSuccess;
   }
 

@@ -156,7 +156,7 @@ Role read_role(const Field& field) {
     role.elastic = {bounds.required("min").integer(1).value_or(1),
                     bounds.required("max").integer(1, kMaxProcesses).value_or(kMaxProcesses)};
   }
-  role.replicas = fields["replicas"].integer(0).value_or(role.elastic ? role.elastic->min : 1);
+  role.replicas = fields["replicas"].integer(0).value_or(role.elastic ? role.elastic->max : 1);
   role.resources = read_resources(fields["resources"]);
   read_processes(fields["processes"], role);
   role.image = fields["image"].text().value_or("");

@@ -155,6 +155,12 @@ int launched_per_replica(const Role& role) {
   return role.launch == Launch::kPerReplica ? 1 : role.process_count();
 }
 
+void resize(Gang& gang, int replicas) {
+  gang.job.find_role(gang.job.elastic_role()->name)->replicas = replicas;
+  gang.world_size = gang.rank_count = gang.node_count = 0;
+  assign_standings(gang);
+}
+
 Gang assemble(Job job, Diagnostics& diagnostics) {
   Gang gang{std::move(job)};
   check_framework(gang.job, diagnostics);

@@ -45,6 +45,9 @@ struct Gang {
 // How many processes Covey itself starts in each replica of the role.
 int launched_per_replica(const Role& role);
 
+// Changes the replicas of the elastic role, and with them the ranks.
+void resize(Gang& gang, int replicas);
+
 // Whatever is wrong with the job's framework, plugins or roles is reported.
 Gang assemble(Job job, Diagnostics& diagnostics);
 

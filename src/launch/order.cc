@@ -98,7 +98,8 @@ class OrderedJob {
     for (size_t role = 0; role < job_.roles.size(); ++role) {
       const Resources& asked = job_.roles[role].resources;
       if (asked.cpu_millis == 0 && asked.memory_bytes == 0) continue;
-      for (int index = 0; index < job_.roles[role].replicas; ++index) {
+      const std::optional<Elastic>& elastic = job_.roles[role].elastic;
+      for (int index = 0; index < (elastic ? elastic->max : job_.roles[role].replicas); ++index) {
         const std::string name =
             control_group_prefix(order_.record.id) + std::to_string(groups_.size());
         groups_.try_emplace({role, index}, parents, name, asked.cpu_millis, asked.memory_bytes);

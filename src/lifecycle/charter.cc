@@ -11,7 +11,12 @@ Charter charter_of(const Job& job) {
                   .success = job.success,
                   .timeout = job.timeout,
                   .start_timeout = job.start_timeout,
-                  .grace_period = job.grace_period};
+                  .grace_period = job.grace_period,
+                  .stall_timeout = job.stall_timeout};
+  if (const Role* role = job.elastic_role()) {
+    charter.elastic = {static_cast<size_t>(role - job.roles.data()), role->elastic.value().min,
+                       role->elastic.value().max, role->replicas};
+  }
   for (const Role& role : job.roles) {
     charter.roles.push_back(
         {role.name, role.replicas, role.completion.value_or(Completion::kRequired),
@@ -31,6 +36,8 @@ COVEY_JSON_MEMBERS(Retries, max, scope, on_exit_codes, backoff, infrastructure)
 COVEY_JSON_MEMBERS(Rule, when, then, exit_codes, replica, max, after)
 COVEY_JSON_MEMBERS(SuccessPolicy, after, at_least)
 COVEY_JSON_MEMBERS(RoleCharter, name, replicas, completion, min_succeeded, depends_on, rules)
-COVEY_JSON_MEMBERS(Charter, roles, retries, rules, success, timeout, start_timeout, grace_period)
+COVEY_JSON_MEMBERS(ElasticRole, role, min, max, initial)
+COVEY_JSON_MEMBERS(Charter, roles, retries, rules, success, timeout, start_timeout, grace_period,
+                   stall_timeout, elastic)
 
 }  // namespace covey

@@ -20,6 +20,13 @@ struct RoleCharter {
   std::vector<Rule> rules;
 };
 
+struct ElasticRole {
+  size_t role = 0;
+  int min = 0;
+  int max = 0;
+  int initial = 0;
+};
+
 // All that the lifecycle needs to know of a job, with no default left open. It is stored beside
 // the journal, so that a replay does not depend on what a framework's defaults are today.
 struct Charter {
@@ -30,6 +37,8 @@ struct Charter {
   std::optional<Duration> timeout;
   std::optional<Duration> start_timeout;
   Duration grace_period = kDefaultGracePeriod;
+  std::optional<Duration> stall_timeout;
+  std::optional<ElasticRole> elastic;
 };
 
 Charter charter_of(const Job& job);

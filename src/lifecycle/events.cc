@@ -14,6 +14,11 @@ COVEY_JSON_MEMBERS(SuspendRequested, reason, requeue)
 COVEY_JSON_MEMBERS(StartRefused, reason)
 COVEY_JSON_MEMBERS(Evicted, reason, cause)
 COVEY_JSON_MEMBERS(Delayed, reason, is_queued)
+COVEY_JSON_MEMBERS(Admitted, room)
+COVEY_JSON_MEMBERS(ScaleRequested, replicas, reason)
+COVEY_JSON_MEMBERS(RoomChanged, replicas, reason, gpus)
+COVEY_JSON_MEMBERS(StackGroup, count, who, where, frames, code, is_odd)
+COVEY_JSON_MEMBERS(StacksTaken, request, groups)
 
 Json event_to_json(const Event& event) { return tagged_json(event); }
 

@@ -9,6 +9,7 @@
 
 #include "base/json_fwd.h"
 #include "lifecycle/failure.h"
+#include "lifecycle/stack_group.h"
 
 namespace covey {
 
@@ -23,6 +24,7 @@ struct ReplicaRun {
 
 struct Admitted {
   static constexpr const char* kType = "admitted";
+  std::optional<int> room;  // As in RoomChanged.
 };
 struct ReplicaStarted {
   static constexpr const char* kType = "started";
@@ -76,6 +78,25 @@ struct Delayed {
   std::string reason;
   bool is_queued = false;  // The whole gang waits for room, which does not count as running time.
 };
+// The elastic role is to have this many replicas, as far as there is room.
+struct ScaleRequested {
+  static constexpr const char* kType = "scale";
+  int replicas = 0;
+  std::string reason;
+};
+// There is room for this many replicas of the elastic role.
+struct RoomChanged {
+  static constexpr const char* kType = "room";
+  int replicas = 0;
+  std::string reason;
+  Strings gpus;  // From a server: all that the job now has.
+};
+// An answer, which reaches whoever asked by way of the journal.
+struct StacksTaken {
+  static constexpr const char* kType = "stacks";
+  std::string request;
+  std::vector<StackGroup> groups;
+};
 struct Tick {
   static constexpr const char* kType = "tick";
 };
@@ -83,9 +104,10 @@ struct SupervisorLost {
   static constexpr const char* kType = "supervisorLost";
 };
 
-using Event = std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
-                           CancelRequested, SuspendRequested, ResumeRequested, StartRefused,
-                           Evicted, Delayed, Tick, SupervisorLost>;
+using Event =
+    std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
+                 CancelRequested, SuspendRequested, ResumeRequested, StartRefused, Evicted, Delayed,
+                 ScaleRequested, RoomChanged, StacksTaken, Tick, SupervisorLost>;
 
 Json event_to_json(const Event& event);
 std::optional<Event> event_from_json(const Json& json);
@@ -96,10 +118,19 @@ void to_json(Json& json, const CancelRequested& value);
 void from_json(const Json& json, CancelRequested& value);
 void to_json(Json& json, const SuspendRequested& value);
 void from_json(const Json& json, SuspendRequested& value);
+void to_json(Json& json, const ScaleRequested& value);
+void from_json(const Json& json, ScaleRequested& value);
+void to_json(Json& json, const RoomChanged& value);
+void from_json(const Json& json, RoomChanged& value);
+void to_json(Json& json, const StacksTaken& value);
+void from_json(const Json& json, StacksTaken& value);
 
 // The whole gang starts anew: nothing of the last attempt runs, and its rendezvous is void.
 struct OpenAttempt {
   int attempt = 0;
+  int size = 0;     // Of the elastic role, or 0 if there is none.
+  int wanted = 0;   // What its size would be, were there room.
+  Strings shunned;  // Machines on which it keeps failing.
 };
 struct StartReplica {
   ReplicaRun run;

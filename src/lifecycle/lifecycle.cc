@@ -10,6 +10,7 @@ namespace covey {
 namespace {
 
 constexpr size_t kFailuresKept = 50;
+constexpr size_t kStacksKept = 4;
 
 State initial_state(const Charter& charter) {
   State state{.rule_uses = std::vector<int>(charter.rules.size())};
@@ -30,6 +31,9 @@ Lifecycle::Lifecycle(Charter charter)
 
 Lifecycle::Lifecycle(Charter charter, State state)
     : charter_(std::move(charter)), state_(std::move(state)), tallies_(state_.roles.size()) {
+  if (charter_.elastic && !state_.roles.empty()) {
+    take_size(static_cast<int>(state_.roles.at(charter_.elastic->role).replicas.size()));
+  }
   for (size_t role = 0; role < state_.roles.size(); ++role) {
     for (const ReplicaState& replica : state_.roles[role].replicas) count(role, replica, +1);
   }
@@ -47,8 +51,9 @@ std::optional<Instant> Lifecycle::deadline() const {
   return state_.timers.empty() ? std::nullopt : std::optional(state_.timers.front().due);
 }
 
-void Lifecycle::handle(const Admitted& /*event*/) {
+void Lifecycle::handle(const Admitted& event) {
   if (!is_parked(state_.phase)) return;
+  if (event.room) state_.room = event.room;
   if (!state_.started) state_.started = now_;
   state_.pause.reset();
   state_.delay.clear();
@@ -101,15 +106,10 @@ void Lifecycle::handle(const ReplicaSucceeded& event) {
 void Lifecycle::handle(const ReplicaFailed& event) {
   const ReplicaState* current = find(event.run);
   if (current == nullptr) return;
-  if (current->stage != Stage::kStopping) {
+  if (current->stage == Stage::kStopping) {
+    hear_late_failure(event.run, event.failure);
+  } else if (event.failure.guilt != Guilt::kSuspect || event.failure.shell_code() != 0) {
     fail(event.run, event.failure);
-    return;
-  }
-  // Reports from different agents can cross. The one that happened first gets the blame.
-  const bool blame_is_open = fatal_failure(state_) != nullptr || state_.restart_at.has_value();
-  if (blame_is_open && !state_.failures.empty() && event.failure.at < state_.failures.back().at) {
-    state_.failures.back() = event.failure;
-    update(event.run, [](ReplicaState& replica) { replica.outcome = Outcome::kFailed; });
   }
 }
 
@@ -122,6 +122,15 @@ void Lifecycle::fail(const ReplicaRun& run, const Failure& failure) {
   }
   if (state_.failures.size() == kFailuresKept) state_.failures.erase(state_.failures.begin());
   state_.failures.push_back(failure);
+  if (failure.guilt == Guilt::kCulprit || !may_hold_inquest()) {
+    answer_failure(run, failure);
+    return;
+  }
+  state_.inquest = true;
+  stop_all(charter_.grace_period);
+}
+
+void Lifecycle::answer_failure(const ReplicaRun& run, const Failure& failure) {
   const bool lost = failure.cause == Cause::kNodeLost;
   respond({lost ? Trigger::kLost : Trigger::kFailed, run, describe(failure), &failure});
 }
@@ -170,6 +179,11 @@ void Lifecycle::handle(const Evicted& event) {
   stop_all(charter_.grace_period);
 }
 
+void Lifecycle::handle(const StacksTaken& event) {
+  if (state_.stacks.size() == kStacksKept) state_.stacks.erase(state_.stacks.begin());
+  state_.stacks.push_back(event);
+}
+
 void Lifecycle::handle(const Tick& /*event*/) {
   std::vector<Timer>& timers = state_.timers;
   while (!timers.empty() && timers.front().due <= now_) {
@@ -201,6 +215,7 @@ void Lifecycle::fire(const Timer& timer) {
       if (find(timer.run) != nullptr) effects_.emplace_back(KillReplica{timer.run});
       break;
     case Alarm::kRestartReplica:
+      if (timer.run.attempt < state_.gang_attempt) break;  // The role may have shrunk since.
       if (const ReplicaState& replica = replica_of(timer.run);
           replica.attempt == timer.run.attempt && replica.restart_at == timer.due &&
           !is_live(replica.stage)) {
@@ -239,37 +254,54 @@ void Lifecycle::fire(const Timer& timer) {
 
 // Acts on the state as a whole. It is safe to repeat.
 void Lifecycle::advance() {
+  if (state_.inquest && total(&Tally::live) == 0) close_inquest();
   if (state_.restart_at && *state_.restart_at <= now_ && total(&Tally::live) == 0) open_attempt();
   if (!is_parked(state_.phase) && !gang_is_stopping()) release_roles();
   if (!is_parked(state_.phase) && !gang_is_stopping()) judge();
-  if (state_.phase == Phase::kStarting && !state_.verdict && total(&Tally::starting) == 0) {
+  if (state_.phase == Phase::kStarting && !state_.verdict && !state_.inquest &&
+      total(&Tally::starting) == 0) {
     state_.phase = Phase::kRunning;
+    state_.time_lost += now_ - std::exchange(state_.lost_since, std::nullopt).value_or(now_);
   }
   if (state_.verdict && state_.verdict->stopping && total(&Tally::live) == 0) {
     state_.phase = state_.verdict->phase;
     state_.ended = now_;
     state_.timers.clear();
+    state_.stacks.clear();
+    end_record();
   }
   if (state_.pause && !state_.verdict && total(&Tally::live) == 0) park();
 }
 
 void Lifecycle::park() {
+  end_record();
+  state_.lost_since.reset();
+  state_.resize.clear();
+  state_.stacks.clear();
   if (!is_parked(state_.phase)) state_.parked_at = state_.parked_at.value_or(now_);
   state_.phase = state_.pause->requeue ? Phase::kQueued : Phase::kSuspended;
   state_.timers.clear();
 }
 
 void Lifecycle::open_attempt() {
+  end_record();
+  state_.resize.clear();
   state_.phase = Phase::kStarting;
   state_.gang_attempt = ++state_.attempt;
   state_.gang_started = now_;
   state_.restart_at.reset();
+  OpenAttempt opening{.attempt = state_.attempt, .shunned = shunned_hosts()};
+  if (charter_.elastic) {
+    take_size(opening.size = due_size());
+    opening.wanted = wanted_size(*charter_.elastic, state_);
+  }
+  begin_record();
   for (RoleState& role : state_.roles) {
     role.released = false;
     role.replicas.assign(role.replicas.size(), {});
   }
   tallies_.assign(tallies_.size(), {});
-  effects_.emplace_back(OpenAttempt{state_.attempt});
+  effects_.emplace_back(std::move(opening));
   if (charter_.start_timeout) {
     set_timer({now_ + *charter_.start_timeout, Alarm::kStart, {.attempt = state_.attempt}});
   }
@@ -427,7 +459,7 @@ std::string Lifecycle::name_of_replica(const ReplicaRun& run) const {
 
 bool Lifecycle::gang_is_stopping() const {
   if (state_.verdict) return state_.verdict->stopping;
-  return state_.pause || state_.phase == Phase::kRestarting;
+  return state_.pause || state_.inquest || state_.phase == Phase::kRestarting;
 }
 
 int Lifecycle::total(int Tally::* count) const {

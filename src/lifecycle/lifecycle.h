@@ -60,9 +60,11 @@ class Lifecycle {
   void handle(const StartRefused& event);
   void handle(const Evicted& event);
   void handle(const Delayed& event);
+  void handle(const StacksTaken& event);
   void handle(const Tick& event);
   void handle(const SupervisorLost& event);
   void fail(const ReplicaRun& run, const Failure& failure);
+  void answer_failure(const ReplicaRun& run, const Failure& failure);
   void fire(const Timer& timer);
   void advance();
 
@@ -77,6 +79,22 @@ class Lifecycle {
   void restart(Action action, const Occasion& occasion, const std::string& count);
   Duration backoff(int& quick_restarts, std::optional<Instant> started) const;
   void conclude_from(Phase phase, const Occasion& occasion, const std::string& remark = {});
+
+  // blame.cc.
+  bool may_hold_inquest() const;
+  void hear_late_failure(const ReplicaRun& run, const Failure& failure);
+  void close_inquest();
+  Strings shunned_hosts() const;
+  void begin_record();
+  void end_record();
+
+  // elastic.cc.
+  void handle(const ScaleRequested& event);
+  void handle(const RoomChanged& event);
+  bool is_elastic(size_t role) const;
+  int due_size() const;
+  void follow_size(const std::string& reason);
+  void take_size(int replicas);
 
   void end_queueing();
   void open_attempt();
@@ -107,7 +125,7 @@ class Lifecycle {
     count(run.role, replica, +1);
   }
 
-  Charter charter_;
+  Charter charter_;  // With the elastic role at its present size.
   State state_;
   std::vector<Tally> tallies_;
   Instant now_;

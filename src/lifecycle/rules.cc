@@ -49,12 +49,19 @@ void Lifecycle::respond(const Occasion& occasion) {
   }
   if (occasion.failure == nullptr) return;
   const Retries& retries = charter_.retries;
-  if (occasion.trigger == Trigger::kFailed && !covers(retries.on_exit_codes, occasion.failure)) {
+  // A hang has no code to go by, and holds up the whole gang.
+  const bool is_hang = occasion.failure->cause == Cause::kStalled;
+  if (occasion.trigger == Trigger::kFailed && !is_hang &&
+      !covers(retries.on_exit_codes, occasion.failure)) {
     conclude_from(Phase::kFailed, occasion, "retries.onExitCodes does not list that code");
     return;
   }
-  restart_if_affordable(
-      retries.scope == RetryScope::kJob ? Action::kRestartJob : Action::kRestartReplica, occasion);
+  if (occasion.trigger == Trigger::kLost && is_elastic(occasion.run.role)) {
+    restart(Action::kRestartJob, occasion, "it is elastic, so this costs no retry");
+    return;
+  }
+  const bool is_for_all = retries.scope == RetryScope::kJob || is_hang;
+  restart_if_affordable(is_for_all ? Action::kRestartJob : Action::kRestartReplica, occasion);
 }
 
 std::optional<size_t> Lifecycle::find_rule(const Occasion& occasion) {
@@ -109,13 +116,14 @@ void Lifecycle::follow_rule(size_t index, const Occasion& occasion) {
 }
 
 void Lifecycle::fire_delayed_rule(const Timer& timer) {
+  if (timer.run.attempt < state_.gang_attempt) return;
   const Rule& rule = rule_at(timer.run.role, timer.rule);
   const ReplicaState& replica = replica_of(timer.run);
   const bool same_run = replica.attempt == timer.run.attempt;
   if (same_run && rule.when == Trigger::kFailed) {
     update(timer.run, [](ReplicaState& waiting) { waiting.awaits_rule = false; });
   }
-  if (state_.verdict || gang_is_stopping() || timer.run.attempt < state_.gang_attempt) return;
+  if (state_.verdict || gang_is_stopping()) return;
   const bool pending = rule.when == Trigger::kPending;
   if (pending ? !same_run || replica.stage != Stage::kStarting : !same_run && replica.started) {
     return;
@@ -164,6 +172,9 @@ void Lifecycle::restart(Action action, const Occasion& occasion, const std::stri
   if (action == Action::kRestartJob) {
     const Duration delay = backoff(state_.quick_restarts, state_.gang_started);
     say("the job", delay);
+    const Instant since = occasion.failure != nullptr ? std::min(occasion.failure->at, now_) : now_;
+    if (!state_.lost_since)
+      state_.lost_since = std::max(since, state_.gang_started.value_or(since));
     state_.phase = Phase::kRestarting;
     state_.restart_at = now_ + delay;
     if (delay > Duration::zero()) set_timer({now_ + delay, Alarm::kRestartJob});

@@ -9,6 +9,16 @@ const Failure* fatal_failure(const State& state) {
   return blames ? &state.failures.back() : nullptr;
 }
 
+const Failure* restarting_failure(const State& state) {
+  const bool is_for_one =
+      state.inquest || (state.phase == Phase::kRestarting && state.resize.empty());
+  return is_for_one && !state.failures.empty() ? &state.failures.back() : nullptr;
+}
+
+int wanted_size(const ElasticRole& elastic, const State& state) {
+  return state.wanted > 0 ? state.wanted : elastic.initial;
+}
+
 std::string reason_of(const State& state) {
   if (const Failure* failure = fatal_failure(state)) {
     const std::string& more = state.verdict->reason;
@@ -19,8 +29,8 @@ std::string reason_of(const State& state) {
     const bool waits = state.phase == Phase::kQueued && !state.delay.empty();
     return state.pause->reason + (waits ? "; " + state.delay : "");
   }
-  const bool restarting = state.phase == Phase::kRestarting && !state.failures.empty();
-  return restarting ? describe(state.failures.back()) : state.delay;
+  if (const Failure* failure = restarting_failure(state)) return describe(*failure);
+  return state.resize.empty() ? state.delay : state.resize;
 }
 
 Duration running_time(const State& state, Instant now) {
@@ -42,8 +52,10 @@ COVEY_JSON_MEMBERS(ReplicaState, stage, outcome, attempt, started, restart_at, a
 COVEY_JSON_MEMBERS(RoleState, released, replicas, rule_uses)
 COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
 COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)
+COVEY_JSON_MEMBERS(AttemptRecord, attempt, started, replicas, ended, cause, reason)
 COVEY_JSON_MEMBERS(State, phase, attempt, gang_attempt, started, gang_started, restart_at, ended,
                    retries_used, infrastructure_retries_used, quick_restarts, rule_uses, roles,
-                   failures, verdict, timers, pause, parked_at, time_parked, preemptions, delay)
+                   failures, verdict, timers, pause, parked_at, time_parked, preemptions, delay,
+                   inquest, wanted, room, resize, attempts, lost_since, time_lost, stacks)
 
 }  // namespace covey

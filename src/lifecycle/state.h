@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "lifecycle/charter.h"
 #include "lifecycle/events.h"
 
 namespace covey {
@@ -88,6 +89,16 @@ struct Timer {
   size_t rule = 0;  // Among the role's rules followed by the job's.
 };
 
+// One start of the whole gang.
+struct AttemptRecord {
+  int attempt = 0;
+  Instant started;
+  int replicas = 0;
+  std::optional<Instant> ended;
+  std::string cause;
+  std::string reason;
+};
+
 struct State {
   Phase phase = Phase::kQueued;
   int attempt = 0;       // The highest of any replica.
@@ -109,6 +120,17 @@ struct State {
   std::vector<Failure> failures;  // The latest ones, without those that they caused.
   std::optional<Verdict> verdict;
   std::vector<Timer> timers;  // A heap, earliest first.
+
+  // The gang is stopping for a failure that looks second-hand. What follows is decided once all
+  // have been heard.
+  bool inquest = false;
+  int wanted = 0;                       // Of the elastic role, once it has been scaled.
+  std::optional<int> room;              // For that role. Absent: no known limit.
+  std::string resize;                   // Why the job is restarting, if that is to change its size.
+  std::vector<AttemptRecord> attempts;  // The latest ones.
+  std::optional<Instant> lost_since;    // While it is getting back to Running.
+  Duration time_lost{};
+  std::vector<StacksTaken> stacks;  // The latest few, while it runs.
 };
 
 // Why the job ended, stopped or is restarting, in a sentence and in a word. Empty if there is
@@ -121,6 +143,10 @@ Duration running_time(const State& state, Instant now);
 
 // The failure that ended the job, if one did.
 const Failure* fatal_failure(const State& state);
+// The failure that the gang is stopping or restarting for, if there is one.
+const Failure* restarting_failure(const State& state);
+
+int wanted_size(const ElasticRole& elastic, const State& state);
 
 void to_json(Json& json, const State& value);
 void from_json(const Json& json, State& value);

@@ -202,6 +202,7 @@ std::unique_ptr<Blueprint> read_blueprint(const JobHead& head, const Json& objec
   check_agent(blueprint, diagnostics);
   throw_errors(diagnostics, head.family);
   blueprint.charter = charter_of(blueprint.job());
+  blueprint.charter.elastic.reset();  // Here the object says how many replicas there are.
   // Upstream, a job ends the moment that it is decided.
   if (head.family != Family::kCovey) blueprint.charter.grace_period = {};
   blueprint.leader = find_leader(blueprint.job());

@@ -165,13 +165,14 @@ std::string encode_state(const std::string& uid, const SavedState& saved) {
   }
   rest.roles.clear();
   rest.timers.clear();
+  rest.attempts.clear();
   if (rest.failures.size() > kFailuresSaved)
     rest.failures.erase(rest.failures.begin(), rest.failures.end() - kFailuresSaved);
   for (Failure& failure : rest.failures)
     failure.detail.resize(first_characters(failure.detail, kLongestDetail).size());
   Json state = Json::object();
   for (const Json all = rest; const auto& [key, value] : all.items()) {
-    if (!value.empty() && value != 0) append(state, key, value);
+    if (!value.empty() && value != 0 && value != false && value != "") append(state, key, value);
   }
   return dump({{"uid", uid},
                {"state", std::move(state)},

@@ -11,7 +11,10 @@ COVEY_JSON_MEMBERS(ProcessOrder, id, kind, script, argv, workdir, environment, r
 COVEY_JSON_MEMBERS(Mount, source, target, read_only)
 COVEY_JSON_MEMBERS(View, hostname, stage, mounts)
 COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, door, view, cleanup,
-                   secret_variables, secret_files, watches_memory, cpus, directories)
+                   secret_variables, secret_files, watches_memory, cpus, directories,
+                   python_directory, output, grace_period, preload, may_stay)
+COVEY_JSON_MEMBERS(Inquire, number, quiet)
+COVEY_JSON_MEMBERS(Findings, number, output_age, sightings)
 COVEY_JSON_MEMBERS(PassSignal, signal)
 COVEY_JSON_MEMBERS(ProcessesStarted, host, pids)
 COVEY_JSON_MEMBERS(Output, id, stream)

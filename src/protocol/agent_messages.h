@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "diagnosis/stacks.h"
 #include "lifecycle/failure.h"
 #include "os/view.h"
 #include "protocol/frame.h"
@@ -38,6 +39,12 @@ struct LaunchReplica {
   std::string door;  // Where to listen for DoorRequests; empty for nowhere.
   std::optional<View> view;
   Strings cleanup;  // A command to run last, if the replica did not end by itself.
+  std::string
+      python_directory;     // For the agent's own Python files. Empty: processes cannot see any.
+  std::string output;       // A change in this directory is a sign of life.
+  Duration grace_period{};  // How long a process that has raised may take to exit.
+  Strings preload;
+  bool may_stay = false;  // With a warm parent, the agent says Idle in place of exiting.
 
   // The rest is for an agent in a pod or on a node, whose surroundings the supervisor cannot see.
   Strings secret_variables;
@@ -63,7 +70,13 @@ struct PassSignal {
   static constexpr const char* kType = "signal";
   int signal = 0;
 };
-using AgentOrder = std::variant<LaunchReplica, Terminate, Kill, PassSignal>;
+// Asks for Findings. They have no stacks if the output directory has changed within `quiet`.
+struct Inquire {
+  static constexpr const char* kType = "inquire";
+  int number = 0;
+  std::optional<Duration> quiet;
+};
+using AgentOrder = std::variant<LaunchReplica, Terminate, Kill, PassSignal, Inquire>;
 
 struct ProcessesStarted {
   static constexpr const char* kType = "started";
@@ -83,8 +96,19 @@ struct ProcessFailed {
   static constexpr const char* kType = "failed";
   Failure failure;
 };
-// An agent closes the connection once nothing of its replica is left.
-using AgentReport = std::variant<ProcessesStarted, Output, ProcessesSucceeded, ProcessFailed>;
+struct Findings {
+  static constexpr const char* kType = "findings";
+  int number = 0;
+  std::optional<Duration> output_age;
+  std::vector<Sighting> sightings;
+};
+// Nothing of the replica is left, and the agent waits for the order of its next run.
+struct Idle {
+  static constexpr const char* kType = "idle";
+};
+// Otherwise an agent closes the connection once nothing of its replica is left.
+using AgentReport =
+    std::variant<ProcessesStarted, Output, ProcessesSucceeded, ProcessFailed, Findings, Idle>;
 
 // Runs a shell command in the replica, on the three descriptors sent ahead.
 struct RunCommand {

@@ -5,7 +5,8 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(JobEnded, state)
-COVEY_JSON_MEMBERS(PhaseChanged, phase, attempt)
+COVEY_JSON_MEMBERS(PhaseChanged, phase, attempt, size, wanted, room)
+COVEY_JSON_MEMBERS(TakeStacks, request)
 
 Json encode_request(const ControlRequest& message) { return tagged_json(message); }
 Json encode_notice(const ControlNotice& message) { return tagged_json(message); }

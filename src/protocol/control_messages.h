@@ -19,8 +19,18 @@ struct FollowLogs {
 struct FollowPhases {
   static constexpr const char* kType = "followPhases";
 };
-using ControlRequest =
-    std::variant<FollowLogs, FollowPhases, CancelRequested, SuspendRequested, PassSignal>;
+// The answer is in the journal, as StacksTaken.
+struct TakeStacks {
+  static constexpr const char* kType = "takeStacks";
+  std::string request;
+};
+using ControlRequest = std::variant<FollowLogs, FollowPhases, CancelRequested, SuspendRequested,
+                                    PassSignal, ScaleRequested, RoomChanged, TakeStacks>;
+
+inline bool is_stop(const ControlRequest& request) {
+  return std::holds_alternative<CancelRequested>(request) ||
+         std::holds_alternative<SuspendRequested>(request);
+}
 
 struct LogsGrew {
   static constexpr const char* kType = "logsGrew";
@@ -29,6 +39,10 @@ struct PhaseChanged {
   static constexpr const char* kType = "phase";
   std::string phase;
   int attempt = 0;
+  // Of the elastic role, or 0.
+  int size = 0;
+  int wanted = 0;
+  int room = 0;
 };
 // The last message, also of a job that is parked. It carries the state because the journal may be
 // on a full disk.

@@ -35,7 +35,9 @@ int run_replica_alone(const LaunchReplica& launch) {
     std::visit(Overloaded{[](const ProcessesStarted&) {},
                           [&](const Output& output) { printer.feed(output, payload, now()); },
                           [&](const ProcessesSucceeded&) { stop_with(kExitSuccess); },
+                          [](const Findings&) {}, [](const Idle&) {},
                           [&](const ProcessFailed& failed) {
+                            if (code) return;
                             write_all(STDERR_FILENO, "covey: " + describe(failed.failure) + "\n");
                             stop_with(std::max(failed.failure.shell_code(), 1));
                             grace.set(std::chrono::seconds(10),

@@ -92,7 +92,8 @@ void Ledger::return_to_line(Entry& entry) {
 void Ledger::enter(Entry& entry, Stage stage) {
   Queue& queue = *entry.queue;
   entry.stage = stage;
-  ++(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
+  if (!entry.claim.is_loan)
+    ++(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
   if (stage >= Stage::kHeir) count_in_sweep(entry.claim, 1);
   if (stage >= Stage::kRunning) {
     queue.usage.used += entry.total;
@@ -118,7 +119,8 @@ void Ledger::leave(Entry& entry) {
   Queue& queue = *entry.queue;
   const Stage stage = std::exchange(entry.stage, Stage::kNowhere);
   if (stage == Stage::kNowhere) return;
-  --(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
+  if (!entry.claim.is_loan)
+    --(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
   if (stage >= Stage::kHeir) count_in_sweep(entry.claim, -1);
   if (stage >= Stage::kRunning) {
     queue.usage.used -= entry.total;

@@ -31,6 +31,21 @@ void Scheduler::adopt(const Claim& claim, const std::vector<int>& nodes, Instant
                      since);
 }
 
+bool Scheduler::lend(const Claim& claim, Instant now) {
+  scheduling::Ledger& ledger = impl_->ledger;
+  const Amount total = scheduling::total_of(claim.parts);
+  for (const auto& [name, queue] : ledger.queues()) {
+    if (name == claim.queue && !total.fits_in(queue.headroom())) return false;
+    for (const scheduling::Entry* entry : queue.line.fronts()) {
+      const bool competes = least(entry->total, total) != Amount{};
+      if (competes && (name == claim.queue || entry->total.fits_in(queue.headroom()))) return false;
+    }
+  }
+  auto placement = scheduling::place(claim.parts, ledger.available());
+  if (placement) ledger.add_running(claim, std::move(*placement), now);
+  return placement.has_value();
+}
+
 void Scheduler::remove(Ticket ticket) { impl_->ledger.remove(ticket); }
 
 std::vector<Decision> Scheduler::schedule(Instant now) {

@@ -48,6 +48,7 @@ struct Claim {
   int parallel = 0;
   Duration
       served{};  // How long it ran before it was preempted. The rest of its age counts as waiting.
+  bool is_loan = false;  // A part of another job, and not counted as one.
 };
 
 // The job holds its resources from now until remove().
@@ -112,6 +113,9 @@ class Scheduler {
 
   // A job that is already running, even if there is no longer room for it.
   void adopt(const Claim& claim, const std::vector<int>& nodes, Instant since);
+
+  // Starts a claim if there is room that no waiting job is after.
+  bool lend(const Claim& claim, Instant now);
 
   // Forgets a job, waiting or running. A preempted job is removed and then enqueued again.
   void remove(Ticket ticket);

@@ -8,7 +8,8 @@ namespace covey {
 
 COVEY_JSON_MEMBERS(Amount, cpu_millis, memory_bytes, gpus)
 COVEY_JSON_MEMBERS(Part, each, count)
-COVEY_JSON_MEMBERS(Demand, parts, processes, priority, time_limit, group, parallel, target)
+COVEY_JSON_MEMBERS(Demand, parts, processes, priority, time_limit, group, parallel, target,
+                   elastic_each)
 
 int64_t Demand::gpus() const {
   int64_t total = 0;
@@ -20,9 +21,14 @@ Demand demand_of(const Job& job) {
   Demand demand{.priority = job.priority, .target = std::string(name_of(job.target.type))};
   if (job.timeout) demand.time_limit = *job.timeout + job.grace_period;
   for (const Role& role : job.roles) {
-    demand.processes += int64_t{role.replicas} * role.process_count();
+    const bool stretches = &role == job.elastic_role() && job.target.type == TargetType::kLocal;
+    const int replicas = stretches ? role.elastic.value().min : role.replicas;
+    demand.processes += int64_t{replicas} * role.process_count();
     const Amount each{role.resources.cpu_millis, role.resources.memory_bytes, role.resources.gpus};
-    if (role.replicas > 0 && each != Amount{}) demand.parts.push_back({each, role.replicas});
+    if (replicas > 0 && each != Amount{}) demand.parts.push_back({each, replicas});
+    if (stretches) {
+      demand.elastic_each = each != Amount{} ? each : Amount{int64_t{role.process_count()} * 1000};
+    }
   }
   return demand;
 }

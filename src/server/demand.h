@@ -20,6 +20,8 @@ struct Demand {
   int64_t group = 0;
   int parallel = 0;
   std::string target = "local";
+  // For each further replica of a local job's elastic role. The rest is for its least size.
+  std::optional<Amount> elastic_each;
 
   int64_t gpus() const;
 };

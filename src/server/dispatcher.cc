@@ -95,6 +95,7 @@ void Dispatcher::recover() {
       for (const Part& part : claim.parts) replicas += static_cast<size_t>(part.count);
       scheduler_for(demand.target).adopt(claim, std::vector<int>(replicas), lease.since);
       for (const std::string& gpu : lease.gpus) ++gpu_users_[gpu];
+      adopt_loans(leased_.at(ticket));
     } catch (const std::exception& error) {
       write_all(STDERR_FILENO,
                 format("covey: setting row {} of server.db aside: {}\n", ticket, error.what()));
@@ -244,10 +245,11 @@ Round Dispatcher::next_round() {
     if (const auto* stop = std::get_if<PreemptJob>(&decision)) {
       // Its victim may be among those just started.
       lease(std::exchange(starting, {}), round);
-      preempt(*stop);
+      stop->ticket < 0 ? recall(*stop, round) : preempt(*stop);
     }
   }
   lease(starting, round);
+  if (!disk_is_full_) review_loans(round);
   for (auto& [ticket, leased] : leased_) {
     const Lease& lease = leased.job.lease.value();
     if (std::exchange(leased.told, lease.intent) != lease.intent && lease.intent != Intent::kRun) {
@@ -285,9 +287,16 @@ Assignment Dispatcher::reassign(Ticket ticket) {
 void Dispatcher::lease(const std::vector<Ticket>& tickets, Round& round) {
   if (tickets.empty()) return;
   std::vector<Assignment> starts;
+  std::map<Ticket, Leased> leases;
   for (const Ticket ticket : tickets) {
     Assignment start = assignment_for(ledger_.at(ticket));
     start.job.lease = Lease{now(), boot_, take_gpus(start.gpus)};
+    Leased& leased = leases[ticket] = {start.job, Intent::kRun, stretch_of(start.job)};
+    if (leased.stretch) {
+      borrow(leased);
+      leased.job.state.room = leased.stretch->held();
+      start.job = leased.job;
+    }
     starts.push_back(std::move(start));
   }
   try {
@@ -297,7 +306,9 @@ void Dispatcher::lease(const std::vector<Ticket>& tickets, Round& round) {
   } catch (const DatabaseError&) {
     disk_is_full_ = true;
     for (const Assignment& start : starts) {
-      release_gpus(start.job.lease.value());
+      Leased& leased = leases.at(start.job.ticket);
+      if (leased.stretch) repay(leased, 0);
+      release_gpus(leased.job.lease.value());
       scheduler_for(start.job.record.target).remove(start.job.ticket);
       enqueue(start.job);
     }
@@ -309,7 +320,7 @@ void Dispatcher::lease(const std::vector<Ticket>& tickets, Round& round) {
       ++counts_.started;
       counts_.wait_seconds += std::max(0.0, to_seconds(now() - job.record.created));
     }
-    leased_[job.ticket] = {job};
+    leased_[job.ticket] = std::move(leases.at(job.ticket));
     publish(job.record, name_of(Phase::kStarting), job.state.attempt + 1);
     round.starts.push_back(std::move(start));
   }
@@ -338,11 +349,13 @@ void Dispatcher::release_gpus(const Lease& lease) {
   for (const std::string& gpu : lease.gpus) --gpu_users_[gpu];
 }
 
-void Dispatcher::note_phase(Ticket ticket, const std::string& phase, int attempt) {
+void Dispatcher::note_phase(Ticket ticket, const PhaseChanged& change) {
   const std::scoped_lock lock(mutex_);
   const LedgerJob& job = leased_.at(ticket).job;
-  const bool was_said = phase == name_of(Phase::kStarting) && attempt == job.state.attempt + 1;
-  if (!was_said) publish(job.record, phase, attempt);
+  const bool was_said =
+      change.phase == name_of(Phase::kStarting) && change.attempt == job.state.attempt + 1;
+  if (!was_said) publish(job.record, change.phase, change.attempt);
+  note_size(leased_.at(ticket), change);
 }
 
 bool Dispatcher::settle(const Ending& ending) {
@@ -356,8 +369,10 @@ bool Dispatcher::settle(const Ending& ending) {
     return false;
   }
   has_unsynced_ends_ = true;
+  Leased& leased = leased_.at(job.ticket);
+  if (leased.stretch) repay(leased, 0);
+  release_gpus(leased.job.lease.value());
   leased_.erase(job.ticket);
-  release_gpus(lease);
   scheduler_for(job.record.target).remove(job.ticket);
   if (job.state.phase == Phase::kQueued) enqueue(job);
   if (is_final(job.state.phase)) ++counts_.ended[job.state.phase];

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "protocol/control_messages.h"
 #include "server/event_log.h"
 #include "server/intake.h"
 #include "server/queue.h"
@@ -89,7 +90,7 @@ class Dispatcher {
   Round next_round();
   // For a job on a cluster whose deputy has died. What was asked of it is said again.
   Assignment reassign(Ticket ticket);
-  void note_phase(Ticket ticket, const std::string& phase, int attempt);
+  void note_phase(Ticket ticket, const PhaseChanged& change);
   // False if the disk refused; the launcher then tries again.
   bool settle(const Ending& ending);
 
@@ -97,10 +98,34 @@ class Dispatcher {
   void freeze() { mutex_.lock(); }
 
  private:
+  // Of an elastic job on this machine.
+  struct Stretch {
+    Amount each;
+    int least = 0;
+    int wanted = 0;
+    std::optional<int> allowed;  // The room that its supervisor was last told of.
+    std::vector<Ticket> loans;
+    int recalled = 0;  // The last so many loans.
+    Instant changed;
+
+    int held() const { return least + static_cast<int>(loans.size()); }
+  };
   struct Leased {
     LedgerJob job;
     Intent told = Intent::kRun;
+    std::optional<Stretch> stretch;
   };
+
+  // loans.cc.
+  std::optional<Stretch> stretch_of(const LedgerJob& job);
+  Claim loan_for(const LedgerJob& job, const Stretch& stretch);
+  bool borrow(Leased& leased);
+  void repay(Leased& leased, int size);
+  void adopt_loans(Leased& leased);
+  void recall(const PreemptJob& decision, Round& round);
+  void allow(Leased& leased, int size, const std::string& reason, Round& round);
+  void review_loans(Round& round);
+  void note_size(Leased& leased, const PhaseChanged& change);
 
   void recover();
   Scheduler& scheduler_for(const std::string& target);
@@ -134,6 +159,7 @@ class Dispatcher {
   std::map<Ticket, Leased> leased_;
   std::map<std::string, int> gpu_users_;
   Ticket last_ticket_ = 0;
+  Ticket last_loan_ = 0;  // They count down.
   bool disk_is_full_ = false;
   bool has_unsynced_ends_ = false;
   ServerCounts counts_;

@@ -11,6 +11,7 @@
 #include "protocol/frame.h"
 #include "server/api.h"
 #include "spec/limits.h"
+#include "store/steering.h"
 
 namespace covey {
 namespace {
@@ -161,6 +162,33 @@ void post_resume(ApiCall& call) {
   reply_status(call, call.store.load(id));
 }
 
+// What the job's state does not allow is a conflict.
+template <class Action>
+auto steering(const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw HttpError(error.exit_code() == kExitUnavailable ? 503 : 409, error.what());
+  }
+}
+
+void post_stacks(ApiCall& call) {
+  const std::string id = call.own_job().record.id;
+  call.reply(steering([&] { return take_stacks(call.store, id); }));
+}
+
+void post_scale(ApiCall& call) {
+  std::string role;
+  int replicas = 0;
+  call.read_query([&](Fields& fields) {
+    role = fields["role"].text().value_or("");
+    replicas = fields.required("replicas").integer(0).value_or(0);
+  });
+  const std::string id = call.own_job().record.id;
+  reply_status(
+      call, steering([&] { return scale_job(call.store, id, role, replicas, call.caller.user); }));
+}
+
 void delete_job(ApiCall& call) {
   bool force = false;
   bool with_output = false;
@@ -260,6 +288,8 @@ Routes job_routes() {
           {"POST", "/api/v1/jobs/{job}/cancel", post_cancel},
           {"POST", "/api/v1/jobs/{job}/suspend", post_suspend},
           {"POST", "/api/v1/jobs/{job}/resume", post_resume},
+          {"POST", "/api/v1/jobs/{job}/stacks", post_stacks},
+          {"POST", "/api/v1/jobs/{job}/scale", post_scale},
           {"GET", "/api/v1/snapshots/{digest}", get_snapshot},
           {"PUT", "/api/v1/snapshots/{digest}", put_snapshot}};
 }

@@ -168,7 +168,7 @@ void Launcher::listen_to(Ticket ticket, Link& link, Fd connection) {
       link.ending.was_reported = true;
     }
     if (const auto* change = std::get_if<PhaseChanged>(&*notice))
-      dispatcher_.note_phase(ticket, change->phase, change->attempt);
+      dispatcher_.note_phase(ticket, *change);
   };
   link.channel = std::make_unique<Channel>(loop_, std::move(connection), on_frame, [this, &link] {
     link.channel.reset();

@@ -28,6 +28,15 @@ Role* Job::find_role(std::string_view role) {
   return found == roles.end() ? nullptr : &*found;
 }
 
+const Role* Job::elastic_role() const {
+  for (const PluginChoice& plugin : plugins) {
+    if (plugin.options.find("elasticPolicy") != nullptr) return nullptr;
+  }
+  const auto found =
+      std::ranges::find_if(roles, [](const Role& role) { return role.elastic.has_value(); });
+  return found == roles.end() ? nullptr : &*found;
+}
+
 Strings Job::role_names() const {
   Strings names;
   for (const Role& role : roles) names.push_back(role.name);

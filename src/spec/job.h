@@ -202,6 +202,8 @@ struct Job {
   const Role* find_role(std::string_view role) const;
   Role* find_role(std::string_view role);
   Strings role_names() const;
+  // The one whose size Covey changes. Null under an `elasticPolicy`, which is torchrun's business.
+  const Role* elastic_role() const;
 
   const Command& command_of(const Role& role) const {
     return role.command.empty() ? command : role.command;

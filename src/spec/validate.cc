@@ -58,6 +58,10 @@ void check_role(const Job& job, const Role& role, Diagnostics& diagnostics) {
                       format("replicas ({}) must lie between min ({}) and max ({})", role.replicas,
                              role.elastic->min, role.elastic->max));
   }
+  if (const Role* first = job.elastic_role(); role.elastic && first != nullptr && first != &role) {
+    diagnostics.error(job.where_in(role, "elastic"),
+                      format("only one role can be elastic, and {} is", first->name));
+  }
   if (role.min_succeeded.value_or(0) > role.replicas) {
     diagnostics.error(job.where_in(role, "minSucceeded"),
                       "is more than the role's " + counted(role.replicas, "replica"));

@@ -14,7 +14,7 @@
 namespace covey {
 
 COVEY_JSON_ENUM(Intent)
-COVEY_JSON_MEMBERS(Lease, since, boot, gpus, intent, reason)
+COVEY_JSON_MEMBERS(Lease, since, boot, gpus, intent, reason, size)
 
 namespace {
 

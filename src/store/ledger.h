@@ -29,6 +29,7 @@ struct Lease {
   Strings gpus;
   Intent intent = Intent::kRun;
   std::string reason;  // For the intent.
+  int size = 0;        // Of its elastic role, for which it holds resources.
 };
 
 struct LedgerJob {

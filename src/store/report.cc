@@ -1,6 +1,7 @@
 #include "store/report.h"
 
 #include "base/json.h"
+#include "diagnosis/symptoms.h"
 
 namespace covey {
 namespace {
@@ -13,19 +14,54 @@ Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json
 
 Json failure_json(const Failure& failure) {
   const bool has_code = failure.signal == 0 && failure.exit_code != 0;
+  Json peers = Json::array();
+  for (const Peers& alike : failure.peers) {
+    peers.push_back({{"symptom", alike.symptom}, {"count", alike.count}, {"who", alike.who}});
+  }
   return {{"attempt", failure.who.attempt},
           {"cause", name_of(failure.cause)},
           {"role", failure.who.role},
           {"replica", failure.who.replica},
           {"process", failure.who.process},
-          {"rank", failure.who.rank},
-          {"who", describe(failure.who)},
+          {"rank", failure.inner_rank ? failure.inner_rank : failure.who.rank},
+          {"who", culprit_in(failure)},
           {"host", failure.host},
           {"time", format_instant(failure.at)},
           {"exitCode", has_code ? Json(failure.exit_code) : Json()},
           {"signal", failure.signal != 0 ? Json(signal_name(failure.signal)) : Json()},
           {"message", describe(failure)},
-          {"lines", failure.lines}};
+          {"lines", failure.lines},
+          {"detail", text_or_null(std::string(name_of(failure.symptom)))},
+          {"unclear", failure.is_unclear || failure.guilt == Guilt::kVictim},
+          {"peers", std::move(peers)},
+          {"advice", advice_on(failure)}};
+}
+
+void add_history(const JobView& job, Instant now, Json& json) {
+  const State& state = job.state;
+  json["attempts"] = Json::array();
+  for (const AttemptRecord& record : state.attempts) {
+    json["attempts"].push_back({{"attempt", record.attempt},
+                                {"replicas", record.replicas},
+                                {"startedAt", format_instant(record.started)},
+                                {"endedAt", time_or_null(record.ended)},
+                                {"cause", text_or_null(record.cause)},
+                                {"reason", record.reason}});
+  }
+  const Instant until = state.ended.value_or(now);
+  const double lost = to_seconds(state.time_lost + (until - state.lost_since.value_or(until)));
+  const double all = to_seconds(running_time(state, now));
+  json["lostSeconds"] = lost;
+  json["lostShare"] = all > 0 ? std::min(lost / all, 1.0) : 0.0;
+  json["elastic"] = nullptr;
+  if (const std::optional<ElasticRole>& elastic = job.record.charter.elastic) {
+    json["elastic"] = {
+        {"role", job.record.charter.roles.at(elastic->role).name},
+        {"min", elastic->min},
+        {"max", elastic->max},
+        {"wanted", wanted_size(*elastic, state)},
+        {"replicas", state.attempt > 0 ? state.roles.at(elastic->role).replicas.size() : 0}};
+  }
 }
 
 }  // namespace
@@ -85,6 +121,7 @@ Json status_json(const JobView& job, Instant now) {
   for (const Failure& failure : job.state.failures) {
     json["failures"].push_back(failure_json(failure));
   }
+  add_history(job, now, json);
   return json;
 }
 
@@ -92,16 +129,17 @@ Json why_json(const JobView& job) {
   const State& state = job.state;
   const bool was_preempted = !state.verdict && state.pause && state.pause->requeue;
   const Failure* failure = fatal_failure(state);
-  if (state.phase == Phase::kRestarting && !state.failures.empty())
-    failure = &state.failures.back();
+  if (failure == nullptr) failure = restarting_failure(state);
   Json json{{"id", job.record.id},
             {"name", job.record.name},
             {"state", name_of(state.phase)},
             {"reason", reason_of(state)},
             {"cause", text_or_null(was_preempted ? "preempted" : cause_of(state))}};
-  for (const char* key : {"role", "replica", "rank", "exitCode", "signal", "waiting"})
+  for (const char* key :
+       {"role", "replica", "rank", "exitCode", "signal", "detail", "advice", "waiting"})
     json[key] = nullptr;
-  json["lines"] = Json::array();
+  json["lines"] = json["peers"] = Json::array();
+  json["unclear"] = false;
   if (failure != nullptr) json.update(failure_json(*failure));
   return json;
 }

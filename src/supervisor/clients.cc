@@ -66,11 +66,17 @@ void Clients::tell_unsaved(const Output& source, std::string_view bytes) {
   }
 }
 
-void Clients::tell_phase(const State& state) {
+void Clients::tell_phase(const Lifecycle& lifecycle) {
+  const State& state = lifecycle.state();
+  PhaseChanged change{std::string(name_of(state.phase)), state.attempt};
+  if (const std::optional<ElasticRole>& elastic = lifecycle.charter().elastic) {
+    change.size = lifecycle.charter().roles.at(elastic->role).replicas;
+    change.wanted = wanted_size(*elastic, state);
+    change.room = state.room.value_or(elastic->max);
+  }
   for (const Client& client : clients_) {
     if (!client.follows_phases || client.channel->backlog() >= kMostUnsavedBacklog) continue;
-    client.channel->send(
-        encode_notice(PhaseChanged{std::string(name_of(state.phase)), state.attempt}));
+    client.channel->send(encode_notice(change));
   }
 }
 

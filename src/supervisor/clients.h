@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "lifecycle/lifecycle.h"
 #include "protocol/channel.h"
 #include "protocol/control_messages.h"
 
@@ -22,7 +23,7 @@ class Clients {
 
   void tell_logs_grew();
   void tell_unsaved(const Output& source, std::string_view bytes);
-  void tell_phase(const State& state);
+  void tell_phase(const Lifecycle& lifecycle);
   void tell_ended(const State& state);
 
  private:

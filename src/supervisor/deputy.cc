@@ -26,7 +26,7 @@ void Deputy::run(std::function<void(const ControlRequest&)> forward) {
 
 void Deputy::serve(const ControlRequest& request) {
   if (std::holds_alternative<FollowPhases>(request)) {
-    if (is_current_) clients_.tell_phase(state());
+    if (is_current_) clients_.tell_phase(lifecycle_);
   } else if (!std::holds_alternative<FollowLogs>(request)) {
     forward_(request);
   }
@@ -38,7 +38,7 @@ std::vector<Effect> Deputy::record(const Event& event, Instant at) {
   if (is_final(state().phase) || state().phase == Phase::kSuspended) return effects;
   journal_.append(event, at);
   if (is_current_ && before != std::pair(state().phase, state().attempt))
-    clients_.tell_phase(state());
+    clients_.tell_phase(lifecycle_);
   return effects;
 }
 
@@ -54,11 +54,11 @@ void Deputy::adopt(State state) {
   lifecycle_ = Lifecycle(charter(), std::move(state));
   if (is_final(this->state().phase)) return;
   journal_.checkpoint(this->state());
-  if (is_current_) clients_.tell_phase(this->state());
+  if (is_current_) clients_.tell_phase(lifecycle_);
 }
 
 void Deputy::mark_current() {
-  if (!std::exchange(is_current_, true)) clients_.tell_phase(state());
+  if (!std::exchange(is_current_, true)) clients_.tell_phase(lifecycle_);
 }
 
 void Deputy::store(const Output& source, std::string_view bytes, Instant at) {

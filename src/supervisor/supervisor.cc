@@ -12,6 +12,7 @@
 #include "store/log_writer.h"
 #include "supervisor/clients.h"
 #include "supervisor/errand.h"
+#include "supervisor/vigil.h"
 
 namespace covey {
 namespace {
@@ -56,6 +57,7 @@ class Supervisor final : public TargetListener {
     if (!preparation_) admit();
     loop_.run();
     preparation_.reset();
+    vigil_.reset();
     target_.reset();
     State state = lifecycle_.state();
     if (wind_up_) wind_up_(state);
@@ -76,18 +78,22 @@ class Supervisor final : public TargetListener {
     for (; !events_.empty(); events_.pop_front()) {
       if (over_) continue;
       const State& state = lifecycle_.state();
-      const std::pair before(state.phase, state.attempt);
+      const auto standing = [&] {
+        return std::tuple(state.phase, state.attempt, state.wanted, state.room);
+      };
+      const auto before = standing();
       const Instant at = now();
       journal_.append(events_.front(), at);
       for (const Effect& effect : lifecycle_.apply(events_.front(), at)) carry_out(effect);
       over_ = is_final(state.phase) || is_parked(state.phase);
-      if (!over_ && before != std::pair(state.phase, state.attempt)) clients_.tell_phase(state);
+      if (!over_ && before != standing()) clients_.tell_phase(lifecycle_);
     }
     if (over_) loop_.stop();
     arm_timer();
   }
 
   void on_output(const Output& source, std::string_view bytes) override {
+    if (vigil_) vigil_->note_output(source);
     if (const Instant at = now(); at >= logs_paused_until_) {
       if (logs_.append(source, bytes, at)) {
         clients_.tell_logs_grew();
@@ -103,6 +109,10 @@ class Supervisor final : public TargetListener {
     clients_.tell_unsaved(source, bytes);
   }
 
+  void on_findings(const Findings& findings) override {
+    if (vigil_) vigil_->hear(findings);
+  }
+
  private:
   void admit() {
     if (over_) return;
@@ -112,7 +122,9 @@ class Supervisor final : public TargetListener {
       refuse(error.what());
       return;
     }
-    on_event(Admitted{});
+    vigil_.emplace(loop_, lifecycle_, *target_, *this);
+    on_event(Admitted{target_->room()});
+    for (const ControlRequest& request : std::exchange(early_requests_, {})) serve(request);
   }
 
   void refuse(const std::string& problem) {
@@ -121,7 +133,7 @@ class Supervisor final : public TargetListener {
   }
 
   void carry_out(const Effect& effect) {
-    std::visit(Overloaded{[this](const OpenAttempt& open) { target_->open_attempt(open.attempt); },
+    std::visit(Overloaded{[this](const OpenAttempt& open) { target_->open_attempt(open); },
                           [this](const StartReplica& start) { target_->start(start.run); },
                           [this](const StopReplica& stop) { target_->stop(stop.run); },
                           [this](const KillReplica& kill) { target_->kill(kill.run); },
@@ -150,12 +162,23 @@ class Supervisor final : public TargetListener {
     }
     if (const auto* suspend = std::get_if<SuspendRequested>(&request)) on_event(*suspend);
     if (const auto* pass = std::get_if<PassSignal>(&request)) pass_signal(pass->signal);
-    if (std::holds_alternative<FollowPhases>(request) && target_)
-      clients_.tell_phase(lifecycle_.state());
+    if (std::holds_alternative<FollowPhases>(request) && target_) clients_.tell_phase(lifecycle_);
+    if (const auto* take = std::get_if<TakeStacks>(&request); take != nullptr && vigil_)
+      vigil_->take_stacks(take->request);
+    const auto* scale = std::get_if<ScaleRequested>(&request);
+    const auto* room = std::get_if<RoomChanged>(&request);
+    if (!target_) {
+      if (scale != nullptr || room != nullptr) early_requests_.push_back(request);
+    } else if (scale != nullptr) {
+      on_event(*scale);
+    } else if (room != nullptr) {
+      target_->take_gpus(room->gpus);
+      on_event(*room);
+    }
   }
 
   void pass_signal(int signal) {
-    if (target_) target_->pass_signal(signal);
+    if (target_) target_->tell_agents(PassSignal{signal});
   }
 
   // Somebody is waiting, and a long grace period would look like a hang.
@@ -195,6 +218,8 @@ class Supervisor final : public TargetListener {
   std::function<void(State&)> wind_up_;
   std::optional<Errand> preparation_;
   std::unique_ptr<Target> target_;
+  std::optional<Vigil> vigil_;
+  std::vector<ControlRequest> early_requests_;
 };
 
 }  // namespace

@@ -13,6 +13,7 @@ class TargetListener {
   virtual ~TargetListener() = default;
   virtual void on_event(Event event) = 0;
   virtual void on_output(const Output& source, std::string_view bytes) = 0;
+  virtual void on_findings(const Findings& findings) = 0;
 };
 
 // A place where replicas run. It carries out the lifecycle's effects and decides nothing. No method
@@ -21,11 +22,16 @@ class Target {
  public:
   virtual ~Target() = default;
 
-  virtual void open_attempt(int attempt) = 0;
+  virtual void open_attempt(const OpenAttempt& opening) = 0;
   virtual void start(const ReplicaRun& run) = 0;
   virtual void stop(const ReplicaRun& run) = 0;
   virtual void kill(const ReplicaRun& run) = 0;
-  virtual void pass_signal(int signal) = 0;
+  // To every replica that runs. Returns how many that is.
+  virtual int tell_agents(const AgentOrder& order) = 0;
+
+  // For how many replicas of the elastic role, if it knows before it has tried.
+  virtual std::optional<int> room() const { return std::nullopt; }
+  virtual void take_gpus(const Strings& /*gpus*/) {}
 
   // A signal that the supervisor got. True if it was the cluster's, and has been dealt with.
   virtual bool take_signal(int /*signal*/) { return false; }

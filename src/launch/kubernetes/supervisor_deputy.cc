@@ -140,7 +140,7 @@ class SupervisorDeputy final : public KubeDeputy {
       return;
     }
     if (channel_) channel_->send(encode_request(request));
-    if (!std::holds_alternative<PassSignal>(request)) stops_.push_back(request);
+    if (is_stop(request)) stops_.push_back(request);
     // Whoever insists is not kept waiting for a supervisor that does not answer.
     const auto* cancel = std::get_if<CancelRequested>(&request);
     if (cancel != nullptr && cancel->grace == Duration::zero())

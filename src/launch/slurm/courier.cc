@@ -45,8 +45,8 @@ class Courier {
     const std::vector<ControlRequest> requests = spool_.requests();
     std::string wire;
     for (; passed_ < requests.size(); ++passed_) {
-      const bool is_stale =
-          passed_ < earlier_requests_ && std::holds_alternative<PassSignal>(requests[passed_]);
+      const bool is_stale = passed_ < earlier_requests_ && !is_stop(requests[passed_]) &&
+                            !std::holds_alternative<ScaleRequested>(requests[passed_]);
       if (!is_stale) append_frame(wire, encode_request(requests[passed_]));
     }
     write_all(supervisor_, wire);

@@ -273,7 +273,7 @@ class SlurmDeputy {
     if (has_ended_) return;
     spool_.add_request(request);
     last_news_ = now();
-    if (std::holds_alternative<PassSignal>(request)) return;
+    if (!is_stop(request)) return;
     if (!stop_ || !std::holds_alternative<CancelRequested>(*stop_)) stop_ = request;
     read_spool();
     if (has_ended_) return;

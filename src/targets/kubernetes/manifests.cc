@@ -94,6 +94,10 @@ class PodBuilder {
                  job_.options.agent_image);
       add_key(job_, pod_);
       manifest.launch = order();
+      manifest.launch->python_directory = format("{}/python", kPodHome);
+      manifest.launch->output = job_.terms.output;
+      manifest.launch->grace_period = job_.gang.job.grace_period;
+      manifest.launch->preload = job_.gang.job.preload;
     }
     add_volumes();
     manifest.container = main()["name"];
@@ -136,6 +140,12 @@ class PodBuilder {
         "{}.{}.svc.{}", job_.terms.service, job_.terms.in_namespace, job_.options.cluster_domain));
     if (value_at(spec, {"hostNetwork"}) == true && !spec.contains("dnsPolicy"))
       spec["dnsPolicy"] = "ClusterFirstWithHostNet";
+    // Only a preference: such a node is better than none.
+    for (const std::string& node : job_.shunned_nodes) {
+      const Json other{{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", Strings{node}}};
+      spec["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].push_back(
+          {{"weight", 100}, {"preference", {{"matchFields", Json::array({other})}}}});
+    }
     PodGroup group = pod_group_of(job_);
     if (group.scheduler == GangScheduler::kKueue) name_kueue_group(group, round);
     join_pod_group(pod_, group, role_.name);
@@ -314,7 +324,10 @@ Json config_map_of(const PodJob& job, const PlannedFiles& files) {
 PodGroup pod_group_of(const PodJob& job) {
   PodGroup group{job.options.gang, job.terms.base, 0, job.options.queue};
   for (const Role& role : job.gang.job.roles) {
-    if (role.depends_on.empty()) group.min_members += role.replicas;
+    const bool may_shrink =
+        &role == job.gang.job.elastic_role() && group.scheduler != GangScheduler::kKueue;
+    if (role.depends_on.empty())
+      group.min_members += may_shrink ? role.elastic.value().min : role.replicas;
     if (group.priority_class.empty())
       group.priority_class = text_in(node_to_json(role.pod), {"spec", "priorityClassName"});
   }

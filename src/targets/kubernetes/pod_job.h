@@ -43,6 +43,7 @@ struct PodJob {
   Gang gang;
   KubeOptions options;
   PodTerms terms;
+  Strings shunned_nodes;
 
   std::string path_of(std::string_view plural, std::string_view name = {}) const;
 };

@@ -8,7 +8,7 @@
 #include "os/process.h"
 #include "os/system.h"
 #include "store/log_index.h"
-#include "targets/kubernetes/replica_pod.h"
+#include "targets/kubernetes/scouts.h"
 
 namespace covey {
 namespace {
@@ -18,6 +18,8 @@ using namespace std::chrono_literals;
 constexpr Duration kLongestPlacement = 10min;
 // A pod that is placed and has no container after this long has its events looked at.
 constexpr Duration kUsualPodStart = 5s;
+// Pods that have just been deleted may still hold the room for a moment.
+constexpr Duration kRoomPatience = 4s;
 
 class PodTarget final : public Target {
  public:
@@ -26,11 +28,14 @@ class PodTarget final : public Target {
         mailbox_(loop),
         requests_(access_.cluster, mailbox_.sender(), 4),
         transfers_(access_.cluster, mailbox_.sender(), 8),
-        site_(job),
-        planner_(job.gang, site_, 1),
+        job_(job),
+        site_(job_),
+        planner_(std::in_place, job_.gang, site_, 1),
         around_{loop,       mailbox_, requests_,
-                transfers_, listener, job,
+                transfers_, listener, job_,
                 site_,      access_,  [this] { review_soon(); }},
+        scouts_(around_),
+        shrink_(loop),
         review_(loop),
         placement_(loop),
         inquiry_(loop),
@@ -41,10 +46,17 @@ class PodTarget final : public Target {
     raise_open_file_limit();
   }
 
-  void open_attempt(int /*attempt*/) override { rollbacks_ = 0; }
+  void open_attempt(const OpenAttempt& opening) override {
+    rollbacks_ = 0;
+    job_.shunned_nodes = opening.shunned;
+    opening_ = opening;
+    if (opening.size == 0) return;
+    resize(job_.gang, opening.size);
+    planner_.emplace(job_.gang, site_, 1);
+  }
 
   void start(const ReplicaRun& run) override {
-    PodManifest manifest = pod_of(around_.job, site_, planner_, run, rollbacks_);
+    PodManifest manifest = pod_of(around_.job, site_, planner_.value(), run, rollbacks_);
     const std::string name = manifest.name;
     by_name_[name] = &pods_.try_emplace(run, around_, run, std::move(manifest)).first->second;
   }
@@ -52,12 +64,15 @@ class PodTarget final : public Target {
   void stop(const ReplicaRun& run) override { wind_up(run, &ReplicaPod::stop); }
   void kill(const ReplicaRun& run) override { wind_up(run, &ReplicaPod::kill); }
 
-  void pass_signal(int signal) override {
-    for (auto& [run, pod] : pods_) pod.pass_signal(signal);
+  int tell_agents(const AgentOrder& order) override {
+    int told = 0;
+    for (auto& [run, pod] : pods_) told += pod.tell_agent(order) ? 1 : 0;
+    return told;
   }
 
  private:
   void wind_up(const ReplicaRun& run, void (ReplicaPod::*how)()) {
+    scouts_.recall(opening_.attempt);
     const bool was_withdrawn = withdrawn_.erase(run) > 0;
     if (const auto found = pods_.find(run); found != pods_.end()) {
       (found->second.*how)();
@@ -68,6 +83,7 @@ class PodTarget final : public Target {
   }
 
   void observe(const Json& pod, bool is_gone) {
+    scouts_.observe(pod, is_gone);
     if (const auto found = by_name_.find(name_in(pod)); found != by_name_.end())
       found->second->observe(pod, is_gone);
   }
@@ -90,6 +106,7 @@ class PodTarget final : public Target {
       is_review_due_ = false;
       bury();
       if (withdrawn_.empty()) review_barrier();
+      scouts_.review();
       if (!withdrawn_.empty()) await_second_try();
     });
   }
@@ -122,7 +139,16 @@ class PodTarget final : public Target {
         if (pod->is_ready() && pod->is_at_barrier()) pod->launch();
       }
     }
-    const bool was_partial = std::exchange(is_partial_, past == 0 && is_partly_placed(waiting));
+    if (waiting.empty() && past > 0) scouts_.send_out(opening_);
+    const int room = past == 0 ? room_among(waiting) : 0;
+    if (std::exchange(room_, room) != room) {
+      shrink_.set(kRoomPatience, [this] {
+        if (room_ > 0)
+          around_.listener.on_event(RoomChanged{room_, "the cluster has no room for more"});
+      });
+    }
+    const bool was_partial =
+        std::exchange(is_partial_, past == 0 && room == 0 && is_partly_placed(waiting));
     if (is_partial_ != was_partial) {
       const Duration patience =
           around_.job.options.placement_timeout * (1 << std::min(rollbacks_, 10));
@@ -130,6 +156,20 @@ class PodTarget final : public Target {
     }
     if (!waiting.empty() && !std::exchange(is_inquiring_, true))
       inquiry_.set(kUsualPodStart, [this] { inquire(); });
+  }
+
+  // How many replicas of the elastic role have a node, if that is enough and the rest find none.
+  int room_among(const std::vector<ReplicaPod*>& waiting) const {
+    const Role* elastic = job_.gang.job.elastic_role();
+    int placed = 0;
+    for (const ReplicaPod* pod : waiting) {
+      const bool is_elastic = &job_.gang.job.roles[pod->run().role] == elastic;
+      if (!pod->is_placed() && !(is_elastic && pod->finds_no_room())) return 0;
+      placed += is_elastic && pod->is_placed() ? 1 : 0;
+    }
+    return placed > 0 && placed >= elastic->elastic.value().min && placed < elastic->replicas
+               ? placed
+               : 0;
   }
 
   int least_members() const { return around_.job.options.min_available.value_or(kUnlimited); }
@@ -214,9 +254,14 @@ class PodTarget final : public Target {
   Mailbox mailbox_;
   RequestPool requests_;
   RequestPool transfers_;
+  PodJob job_;  // At its present size.
   PodSite site_;
-  Planner planner_;
+  std::optional<Planner> planner_;
   PodSurroundings around_;
+  Scouts scouts_;
+  Countdown shrink_;
+  OpenAttempt opening_;
+  int room_ = 0;
   std::map<ReplicaRun, ReplicaPod> pods_;
   std::map<std::string, ReplicaPod*> by_name_;
   std::set<ReplicaRun> withdrawn_;  // Rolled back, and to be created again.

@@ -230,6 +230,15 @@ void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
                         },
                         [&](const Output& output) { around_.listener.on_output(output, payload); },
                         [&](const ProcessesSucceeded&) { settle({}); },
+                        [&](const Findings& findings) {
+                          Findings here = findings;
+                          for (Sighting& sighting : here.sightings) {
+                            sighting.host = node_;
+                            if (sighting.failure) sighting.failure->host = node_;
+                          }
+                          around_.listener.on_findings(here);
+                        },
+                        [](const Idle&) {},
                         [&](const ProcessFailed& failed) {
                           // A helper may fail after the replica has succeeded.
                           has_outcome_ = false;
@@ -240,6 +249,11 @@ void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
 
 void ReplicaPod::on_agent_end(const std::string& problem, bool has_output) {
   agent_has_ended_ = true;
+  // Its peers may have noticed first, and be why it is stopping.
+  if (!has_outcome_ && is_stopping_ && is_launched_ && !problem.empty()) {
+    around_.listener.on_event(ReplicaFailed{
+        run_, {Cause::kNodeLost, id_of(manifest_.container), node_, now(), 0, 0, problem}});
+  }
   if (!has_outcome_ && !is_stopping_)
     settle(
         Failure{.cause = Cause::kNodeLost, .detail = problem.empty() ? "its agent died" : problem});
@@ -346,8 +360,10 @@ void ReplicaPod::kill() {
   }
 }
 
-void ReplicaPod::pass_signal(int signal) {
-  if (is_launched_ && tether_) tether_->send(PassSignal{signal});
+bool ReplicaPod::tell_agent(const AgentOrder& order) {
+  const bool is_at_work = is_launched_ && tether_ && !agent_has_ended_;
+  if (is_at_work) tether_->send(order);
+  return is_at_work;
 }
 
 // Never at once, while its node answers: the next pod could find its GPUs still taken.

@@ -40,7 +40,8 @@ class ReplicaPod {
   void launch();
   void stop();
   void kill();
-  void pass_signal(int signal);
+  // False if it has no agent at work.
+  bool tell_agent(const AgentOrder& order);
 
   const ReplicaRun& run() const { return run_; }
   const PodDelay& delay() const { return delay_; }

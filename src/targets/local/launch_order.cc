@@ -30,7 +30,12 @@ void enter_on_host(View view, LaunchReplica& launch) {
 LaunchReplica launch_order(const LocalJob& job, const Site& site, const ReplicaRun& run,
                            const ReplicaPlan& plan) {
   const Role& role = job.gang.job.roles.at(run.role);
-  LaunchReplica launch;
+  LaunchReplica launch{.python_directory = parent_of(site.facts().files) + "/python",
+                       .output = job.output,
+                       .grace_period = job.gang.job.grace_period,
+                       .preload = job.gang.job.preload,
+                       .may_stay = !job.share.has_views,
+                       .watches_memory = true};
   for (const auto& [reference, value] : job.share.secrets) launch.secrets.push_back(value);
   for (const Volume& volume : plan.volumes) {
     for (const auto& [name, content] : volume.files) {

@@ -44,8 +44,22 @@ class LocalTarget final : public Target {
     }
   }
 
-  void open_attempt(int attempt) override {
+  std::optional<int> room() const override { return job_.share.room; }
+
+  void take_gpus(const Strings& gpus) override {
+    if (job_.share.gpus) job_.share.gpus = gpus;
+  }
+
+  void open_attempt(const OpenAttempt& opening) override {
+    const int attempt = opening.attempt;
     planner_.reset();
+    if (opening.size > 0) resize(job_.gang, opening.size);
+    std::erase_if(idle_, [&](const auto& entry) {
+      const bool is_spare = entry.first.second >= job_.gang.job.roles[entry.first.first].replicas;
+      if (is_spare) ::kill(entry.second->pid, SIGKILL);
+      if (is_spare) wait_for(entry.second->pid);
+      return is_spare;
+    });
     site_.emplace(job_, attempt, dir_.files(attempt), LocalSite::Mode::kReal);
     try {
       planner_.emplace(job_.gang, *site_, attempt);
@@ -69,12 +83,14 @@ class LocalTarget final : public Target {
         View view = stage_replica(job_, *site_, role, run.index, plan);
         if (job_.options.engine) {
           run_in_containers(job_, *site_, plan, view, launch);
+          launch.python_directory.clear();
         } else {
           enter_on_host(std::move(view), launch);
         }
       }
-      fork_agent(run, format("agent:{}-{}", role.name, run.index)).send(encode(AgentOrder{launch}));
-      agents_[run].cleanup = launch.cleanup;
+      Agent& agent = engage(run, format("agent:{}-{}", role.name, run.index));
+      agent.cleanup = launch.cleanup;
+      agent.channel->send(encode(AgentOrder{launch}));
     } catch (const Error& error) {
       listener_.on_event(ReplicaFailed{run,
                                        {.cause = Cause::kStartFailed,
@@ -88,27 +104,29 @@ class LocalTarget final : public Target {
 
   void stop(const ReplicaRun& run) override {
     if (const auto agent = agents_.find(run); agent != agents_.end()) {
-      agent->second.channel->send(encode(AgentOrder{Terminate{}}));
+      agent->second->channel->send(encode(AgentOrder{Terminate{}}));
     }
   }
 
   void kill(const ReplicaRun& run) override {
     const auto found = agents_.find(run);
-    if (found == agents_.end() || found->second.patience) return;
-    Agent& agent = found->second;
+    if (found == agents_.end() || found->second->patience) return;
+    Agent& agent = *found->second;
     agent.channel->send(encode(AgentOrder{Kill{}}));
     ::kill(agent.pid, SIGCONT);
     agent.patience = std::make_unique<Countdown>(loop_);
     agent.patience->set(kAgentPatience, [pid = agent.pid] { ::kill(pid, SIGKILL); });
   }
 
-  void pass_signal(int signal) override {
-    for (auto& [run, agent] : agents_) agent.channel->send(encode(AgentOrder{PassSignal{signal}}));
+  int tell_agents(const AgentOrder& order) override {
+    for (auto& [run, agent] : agents_) agent->channel->send(encode(order));
+    return static_cast<int>(agents_.size());
   }
 
  private:
   struct Agent {
     pid_t pid = 0;
+    ReplicaRun run;  // Its latest.
     std::unique_ptr<Channel> channel;
     std::unique_ptr<Countdown> patience;
     int64_t earlier_memory_kills = 0;
@@ -117,22 +135,31 @@ class LocalTarget final : public Target {
 
   bool is_staged() const { return job_.share.has_views || job_.options.engine; }
 
-  Channel& fork_agent(const ReplicaRun& run, const std::string& name) {
+  // The replica's last agent, if that has stayed, or else a new one.
+  Agent& engage(const ReplicaRun& run, const std::string& name) {
+    auto idle = idle_.extract({run.role, run.index});
+    std::unique_ptr<Agent> agent = idle ? std::move(idle.mapped()) : fork_agent(name);
+    agent->run = run;
+    // In time: it starts nothing before it has its order.
+    if (const ControlGroup* group = group_of(run)) {
+      group->add(agent->pid);
+      agent->earlier_memory_kills = group->memory_kills();
+    }
+    return *(agents_[run] = std::move(agent));
+  }
+
+  std::unique_ptr<Agent> fork_agent(const std::string& name) {
     auto [ours, theirs] = make_socket_pair();
     const pid_t pid = fork_process(name, {STDIN_FILENO, theirs.get()},
                                    [&fd = theirs] { return run_agent(std::move(fd)); });
-    Agent& agent = agents_[run];
-    agent.pid = pid;
-    // In time: it starts nothing before it has its order.
-    if (const ControlGroup* group = group_of(run)) {
-      group->add(pid);
-      agent.earlier_memory_kills = group->memory_kills();
-    }
-    agent.channel = std::make_unique<Channel>(
+    auto agent = std::make_unique<Agent>(Agent{pid});
+    agent->channel = std::make_unique<Channel>(
         loop_, std::move(ours),
-        [this, run](const Json& header, std::string_view payload) { hear(run, header, payload); },
-        [this, run] { bury(run); });
-    return *agent.channel;
+        [this, own = agent.get()](const Json& header, std::string_view payload) {
+          hear(own->run, header, payload);
+        },
+        [this, own = agent.get()] { bury(own->run); });
+    return agent;
   }
 
   const ControlGroup* group_of(const ReplicaRun& run) const {
@@ -143,7 +170,7 @@ class LocalTarget final : public Target {
   Failure with_memory_kill(const ReplicaRun& run, Failure failure) const {
     const ControlGroup* group = group_of(run);
     if (group != nullptr && failure.shell_code() == 128 + SIGKILL &&
-        group->memory_kills() > agents_.at(run).earlier_memory_kills) {
+        group->memory_kills() > agents_.at(run)->earlier_memory_kills) {
       failure.cause = Cause::kOutOfMemory;
       failure.detail = "its replica is limited to " +
                        format_memory(job_.gang.job.roles.at(run.role).resources.memory_bytes);
@@ -151,7 +178,7 @@ class LocalTarget final : public Target {
     return failure;
   }
 
-  void hear(const ReplicaRun& run, const Json& header, std::string_view payload) {
+  void hear(ReplicaRun run, const Json& header, std::string_view payload) {
     const auto report = decode_report(header);
     if (!report) return;
     std::visit(
@@ -160,6 +187,13 @@ class LocalTarget final : public Target {
                    },
                    [&](const Output& output) { listener_.on_output(output, payload); },
                    [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
+                   [&](const Findings& findings) { listener_.on_findings(findings); },
+                   [&](const Idle&) {
+                     auto& agent = idle_[{run.role, run.index}] =
+                         std::move(agents_.extract(run).mapped());
+                     agent->patience.reset();
+                     listener_.on_event(ReplicaEnded{run});
+                   },
                    [&](const ProcessFailed& failed) {
                      listener_.on_event(ReplicaFailed{run, with_memory_kill(run, failed.failure)});
                    }},
@@ -167,13 +201,18 @@ class LocalTarget final : public Target {
   }
 
   // An agent's connection closes only when it exits.
-  void bury(const ReplicaRun& run) {
+  void bury(ReplicaRun run) {
+    if (const auto idle = idle_.extract({run.role, run.index})) {
+      wait_for(idle.mapped()->pid);
+      return;
+    }
     const auto agent = agents_.extract(run);
-    const ExitStatus status = wait_for(agent.mapped().pid);
+    const ExitStatus status = wait_for(agent.mapped()->pid);
     if (!status.ok()) {
-      remove_containers(agent.mapped().cleanup);
+      remove_containers(agent.mapped()->cleanup);
       std::unordered_set<pid_t> others;
-      for (const auto& [other, living] : agents_) others.insert(living.pid);
+      for (const auto& [other, living] : agents_) others.insert(living->pid);
+      for (const auto& [other, living] : idle_) others.insert(living->pid);
       kill_descendants(others);
     }
     listener_.on_event(ReplicaEnded{run});
@@ -181,13 +220,14 @@ class LocalTarget final : public Target {
 
   EventLoop& loop_;
   TargetListener& listener_;
-  const LocalJob& job_;
+  LocalJob job_;  // At its present size.
   JobDir dir_;
   ReplicaGroups groups_;
   std::optional<LocalSite> site_;
   std::optional<Planner> planner_;
   std::string attempt_error_;
-  std::map<ReplicaRun, Agent> agents_;
+  std::map<ReplicaRun, std::unique_ptr<Agent>> agents_;
+  std::map<std::pair<size_t, int>, std::unique_ptr<Agent>> idle_;
 };
 
 }  // namespace

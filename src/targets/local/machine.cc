@@ -50,13 +50,21 @@ class Survey {
     }
   }
 
-  std::optional<Strings> find_gpus() {
+  std::optional<Strings> find_gpus(std::optional<int>& room) {
     const int64_t wanted = total(&Resources::gpus);
     if (wanted == 0) return std::nullopt;
     const Place place = first_asking(&Resources::gpus, "gpu");
     const auto uuids = query_nvml();
     const auto visible = get_env("CUDA_VISIBLE_DEVICES");
     Strings gpus = usable_gpus(uuids, visible);
+    const Role* elastic = job_.elastic_role();
+    if (elastic != nullptr && elastic->resources.gpus > 0) {
+      const int64_t each = elastic->resources.gpus;
+      const int64_t fits = (std::ssize(gpus) - wanted + elastic->replicas * each) / each;
+      if (fits >= elastic->elastic.value().min) room = static_cast<int>(fits);
+      // For `plan`, which shows the size that is asked for.
+      if (room && fits < elastic->replicas) gpus.resize(static_cast<size_t>(wanted), "none");
+    }
     if (std::ssize(gpus) >= wanted) {
       if (!uuids) {
         diagnostics_.warning(place,
@@ -114,14 +122,6 @@ class Survey {
       obstacle(
           job_.where("sweep"), "a sweep is several jobs, and this command is for one",
           "`covey submit` runs them all; for one of them, give each of its parameters with --set");
-    }
-    const auto idle = [&](const Place& place) {
-      diagnostics_.warning(place, "has no effect in this release of Covey");
-    };
-    if (job_.stall_timeout) idle(job_.where("stallTimeout"));
-    if (!job_.preload.empty()) idle(job_.where("preload"));
-    for (const Role& role : job_.roles) {
-      if (role.elastic && job_.ship_workdir) idle(job_.where_in(role, "elastic"));
     }
   }
 
@@ -198,7 +198,7 @@ MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Sever
   MachineShare share;
   if (!options.queued) {
     survey.check_cpu_and_memory();
-    share.gpus = survey.find_gpus();
+    share.gpus = survey.find_gpus(share.room);
   }
   if (options.allotment) share.gpus = options.allotment->gpus;
   share.secrets = survey.read_secrets(options.allotment ? &*options.allotment : nullptr);

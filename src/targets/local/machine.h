@@ -35,7 +35,8 @@ using Secrets = std::map<std::pair<EnvSource, std::string>, std::string>;
 struct MachineShare {
   std::optional<Strings> gpus;  // Dealt out to the replicas in order. Absent: not Covey's business.
   Secrets secrets;
-  bool has_views = false;  // Replicas get mounts and host names of their own.
+  std::optional<int> room;  // For replicas of the elastic role, where the GPUs set a limit.
+  bool has_views = false;   // Replicas get mounts and host names of their own.
 };
 
 // Removes every GPU request, for `--no-gpu`.

@@ -30,7 +30,7 @@ struct NodeLoad {
 }  // namespace
 
 Berths assign_berths(const Job& job, const std::vector<NodeShare>& nodes,
-                     const std::vector<Component>& components) {
+                     const std::vector<Component>& components, const std::set<size_t>& barred) {
   std::vector<size_t> turns(job.roles.size());
   std::iota(turns.begin(), turns.end(), 0);
   std::ranges::stable_sort(turns, std::greater{},
@@ -41,7 +41,7 @@ Berths assign_berths(const Job& job, const std::vector<NodeShare>& nodes,
     const Role& role = job.roles[index];
     const int cpus = cpus_per_replica(role);
     const auto admits = [&](size_t node) {
-      return loads[node].gpus + role.resources.gpus <= nodes[node].gpus &&
+      return !barred.contains(node) && loads[node].gpus + role.resources.gpus <= nodes[node].gpus &&
              (components.empty() ||
               std::ranges::count(components.at(nodes[node].component).roles, index) > 0);
     };
@@ -61,6 +61,22 @@ Berths assign_berths(const Job& job, const std::vector<NodeShare>& nodes,
     std::ranges::stable_sort(berths[index], {}, &Berth::node);
   }
   return berths;
+}
+
+bool has_berths_for(const Job& job, const std::vector<NodeShare>& nodes,
+                    const std::vector<Component>& components, const std::set<size_t>& barred) {
+  try {
+    const Berths berths = assign_berths(job, nodes, components, barred);
+    for (size_t role = 0; role < berths.size(); ++role) {
+      for (const Berth& berth : berths[role]) {
+        if (berth.first_cpu + cpus_per_replica(job.roles[role]) > nodes[berth.node].cpus)
+          return false;
+      }
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace covey

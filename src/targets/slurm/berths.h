@@ -2,6 +2,7 @@
 
 // Which node of an allocation each replica runs on.
 
+#include <set>
 #include <vector>
 
 #include "targets/slurm/request.h"
@@ -19,6 +20,10 @@ using Berths = std::vector<std::vector<Berth>>;
 // Spreads the replicas evenly, with a role's neighbours together. CPUs may be shared, and GPUs
 // never are: with too few, this throws Error. Roles keep to their `components`, if any are given.
 Berths assign_berths(const Job& job, const std::vector<NodeShare>& nodes,
-                     const std::vector<Component>& components);
+                     const std::vector<Component>& components, const std::set<size_t>& barred = {});
+
+// Whether they all find a place, with no CPU shared.
+bool has_berths_for(const Job& job, const std::vector<NodeShare>& nodes,
+                    const std::vector<Component>& components, const std::set<size_t>& barred);
 
 }  // namespace covey

@@ -32,33 +32,94 @@ void Keepers::survey() {
     throw Error(format("scontrol shows no nodes for Slurm job {}", tenancy_.slurm_job));
   const Job& job = job_.local.gang.job;
   Diagnostics reported_before;
-  std::vector<Component> components;
-  if (tenancy_.is_own) components = request_for_job(job, job_.options, reported_before).components;
-  Berths berths = assign_berths(job, allocation.nodes, components);
+  if (tenancy_.is_own) components_ = request_for_job(job, job_.options, reported_before).components;
   // An image has no reason to have the libraries of this program.
   if (job_.options.container == ImageRunner::kPyxis) {
     make_directories(parent_of(job_.executable));
     write_file(job_.executable, bytes_of(PodProgram::kAgent), 0755);
   }
-  layout_ = {allocation.nodes, std::vector<KeeperReport>(allocation.nodes.size()),
-             std::move(berths)};
+  layout_ = {allocation.nodes, std::vector<KeeperReport>(allocation.nodes.size())};
   is_heterogeneous_ = allocation.components > 1;
   if (allocation.time_left) time_limit_ = now() + *allocation.time_left;
+}
+
+void Keepers::rearrange(const Strings& shunned) {
+  shunned_ = {shunned.begin(), shunned.end()};
+  layout_.berths.clear();
+}
+
+std::set<size_t> Keepers::nodes_named(const std::set<std::string>& names) const {
+  std::set<size_t> nodes;
+  for (size_t node = 0; node < layout_.nodes.size(); ++node) {
+    if (names.contains(layout_.nodes[node].name) || names.contains(layout_.keepers[node].host)) {
+      nodes.insert(node);
+    }
+  }
+  return nodes;
+}
+
+// Under --no-kill, Slurm takes a node that has failed out of the allocation.
+void Keepers::note_missing_nodes() {
+  const std::vector<NodeShare> left = client_.allocation(tenancy_.slurm_job).nodes;
+  for (const NodeShare& node : layout_.nodes) {
+    if (!left.empty() && std::ranges::count(left, node.name, &NodeShare::name) == 0) {
+      failed_nodes_.insert(node.name);
+    }
+  }
+}
+
+int Keepers::room_without(const std::set<size_t>& barred) const {
+  Job trial = job_.local.gang.job;
+  Role& role = *trial.find_role(trial.elastic_role()->name);
+  int fits = 0;
+  for (int too_many = role.elastic.value().max + 1; too_many - fits > 1;) {
+    role.replicas = (fits + too_many) / 2;
+    (has_berths_for(trial, layout_.nodes, components_, barred) ? fits : too_many) = role.replicas;
+  }
+  return fits;
+}
+
+// False if the job has to shrink first.
+bool Keepers::arrange() {
+  const Job& job = job_.local.gang.job;
+  const Role* elastic = job.elastic_role();
+  const std::set<size_t> gone =
+      elastic != nullptr ? nodes_named(failed_nodes_) : std::set<size_t>();
+  std::set<size_t> barred = nodes_named(shunned_);
+  barred.insert(gone.begin(), gone.end());
+  const bool can_spare_them =
+      elastic != nullptr
+          ? room_without(barred) >= elastic->elastic.value().min
+          : !barred.empty() && has_berths_for(job, layout_.nodes, components_, barred);
+  if (!can_spare_them) barred = gone;
+  if (elastic != nullptr) {
+    const int room = std::max(room_without(barred), elastic->elastic.value().min);
+    handlers_.on_room(room);
+    if (room < elastic->replicas) return false;
+  }
+  layout_.berths = assign_berths(job, layout_.nodes, components_, barred);
+  std::erase_if(steps_, [&](const auto& entry) { return barred.contains(entry.first); });
   for (const std::vector<Berth>& of_role : layout_.berths) {
     for (const Berth& berth : of_role) steps_.try_emplace(berth.node);
   }
+  return true;
 }
 
 bool Keepers::muster() {
   if (!refusal_.empty()) throw Error(std::exchange(refusal_, {}));
   if (is_paused_) return false;
   try {
-    if (layout_.nodes.empty()) survey();
+    if (layout_.nodes.empty()) {
+      survey();
+    } else if (layout_.berths.empty() && job_.local.gang.job.elastic_role() != nullptr) {
+      note_missing_nodes();
+    }
   } catch (const SlurmError& error) {
     if (!error.may_pass()) throw;
     pause(error.what());
     return false;
   }
+  if (layout_.berths.empty() && !arrange()) return false;
   bool all_ready = true;
   for (const auto& [node, step] : steps_) {
     if (!step) start(node);

@@ -18,6 +18,7 @@ class Keepers {
     Callback on_change;  // Worth calling muster() again.
     std::function<void(size_t node, const std::string& complaint)> on_lost;
     std::function<void(const std::string& trouble)> on_delay;
+    std::function<void(int replicas)> on_room;  // For the elastic role.
   };
 
   Keepers(EventLoop& loop, const NodeJob& job, const Tenancy& tenancy, Handlers handlers);
@@ -28,6 +29,8 @@ class Keepers {
 
   // Starts those that are missing. True if all are ready. Throws Error.
   bool muster();
+  // The next muster() places the replicas anew, and away from these nodes if it can.
+  void rearrange(const Strings& shunned);
   // The next muster() replaces it.
   void give_up(size_t node);
 
@@ -46,6 +49,10 @@ class Keepers {
 
  private:
   void survey();
+  std::set<size_t> nodes_named(const std::set<std::string>& names) const;
+  void note_missing_nodes();
+  int room_without(const std::set<size_t>& barred) const;
+  bool arrange();
   void start(size_t node);
   void review();
   void pause(const std::string& trouble);
@@ -60,6 +67,8 @@ class Keepers {
   std::optional<Instant> time_limit_;
   std::map<size_t, std::unique_ptr<KeeperStep>> steps_;  // Null where one is missing.
   std::set<std::string> failed_nodes_;
+  std::set<std::string> shunned_;
+  std::vector<Component> components_;
   std::string refusal_;
   Countdown review_;
   Countdown pause_;

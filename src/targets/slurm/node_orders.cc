@@ -150,7 +150,6 @@ LaunchReplica order_for_node(const NodeJob& job, NodeSite& site, const Planner& 
   ReplicaPlan plan = planner.plan(role, run.index, run.attempt);
   drop_entry_points(plan);
   LaunchReplica launch = launch_order(job.local, site, run, plan);
-  launch.watches_memory = true;
   // mpirun may start the ranks of the node's other replicas in this one.
   const bool holds_ranks =
       std::ranges::count(plan.processes, ProcessKind::kHeld, &ProcessPlan::kind) > 0;
@@ -158,6 +157,7 @@ LaunchReplica order_for_node(const NodeJob& job, NodeSite& site, const Planner& 
   View view;
   if (job.local.share.has_views) view = stage_replica(job.local, site, role, run.index, plan);
   const bool contained = job.options.container == ImageRunner::kApptainer;
+  if (contained) launch.python_directory.clear();
   for (const std::string& path : {site.facts().files, job.local.output, job.executable}) {
     if (contained) view.mounts.push_back({path, path});
   }

@@ -131,7 +131,12 @@ void fit_nodes(SlurmRequest& request, const Job& job, const SlurmOptions& option
                const std::vector<NodeOffer>& offers, Diagnostics& diagnostics) {
   std::vector<int> fewest;
   int needed = 0;
-  for (const Component& component : request.components) {
+  for (Component& component : request.components) {
+    int64_t held = 0;
+    for (const NodeOffer& offer : offers) held += tasks_on(offer, component, options.gpu_type);
+    if (component.least_tasks > 0 && held >= component.least_tasks) {
+      component.tasks = static_cast<int>(std::min<int64_t>(component.tasks, held));
+    }
     fewest.push_back(fewest_nodes(component, job, options, offers, diagnostics));
     needed += fewest.back();
   }
@@ -187,6 +192,13 @@ SlurmRequest request_for_job(const Job& job, const SlurmOptions& options,
     alike->roles.push_back(index);
     alike->tasks += role.replicas;
     if (chooses_nodes) alike->nodes = alike->tasks;
+  }
+  if (const Role* elastic = job.elastic_role()) {
+    request.outlives_nodes = true;
+    Component& first = request.components.front();
+    if (request.components.size() == 1 && chooses_nodes) {
+      first.least_tasks = first.tasks - elastic->replicas + elastic->elastic.value().min;
+    }
   }
   if (options.time_limit) request.time_limit = ceil<minutes>(*options.time_limit);
   if (job.timeout) {

@@ -21,12 +21,14 @@ struct Component {
   std::string image;    // Under Pyxis.
   int nodes = 0;        // 0: Slurm's choice.
   int least_nodes = 0;  // Where Covey cannot tell how many nodes qualify.
+  int least_tasks = 0;  // If the job is elastic and has no other component.
 };
 
 struct SlurmRequest {
   std::vector<Component> components;
   std::optional<std::chrono::minutes> time_limit;
   std::chrono::seconds warning{};  // Before the limit.
+  bool outlives_nodes = false;
 };
 
 int cpus_per_replica(const Role& role);

@@ -15,12 +15,19 @@ Strings options_of(const std::string& name, const Component& component, const Sl
                                       {"--constraint=", options.constraint}}) {
     if (!value.empty()) words.push_back(option + value);
   }
-  if (component.nodes > 0) {
+  const int on_each = component.nodes > 0 ? (component.tasks - 1) / component.nodes + 1 : 0;
+  const bool takes_fewer = component.least_tasks > 0 && component.least_tasks < component.tasks;
+  if (takes_fewer) {
+    words.push_back(
+        format("--nodes={}-{}", (component.least_tasks - 1) / on_each + 1, component.nodes));
+  } else if (component.nodes > 0) {
     const bool is_range = component.least_nodes > 0 && component.least_nodes < component.nodes;
     words.push_back(is_range ? format("--nodes={}-{}", component.least_nodes, component.nodes)
                              : format("--nodes={}", component.nodes));
   }
-  words.push_back(format("--ntasks={}", component.tasks));
+  words.push_back(takes_fewer ? format("--ntasks-per-node={}", on_each)
+                              : format("--ntasks={}", component.tasks));
+  if (request.outlives_nodes) words.emplace_back("--no-kill");
   words.push_back(format("--cpus-per-task={}", component.cpus));
   // --mem is for a node, which may have several replicas.
   if (component.memory_mib > 0) {

@@ -30,20 +30,28 @@ class SlurmTarget final : public Target {
         job_(job),
         tenancy_(tenancy),
         mailbox_(loop),
-        keepers_(loop, job, tenancy,
+        keepers_(loop, job_, tenancy,
                  {[this] { advance_soon(); },
                   [this](size_t node, const std::string& complaint) { on_lost(node, complaint); },
-                  [this](const std::string& trouble) { delay(trouble); }}),
+                  [this](const std::string& trouble) { delay(trouble); },
+                  [this](int room) {
+                    tell(RoomChanged{room, "that is what the allocation has room for"});
+                  }}),
         advance_(loop),
         news_(loop),
         time_limit_(loop) {
     raise_open_file_limit();
   }
 
-  void open_attempt(int attempt) override {
-    attempt_ = attempt;
+  void open_attempt(const OpenAttempt& opening) override {
+    attempt_ = opening.attempt;
     planner_.reset();
     site_.reset();
+    if (opening.size > 0) resize(job_.local.gang, opening.size);
+    std::erase_if(idle_, [this](const auto& entry) {
+      return entry.first.second >= job_.local.gang.job.roles[entry.first.first].replicas;
+    });
+    keepers_.rearrange(opening.shunned);
     keepers_.release_ports();
   }
 
@@ -59,10 +67,14 @@ class SlurmTarget final : public Target {
 
   void kill(const ReplicaRun& run) override { wind_up(run, Kill{}); }
 
-  void pass_signal(int signal) override {
+  int tell_agents(const AgentOrder& order) override {
+    int told = 0;
     for (auto& [run, replica] : replicas_) {
-      if (replica.tether && !replica.is_over) replica.tether->send(PassSignal{signal});
+      if (!replica.agent || replica.is_over) continue;
+      replica.agent->tether->send(order);
+      ++told;
     }
+    return told;
   }
 
   bool take_signal(int signal) override {
@@ -73,8 +85,15 @@ class SlurmTarget final : public Target {
   }
 
  private:
-  struct Replica {
+  struct NodeAgent {
+    ReplicaRun run;  // Its latest.
+    size_t node = 0;
     std::unique_ptr<Tether> tether;
+    bool is_idle = false;
+    bool has_gone = false;
+  };
+  struct Replica {
+    std::shared_ptr<NodeAgent> agent;
     std::unique_ptr<Countdown> last_words;
     bool is_over = false;
   };
@@ -91,7 +110,7 @@ class SlurmTarget final : public Target {
     std::erase_if(replicas_, [](const auto& entry) { return entry.second.is_over; });
     std::vector<ReplicaRun> waiting;
     for (const auto& [run, replica] : replicas_) {
-      if (!replica.tether) waiting.push_back(run);
+      if (!replica.agent) waiting.push_back(run);
     }
     if (waiting.empty()) return;
     try {
@@ -102,7 +121,7 @@ class SlurmTarget final : public Target {
     } catch (const Error& error) {
       heed_slurm();
       for (const ReplicaRun& run : waiting) {
-        if (replicas_.at(run).tether || replicas_.at(run).is_over) continue;
+        if (replicas_.at(run).agent || replicas_.at(run).is_over) continue;
         tell(ReplicaFailed{run, failure_of(run, Cause::kStartFailed, error.what(), now())});
         end(run);
       }
@@ -123,17 +142,34 @@ class SlurmTarget final : public Target {
 
   void launch(const ReplicaRun& run) {
     const LaunchReplica order = order_for_node(job_, site_.value(), planner_.value(), run);
-    std::unique_ptr<Tether>& tether = replicas_.at(run).tether;
-    tether = std::make_unique<Tether>(
+    const auto idle = idle_.extract({run.role, run.index});
+    const bool is_there = idle && !idle.mapped()->has_gone && idle.mapped()->node == node_of(run);
+    NodeAgent& agent = *(replicas_.at(run).agent = is_there ? idle.mapped() : summon(run));
+    agent.run = run;
+    agent.is_idle = false;
+    agent.tether->send(order);
+  }
+
+  std::shared_ptr<NodeAgent> summon(const ReplicaRun& run) {
+    const auto agent = std::make_shared<NodeAgent>(NodeAgent{run, node_of(run)});
+    NodeAgent* own = agent.get();
+    agent->tether = std::make_unique<Tether>(
         loop_, mailbox_, keepers_.dial(node_of(run)),
         TetherTerms{format("{}/{}-{}-{}", random_hex(4), run.role, run.index, run.attempt)},
         Tether::Handlers{
             .on_ready = [] {},
-            .on_report = [this, run](const AgentReport& report,
-                                     std::string_view payload) { hear(run, report, payload); },
-            .on_evicted = [this, run] { on_evicted(run); },
-            .on_end = [this, run](const std::string& problem, bool) { on_end(run, problem); }});
-    tether->send(order);
+            .on_report = [this, own](const AgentReport& report,
+                                     std::string_view payload) { hear(own->run, report, payload); },
+            .on_evicted =
+                [this, own] {
+                  if (!own->is_idle) on_evicted(own->run);
+                },
+            .on_end =
+                [this, own](const std::string& problem, bool) {
+                  own->has_gone = true;
+                  if (!own->is_idle) on_end(own->run, problem);
+                }});
+    return agent;
   }
 
   void hear(const ReplicaRun& run, const AgentReport& report, std::string_view payload) {
@@ -143,6 +179,11 @@ class SlurmTarget final : public Target {
                    },
                    [&](const Output& output) { listener_.on_output(output, payload); },
                    [&](const ProcessesSucceeded&) { tell(ReplicaSucceeded{run}, kAfterAnyEnd); },
+                   [&](const Findings& findings) { listener_.on_findings(findings); },
+                   [&](const Idle&) {
+                     (idle_[{run.role, run.index}] = replicas_.at(run).agent)->is_idle = true;
+                     end(run);
+                   },
                    [&](const ProcessFailed& failed) {
                      const bool was_terminated = failed.failure.shell_code() == 128 + SIGTERM;
                      tell(ReplicaFailed{run, failed.failure},
@@ -175,8 +216,8 @@ class SlurmTarget final : public Target {
   void wind_up(const ReplicaRun& run, const AgentOrder& order) {
     const auto found = replicas_.find(run);
     if (found == replicas_.end() || found->second.is_over) return;
-    if (found->second.tether) {
-      found->second.tether->send(order);
+    if (found->second.agent) {
+      found->second.agent->tether->send(order);
     } else {
       end(run);
     }
@@ -189,10 +230,10 @@ class SlurmTarget final : public Target {
   }
 
   Failure failure_of(const ReplicaRun& run, Cause cause, std::string detail, Instant at) const {
-    const std::vector<NodeShare>& nodes = keepers_.layout().nodes;
+    const NodeLayout& layout = keepers_.layout();
     return {.cause = cause,
             .who = {run.attempt, job_.local.gang.job.roles[run.role].name, run.index},
-            .host = nodes.empty() ? host_name() : nodes[node_of(run)].name,
+            .host = layout.berths.empty() ? host_name() : layout.nodes[node_of(run)].name,
             .at = at,
             .detail = std::move(detail)};
   }
@@ -221,13 +262,13 @@ class SlurmTarget final : public Target {
   }
 
   void lose_node(size_t node, const std::string& detail) {
+    for (auto& [place, agent] : idle_) agent->has_gone = agent->has_gone || agent->node == node;
     for (auto& [run, replica] : replicas_) {
-      if (!replica.tether || replica.is_over || replica.last_words || node_of(run) != node)
-        continue;
+      if (!replica.agent || replica.is_over || replica.last_words || node_of(run) != node) continue;
       replica.last_words = std::make_unique<Countdown>(loop_);
       replica.last_words->set(kLastWords, [this, lost = run] { end(lost); });
       report_loss(run, detail);
-      replica.tether->send(Kill{});
+      replica.agent->tether->send(Kill{});
     }
   }
 
@@ -272,13 +313,14 @@ class SlurmTarget final : public Target {
 
   EventLoop& loop_;
   TargetListener& listener_;
-  const NodeJob& job_;
+  NodeJob job_;  // At its present size.
   Tenancy& tenancy_;
   Mailbox mailbox_;
   Keepers keepers_;
   std::optional<NodeSite> site_;
   std::optional<Planner> planner_;
   std::map<ReplicaRun, Replica> replicas_;
+  std::map<std::pair<size_t, int>, std::shared_ptr<NodeAgent>> idle_;
   std::deque<std::pair<Instant, Event>> held_;
   Countdown advance_;
   Countdown news_;

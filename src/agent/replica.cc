@@ -1,0 +1,289 @@
+#include "agent/replica.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/agent.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "os/control_group.h"
+#include "os/file.h"
+#include "os/process_tree.h"
+#include "os/system.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The grace period is for training processes. What they leave behind gets this long.
+constexpr Duration kLeftoverGrace = 2s;
+// Looking for strays is costly on some kernels, so those that can go at once get time to.
+constexpr Duration kSettleTime = 50ms;
+// For a process that is exiting anyway, whose exit code may explain the others' failures.
+constexpr Duration kTimeToLeave = 2s;
+
+}  // namespace
+
+AgentReplica::AgentReplica(EventLoop& loop, Channel& supervisor, std::optional<WarmParent>& warm,
+                           Callback on_empty)
+    : loop_(loop),
+      supervisor_(supervisor),
+      warm_(warm),
+      on_empty_(std::move(on_empty)),
+      host_(host_name()) {}
+
+AgentReplica::~AgentReplica() {
+  if (warm_) warm_->when_settled({});
+}
+
+void AgentReplica::learn_secrets(LaunchReplica& launch) {
+  for (const std::string& name : launch.secret_variables)
+    launch.secrets.push_back(get_env(name).value_or(""));
+  for (const std::string& path : launch.secret_files) {
+    if (!is_directory(path)) launch.secrets.push_back(try_read_file(path).value_or(""));
+    for (const std::string& name : list_directory(path)) {
+      if (!is_directory(path + "/" + name))
+        launch.secrets.push_back(try_read_file(path + "/" + name).value_or(""));
+    }
+  }
+  for (const std::string& secret : launch.secrets) {
+    std::ranges::move(forms_of_secret(secret), std::back_inserter(secrets_));
+  }
+}
+
+void AgentReplica::launch(LaunchReplica launch) {
+  learn_secrets(launch);
+  if (!launch.cpus.empty()) bind_to_cpus(launch.cpus);
+  if (launch.watches_memory) earlier_memory_kills_ = own_memory_kills();
+  for (ProcessOrder& order : std::exchange(launch.processes, {})) {
+    for (Strings* texts : {&order.argv, &order.environment})
+      std::ranges::transform(*texts, texts->begin(), fill_in_deferred);
+    if (has_to_succeed(order.kind)) ++mains_left_;
+    children_.emplace_back(loop_, supervisor_, std::move(order), secrets_);
+  }
+  order_ = std::move(launch);
+  try {
+    if (order_.version != kProtocolVersion) {
+      throw Error(format("its agent speaks protocol version {}, its supervisor {}",
+                         kProtocolVersion, order_.version));
+    }
+    for (const std::string& directory : order_.directories) make_directories(directory);
+    if (order_.view) enter_view(*order_.view);
+  } catch (const Error& error) {
+    report_start_failure(children_.size() - 1, error);
+    return;
+  }
+  try {
+    if (!order_.python_directory.empty()) {
+      probes_.emplace(loop_, order_.python_directory,
+                      [this](const Probe& probe) { await_exit_after_raising(probe); });
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // The job can do without.
+  }
+  start_next();
+}
+
+// Starts processes in order, up to and including the next init process.
+void AgentReplica::start_next() {
+  while (next_ < children_.size()) {
+    if (awaits_warmth(next_)) return;
+    const size_t index = next_++;
+    const ProcessKind kind = children_[index].order().kind;
+    if (kind == ProcessKind::kHeld || kind == ProcessKind::kShell) continue;
+    const bool started = start(index);
+    if (kind == ProcessKind::kInit || (!started && kind != ProcessKind::kSidecar)) return;
+  }
+  try {
+    if (!order_.door.empty()) {
+      door_.emplace(loop_, order_.door, [this](const auto& request, const auto& descriptors) {
+        return std::visit([&](const auto& wish) { return open_for(wish, descriptors); }, request);
+      });
+    }
+  } catch (const Error& error) {
+    report_start_failure(children_.size() - 1, error);
+    return;
+  }
+  ProcessesStarted started{host_};
+  for (const Child& child : children_) {
+    if (child.order().kind == ProcessKind::kMain) started.pids.push_back(child.pid());
+  }
+  report(started);
+}
+
+// True if start_next() will be called again, once the modules are loaded.
+bool AgentReplica::awaits_warmth(size_t index) {
+  const ProcessOrder& order = children_[index].order();
+  if (order_.preload.empty() || !is_main(order.kind) || std::exchange(is_warm_, true)) return false;
+  if (!warm_) {
+    warm_.emplace(loop_, supervisor_, order.id, program_of(index), order_.preload,
+                  order_.python_directory, secrets_);
+  }
+  warm_->when_settled([this] {
+    if (!stopping_) start_next();
+  });
+  return true;
+}
+
+Program AgentReplica::program_of(size_t index, const Strings& extra) const {
+  Program program = children_[index].program(extra);
+  if (probes_) probes_->plant_in(program.environment, index);
+  return program;
+}
+
+bool AgentReplica::start(size_t index, const Strings& extra, int third_descriptor) {
+  Child& child = children_[index];
+  try {
+    child.start(program_of(index, extra), third_descriptor, [&](const Program& program, Fd& kept) {
+      return warm_ && is_main(child.order().kind) ? warm_->fork(program, child.order().id, kept)
+                                                  : 0;
+    });
+    by_pid_[child.pid()] = index;
+    return true;
+  } catch (const Error& error) {
+    report_start_failure(index, error);
+    return false;
+  }
+}
+
+pid_t AgentReplica::open_for(const RunCommand& request, const std::vector<Fd>& descriptors) {
+  if (stopping_ || descriptors.size() != 3) throw Error("the replica takes no more commands");
+  const auto setting = std::ranges::find_if(children_, [](const Child& child) {
+    return is_main(child.order().kind) || child.order().kind == ProcessKind::kShell;
+  });
+  Program program = setting->shell_program(request.script);
+  if (probes_)
+    probes_->plant_in(program.environment, static_cast<size_t>(setting - children_.begin()));
+  program.descriptors = {descriptors[0].get(), descriptors[1].get(), descriptors[2].get()};
+  return spawn(program);
+}
+
+pid_t AgentReplica::open_for(const ReleaseRank& request, const std::vector<Fd>& descriptors) {
+  const auto child = std::ranges::find_if(children_, [&](const Child& candidate) {
+    return candidate.order().kind == ProcessKind::kHeld && candidate.pid() == 0 &&
+           candidate.order().id.rank == request.rank;
+  });
+  if (stopping_ || child == children_.end() ||
+      !start(static_cast<size_t>(child - children_.begin()), request.environment,
+             descriptors.empty() ? -1 : descriptors[0].get())) {
+    throw Error(format("rank {} was not started", request.rank));
+  }
+  return child->pid();
+}
+
+void AgentReplica::reap(pid_t first) {
+  const auto on_exit = [this](const Reaped& process) {
+    const Instant at = now();
+    if (const auto found = by_pid_.extract(process.pid)) {
+      children_[found.mapped()].mark_ended();
+      judge(found.mapped(), process.status, at);
+    }
+    if (door_) door_->process_ended(process);
+    if (warm_) warm_->note_exit(process.pid);
+  };
+  if (const auto process = first > 0 ? try_reap(first) : std::nullopt) on_exit(*process);
+  while (const auto process = try_reap()) on_exit(*process);
+  end_if_empty();
+}
+
+void AgentReplica::resume_reading() {
+  for (Child& child : children_) child.resume_reading();
+}
+
+void AgentReplica::pass_signal(int signal) const {
+  for (const Child& child : children_) {
+    if (is_main(child.order().kind)) child.pass_signal(signal);
+  }
+}
+
+// A group outlives its leader: a shell dies of SIGTERM at once, and its program needs the grace.
+void AgentReplica::signal_groups(int signal) {
+  for (size_t index = 0; index < children_.size(); ++index) {
+    const Child& child = children_[index];
+    if (!child.running() || leaving_.contains(index)) continue;
+    if (!signalled_groups_.insert(child.pid()).second && stopping_ && signal == SIGTERM) continue;
+    kill(-child.pid(), signal);
+    kill(-child.pid(), SIGCONT);
+  }
+}
+
+void AgentReplica::terminate() {
+  reap(0);
+  if (std::exchange(stopping_, true)) return;
+  testify();
+  signalled_groups_.clear();
+  signal_groups(SIGTERM);
+  countdown_.set(leaving_.empty() ? kSettleTime : kTimeToLeave, [this] { terminate_rest(); });
+  end_if_empty();
+}
+
+void AgentReplica::terminate_rest() {
+  const std::unordered_set<size_t> slow = std::exchange(leaving_, {});
+  for (const size_t index : slow) {
+    report_failure(index, {.cause = Cause::kExit,
+                           .at = witness_of(index).left_at().value_or(now()),
+                           .detail = kLeftEarly,
+                           .lines = children_[index].last_lines(),
+                           .guilt = Guilt::kSuspect});
+  }
+  signal_groups(SIGTERM);
+  terminate_strays();
+}
+
+std::unordered_set<pid_t> AgentReplica::spared() const {
+  return warm_ && warm_->pid() != 0 ? std::unordered_set{warm_->pid()}
+                                    : std::unordered_set<pid_t>();
+}
+
+void AgentReplica::terminate_strays() {
+  // A container engine passes the signal on, and hangs if its monitor is stopped under it.
+  for (const Descendant& process :
+       order_.cleanup.empty() ? descendants(spared()) : std::vector<Descendant>()) {
+    if (!signalled_groups_.contains(process.group)) kill(process.pid, SIGTERM);
+  }
+  await_leftovers();
+}
+
+void AgentReplica::await_leftovers() {
+  const bool training = std::ranges::any_of(children_, [this](const Child& child) {
+    const bool is_training = is_main(child.order().kind);
+    return is_training && signalled_groups_.contains(child.pid()) && kill(-child.pid(), 0) == 0;
+  });
+  // Under a remote shell, the training processes are among the strays.
+  if (!succeeded_ && (training || door_)) {
+    countdown_.set(200ms, [this] { await_leftovers(); });
+  } else {
+    countdown_.set(kLeftoverGrace, [this] { kill_all(); });
+  }
+}
+
+void AgentReplica::kill_all() {
+  if (!std::exchange(stopping_, true)) testify();
+  leaving_.clear();
+  signal_groups(SIGKILL);
+  remove_containers(std::exchange(order_.cleanup, {}));
+  // Usually that was everything, and SIGCHLD ends it first.
+  countdown_.set(kSettleTime, [this] {
+    kill_descendants(spared());
+    reap(0);
+    if (on_empty_) std::exchange(on_empty_, {})();
+  });
+  end_if_empty();
+}
+
+void AgentReplica::end_if_empty() {
+  if (!(stopping_ || succeeded_) || !on_empty_) return;
+  const bool is_empty =
+      spared().empty() ? !has_children() : by_pid_.empty() && descendants(spared()).empty();
+  if (is_empty) std::exchange(on_empty_, {})();
+}
+
+void AgentReplica::wind_up() {
+  for (Child& child : children_) child.drain(true);
+  if (!stopping_ || order_.cleanup.empty()) return;
+  remove_containers(order_.cleanup);
+  if (has_children()) kill_descendants();
+}
+
+}  // namespace covey

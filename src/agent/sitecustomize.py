@@ -1,0 +1,91 @@
+"""Covey puts this on PYTHONPATH. It tells the replica's agent of an exception that nothing caught,
+and shows it the stack on request. With COVEY_PROBE=off it does nothing.
+
+It has to load quickly, and in any Python from 3.6 on.
+"""
+
+import os
+import sys
+
+_DIRECTORY = os.path.dirname(__file__)
+
+
+def attach() -> None:
+    address, _, index = os.environ.get("COVEY_PROBE", "").partition(" ")
+    if not index:
+        return
+    import _signal
+    import _socket
+    import atexit
+    import faulthandler
+
+    agent = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    try:
+        agent.connect("\0" + address)
+    finally:
+        fd = agent.detach()
+    pid, inode = os.getpid(), os.fstat(fd).st_ino
+
+    def is_attached() -> bool:
+        # A fork is not the rank, and a program may have closed what it did not open.
+        try:
+            return os.getpid() == pid and os.fstat(fd).st_ino == inode
+        except OSError:
+            return False
+
+    def tell(text: str) -> None:
+        record = text.replace("\x01", "").replace("\x02", "").encode("utf-8", "replace")
+        try:  # noqa: SIM105 - contextlib is slow to import.
+            if is_attached():
+                os.write(fd, b"\x01" + record + b"\x02")
+        except OSError:
+            pass
+
+    def on_exception(kind: type, error: BaseException, frames: "object") -> None:
+        try:
+            import traceback
+
+            text = "".join(traceback.format_exception(kind, error, error.__traceback__))
+            if len(text) > 60000:
+                text = text[:20000] + "\n  ...\n" + text[-40000:]
+            if not sys.flags.inspect and not hasattr(sys, "ps1"):
+                tell("raised " + kind.__name__ + "\n" + text)
+        except Exception:  # Perhaps there is no memory left.
+            pass
+        earlier_hook(kind, error, frames)  # type: ignore[arg-type]
+
+    def show_stack(number: int, frame: "object") -> None:
+        if is_attached():
+            faulthandler.dump_traceback(fd, all_threads=False)
+
+    # Under a launcher, this is what tells the ranks apart.
+    names = ["RANK"] if "LOCAL_RANK" in os.environ else ["OMPI_COMM_WORLD_RANK", "PMI_RANK"]
+    tell("hello " + index + " " + next(filter(None, map(os.environ.get, names)), ""))
+    earlier_hook, sys.excepthook = sys.excepthook, on_exception
+    atexit.register(tell, "ending")
+    # The first is safe at any moment. The second also works inside C code, and is sent only if the
+    # first gets no answer. Both signals are ignored where nothing handles them.
+    _signal.signal(_signal.SIGURG, show_stack)
+    _signal.siginterrupt(_signal.SIGURG, False)
+    faulthandler.register(_signal.SIGWINCH, fd, all_threads=False)
+
+
+def _make_way() -> None:
+    """Leave no trace in sys.path, and load the sitecustomize that this one hides."""
+    sys.path[:] = [entry for entry in sys.path if entry != _DIRECTORY]
+    own = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, own)
+
+
+try:
+    if sys.modules.setdefault("_covey_probe", sys.modules[__name__]) is sys.modules[__name__]:
+        attach()
+except (ImportError, OSError):
+    pass
+_make_way()

@@ -1,0 +1,127 @@
+#include "agent/witness.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "base/format.h"
+#include "os/file.h"
+#include "os/system.h"
+
+namespace covey {
+namespace {
+
+// A Python that a shell started may have failed long before the shell did, and for another reason.
+constexpr Duration kLongestAftermath = std::chrono::minutes(1);
+constexpr size_t kMostFilesLookedAt = 20'000;
+
+char state_of_process(pid_t pid) {
+  const std::string stat = try_read_file(format("/proc/{}/stat", pid)).value_or("");
+  const size_t end = stat.rfind(") ");
+  return end == std::string::npos ? 'X' : stat[end + 2];
+}
+
+std::string source_line(const std::string& file, int line) {
+  if (!file.starts_with('/') || line <= 0) return {};
+  const Strings lines = split(try_read_file(file, size_t{4} << 20U).value_or(""), '\n');
+  return line <= std::ssize(lines) ? lines[static_cast<size_t>(line - 1)] : "";
+}
+
+}  // namespace
+
+std::string Witness::masked(std::string_view text) const {
+  Masker masker(secrets_);
+  const std::string most(masker.feed(text));
+  return most + std::string(masker.finish());
+}
+
+std::optional<int> Witness::inner_rank_of(const Probe& probe) const {
+  return probe.rank != child_.order().id.rank ? probe.rank : std::nullopt;
+}
+
+Failure Witness::with_exception_of(const Probe& probe, Failure failure) const {
+  failure.who = child_.order().id;
+  failure.inner_rank = inner_rank_of(probe);
+  failure.at = probe.ended_at.value();
+  diagnose(failure, Raised{probe.raised.value().type, masked(probe.raised.value().traceback)});
+  return failure;
+}
+
+Failure Witness::explain(Failure failure) const {
+  failure.who = child_.order().id;
+  failure.lines = child_.last_lines();
+  std::optional<Failure> best;
+  for (const Probe* probe : probes_) {
+    const bool is_own = probe->pid == child_.pid();
+    const bool is_passed_on = failure.signal == 0 && (probe->rank || failure.exit_code == 1) &&
+                              probe->ended_at > failure.at - kLongestAftermath;
+    if (!probe->raised || !(is_own || is_passed_on)) continue;
+    Failure candidate = with_exception_of(*probe, failure);
+    if (!best || takes_blame_from(candidate, *best)) best = std::move(candidate);
+  }
+  if (best) return *best;
+  failure.at = left_at().value_or(failure.at);
+  diagnose(failure, failure.exit_code == 1 ? traceback_in(child_.last_output()) : std::nullopt);
+  return failure;
+}
+
+std::optional<Failure> Witness::exception() const {
+  std::optional<Failure> best;
+  for (const Probe* probe : probes_) {
+    const bool counts = probe->connection || probe->ended_at > now() - kLongestAftermath;
+    if (!probe->raised || !counts) continue;
+    Failure candidate = with_exception_of(*probe, {});
+    if (!best || takes_blame_from(candidate, *best)) best = std::move(candidate);
+  }
+  return best;
+}
+
+std::optional<Instant> Witness::left_at() const {
+  const auto own = std::ranges::find(probes_, child_.pid(), &Probe::pid);
+  return own == probes_.end() || (*own)->raised ? std::nullopt : (*own)->ended_at;
+}
+
+std::vector<Sighting> Witness::sightings(const std::string& hidden_directory) const {
+  using Condition = Sighting::Condition;
+  const auto note_state = [](pid_t pid, Sighting& sighting) {
+    const char state = state_of_process(pid);
+    if (state == 'T' || state == 't') sighting.condition = Condition::kStopped;
+    if (state == 'D' && sighting.frames.empty()) sighting.condition = Condition::kInKernel;
+  };
+  const bool has_ranks = std::ranges::any_of(
+      probes_, [](const Probe* probe) { return probe->rank && probe->connection; });
+  std::vector<Sighting> found;
+  for (const Probe* probe : probes_) {
+    if (!probe->connection || (has_ranks && !probe->rank)) continue;
+    Sighting& sighting = found.emplace_back(Sighting{child_.order().id, inner_rank_of(*probe)});
+    read_stack(probe->dump, hidden_directory, source_line, sighting);
+    sighting.code = masked(sighting.code);
+    if (probe->ended_at) sighting.condition = Condition::kLeaving;
+    if (probe->raised) sighting.failure = with_exception_of(*probe, {});
+    note_state(probe->pid, sighting);
+  }
+  if (found.empty() && child_.running() && is_main(child_.order().kind)) {
+    note_state(child_.pid(), found.emplace_back(Sighting{.who = child_.order().id,
+                                                         .condition = Condition::kNoPython}));
+  }
+  return found;
+}
+
+std::optional<Instant> last_change_in(const std::string& directory) {
+  std::optional<Instant> last;
+  std::deque<std::string> paths{directory + "/."};
+  for (size_t seen = 0; !directory.empty() && !paths.empty(); paths.pop_front()) {
+    struct stat facts{};
+    if (lstat(paths.front().c_str(), &facts) != 0) continue;
+    last = std::max(last.value_or(Instant()), Instant(std::chrono::seconds(facts.st_ctim.tv_sec) +
+                                                      Duration(facts.st_ctim.tv_nsec / 1000)));
+    if (!S_ISDIR(facts.st_mode)) continue;
+    for (const std::string& name : list_directory(paths.front())) {
+      if (++seen <= kMostFilesLookedAt) paths.push_back(paths.front() + "/" + name);
+    }
+  }
+  return last;
+}
+
+}  // namespace covey

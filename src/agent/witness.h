@@ -1,0 +1,39 @@
+#pragma once
+
+// What an agent can say of one of its processes, from its output and its probes.
+
+#include "agent/child.h"
+#include "agent/probes.h"
+#include "diagnosis/stacks.h"
+
+namespace covey {
+
+class Witness {
+ public:
+  Witness(const Child& child, std::vector<const Probe*> probes, const Strings& secrets)
+      : child_(child), probes_(std::move(probes)), secrets_(secrets) {}
+
+  // Completes a failure that has the process's exit status.
+  Failure explain(Failure failure) const;
+
+  // For one that still runs: the exception that it, or a rank under it, is exiting for.
+  std::optional<Failure> exception() const;
+  // When its own script ended without one.
+  std::optional<Instant> left_at() const;
+
+  std::vector<Sighting> sightings(const std::string& hidden_directory) const;
+
+ private:
+  Failure with_exception_of(const Probe& probe, Failure failure) const;
+  std::optional<int> inner_rank_of(const Probe& probe) const;
+  std::string masked(std::string_view text) const;
+
+  const Child& child_;
+  std::vector<const Probe*> probes_;
+  const Strings& secrets_;
+};
+
+// When anything in the directory was last changed. Only so many files are looked at.
+std::optional<Instant> last_change_in(const std::string& directory);
+
+}  // namespace covey

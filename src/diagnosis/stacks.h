@@ -1,0 +1,50 @@
+#pragma once
+
+// Where a job's processes are, and which of them is not like the others.
+
+#include <optional>
+#include <vector>
+
+#include "lifecycle/failure.h"
+#include "lifecycle/stack_group.h"
+
+namespace covey {
+
+// What an agent sees of one process.
+struct Sighting {
+  enum class Condition : uint8_t {
+    kPlain,
+    kNoPython,
+    kStopped,
+    kInKernel,
+    kLeaving,  // Its script has ended, and the process has not.
+  };
+
+  ProcessId who;
+  std::optional<int> inner_rank;
+  std::string host;
+  Condition condition = Condition::kPlain;
+  Strings frames;
+  std::string code;
+  std::optional<Failure> failure;  // If it has raised, and has yet to exit.
+};
+constexpr auto names_of(Sighting::Condition) {
+  return enum_names("plain", "noPython", "stopped", "inKernel", "leaving");
+}
+
+// Fills in frames, code and condition from what faulthandler wrote. Frames under `hidden` are left
+// out. `read_line` returns a line of a source file.
+void read_stack(std::string_view dump, std::string_view hidden,
+                std::string (*read_line)(const std::string& file, int line), Sighting& sighting);
+
+// The odd one first, and then by size.
+std::vector<StackGroup> group_stacks(const std::vector<Sighting>& sightings);
+Strings format_stacks(const std::vector<StackGroup>& groups);
+
+// Whom to blame for a stall that began at `since`. `sightings` is not empty.
+Failure blame_stall(const std::vector<Sighting>& sightings, Instant since, Duration limit);
+
+void to_json(Json& json, const Sighting& value);
+void from_json(const Json& json, Sighting& value);
+
+}  // namespace covey
