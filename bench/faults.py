@@ -66,7 +66,14 @@ def is_diagnosed(bench: Bench, trial: Trial) -> bool:
     programs = bench.peers
     if trial.framework == "tensorflow":
         programs = programs.parents[1] / "tensorflow/bin"
-    words = (programs / "python", train.__file__, trial.framework, trial.rank, trial.fault, trial.step)
+    words = (
+        programs / "python",
+        train.__file__,
+        trial.framework,
+        trial.rank,
+        trial.fault,
+        trial.step,
+    )
     name = f"fault-{os.getpid()}-{trial.number}"
     spec = {
         "name": name,
@@ -95,8 +102,12 @@ def measure(bench: Bench) -> Iterator[Row]:
     trials = list(draw(1 if bench.quick else 5))
     with ThreadPoolExecutor(JOBS_AT_ONCE) as runners:
         outcomes = list(runners.map(lambda trial: is_diagnosed(bench, trial), trials))
-    misses = Counter(trial.cause for trial, right in zip(trials, outcomes, strict=True) if not right)
+    misses = Counter(
+        trial.cause for trial, right in zip(trials, outcomes, strict=True) if not right
+    )
     for cause in train.FAULTS:
         count = len(trials) / len(train.FAULTS)
         yield Row(f"Wrong rank or cause, for `{cause}`", "jobs", misses[cause], "of", count)
-    yield Row("Wrong rank or cause, in all", "jobs", misses.total(), "of", len(trials), Fraction(1, 50))
+    yield Row(
+        "Wrong rank or cause, in all", "jobs", misses.total(), "of", len(trials), Fraction(1, 50)
+    )

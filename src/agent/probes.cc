@@ -47,11 +47,11 @@ void provide_python_file(const std::string& path, std::string_view text) {
   write_file(path, text, 0644);
 }
 
-Probes::Probes(EventLoop& loop, std::string directory, std::function<void(const Probe&)> on_raised)
+Probes::Probes(EventLoop& loop, std::string directory, std::function<void(const Probe&)> on_failed)
     : loop_(loop),
       directory_(std::move(directory)),
       address_("covey/probe/" + random_hex(8)),
-      on_raised_(std::move(on_raised)),
+      on_failed_(std::move(on_failed)),
       listener_(loop, listen_for_probes(address_)),
       pause_(loop),
       patience_(loop) {
@@ -128,9 +128,10 @@ void Probes::hear(Probe& probe, std::string_view record) {
   if (words.size() == 3 && words[0] == "hello") greet(probe, words);
   if (!probe.child || probe.ended_at || words.empty() || words[0] == "hello") return;
   probe.ended_at = now();
-  if (words.size() != 2 || words[0] != "raised") return;
-  probe.raised = {words[1], std::string(record.substr(end))};
-  on_raised_(probe);
+  if (words.size() != 2) return;
+  if (words[0] == "raised") probe.raised = {words[1], std::string(record.substr(end))};
+  if (words[0] == "exits") probe.exit_code = static_cast<int>(parse_integer(words[1]).value_or(0));
+  if (probe.has_failed()) on_failed_(probe);
 }
 
 // What a rank's own Python subprocesses do is the rank's business.

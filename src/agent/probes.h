@@ -20,16 +20,19 @@ struct Probe {
   std::optional<size_t> child;  // Absent until it has said hello.
   std::optional<int> rank;
   std::optional<Raised> raised;
+  int exit_code = 0;                // That it gave to sys.exit().
   std::optional<Instant> ended_at;  // When its script raised, or ended.
   std::string dump;                 // What it has written of its stack.
   std::string unread;
   std::unique_ptr<FdWatch> connection;  // Null once that has closed.
+
+  bool has_failed() const { return raised || exit_code != 0; }
 };
 
 class Probes {
  public:
-  // `on_raised` must not act at once. Throws Error.
-  Probes(EventLoop& loop, std::string directory, std::function<void(const Probe&)> on_raised);
+  // `on_failed` must not act at once. Throws Error.
+  Probes(EventLoop& loop, std::string directory, std::function<void(const Probe&)> on_failed);
 
   const std::string& directory() const { return directory_; }
   // Makes a whole environment load the probe, unless it says COVEY_PROBE=off.
@@ -55,7 +58,7 @@ class Probes {
   EventLoop& loop_;
   std::string directory_;
   std::string address_;
-  std::function<void(const Probe&)> on_raised_;
+  std::function<void(const Probe&)> on_failed_;
   FdWatch listener_;
   std::list<Probe> probes_;
   Countdown pause_;

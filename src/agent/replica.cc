@@ -77,7 +77,7 @@ void AgentReplica::launch(LaunchReplica launch) {
   try {
     if (!order_.python_directory.empty()) {
       probes_.emplace(loop_, order_.python_directory,
-                      [this](const Probe& probe) { await_exit_after_raising(probe); });
+                      [this](const Probe& probe) { await_exit_after_failing(probe); });
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The job can do without.

@@ -48,7 +48,7 @@ class AgentReplica {
 
   // verdicts.cc.
   void judge(size_t index, const ExitStatus& status, Instant at);
-  void await_exit_after_raising(const Probe& probe);
+  void await_exit_after_failing(const Probe& probe);
   void testify();
   Witness witness_of(size_t index) const;
   void note_memory_kill(Failure& failure) const;

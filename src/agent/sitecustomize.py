@@ -1,5 +1,5 @@
-"""Covey puts this on PYTHONPATH. It tells the replica's agent of an exception that nothing caught,
-and shows it the stack on request. With COVEY_PROBE=off it does nothing.
+"""Covey puts this on PYTHONPATH. It tells the replica's agent why the script has ended, and shows it
+the stack on request. With COVEY_PROBE=off it does nothing.
 
 It has to load quickly, and in any Python from 3.6 on.
 """
@@ -16,6 +16,7 @@ def attach() -> None:
         return
     import _signal
     import _socket
+    import _thread
     import atexit
     import faulthandler
 
@@ -25,6 +26,7 @@ def attach() -> None:
     finally:
         fd = agent.detach()
     pid, inode = os.getpid(), os.fstat(fd).st_ino
+    main_thread = _thread.get_ident()
 
     def is_attached() -> bool:
         # A fork is not the rank, and a program may have closed what it did not open.
@@ -35,7 +37,7 @@ def attach() -> None:
 
     def tell(text: str) -> None:
         record = text.replace("\x01", "").replace("\x02", "").encode("utf-8", "replace")
-        try:  # noqa: SIM105 - contextlib is slow to import.
+        try:
             if is_attached():
                 os.write(fd, b"\x01" + record + b"\x02")
         except OSError:
@@ -54,6 +56,34 @@ def attach() -> None:
             pass
         earlier_hook(kind, error, frames)  # type: ignore[arg-type]
 
+    class Farewell:
+        """Rides on a SystemExit. If no Python code is running when that goes, it was not caught."""
+
+        def __init__(self, code: object) -> None:
+            self.code = code & 255 if isinstance(code, int) else int(code is not None)
+
+        def __reduce__(self) -> "tuple[type, tuple[()]]":
+            return tuple, ()
+
+        def __del__(self) -> None:
+            if not sys._getframe().f_back and _thread.get_ident() == main_thread:
+                tell("exits " + str(self.code))
+
+    def with_farewell(error: SystemExit) -> SystemExit:
+        vars(error)["_covey"] = Farewell(error.code)
+        return error
+
+    # Not a function, which would become a method as a class's attribute.
+    class Exit:
+        __name__ = __qualname__ = "exit"
+        __module__ = "sys"
+
+        def __call__(self, status: object = None) -> None:
+            raise with_farewell(SystemExit(status))
+
+        def __reduce__(self) -> str:
+            return "exit"
+
     def show_stack(number: int, frame: "object") -> None:
         if is_attached():
             faulthandler.dump_traceback(fd, all_threads=False)
@@ -62,6 +92,8 @@ def attach() -> None:
     names = ["RANK"] if "LOCAL_RANK" in os.environ else ["OMPI_COMM_WORLD_RANK", "PMI_RANK"]
     tell("hello " + index + " " + next(filter(None, map(os.environ.get, names)), ""))
     earlier_hook, sys.excepthook = sys.excepthook, on_exception
+    # MPI and JAX wait for the other ranks as they exit, so the code may never reach the agent.
+    vars(sys)["exit"] = Exit()
     atexit.register(tell, "ending")
     # The first is safe at any moment. The second also works inside C code, and is sent only if the
     # first gets no answer. Both signals are ignored where nothing handles them.

@@ -58,12 +58,12 @@ void AgentReplica::judge(size_t index, const ExitStatus& status, Instant at) {
 }
 
 // MPI and JAX wait for the other ranks as they exit, and those wait for this one.
-void AgentReplica::await_exit_after_raising(const Probe& probe) {
+void AgentReplica::await_exit_after_failing(const Probe& probe) {
   const size_t index = probe.child.value();
   if (index >= children_.size() || (probe.pid != children_[index].pid() && !probe.rank)) return;
   const Duration patience = std::max(order_.grace_period, kLeastTimeToExit);
   lingering_.emplace_back(loop_).set(patience, [this, index, pid = probe.pid] {
-    const std::optional<Failure> failure = witness_of(index).exception();
+    const std::optional<Failure> failure = witness_of(index).pending_failure();
     if (failure && !stopping_ && kill(pid, 0) == 0) report_failure(index, *failure);
   });
 }
@@ -78,7 +78,7 @@ void AgentReplica::testify() {
     const ProcessKind kind = children_[index].order().kind;
     if (kind != ProcessKind::kShell && !(is_main(kind) && children_[index].running())) continue;
     const Witness witness = witness_of(index);
-    if (std::optional<Failure> failure = witness.exception()) {
+    if (std::optional<Failure> failure = witness.pending_failure()) {
       report_failure(index, std::move(*failure));
     } else if (witness.left_at()) {
       leaving_.insert(index);

@@ -17,7 +17,7 @@ import signal
 import socket
 import sys
 import types
-from typing import Any, Optional
+from typing import Any
 
 # What these import only once training has begun.
 LATE_IMPORTS = {"torch": ["torch._dynamo", "torch.distributed", "torch.profiler"]}
@@ -25,7 +25,7 @@ LATE_IMPORTS = {"torch": ["torch._dynamo", "torch.distributed", "torch.profiler"
 READ_IN_C = ("PYTHON", "LD_", "OMP_NUM", "MKL_", "OPENBLAS_", "TF_CPP_", "TORCH_CPP_")
 PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
 
-Environment = dict[str, Optional[str]]
+Environment = dict[str, str | None]
 
 
 class Unfit(Exception):
@@ -87,7 +87,9 @@ def serve(agent: socket.socket, modules: list[str], words: list[str]) -> list[st
     readers = preload(modules)
     check_fit_to_fork()
     names = {*before, *os.environ}
-    changes = {name: os.environ.get(name) for name in names if os.environ.get(name) != before.get(name)}
+    changes = {
+        name: os.environ.get(name) for name in names if os.environ.get(name) != before.get(name)
+    }
     sys.stdout.flush()
     sys.stderr.flush()
     # Or a rank's first collection would copy every page that has an object on it.
@@ -103,8 +105,12 @@ def serve(agent: socket.socket, modules: list[str], words: list[str]) -> list[st
         arguments = rest[: int(count)]
         wanted = dict(entry.partition("=")[::2] for entry in rest[int(count) :])
         for name in {*before, *wanted} - {"COVEY_PROBE"}:
-            if before.get(name) != wanted.get(name) and (name in readers or name.startswith(READ_IN_C)):
-                raise Unfit(f"{readers.get(name, 'Python')} reads {name} as it loads, and that varies")
+            if before.get(name) != wanted.get(name) and (
+                name in readers or name.startswith(READ_IN_C)
+            ):
+                raise Unfit(
+                    f"{readers.get(name, 'Python')} reads {name} as it loads, and that varies"
+                )
         if fork_orphan(agent):
             agent.close()
             become_rank(descriptors, directory, {**wanted, **changes})

@@ -40,11 +40,18 @@ std::optional<int> Witness::inner_rank_of(const Probe& probe) const {
   return probe.rank != child_.order().id.rank ? probe.rank : std::nullopt;
 }
 
-Failure Witness::with_exception_of(const Probe& probe, Failure failure) const {
+Failure Witness::with_failure_of(const Probe& probe, Failure failure) const {
   failure.who = child_.order().id;
   failure.inner_rank = inner_rank_of(probe);
   failure.at = probe.ended_at.value();
-  diagnose(failure, Raised{probe.raised.value().type, masked(probe.raised.value().traceback)});
+  if (probe.raised) {
+    diagnose(failure, Raised{probe.raised->type, masked(probe.raised->traceback)});
+  } else {
+    failure.cause = Cause::kExit;
+    failure.exit_code = probe.exit_code;
+    failure.lines = child_.last_lines();
+    diagnose(failure, probe.exit_code == 1 ? traceback_in(child_.last_output()) : std::nullopt);
+  }
   return failure;
 }
 
@@ -56,8 +63,9 @@ Failure Witness::explain(Failure failure) const {
     const bool is_own = probe->pid == child_.pid();
     const bool is_passed_on = failure.signal == 0 && (probe->rank || failure.exit_code == 1) &&
                               probe->ended_at > failure.at - kLongestAftermath;
-    if (!probe->raised || !(is_own || is_passed_on)) continue;
-    Failure candidate = with_exception_of(*probe, failure);
+    const bool adds_news = probe->raised || (probe->exit_code != 0 && probe->rank && !is_own);
+    if (!adds_news || !(is_own || is_passed_on)) continue;
+    Failure candidate = with_failure_of(*probe, failure);
     if (!best || takes_blame_from(candidate, *best)) best = std::move(candidate);
   }
   if (best) return *best;
@@ -66,12 +74,14 @@ Failure Witness::explain(Failure failure) const {
   return failure;
 }
 
-std::optional<Failure> Witness::exception() const {
+std::optional<Failure> Witness::pending_failure() const {
   std::optional<Failure> best;
   for (const Probe* probe : probes_) {
-    const bool counts = probe->connection || probe->ended_at > now() - kLongestAftermath;
-    if (!probe->raised || !counts) continue;
-    Failure candidate = with_exception_of(*probe, {});
+    const bool is_recent = probe->raised && probe->ended_at > now() - kLongestAftermath;
+    const bool is_rank = probe->pid == child_.pid() || probe->rank;
+    if (!is_recent && !(probe->connection && (probe->raised || (probe->exit_code != 0 && is_rank))))
+      continue;
+    Failure candidate = with_failure_of(*probe, {});
     if (!best || takes_blame_from(candidate, *best)) best = std::move(candidate);
   }
   return best;
@@ -98,7 +108,7 @@ std::vector<Sighting> Witness::sightings(const std::string& hidden_directory) co
     read_stack(probe->dump, hidden_directory, source_line, sighting);
     sighting.code = masked(sighting.code);
     if (probe->ended_at) sighting.condition = Condition::kLeaving;
-    if (probe->raised) sighting.failure = with_exception_of(*probe, {});
+    if (probe->has_failed()) sighting.failure = with_failure_of(*probe, {});
     note_state(probe->pid, sighting);
   }
   if (found.empty() && child_.running() && is_main(child_.order().kind)) {

@@ -16,15 +16,15 @@ class Witness {
   // Completes a failure that has the process's exit status.
   Failure explain(Failure failure) const;
 
-  // For one that still runs: the exception that it, or a rank under it, is exiting for.
-  std::optional<Failure> exception() const;
-  // When its own script ended without one.
+  // For one that still runs: the failure that it, or a rank under it, is exiting for.
+  std::optional<Failure> pending_failure() const;
+  // When its own script ended with none.
   std::optional<Instant> left_at() const;
 
   std::vector<Sighting> sightings(const std::string& hidden_directory) const;
 
  private:
-  Failure with_exception_of(const Probe& probe, Failure failure) const;
+  Failure with_failure_of(const Probe& probe, Failure failure) const;
   std::optional<int> inner_rank_of(const Probe& probe) const;
   std::string masked(std::string_view text) const;
 

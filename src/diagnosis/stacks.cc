@@ -33,7 +33,10 @@ std::string callee_in(std::string_view code) {
 }
 
 std::string place_of(const Sighting& sighting) {
-  if (sighting.failure) return "exiting after " + sighting.failure->detail;
+  if (const std::optional<Failure>& failure = sighting.failure) {
+    return failure->detail.empty() ? format("exiting with code {}", failure->exit_code)
+                                   : "exiting after " + failure->detail;
+  }
   if (sighting.condition == Condition::kStopped) return "stopped by a signal";
   if (sighting.condition == Condition::kInKernel) return "waiting for a disk or a device";
   if (sighting.condition == Condition::kLeaving) return "past the end of its script";

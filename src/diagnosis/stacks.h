@@ -26,7 +26,7 @@ struct Sighting {
   Condition condition = Condition::kPlain;
   Strings frames;
   std::string code;
-  std::optional<Failure> failure;  // If it has raised, and has yet to exit.
+  std::optional<Failure> failure;  // If it has failed, and has yet to exit.
 };
 constexpr auto names_of(Sighting::Condition) {
   return enum_names("plain", "noPython", "stopped", "inKernel", "leaving");

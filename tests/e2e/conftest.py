@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import BINARY, Covey
 from pools import Pools
+from sites import TARGETS, Site, open_site
 from slurm import Slurm, own_slurm
 
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
@@ -68,3 +69,8 @@ def own_cluster(covey: Covey) -> Iterator[Kube]:
 def slurm(covey: Covey) -> Iterator[Slurm]:
     with own_slurm(covey) as cluster:
         yield cluster
+
+
+@pytest.fixture(params=TARGETS)
+def site(request: pytest.FixtureRequest, covey: Covey) -> Site:
+    return open_site(request, covey)

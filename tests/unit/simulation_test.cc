@@ -48,6 +48,8 @@ Charter random_charter(Dice& dice) {
   }
   std::ranges::rotate(charter.roles,
                       charter.roles.begin() + dice.below(static_cast<int>(charter.roles.size())));
+  if (const RoleCharter& first = charter.roles[0]; first.replicas > 0 && dice.one_in(3))
+    charter.elastic = {.role = 0, .min = 1, .max = 4, .initial = first.replicas};
   return charter;
 }
 
@@ -95,6 +97,11 @@ class Simulation {
       const int spent = job_.state().retries_used;
       apply(SuspendRequested{"asked", dice_.one_in(2)});
       check(job_.state().retries_used == spent, "a suspension cost a retry");
+    } else if (job_.charter().elastic && dice_.one_in(20)) {
+      const int spent = job_.state().retries_used;
+      const int size = dice_.below(6);
+      apply(dice_.one_in(2) ? Event(ScaleRequested{size}) : Event(RoomChanged{size}));
+      check(job_.state().retries_used == spent, "a change of size cost a retry");
     } else if (!over_.empty() && dice_.one_in(15)) {
       repeat_the_past(over_[static_cast<size_t>(dice_.below(static_cast<int>(over_.size())))]);
     } else {
@@ -127,7 +134,9 @@ class Simulation {
 
   ReplicaFailed failure_of(const ReplicaRun& run) {
     const ProcessId who{run.attempt, job_.charter().roles[run.role].name, run.index};
-    return {run, {Cause::kExit, who, "host", now_ - dice_.below(2000) * 1ms, 1 + dice_.below(2)}};
+    Failure failure{Cause::kExit, who, "host", now_ - dice_.below(2000) * 1ms, 1 + dice_.below(2)};
+    failure.guilt = dice_.any<Guilt>();
+    return {run, failure};
   }
 
   void repeat_the_past(const ReplicaRun& run) {
@@ -164,7 +173,8 @@ class Simulation {
   }
 
   void carry_out(const Effect& effect) {
-    if (std::holds_alternative<OpenAttempt>(effect)) {
+    if (const auto* open = std::get_if<OpenAttempt>(&effect)) {
+      check(!job_.charter().elastic || (open->size >= 1 && open->size <= 4), "a size out of bounds");
       check(live_.empty(), "an attempt opened beside the last one");
     } else if (const auto* start = std::get_if<StartReplica>(&effect)) {
       const ReplicaRun& run = start->run;
@@ -179,7 +189,9 @@ class Simulation {
     } else if (const auto* kill = std::get_if<KillReplica>(&effect)) {
       check(live_.contains(kill->run), "it killed a run that is over");
       live_[kill->run].stopped = true;
-    } else if (contains(std::get<Announce>(effect).text, "; restarting ")) {
+    } else if (const std::string& text = std::get<Announce>(effect).text;
+               contains(text, "; restarting ") && !contains(text, " goes from ") &&
+               !contains(text, "costs no retry")) {
       ++restarts_;
     }
   }

@@ -12,10 +12,14 @@ from covey.jobs.errors import (
 )
 from covey.jobs.function import run
 from covey.jobs.records import (
+    Attempt,
     Diagnostic,
+    Elastic,
     Failure,
     LogLine,
+    Peers,
     Replica,
+    StackGroup,
     State,
     Status,
     Summary,
@@ -25,18 +29,22 @@ from covey.jobs.records import (
 from covey.jobs.spec import Job, Role
 
 __all__ = [
+    "Attempt",
     "BadInput",
     "Client",
     "CoveyError",
     "CoveyWarning",
     "Diagnostic",
+    "Elastic",
     "Failure",
     "Job",
     "JobFailed",
     "LogLine",
+    "Peers",
     "RankTraceback",
     "Replica",
     "Role",
+    "StackGroup",
     "State",
     "Status",
     "Summary",

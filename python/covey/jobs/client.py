@@ -16,7 +16,7 @@ from typing import Any
 from covey.jobs._documents import to_document
 from covey.jobs._program import JOB_FAILED, WAIT_TIMED_OUT, Program, options, to_text
 from covey.jobs.errors import BadInput, CoveyWarning, JobFailed, WaitTimeout
-from covey.jobs.records import LogLine, State, Status, Summary, Why
+from covey.jobs.records import LogLine, StackGroup, State, Status, Summary, Why
 from covey.jobs.spec import AnyPath, Document, Duration, Scalar
 
 # An id, a unique prefix, a name or "last"; or what a method has returned.
@@ -182,6 +182,15 @@ class Client:
 
     def resume(self, job: JobRef) -> Status:
         return self._act("resume", job)[0]
+
+    def scale(self, job: JobRef, replicas: int) -> Status:
+        """Ask for this many replicas of a running job's elastic role."""
+        return Status.from_json(self._program.ask("scale", "--", _name_of(job), str(replicas)))
+
+    def stacks(self, job: JobRef) -> builtins.list[StackGroup]:
+        """Say where a running job's Python processes are, the odd one out first."""
+        answer = self._program.ask("stacks", "--", _name_of(job))
+        return [StackGroup.from_json(group) for group in answer["groups"]]
 
     def copy_output(self, job: JobRef, directory: AnyPath, *, path: str = "") -> Path:
         """Copy a job's output, or `path` within it, into a directory, and return that."""

@@ -100,6 +100,15 @@ class Replica(_Record):
 
 
 @dataclass(frozen=True)
+class Peers(_Record):
+    """Other processes that showed the same symptom."""
+
+    symptom: str
+    count: int
+    who: list[str]  # The first few.
+
+
+@dataclass(frozen=True)
 class Failure(_Record):
     attempt: int
     cause: str
@@ -114,6 +123,41 @@ class Failure(_Record):
     signal: str | None
     message: str
     lines: list[str]
+    detail: str | None
+    unclear: bool
+    peers: list[Peers]
+    advice: str
+
+
+@dataclass(frozen=True)
+class Attempt(_Record):
+    attempt: int
+    replicas: int
+    started_at: datetime
+    ended_at: datetime | None
+    cause: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Elastic(_Record):
+    role: str
+    min: int
+    max: int
+    wanted: int
+    replicas: int
+
+
+@dataclass(frozen=True)
+class StackGroup(_Record):
+    """Processes whose Python stacks are equal."""
+
+    count: int
+    who: list[str]  # The first few.
+    where: str
+    odd: bool
+    code: str
+    frames: list[str]  # Innermost first.
 
 
 @dataclass(frozen=True)
@@ -125,6 +169,10 @@ class Status(Summary):
     replicas: list[Replica]
     failure: Failure | None  # The one that ended the job.
     failures: list[Failure]
+    attempts: list[Attempt]
+    lost_seconds: float
+    lost_share: float
+    elastic: Elastic | None
 
 
 @dataclass(frozen=True)
@@ -160,6 +208,10 @@ class Why(_Record):
     exit_code: int | None
     signal: str | None
     lines: list[str]
+    detail: str | None
+    unclear: bool
+    peers: list[Peers]
+    advice: str | None
     waiting: Waiting | None
 
     def __str__(self) -> str:
@@ -168,7 +220,7 @@ class Why(_Record):
             text += f": {self.reason}"
         if self.lines:
             text += f"\nLast lines of {self.who}:" + "".join(f"\n  | {x}" for x in self.lines)
-        return text
+        return f"{text}\nNext: {self.advice}." if self.advice else text
 
 
 @dataclass(frozen=True)

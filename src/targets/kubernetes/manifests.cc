@@ -98,6 +98,7 @@ class PodBuilder {
       manifest.launch->output = job_.terms.output;
       manifest.launch->grace_period = job_.gang.job.grace_period;
       manifest.launch->preload = job_.gang.job.preload;
+      manifest.launch->may_stay = may_stay();
     }
     add_volumes();
     manifest.container = main()["name"];
@@ -110,6 +111,11 @@ class PodBuilder {
 
   const ProcessPlan& first_process() const {
     return plan_.processes.at(plan_.processes.size() - mains());
+  }
+  // Other containers would not run again, and Kueue admits each attempt anew.
+  bool may_stay() const {
+    return role_.setup.companions.empty() && !job_.terms.output_is_fleeting() &&
+           job_.options.gang != GangScheduler::kKueue;
   }
   size_t mains() const {
     return static_cast<size_t>(

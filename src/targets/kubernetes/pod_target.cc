@@ -46,7 +46,24 @@ class PodTarget final : public Target {
     raise_open_file_limit();
   }
 
+  PodTarget(const PodTarget&) = delete;
+  PodTarget& operator=(const PodTarget&) = delete;
+
+  ~PodTarget() override {
+    try {
+      if (idle_.empty()) return;
+      KubeApi api(access_.cluster, 30s);
+      for (const auto& [run, pod] : idle_) api.remove(pod.path(), {1});
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // They go with the job's other objects.
+    }
+  }
+
   void open_attempt(const OpenAttempt& opening) override {
+    for (auto& [run, pod] : idle_) {
+      if (opening.size != opening_.size || std::ranges::count(opening.shunned, pod.node()) > 0)
+        pod.kill();
+    }
     rollbacks_ = 0;
     job_.shunned_nodes = opening.shunned;
     opening_ = opening;
@@ -56,7 +73,17 @@ class PodTarget final : public Target {
   }
 
   void start(const ReplicaRun& run) override {
+    // A new pod has the host name of the one that it replaces.
+    if (!std::ranges::all_of(idle_, [](const auto& entry) { return entry.second.is_idle(); })) {
+      deferred_.insert(run);
+      return;
+    }
     PodManifest manifest = pod_of(around_.job, site_, planner_.value(), run, rollbacks_);
+    if (auto kept = idle_.extract({run.role, run.index})) {
+      kept.key() = run;
+      pods_.insert(std::move(kept)).position->second.reuse(run, manifest.launch.value());
+      return;
+    }
     const std::string name = manifest.name;
     by_name_[name] = &pods_.try_emplace(run, around_, run, std::move(manifest)).first->second;
   }
@@ -73,7 +100,7 @@ class PodTarget final : public Target {
  private:
   void wind_up(const ReplicaRun& run, void (ReplicaPod::*how)()) {
     scouts_.recall(opening_.attempt);
-    const bool was_withdrawn = withdrawn_.erase(run) > 0;
+    const bool was_withdrawn = withdrawn_.erase(run) + deferred_.erase(run) > 0;
     if (const auto found = pods_.find(run); found != pods_.end()) {
       (found->second.*how)();
     } else if (was_withdrawn) {
@@ -105,7 +132,8 @@ class PodTarget final : public Target {
     review_.set(Duration(50 * pods_.size()), [this] {
       is_review_due_ = false;
       bury();
-      if (withdrawn_.empty()) review_barrier();
+      for (const ReplicaRun& run : std::exchange(deferred_, {})) start(run);
+      if (withdrawn_.empty() && deferred_.empty()) review_barrier();
       scouts_.review();
       if (!withdrawn_.empty()) await_second_try();
     });
@@ -118,6 +146,15 @@ class PodTarget final : public Target {
       if (entry.second.is_over() && !withdrawn_.contains(entry.first)) ended.push_back(entry.first);
       return entry.second.is_over();
     });
+    std::erase_if(idle_, [](const auto& entry) { return entry.second.is_over(); });
+    for (auto next = pods_.begin(); next != pods_.end();) {
+      const auto entry = next++;
+      if (!entry->second.is_idle()) continue;
+      auto kept = pods_.extract(entry);
+      ended.push_back(kept.key());
+      kept.key().attempt = 0;
+      idle_.insert(std::move(kept));
+    }
     for (const ReplicaRun& run : ended) around_.listener.on_event(ReplicaEnded{run});
   }
 
@@ -263,7 +300,9 @@ class PodTarget final : public Target {
   OpenAttempt opening_;
   int room_ = 0;
   std::map<ReplicaRun, ReplicaPod> pods_;
+  std::map<ReplicaRun, ReplicaPod> idle_;  // With attempt 0.
   std::map<std::string, ReplicaPod*> by_name_;
+  std::set<ReplicaRun> deferred_;   // Until the idle pods that are of no use have gone.
   std::set<ReplicaRun> withdrawn_;  // Rolled back, and to be created again.
   Countdown review_;
   Countdown placement_;

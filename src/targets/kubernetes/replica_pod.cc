@@ -183,6 +183,8 @@ void ReplicaPod::tie() {
           while_alive([this] { deliver_code(); }),
           [this](const AgentReport& report, std::string_view payload) { hear(report, payload); },
           while_alive([this] {
+            was_evicted_ = true;
+            if (is_idle_) remove(1s);
             settle(Failure{.cause = Cause::kNodeLost, .detail = "its pod was evicted or deleted"});
           }),
           while_alive([this](const std::string& problem, bool has_output) {
@@ -238,7 +240,12 @@ void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
                           }
                           around_.listener.on_findings(here);
                         },
-                        [](const Idle&) {},
+                        [&](const Idle&) {
+                          is_idle_ = is_stopping_ = true;
+                          patience_.set(0s, [] {});
+                          if (has_succeeded_ || was_evicted_) remove(1s);
+                          around_.on_change();
+                        },
                         [&](const ProcessFailed& failed) {
                           // A helper may fail after the replica has succeeded.
                           has_outcome_ = false;
@@ -341,6 +348,7 @@ void ReplicaPod::settle(std::optional<Failure> failure) {
 
 void ReplicaPod::stop() {
   is_stopping_ = true;
+  if (is_idle_) return;
   if (is_launched_ && tether_ && !agent_has_ended_) {
     tether_->send(Terminate{});
   } else if (!is_collecting_) {
@@ -348,9 +356,16 @@ void ReplicaPod::stop() {
   }
 }
 
+void ReplicaPod::reuse(const ReplicaRun& run, LaunchReplica launch) {
+  run_ = run;
+  manifest_.launch = std::move(launch);
+  is_idle_ = is_launched_ = is_stopping_ = has_outcome_ = false;
+  around_.on_change();
+}
+
 void ReplicaPod::kill() {
   is_stopping_ = true;
-  if (is_launched_ && tether_ && !agent_has_ended_) {
+  if (is_launched_ && tether_ && !agent_has_ended_ && !is_idle_) {
     tether_->send(Kill{});
     patience_.set(5s, [this] {
       if (!is_collecting_) remove(1s);

@@ -40,16 +40,22 @@ class ReplicaPod {
   void launch();
   void stop();
   void kill();
+  // Brings an idle pod back to the barrier, for another run.
+  void reuse(const ReplicaRun& run, LaunchReplica launch);
   // False if it has no agent at work.
   bool tell_agent(const AgentOrder& order);
 
   const ReplicaRun& run() const { return run_; }
+  const std::string& node() const { return node_; }
+  std::string path() const;
   const PodDelay& delay() const { return delay_; }
   bool is_placed() const { return !node_.empty(); }
   bool finds_no_room() const { return finds_no_room_; }
   bool has_containers() const { return has_containers_; }
   bool is_ready() const { return is_ready_; }
   bool is_at_barrier() const { return !is_launched_ && !is_stopping_ && !has_outcome_; }
+  // Its run is over, and its agent waits for another with the job's `preload` imported.
+  bool is_idle() const { return is_idle_ && !agent_has_ended_ && !removal_grace_; }
   bool is_over() const { return is_gone_ && !is_collecting_ && open_logs_ == 0; }
 
  private:
@@ -71,7 +77,6 @@ class ReplicaPod {
   void on_gone();
   void remark(const std::string& text);
   ProcessId id_of(const std::string& container) const;
-  std::string path() const;
 
   struct Log {
     std::unique_ptr<LogFollower> follower;
@@ -110,6 +115,8 @@ class ReplicaPod {
   bool has_outcome_ = false;
   bool has_succeeded_ = false;
   bool is_collecting_ = false;
+  bool is_idle_ = false;
+  bool was_evicted_ = false;
   bool is_gone_ = false;
 };
 
