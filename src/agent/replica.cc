@@ -117,7 +117,7 @@ bool AgentReplica::awaits_warmth(size_t index) {
   const ProcessOrder& order = children_[index].order();
   if (order_.preload.empty() || !is_main(order.kind) || std::exchange(is_warm_, true)) return false;
   if (!warm_) {
-    warm_.emplace(loop_, supervisor_, order.id, program_of(index), order_.preload,
+    warm_.emplace(loop_, supervisor_, order.id, program_of(index), mains_left_, order_.preload,
                   order_.python_directory, secrets_);
   }
   warm_->when_settled([this] {
@@ -232,7 +232,7 @@ void AgentReplica::terminate_rest() {
 }
 
 std::unordered_set<pid_t> AgentReplica::spared() const {
-  return warm_ && warm_->pid() != 0 ? std::unordered_set{warm_->pid()}
+  return warm_ && warm_->pid() != 0 ? std::unordered_set{-warm_->pid()}
                                     : std::unordered_set<pid_t>();
 }
 

@@ -1,5 +1,5 @@
-"""Covey puts this on PYTHONPATH. It tells the replica's agent why the script has ended, and shows it
-the stack on request. With COVEY_PROBE=off it does nothing.
+"""Covey puts this on PYTHONPATH. It tells the replica's agent why the script has ended, and shows
+it the stack on request. With COVEY_PROBE=off it does nothing.
 
 It has to load quickly, and in any Python from 3.6 on.
 """

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
@@ -75,8 +76,8 @@ PythonCommand python_command_of(const Program& program) {
 }  // namespace
 
 WarmParent::WarmParent(EventLoop& loop, Channel& supervisor, const ProcessId& replica,
-                       const Program& first, const Strings& modules, const std::string& directory,
-                       Strings secrets)
+                       const Program& first, int ranks, const Strings& modules,
+                       const std::string& directory, Strings secrets)
     : supervisor_(supervisor),
       id_{replica.attempt, replica.role, replica.replica, "preload"},
       secrets_(std::move(secrets)) {
@@ -87,7 +88,8 @@ WarmParent::WarmParent(EventLoop& loop, Channel& supervisor, const ProcessId& re
     ProcessOrder order{id_,          ProcessKind::kHelper, {},
                        interpreter_, first.workdir,        {"COVEY_PROBE=off"}};
     provide_python_file(order.argv.emplace_back(directory + "/warm_parent.py"), kWarmParentText);
-    for (const Strings& words : {modules, Strings{"--"}, command.arguments}) {
+    for (const Strings& words :
+         {Strings{std::to_string(ranks)}, modules, Strings{"--"}, command.arguments}) {
       order.argv.insert(order.argv.end(), words.begin(), words.end());
     }
     order.environment.insert(order.environment.end(), first.environment.begin(),
@@ -105,7 +107,8 @@ WarmParent::WarmParent(EventLoop& loop, Channel& supervisor, const ProcessId& re
 WarmParent::~WarmParent() {
   if (pid() == 0) return;
   kill(-pid(), SIGKILL);
-  wait_for(pid());
+  while (waitpid(-pid(), nullptr, 0) > 0) {
+  }
 }
 
 void WarmParent::when_settled(Callback callback) {
@@ -118,7 +121,9 @@ void WarmParent::resume_reading() {
 }
 
 void WarmParent::note_exit(pid_t pid) {
-  if (process_ && pid == process_->pid()) process_->mark_ended();
+  if (pid != this->pid()) return;
+  process_.value().mark_ended();
+  kill(-pid, SIGKILL);
 }
 
 Json WarmParent::read_report() const {

@@ -14,7 +14,7 @@ class WarmParent {
   // `first` is how the first rank would be spawned. Where that is no plain Python command, this
   // says so and forks nothing.
   WarmParent(EventLoop& loop, Channel& supervisor, const ProcessId& replica, const Program& first,
-             const Strings& modules, const std::string& directory, Strings secrets);
+             int ranks, const Strings& modules, const std::string& directory, Strings secrets);
   WarmParent(const WarmParent&) = delete;
   WarmParent& operator=(const WarmParent&) = delete;
   ~WarmParent();
@@ -23,7 +23,7 @@ class WarmParent {
   void when_settled(Callback callback);
   void resume_reading();
 
-  // 0 if there is no such process.
+  // 0 if there is no such process. Its spare forks are in its group.
   pid_t pid() const { return process_ && process_->running() ? process_->pid() : 0; }
   void note_exit(pid_t pid);
 

@@ -1,6 +1,6 @@
 """Imports a job's `preload` once, and forks its ranks. warm_parent.h is the other end.
 
-Its arguments are the modules, "--", and a rank's own after the interpreter's options.
+Its arguments are the number of ranks, the modules, "--", and a rank's own after Python's options.
 """
 
 import array
@@ -13,9 +13,11 @@ import importlib.util
 import json
 import os
 import runpy
+import select
 import signal
 import socket
 import sys
+import time
 import types
 from typing import Any
 
@@ -24,6 +26,7 @@ LATE_IMPORTS = {"torch": ["torch._dynamo", "torch.distributed", "torch.profiler"
 # Variables that the interpreter and C libraries read as they start.
 READ_IN_C = ("PYTHON", "LD_", "OMP_NUM", "MKL_", "OPENBLAS_", "TF_CPP_", "TORCH_CPP_")
 PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
+QUIET_SECONDS = 1.0
 
 Environment = dict[str, str | None]
 
@@ -77,7 +80,7 @@ def check_fit_to_fork() -> None:
         raise Unfit("a preloaded module started CUDA, which does not survive a fork")
 
 
-def serve(agent: socket.socket, modules: list[str], words: list[str]) -> list[str]:
+def serve(agent: socket.socket, ranks: int, modules: list[str], words: list[str]) -> list[str]:
     """Return only in a rank, with its arguments."""
     if sys.path and sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
         sys.path[0] = first_path_of(words)
@@ -85,6 +88,7 @@ def serve(agent: socket.socket, modules: list[str], words: list[str]) -> list[st
     for number in PASSED_ON:
         signal.signal(number, signal.SIG_IGN)
     readers = preload(modules)
+    hasten_rendezvous()
     check_fit_to_fork()
     names = {*before, *os.environ}
     changes = {
@@ -95,45 +99,85 @@ def serve(agent: socket.socket, modules: list[str], words: list[str]) -> list[st
     # Or a rank's first collection would copy every page that has an object on it.
     gc.freeze()
     agent.send(b"{}")
+    until_taken = keep_spares(agent, ranks)
+    _, rights, _, _ = agent.recvmsg(1, socket.CMSG_SPACE(64))
+    if not rights:
+        os._exit(0)
+    order_file, *descriptors = array.array("i", rights[0][2])
+    with open(order_file, "rb") as file:
+        directory, count, *rest = map(os.fsdecode, file.read().split(b"\0"))
+    wanted = dict(entry.partition("=")[::2] for entry in rest[int(count) :])
+    for name in {*before, *wanted} - {"COVEY_PROBE"}:
+        if before.get(name) != wanted.get(name) and (name in readers or name.startswith(READ_IN_C)):
+            raise Unfit(f"{readers.get(name, 'Python')} reads {name} as it loads, and that varies")
+    os.setpgid(0, 0)
+    agent.send(json.dumps({"pid": os.getpid()}).encode())
+    agent.close()
+    os.close(until_taken)
+    become_rank(descriptors, directory, {**wanted, **changes})
+    return rest[: int(count)]
+
+
+def keep_spares(agent: socket.socket, wanted: int) -> int:
+    """Return only in a spare, a fork for the agent's next order, with what it closes once taken.
+
+    Forking a large process is slow, so the next attempt's are made while this one runs.
+    """
+    spares: list[int] = []  # For each, a pipe that closes when it is taken, or dies.
+    pause = QUIET_SECONDS
     while True:
-        _, rights, _, _ = agent.recvmsg(1, socket.CMSG_SPACE(64))
-        if not rights:
+        watched = spares or [agent.fileno()]
+        ready = select.select(watched, [], [], pause if len(spares) < wanted else None)[0]
+        pause = QUIET_SECONDS if ready else 0.0
+        if ready and spares:
+            for pipe in ready:
+                spares.remove(pipe)
+                os.close(pipe)
+            continue
+        if ready and not agent.recv(1, socket.MSG_PEEK):
             os._exit(0)
-        order_file, *descriptors = array.array("i", rights[0][2])
-        with open(order_file, "rb") as file:
-            directory, count, *rest = map(os.fsdecode, file.read().split(b"\0"))
-        arguments = rest[: int(count)]
-        wanted = dict(entry.partition("=")[::2] for entry in rest[int(count) :])
-        for name in {*before, *wanted} - {"COVEY_PROBE"}:
-            if before.get(name) != wanted.get(name) and (
-                name in readers or name.startswith(READ_IN_C)
-            ):
-                raise Unfit(
-                    f"{readers.get(name, 'Python')} reads {name} as it loads, and that varies"
-                )
-        if fork_orphan(agent):
-            agent.close()
-            become_rank(descriptors, directory, {**wanted, **changes})
-            return arguments
-        for descriptor in descriptors:
-            os.close(descriptor)
+        reader, writer = os.pipe()
+        spares.append(reader)
+        if fork_orphan():
+            for pipe in spares:
+                os.close(pipe)
+            return writer
+        os.close(writer)
 
 
-def fork_orphan(agent: socket.socket) -> bool:
+def fork_orphan() -> bool:
     """True in a grandchild, whose parent exits so that the agent adopts it."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    if os.fork() != 0:
-        return False
     try:
-        pid = os.fork()
-        if pid == 0:
-            os.setpgid(0, 0)
-            return True
-        os.setpgid(pid, pid)
-        agent.send(json.dumps({"pid": pid}).encode())
+        if (child := os.fork()) != 0:
+            os.waitpid(child, 0)
+            return False
+        if os.fork() != 0:
+            os._exit(0)
     except OSError as error:
-        agent.send(json.dumps({"unfit": f"it could not fork: {error}"}).encode())
-    os._exit(0)
+        raise Unfit(f"it could not fork: {error}") from None
+    return True
+
+
+def hasten_rendezvous() -> None:
+    """A rank of PyTorch that calls before rank 0 listens would sleep for half a second or so."""
+    module: Any = sys.modules.get("torch.distributed.rendezvous")
+    create_store = getattr(module, "_create_c10d_store", None)
+    if create_store is None:
+        return
+
+    def once_it_listens(hostname: str, port: int, rank: int, *rest: Any, **named: Any) -> Any:
+        for _ in range(0 if rank == 0 else 500):
+            try:
+                socket.create_connection((hostname, port), timeout=1).close()
+            except ConnectionRefusedError:
+                time.sleep(0.004)
+                continue
+            except (OSError, OverflowError):
+                pass
+            break
+        return create_store(hostname, port, rank, *rest, **named)
+
+    module._create_c10d_store = once_it_listens
 
 
 def become_rank(descriptors: list[int], directory: str, environment: Environment) -> None:
@@ -146,7 +190,7 @@ def become_rank(descriptors: list[int], directory: str, environment: Environment
     for number, descriptor in enumerate(standard):
         os.dup2(descriptor, number)
         os.close(descriptor)
-    for number in (*PASSED_ON, signal.SIGCHLD):
+    for number in PASSED_ON:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     if directory:
@@ -193,7 +237,7 @@ def main() -> None:
     agent.set_inheritable(False)
     divide = sys.argv.index("--")
     try:
-        words = serve(agent, sys.argv[1:divide], sys.argv[divide + 1 :])
+        words = serve(agent, int(sys.argv[1]), sys.argv[2:divide], sys.argv[divide + 1 :])
     except Unfit as reason:
         agent.send(json.dumps({"unfit": str(reason)[:1000]}).encode())
         os._exit(0)

@@ -83,10 +83,10 @@ std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared) {
     parents.pop_back();
     for (const pid_t child : family.children_of(parent)) {
       if (spared.contains(child)) continue;
+      const Status status = status_of(child);
+      if (spared.contains(-status.group)) continue;
       parents.push_back(child);
-      if (const Status status = status_of(child); status.alive) {
-        found.push_back({child, status.group});
-      }
+      if (status.alive) found.push_back({child, status.group});
     }
   }
   return found;

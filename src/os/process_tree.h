@@ -18,7 +18,8 @@ struct Descendant {
   pid_t group;
 };
 
-// The living descendants of this process, without the subtrees of `spared`.
+// The living descendants of this process, without the subtrees of `spared`. As for kill(), a
+// negative number there is a group.
 std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared = {});
 
 // Whether the process has arranged to receive the signal, rather than die of it or ignore it.

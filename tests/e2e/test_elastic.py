@@ -140,18 +140,18 @@ def test_on_kubernetes_it_starts_with_the_room_there_is_and_grows(own_cluster: K
 
 def test_on_slurm_it_takes_the_nodes_that_are_free_and_outlives_one(slurm: Slurm) -> None:
     covey = slurm.covey
-    spec = json.dumps(elastic(1, 8, resources="cpu=8"))
+    spec = json.dumps(elastic(1, 8, resources="cpu=2,gpu=2"))
     job = slurm.detach(spec)
-    await_size(covey, 2)
+    await_size(covey, 4)
     slurm("scontrol", "update", "nodename=node2", "state=down", "reason=test")
-    await_size(covey, 1)
+    await_size(covey, 2)
     status = covey.status()
     assert [(one["cause"], one["host"]) for one in status["failures"]] == [("node-lost", "node2")]
     assert slurm.jobs() == ["RUNNING"]
     covey("cancel", job)
 
     job = slurm.detach(spec)
-    await_size(covey, 1)
+    await_size(covey, 2)
     covey("cancel", job)
 
 

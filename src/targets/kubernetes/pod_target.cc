@@ -61,8 +61,10 @@ class PodTarget final : public Target {
 
   void open_attempt(const OpenAttempt& opening) override {
     for (auto& [run, pod] : idle_) {
-      if (opening.size != opening_.size || std::ranges::count(opening.shunned, pod.node()) > 0)
-        pod.kill();
+      // Once only: there may be no other node.
+      const bool is_to_move = std::ranges::count(opening.shunned, pod.node()) >
+                              std::ranges::count(opening_.shunned, pod.node());
+      if (is_to_move || opening.size != opening_.size) pod.kill();
     }
     rollbacks_ = 0;
     job_.shunned_nodes = opening.shunned;
@@ -176,7 +178,7 @@ class PodTarget final : public Target {
         if (pod->is_ready() && pod->is_at_barrier()) pod->launch();
       }
     }
-    if (waiting.empty() && past > 0) scouts_.send_out(opening_);
+    if (!pods_.empty() && at_barrier().empty()) scouts_.send_out(opening_);
     const int room = past == 0 ? room_among(waiting) : 0;
     if (std::exchange(room_, room) != room) {
       shrink_.set(kRoomPatience, [this] {

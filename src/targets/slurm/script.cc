@@ -25,7 +25,8 @@ Strings options_of(const std::string& name, const Component& component, const Sl
     words.push_back(is_range ? format("--nodes={}-{}", component.least_nodes, component.nodes)
                              : format("--nodes={}", component.nodes));
   }
-  words.push_back(takes_fewer ? format("--ntasks-per-node={}", on_each)
+  // Any count of tasks, even one for each node, would hold Slurm to the fewest nodes.
+  words.push_back(takes_fewer ? format("--mincpus={}", on_each * component.cpus)
                               : format("--ntasks={}", component.tasks));
   if (request.outlives_nodes) words.emplace_back("--no-kill");
   words.push_back(format("--cpus-per-task={}", component.cpus));
@@ -35,8 +36,9 @@ Strings options_of(const std::string& name, const Component& component, const Sl
         format("--mem-per-cpu={}M", (component.memory_mib + component.cpus - 1) / component.cpus));
   }
   if (component.gpus > 0) {
-    words.push_back(format("--gpus-per-task={}{}{}", options.gpu_type,
-                           options.gpu_type.empty() ? "" : ":", component.gpus));
+    words.push_back(format("--gpus-per-{}={}{}{}", takes_fewer ? "node" : "task", options.gpu_type,
+                           options.gpu_type.empty() ? "" : ":",
+                           component.gpus * (takes_fewer ? on_each : 1)));
   }
   if (request.time_limit) words.push_back(format("--time={}", request.time_limit->count()));
   words.emplace_back(options.requeue ? "--requeue" : "--no-requeue");
