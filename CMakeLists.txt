@@ -55,6 +55,7 @@ find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
 find_library(SSL_LIBRARY NAMES libssl.a ssl REQUIRED)
 find_library(CRYPTO_LIBRARY NAMES libcrypto.a crypto REQUIRED)
 find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
+find_library(PCRE_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 configure_file(src/base/version.h.in ${generated}/base/version.h @ONLY)
@@ -68,8 +69,8 @@ endforeach()
 
 # Folders of src/, with their subfolders, that use the same headers. Any other folder is a layer by
 # itself. A program links a layer whole, so keep the server and the operator apart from the agent.
-set(layers "base|http|os" "diagnosis|frameworks|lifecycle|protocol|snapshot|spec" "formats"
-           "agent|display|remote|store|supervisor" "kube|targets" "convert|launch"
+set(layers "base|http|os" "diagnosis|frameworks|lifecycle|metrics|protocol|snapshot|spec"
+           "formats" "agent|display|remote|store|supervisor" "kube|targets" "convert|launch"
            "operator|simulation" "scheduler|server" "pool" "cli|client")
 
 # Most of a file's time goes into the same headers. So names in anonymous namespaces have to differ
@@ -111,7 +112,7 @@ target_link_libraries(covey_core
                       PUBLIC nlohmann_json::nlohmann_json
                       PRIVATE Boost::headers ${YAML_LIBRARY} ${SQLITE_LIBRARY}
                               ${ARCHIVE_LIBRARY} ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${Z_LIBRARY}
-                              ${CMAKE_DL_LIBS})
+                              ${PCRE_LIBRARY} ${CMAKE_DL_LIBS})
 # Also drops libarchive's other formats, whose libraries are not linked.
 target_link_options(covey_core INTERFACE -Wl,--gc-sections)
 
@@ -121,7 +122,29 @@ add_executable(covey ${command_sources})
 compile_in_batches(covey ${COVEY_BATCH_SIZE})
 target_link_libraries(covey PRIVATE covey_core CLI11::CLI11)
 
-# A static program that runs in any image. Whatever has to upload it links the library covey_NAME_bytes.
+# A program that links the library covey_NAME_bytes has the file from covey_NAME_begin to covey_NAME_end.
+function(embed name path)
+  configure_file(src/programs/embedded.S.in ${generated}/${name}.S @ONLY)
+  set_source_files_properties(${generated}/${name}.S PROPERTIES OBJECT_DEPENDS ${path})
+  add_library(covey_${name}_bytes OBJECT ${generated}/${name}.S)
+endfunction()
+
+# The dashboard. scripts/web.sh makes its files, with packages from npm.
+if(SKBUILD)
+  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/web.sh COMMAND_ERROR_IS_FATAL ANY)
+endif()
+file(GLOB web_files CONFIGURE_DEPENDS web/dist/*)
+foreach(file IN LISTS web_files)
+  get_filename_component(name ${file} NAME)
+  string(MAKE_C_IDENTIFIER ${name} name)
+  embed(${name} ${file})
+  target_link_libraries(covey PRIVATE covey_${name}_bytes)
+endforeach()
+if(NOT web_files AND NOT COVEY_SANITIZERS)
+  message(STATUS "web/dist is empty, so this build has no dashboard; scripts/web.sh makes it")
+endif()
+
+# A static program that runs in any image, for whatever has to upload it.
 function(add_pod_program name)
   add_executable(covey-${name} src/programs/${name}.cc)
   target_link_libraries(covey-${name} PRIVATE covey_core)
@@ -131,9 +154,7 @@ function(add_pod_program name)
   endif()
   # The linker warns of name services and dlopen, which these programs do without.
   target_link_options(covey-${name} PRIVATE -static -s -Wl,--no-warnings)
-  configure_file(src/programs/embedded.S.in ${generated}/${name}.S @ONLY)
-  set_source_files_properties(${generated}/${name}.S PROPERTIES OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/covey-${name})
-  add_library(covey_${name}_bytes OBJECT ${generated}/${name}.S)
+  embed(${name} ${PROJECT_BINARY_DIR}/covey-${name})
   add_dependencies(covey_${name}_bytes covey-${name})
 endfunction()
 add_pod_program(agent)

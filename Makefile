@@ -1,4 +1,5 @@
-# CMake does the building. The other targets first install whatever they need and do not find.
+# CMake does the building, and Vite that of the dashboard. The other targets first install whatever
+# they need and do not find.
 
 PREFIX ?= /usr/local
 
@@ -6,6 +7,7 @@ PREFIX ?= /usr/local
 .NOTPARALLEL:
 
 build:
+	@scripts/web.sh
 	cmake --preset release
 	cmake --build --preset release
 
@@ -24,4 +26,4 @@ install: build
 	cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build build-wheel .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-wheel web/dist web/node_modules .mypy_cache .pytest_cache .ruff_cache

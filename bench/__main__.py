@@ -12,6 +12,7 @@ from bench import (
     actors,
     backlog,
     check,
+    dashboard,
     faults,
     idle,
     logs,
@@ -44,6 +45,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "actors": actors.measure,
     "restart": restart.measure,
     "faults": faults.measure,
+    "dashboard": dashboard.measure,
 }
 
 

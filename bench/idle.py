@@ -8,11 +8,12 @@ from bench import proc
 from bench.harness import Bench
 from bench.table import Row
 
-SETTLE_SECONDS = 1
+# Until the replica has been measured once. The time after that has two further looks at it.
+SETTLE_SECONDS = 2
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    seconds = 1 if bench.quick else 5
+    seconds = 1 if bench.quick else 20
     with bench.running(bench.covey("sleep", str(seconds + 2 * SETTLE_SECONDS))) as process:
         pids = proc.await_launcher(process, "sleep")
         time.sleep(SETTLE_SECONDS)

@@ -1,8 +1,10 @@
+# It has no dashboard, which the operator does without.
 # From the repository's root: docker build -f deploy/Dockerfile -t covey:0.1.0 .
 FROM debian:12-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
       g++ cmake ninja-build libboost1.81-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
-      libyaml-dev libsqlite3-dev libjsonnet-dev libssl-dev libarchive-dev zlib1g-dev
+      libyaml-dev libsqlite3-dev libjsonnet-dev libssl-dev libarchive-dev zlib1g-dev \
+      libpcre2-dev
 WORKDIR /source
 COPY CMakeLists.txt ./
 COPY docs/openapi.yaml docs/

@@ -5,12 +5,12 @@ info:
   summary: A job server for distributed training.
   description: Answers may gain keys, and enumerations values. A query parameter that a route does not know, or gets twice, is an error. HEAD works wherever GET does.
   license: {name: Apache 2.0, identifier: Apache-2.0}
-security: [{token: []}]
+security: [{token: []}, {session: []}]
 
 paths:
   /healthz: &health
     get:
-      summary: Says `ok`. The only route that needs no token.
+      summary: Says `ok`. It needs no token.
       security: []
       responses: {"200": {description: The server is up., content: {text/plain: {}}}}
   /api/v1/healthz: *health
@@ -23,7 +23,7 @@ paths:
           description: |
             400 bad input; 401 no valid token; 403 not the caller's to do; 404 no such thing; 408 too slow;
             409 not in this state; 413 too large; 415 a compressed body; 422 no such queue, or it can never fit; 429 busy, or too many
-            connections; 503 the store cannot be used; 507 the disk is full.
+            connections; 501 built without the dashboard; 503 the store cannot be used; 507 the disk is full.
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   /api/v1/metrics: *metrics
   /api/v1/openapi.json:
@@ -59,7 +59,7 @@ paths:
         - {name: snapshot, in: query, schema: {type: string}}
         - {name: fileName, in: query, schema: {type: string}}
         - {name: "on", in: query, schema: {enum: [local]}}
-      requestBody:
+      requestBody: &job-file
         required: true
         content:
           "*/*": {schema: {type: string, description: At most 4 MiB.}}
@@ -77,6 +77,8 @@ paths:
         - {name: queue, in: query, schema: {type: string}}
         - {name: group, in: query, description: A sweep's id., schema: {type: string}}
         - {name: label, in: query, description: NAME=VALUE, schema: *texts}
+        - {name: search, in: query, description: "Words that all have to match: NAME=VALUE a label or a parameter, and any other a part of the name, id, owner, queue or sweep.", schema: {type: string}}
+        - {name: metrics, in: query, description: Adds each job's latest `metrics`., schema: {type: boolean}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
         - {name: cursor, in: query, description: The page before's `nextCursor`., schema: {type: string}}
       responses:
@@ -90,6 +92,19 @@ paths:
                 properties:
                   jobs: {type: array, items: {$ref: "#/components/schemas/JobSummary"}}
                   nextCursor: &text-or-null {type: [string, "null"]}
+        default: *error
+  /api/v1/plan:
+    post:
+      summary: Checks a submission and plans its first job, with stand-ins for addresses and paths. It stores nothing.
+      description: With `from=JOB` in the query or the Submission, it plans what that job's `rerun` would submit.
+      parameters: *submit-parameters
+      requestBody: *job-file
+      responses:
+        "200":
+          description: As `covey plan --json`, with the first 64 processes.
+          content:
+            application/json:
+              schema: {type: object, required: [name, framework, worldSize, plugins, roles, processes, jobs, queue, target, params, warnings]}
         default: *error
   /api/v1/jobs/{job}:
     parameters: &job
@@ -170,6 +185,78 @@ paths:
                 properties:
                   groups: {type: array, items: {type: object, required: [count, who, where, odd, code, frames]}}
         default: *error
+  /api/v1/jobs/{job}/rerun:
+    parameters: *job
+    post:
+      summary: Submits the job again, with its code. For its owner. The body is a Submission of what is to differ.
+      parameters: *submit-parameters
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Submission"}}}}
+      responses: *submitted
+  /api/v1/jobs/{job}/metrics:
+    parameters: *job
+    get:
+      summary: Every reading of every process, as `covey metrics` prints them. For its owner.
+      parameters: [{name: format, in: query, schema: {enum: [json, csv], default: json}}]
+      responses:
+        "200":
+          description: The readings.
+          content:
+            text/csv: {}
+            application/json:
+              schema: {type: array, items: {type: object, required: [time, attempt, role, replica, rank, step, values]}}
+        default: *error
+  /api/v1/jobs/{job}/curves:
+    parameters: *job
+    get:
+      summary: Each metric by step, from the lowest rank that reports it. For its owner.
+      parameters:
+        - &points {name: points, in: query, description: "The most in a curve. Its ends, peaks and troughs stay.", schema: {type: integer, minimum: 4, maximum: 100000, default: 1000}}
+      responses:
+        "200":
+          description: The curves.
+          content:
+            application/json:
+              schema: {type: object, required: [curves], properties: {curves: {$ref: "#/components/schemas/Curves"}}}
+        default: *error
+  /api/v1/jobs/{job}/usage:
+    parameters: *job
+    get:
+      summary: What each replica has used. For its owner.
+      description: The curves are `cpu` and `gpu`, in busy CPUs and GPUs, and `memory` and `gpuMemory`, in bytes. Their steps are seconds since 1970.
+      parameters:
+        - *points
+        - {name: skip, in: query, description: Replicas to pass over., schema: {type: integer, minimum: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 16}}
+      responses:
+        "200":
+          description: Some of the replicas.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [replicas, total]
+                properties:
+                  replicas: {type: array, items: {type: object, required: [role, replica, curves], properties: {curves: {$ref: "#/components/schemas/Curves"}}}}
+        default: *error
+  /api/v1/jobs/{job}/environment:
+    parameters: *job
+    get:
+      summary: The variables that Covey and the spec gave a replica's processes, with secrets masked. For its owner.
+      parameters:
+        - {name: role, in: query, description: "Default: the first.", schema: {type: string}}
+        - {name: replica, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {name: attempt, in: query, description: "Default: its latest.", schema: {type: integer, minimum: 1}}
+      responses:
+        "200":
+          description: Its processes, or none if it has not started.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [role, replica, attempt, processes]
+                properties:
+                  processes: {type: array, items: {type: object, required: [process, rank, workdir, env]}}
+        default: *error
   /api/v1/jobs/{job}/logs:
     parameters: *job
     get:
@@ -249,6 +336,89 @@ paths:
       responses:
         "200": {description: Deleted., content: {application/json: {schema: {type: object, required: [name]}}}}
         default: *error
+  /api/v1/queues/{name}/history:
+    parameters: *name
+    get:
+      summary: The queue's use and share, as fractions of the machine, for up to a day and since the server started.
+      parameters: [{name: span, in: query, schema: {type: string, default: 1h}}]
+      responses:
+        "200":
+          description: Each point holds until the next. On a cluster, `use` and `share` are null.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [points, until]
+                properties:
+                  points: {type: array, items: {type: object, required: [time, use, share, running, waiting]}}
+        default: *error
+  /api/v1/queues/{name}/waiting:
+    parameters: *name
+    get:
+      summary: The ten oldest jobs that wait in the queue, each with the `waiting` of its `why`.
+      responses:
+        "200":
+          description: The jobs.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs, total]
+                properties:
+                  jobs: {type: array, items: {allOf: [{$ref: "#/components/schemas/JobSummary"}], required: [waiting]}}
+        default: *error
+
+  /api/v1/pools:
+    get:
+      summary: The actor pools that the server's user has on its machine. For admins.
+      responses:
+        "200":
+          description: Each has the `status` of `covey pool status --json`, or an `error`.
+          content:
+            application/json:
+              schema: {type: object, required: [pools], properties: {pools: {type: array, items: {type: object, required: [address, status, error]}}}}
+        default: *error
+  /api/v1/pools/{address}/logs:
+    parameters: [{name: address, in: path, required: true, schema: {type: string}}]
+    get:
+      summary: What an actor has printed. For admins.
+      parameters:
+        - {name: actor, in: query, required: true, description: Its id or name., schema: {type: string}}
+        - {name: tail, in: query, schema: {type: integer, minimum: 1}}
+      responses: {"200": {description: The log., content: {text/plain: {}}}, default: *error}
+
+  /api/v1/links:
+    post:
+      summary: Makes a link that signs one browser in as the caller. It takes a token, and not a session.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                address: {type: string, description: "Required over TCP: the server's, as the browser will reach it."}
+                port: {type: integer, description: "Over the Unix socket: the port to open on 127.0.0.1."}
+                directory: {type: string, description: With `environment`; what the page's Submit form starts with.}
+                environment: {type: object}
+      responses:
+        "201": {description: The link., content: {application/json: {schema: {type: object, required: [url, expiresInSeconds]}}}}
+        default: *error
+  /api/v1/session:
+    post:
+      summary: Spends a link, and sets the session's cookie. It needs no token.
+      security: []
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [code]}}}}
+      responses:
+        "201": {description: The key for Covey-Session-Key., content: {application/json: {schema: {type: object, required: [key]}}}}
+        default: *error
+    get:
+      summary: The caller's session.
+      responses:
+        "200": {description: It., content: {application/json: {schema: {type: object, required: [expiresAt, defaults]}}}}
+        default: *error
+    delete:
+      summary: Signs out.
+      responses: {"200": {description: Ended., content: {application/json: {schema: {type: object}}}}, default: *error}
 
   /api/v1/templates:
     get:
@@ -337,6 +507,7 @@ paths:
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
+    session: {type: apiKey, in: header, name: Covey-Session-Key, description: Together with the session's cookie.}
   schemas:
     Error:
       type: object
@@ -420,6 +591,22 @@ components:
         owner: *text-or-null
         group: {<<: *text-or-null, description: Its sweep.}
         preemptions: {type: integer}
+        metrics:
+          type: object
+          description: The latest of each, in a status and where a list is asked for them. Empty for anybody but the owner and admins.
+          additionalProperties:
+            type: object
+            required: [value, step, time]
+            properties: {value: &measure {oneOf: [{type: number}, {enum: [NaN, Infinity, -Infinity]}]}}
+    Curves:
+      type: object
+      additionalProperties:
+        type: object
+        required: [count, steps, values]
+        properties:
+          count: {type: integer, description: Before thinning.}
+          steps: {type: array, items: {type: integer}}
+          values: {type: array, items: *measure}
     Submitted:
       allOf: [{$ref: "#/components/schemas/JobSummary"}]
       description: The first job.
@@ -448,7 +635,7 @@ components:
         file: *text-or-null
         ranks: {type: integer}
         logs: {type: string}
-        replicas: {type: array, items: {type: object, required: [role, replica, state, attempt, host, pids]}}
+        replicas: {type: array, items: {type: object, required: [role, replica, state, attempt, host, pids, ranks]}}
         failure: {oneOf: [{$ref: "#/components/schemas/Failure"}, {type: "null"}]}
         failures: {type: array, items: {$ref: "#/components/schemas/Failure"}}
         attempts: {type: array, items: {type: object, required: [attempt, replicas, startedAt, endedAt, cause, reason]}}

@@ -4,7 +4,8 @@
 # shellcheck source=scripts/packages.sh
 source "$(dirname "$0")/packages.sh"
 
-need_debian build processes
+need_debian build processes browser
+need_node
 need_env torch
 need_env tensorflow
 env_is_ready torch || die "The peers come from conda-forge: install micromamba, mamba or conda."
@@ -12,6 +13,7 @@ env_is_ready torch || die "The peers come from conda-forge: install micromamba, 
 ((EUID != 0)) || testbed/slurm.sh install
 if testbed/kube.sh check; then testbed/kube.sh install; fi
 if [[ -z ${COVEY_BIN:-} ]]; then
+  scripts/web.sh
   with_package release
   cmake --build --preset release >&2
 fi

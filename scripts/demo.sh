@@ -42,6 +42,7 @@ find_python() {
 }
 
 need_debian build
+need_node
 make --no-print-directory build
 find_python
 python=$("$python" -c 'import sys; print(sys.executable)')

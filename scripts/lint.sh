@@ -36,6 +36,8 @@ check_type_names() {
 
 need_debian build unit format lint
 need_env torch
+need_node
+need_web_packages
 ruff=$(python_tool ruff)
 mypy=$(python_tool mypy)
 mapfile -t cpp < <(project_files '*.cc' '*.h')
@@ -47,6 +49,9 @@ check "type names" check_type_names
 check "ruff check" "$ruff" check
 check "ruff format" "$ruff" format --check
 check mypy check_types
+for tool in eslint tsc prettier; do
+  check "$tool" npm run --silent --prefix web "$tool"
+done
 check ShellCheck shellcheck --external-sources "${shell[@]}"
 # A stored job's script has to stay byte for byte, so it cannot name its shell.
 check "ShellCheck of fixtures" shellcheck --shell=sh "${stored_shell[@]}"

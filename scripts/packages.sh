@@ -11,7 +11,9 @@ envs=$(realpath -m "${COVEY_ENVS:-$cache/envs}")
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build ccache libboost1.81-dev libcli11-dev libfmt-dev
            nlohmann-json3-dev libyaml-dev libsqlite3-dev libjsonnet-dev libssl-dev
-           libarchive-dev zlib1g-dev"
+           libarchive-dev zlib1g-dev libpcre2-dev"
+  [node]="nodejs npm"
+  [browser]="chromium fonts-dejavu-core"
   [unit]="libgtest-dev libgmock-dev librapidcheck-dev"
   [processes]="iproute2 util-linux procps curl openssl"
   [manifests]="git podman runc catatonit busybox-static openssh-client"
@@ -27,7 +29,7 @@ declare -A conda_packages=(
   [demo]="python=3.11 pytorch-cpu numpy"
   [torch]="python=3.11 pytorch-cpu xgboost jax mpi4py openmpi ray-core lightgbm lightning
            accelerate pytest pytest-xdist ruff mypy pyyaml scikit-learn jsonschema prometheus_client
-           python-kubernetes cloudpickle nanobind scikit-build-core pip gymnasium"
+           python-kubernetes cloudpickle nanobind scikit-build-core pip gymnasium playwright-python"
   [tensorflow]="python=3.11 tensorflow-cpu"
   [mpich]="python=3.11 mpich mpi4py"
   [apptainer]="python=3.11 apptainer"
@@ -65,6 +67,16 @@ need_debian() {
   "${sudo[@]}" apt-get update -qq || say "apt-get update failed; trying with the lists there are"
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+}
+
+# A Node.js from elsewhere will do, and Debian's would then only be in the way.
+need_node() { have npm || need_debian node; }
+
+# Installs the dashboard's packages, unless they are those of its lock file.
+need_web_packages() {
+  cmp -s web/package-lock.json web/node_modules/.installed && return
+  npm ci --prefix web --no-audit --no-fund --ignore-scripts --loglevel error || return
+  cp web/package-lock.json web/node_modules/.installed
 }
 
 # Prints the program that makes conda environments. Fails if there is none.

@@ -4,7 +4,8 @@
 # shellcheck source=scripts/packages.sh
 source "$(dirname "$0")/packages.sh"
 
-need_debian build unit processes manifests
+need_debian build unit processes manifests browser
+need_node
 environments=(torch tensorflow mpich)
 # Downloads and the unit tests each leave a core free, so a build goes on beside them.
 (for name in "${environments[@]}"; do need_env "$name"; done) &

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 _EXPORTS = {
+    "_report": "report",
     "jobs": "BadInput Client CoveyError Job JobFailed Role Unavailable WaitTimeout run",
     "remote.classes": "options remote_class",
     "remote.client": "connect disconnect pool_status",
@@ -17,6 +18,7 @@ _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in nam
 if TYPE_CHECKING:
     from covey import jobs as jobs
     from covey import remote as remote
+    from covey._report import report as report
     from covey.jobs import BadInput as BadInput
     from covey.jobs import Client as Client
     from covey.jobs import CoveyError as CoveyError

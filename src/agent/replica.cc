@@ -83,6 +83,8 @@ void AgentReplica::launch(LaunchReplica launch) {
     // The job can do without.
   }
   start_next();
+  report_environment();
+  if (!children_.empty()) start_metering();
 }
 
 // Starts processes in order, up to and including the next init process.
@@ -209,6 +211,7 @@ void AgentReplica::signal_groups(int signal) {
 }
 
 void AgentReplica::terminate() {
+  meter_.reset();
   reap(0);
   if (std::exchange(stopping_, true)) return;
   testify();
@@ -259,6 +262,7 @@ void AgentReplica::await_leftovers() {
 }
 
 void AgentReplica::kill_all() {
+  meter_.reset();
   if (!std::exchange(stopping_, true)) testify();
   leaving_.clear();
   signal_groups(SIGKILL);

@@ -9,6 +9,7 @@
 
 #include "agent/child.h"
 #include "agent/door.h"
+#include "agent/usage.h"
 #include "agent/warm_parent.h"
 #include "agent/witness.h"
 
@@ -46,6 +47,10 @@ class AgentReplica {
   pid_t open_for(const RunCommand& request, const std::vector<Fd>& descriptors);
   pid_t open_for(const ReleaseRank& request, const std::vector<Fd>& descriptors);
 
+  // surroundings.cc.
+  void report_environment();
+  void start_metering();
+
   // verdicts.cc.
   void judge(size_t index, const ExitStatus& status, Instant at);
   void await_exit_after_failing(const Probe& probe);
@@ -71,6 +76,7 @@ class AgentReplica {
   std::deque<Countdown> lingering_;
   std::optional<Door> door_;
   std::optional<Probes> probes_;
+  std::optional<UsageMeter> meter_;
   std::string host_;  // The machine's, whatever the replica comes to be called.
   Strings secrets_;
   std::deque<Child> children_;

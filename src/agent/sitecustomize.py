@@ -50,7 +50,9 @@ def attach() -> None:
             text = "".join(traceback.format_exception(kind, error, error.__traceback__))
             if len(text) > 60000:
                 text = text[:20000] + "\n  ...\n" + text[-40000:]
-            if not sys.flags.inspect and not hasattr(sys, "ps1"):
+            # A script may call the hook itself, for an error that it survives.
+            is_fatal = error is vars(sys).get("last_value") and _thread.get_ident() == main_thread
+            if is_fatal and not sys.flags.inspect and not hasattr(sys, "ps1"):
                 tell("raised " + kind.__name__ + "\n" + text)
         except Exception:  # Perhaps there is no memory left.
             pass
@@ -115,9 +117,13 @@ def _make_way() -> None:
         sys.modules.setdefault(__name__, own)
 
 
+_is_first = sys.modules.setdefault("_covey_probe", sys.modules[__name__]) is sys.modules[__name__]
 try:
-    if sys.modules.setdefault("_covey_probe", sys.modules[__name__]) is sys.modules[__name__]:
-        attach()
-except (ImportError, OSError):
-    pass
-_make_way()
+    # First, because that one may set an exception hook of its own.
+    _make_way()
+finally:
+    try:
+        if _is_first:
+            attach()
+    except (ImportError, OSError):
+        pass

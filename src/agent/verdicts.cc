@@ -43,7 +43,7 @@ void AgentReplica::judge(size_t index, const ExitStatus& status, Instant at) {
   if (is_main(kind) && !early_success_) {
     failure.who = children_[index].order().id;
     failure.host = host_;
-    failure.detail = "exited with code 0 while the others still needed it";
+    failure.detail = kExitedEarly;
     failure.guilt = Guilt::kSuspect;
     early_success_ = failure;
     if (stopping_) report(ProcessFailed{failure});

@@ -3,6 +3,8 @@
 Its arguments are the number of ranks, the modules, "--", and a rank's own after Python's options.
 """
 
+from __future__ import annotations
+
 import array
 import builtins
 import fcntl
@@ -27,8 +29,6 @@ LATE_IMPORTS = {"torch": ["torch._dynamo", "torch.distributed", "torch.profiler"
 READ_IN_C = ("PYTHON", "LD_", "OMP_NUM", "MKL_", "OPENBLAS_", "TF_CPP_", "TORCH_CPP_")
 PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
 QUIET_SECONDS = 1.0
-
-Environment = dict[str, str | None]
 
 
 class Unfit(Exception):
@@ -180,7 +180,7 @@ def hasten_rendezvous() -> None:
     module._create_c10d_store = once_it_listens
 
 
-def become_rank(descriptors: list[int], directory: str, environment: Environment) -> None:
+def become_rank(descriptors: list[int], directory: str, environment: dict[str, str | None]) -> None:
     lifeline, *standard = descriptors
     # It is killed when the agent's end closes, as a process that the agent spawned would be.
     os.set_inheritable(lifeline, False)
@@ -251,6 +251,7 @@ def main() -> None:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename == __file__:
             frames = frames.tb_next
+        sys.last_type, sys.last_value, sys.last_traceback = type(error), error, frames
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         sys.exit(1)
 

@@ -45,6 +45,8 @@ Failure Witness::with_failure_of(const Probe& probe, Failure failure) const {
   failure.inner_rank = inner_rank_of(probe);
   failure.at = probe.ended_at.value();
   if (probe.raised) {
+    // Which Python will give, once it gets to exit.
+    if (failure.shell_code() == 0) failure.exit_code = 1;
     diagnose(failure, Raised{probe.raised->type, masked(probe.raised->traceback)});
   } else {
     failure.cause = Cause::kExit;
@@ -53,6 +55,13 @@ Failure Witness::with_failure_of(const Probe& probe, Failure failure) const {
     diagnose(failure, probe.exit_code == 1 ? traceback_in(child_.last_output()) : std::nullopt);
   }
   return failure;
+}
+
+bool Witness::is_hearsay(const Probe& teller, const Failure& failure) const {
+  return !teller.rank && failure.inner_rank &&
+         std::ranges::any_of(probes_, [&](const Probe* probe) {
+           return probe->rank == failure.inner_rank && probe->has_failed();
+         });
 }
 
 Failure Witness::explain(Failure failure) const {
@@ -66,6 +75,7 @@ Failure Witness::explain(Failure failure) const {
     const bool adds_news = probe->raised || (probe->exit_code != 0 && probe->rank && !is_own);
     if (!adds_news || !(is_own || is_passed_on)) continue;
     Failure candidate = with_failure_of(*probe, failure);
+    if (is_hearsay(*probe, candidate)) continue;
     if (!best || takes_blame_from(candidate, *best)) best = std::move(candidate);
   }
   if (best) return *best;
@@ -82,6 +92,7 @@ std::optional<Failure> Witness::pending_failure() const {
     if (!is_recent && !(probe->connection && (probe->raised || (probe->exit_code != 0 && is_rank))))
       continue;
     Failure candidate = with_failure_of(*probe, {});
+    if (is_hearsay(*probe, candidate)) continue;
     if (!best || takes_blame_from(candidate, *best)) best = std::move(candidate);
   }
   return best;

@@ -25,6 +25,8 @@ class Witness {
 
  private:
   Failure with_failure_of(const Probe& probe, Failure failure) const;
+  // A launcher's word about a rank that has spoken for itself.
+  bool is_hearsay(const Probe& teller, const Failure& failure) const;
   std::optional<int> inner_rank_of(const Probe& probe) const;
   std::string masked(std::string_view text) const;
 

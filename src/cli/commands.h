@@ -28,6 +28,8 @@ extern const CommandEntry kOperatorCommand;
 extern const CommandEntry kPoolCommand;
 extern const CommandEntry kStacksCommand;
 extern const CommandEntry kScaleCommand;
+extern const CommandEntry kMetricsCommand;
+extern const CommandEntry kUiCommand;
 
 inline Argument job_argument(std::string* job) {
   return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};

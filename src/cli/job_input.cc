@@ -239,6 +239,15 @@ std::string JobInput::choose_output(const LocalJob& local, const Store& store) c
   return claim != local.options.volumes.end() ? claim->second : store.default_output(local.id);
 }
 
+Json JobInput::origin(const Job& job) const {
+  return {{"environment", lasting_variables(current_environment())},
+          {"directory", job.directory},
+          {"volumes", local_options(false).volumes},
+          {"container", container_},
+          {"mountWorkdir", workdir_.has_value()},
+          {"command", entry_point_}};
+}
+
 Json JobInput::as_template_request() const {
   if (file_ || !command_.empty())
     throw Error("give a template, a job file or a command, not several");

@@ -61,6 +61,9 @@ class JobInput {
   // The directory that --output means.
   std::optional<std::string> stated_output(Jobs& jobs) const;
 
+  // What has to be said beside the job's spec to submit it again.
+  Json origin(const Job& job) const;
+
   // The flags as keys of a submission, for a job that only the server has. Throws Error for those
   // that need the job itself.
   Json as_template_request() const;

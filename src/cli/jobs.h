@@ -12,6 +12,7 @@
 #include "display/log_printer.h"
 #include "store/job_query.h"
 #include "store/log_reader.h"
+#include "store/measurements.h"
 
 namespace covey {
 
@@ -31,6 +32,8 @@ class Jobs {
   virtual Json status(const std::string& id) = 0;
   virtual Json why(const std::string& id) = 0;
   virtual Json stacks(const std::string& id) = 0;
+  // To standard output.
+  virtual void export_metrics(const std::string& id, MetricFormat form) = 0;
   virtual Json scale(const std::string& id, const std::string& role, int replicas) = 0;
   // Newest first, until `visit` returns false.
   virtual void list(const JobQuery& query, int expected,

@@ -37,6 +37,10 @@ class LocalJobs final : public Jobs {
 
   Json stacks(const std::string& id) override { return take_stacks(store_, id); }
 
+  void export_metrics(const std::string& id, MetricFormat form) override {
+    covey::export_metrics(store_.load(id).logs(), form, print_data);
+  }
+
   Json scale(const std::string& id, const std::string& role, int replicas) override {
     return status_json(scale_job(store_, id, role, replicas, "`covey scale`"), now());
   }
@@ -48,7 +52,7 @@ class LocalJobs final : public Jobs {
 
   void show_logs(const std::string& id, const LogShowing& showing) override {
     const JobView job = store_.load(id);
-    LogReader reader(job.dir, showing.filter, job.record.uid, job.record.gid);
+    LogReader reader(job.logs(), showing.filter);
     LogPrinter::Options options = showing.options;
     if (showing.tail)
       options.lines_to_skip = seek_tail(reader, static_cast<size_t>(*showing.tail), options);

@@ -25,11 +25,12 @@ namespace covey {
 namespace {
 
 constexpr std::array kCommands{
-    &kRunCommand,      &kSubmitCommand,   &kCheckCommand,    &kPlanCommand,    &kConvertCommand,
-    &kLsCommand,       &kStatusCommand,   &kLogsCommand,     &kWhyCommand,     &kStacksCommand,
-    &kAttachCommand,   &kWaitCommand,     &kCancelCommand,   &kSuspendCommand, &kResumeCommand,
-    &kScaleCommand,    &kCpCommand,       &kRmCommand,       &kServerCommand,  &kQueueCommand,
-    &kTemplateCommand, &kSimulateCommand, &kOperatorCommand, &kPoolCommand};
+    &kRunCommand,     &kSubmitCommand, &kCheckCommand,    &kPlanCommand,     &kConvertCommand,
+    &kLsCommand,      &kStatusCommand, &kLogsCommand,     &kWhyCommand,      &kStacksCommand,
+    &kMetricsCommand, &kAttachCommand, &kWaitCommand,     &kCancelCommand,   &kSuspendCommand,
+    &kResumeCommand,  &kScaleCommand,  &kCpCommand,       &kRmCommand,       &kUiCommand,
+    &kServerCommand,  &kQueueCommand,  &kTemplateCommand, &kSimulateCommand, &kOperatorCommand,
+    &kPoolCommand};
 
 std::string overview() {
   std::vector<Strings> rows;

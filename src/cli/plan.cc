@@ -115,17 +115,7 @@ class Plan final : public CliCommand {
 
   // The object, left open inside its last key's array.
   static std::string json_heading(const Gang& gang, const Planner& planner) {
-    Json json{{"name", gang.job.name},
-              {"framework", gang.job.framework},
-              {"worldSize", gang.world_size},
-              {"plugins", plugin_names(gang)}};
-    for (const Role& role : gang.job.roles) {
-      append(json["roles"], role.name,
-             {{"replicas", role.replicas},
-              {"processes", role.process_count()},
-              {"completion", name_of(role.completion.value_or(Completion::kRequired))},
-              {"launch", name_of(role.launch.value_or(Launch::kPerProcess))}});
-    }
+    Json json = gang_to_json(gang);
     json["files"] = Json::object();
     for (const auto& [name, file] : planner.files()) append(json["files"], name, file.content);
     std::string text = dump(json);

@@ -14,6 +14,8 @@
 namespace covey {
 namespace {
 
+using pool::is_same_pool;
+using pool::pool_address;
 using pool::PoolProcess;
 
 Duration time_of_flag(std::string_view flag, const std::string& text, Duration least) {
@@ -23,27 +25,6 @@ Duration time_of_flag(std::string_view flag, const std::string& text, Duration l
                        quote(text)));
   }
   return *time;
-}
-
-// A port alone is one on this machine.
-HostPort pool_address(const std::string& text) {
-  const auto address = parse_host_port(parse_integer(text) ? "localhost:" + text : text);
-  if (!address || address->port == 0) {
-    throw Error(format("expected a pool's address, like localhost:{}, and found {}",
-                       pool::kDefaultPort, quote(text)));
-  }
-  return *address;
-}
-
-bool is_same_pool(const std::string& one, const std::string& other) {
-  const HostPort first = pool_address(one);
-  const HostPort second = pool_address(other);
-  const auto is_here = [](const HostPort& address) {
-    return address.is_loopback() || address.host.empty() || address.host == "0.0.0.0" ||
-           address.host == "::" || address.host == host_name();
-  };
-  return first.port == second.port &&
-         (first.host == second.host || (is_here(first) && is_here(second)));
 }
 
 std::string slots_text(const Json& slots) {

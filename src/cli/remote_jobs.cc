@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/jobs.h"
+#include "cli/terminal.h"
 #include "os/system.h"
 #include "protocol/frame.h"
 
@@ -90,6 +91,10 @@ class RemoteJobs final : public Jobs {
 
   Json stacks(const std::string& id) override {
     return client_.call({"POST", job_path(id) + "/stacks"});
+  }
+
+  void export_metrics(const std::string& id, MetricFormat form) override {
+    client_.stream(format("{}/metrics?format={}", job_path(id), name_of(form)), print_data);
   }
 
   Json scale(const std::string& id, const std::string& role, int replicas) override {

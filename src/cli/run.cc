@@ -122,6 +122,7 @@ class Run final : public CliCommand {
     record.file = input_.file();
     record.output = job.local ? job.local->output : job.cluster->output();
     record.created = now();
+    record.origin = dump(input_.origin(spec));
 
     if (!spec.code) SignalRelay::hold_signals();
     Supervision supervision{dir, Lifecycle(record.charter),
@@ -167,7 +168,7 @@ class Run final : public CliCommand {
 
   JobView follow(JobClient& client, const JobDir& dir) {
     const Outlet errors = outlet_for(STDERR_FILENO);
-    LogReader reader(dir, {});
+    LogReader reader({dir}, {});
     LogPrinter printer({json_ ? errors : outlet_for(STDOUT_FILENO), errors, errors},
                        [this](int fd, std::string_view text) { write(fd, text); });
     const JobClient::Logs logs{reader, printer, [this] { return broken_.size() < 2; }};

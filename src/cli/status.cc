@@ -55,6 +55,18 @@ std::string format_attempts(const Json& attempts) {
   return format_table(rows);
 }
 
+std::string format_metrics(const Json& metrics) {
+  std::vector<Strings> rows{{"METRIC", "LATEST", "STEP"}};
+  for (const auto& [name, latest] : metrics.items()) {
+    const Json& value = latest["value"];
+    rows.push_back(
+        {printable(name),
+         value.is_number() ? format("{:.6g}", value.get<double>()) : shown(latest, "value"),
+         shown(latest, "step")});
+  }
+  return format_table(rows);
+}
+
 std::string format_status(const Json& job, bool colour) {
   std::vector<Strings> facts{{"Job:", format("{} ({})", shown(job, "name"), shown(job, "id"))},
                              {"State:", styled_phase(phase_of(job), colour)}};
@@ -88,6 +100,8 @@ std::string format_status(const Json& job, bool colour) {
   const std::string code = JobDir{parent_of(job.value("logs", ""))}.code();
   if (!list_directory(code).empty()) add("Code:", printable(code));
   std::string text = format_table(facts) + "\n" + format_replicas(job["replicas"]);
+  if (const Json metrics = job.value("metrics", Json()); !metrics.empty())
+    text += "\n" + format_metrics(metrics);
   const Json attempts = job.value("attempts", Json());
   if (attempts.size() > 1) text += "\n" + format_attempts(attempts);
   // Those of single replicas, which the gang outlived.

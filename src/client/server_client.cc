@@ -70,6 +70,11 @@ ServerClient ServerClient::of_store(const std::string& home, bool starts_it) {
   return client;
 }
 
+std::string ServerClient::address() const {
+  if (!socket_.empty()) return {};
+  return format("{}://{}{}", uses_tls_ ? "https" : "http", address_.text(), base_path_);
+}
+
 void ServerClient::connect() {
   Fd socket;
   if (!home_to_start_.empty()) {

@@ -33,6 +33,9 @@ class ServerClient {
   // Hands on the answer as it comes. One that is cut off throws ConnectionError.
   void stream(const std::string& path, const BodySink& sink);
 
+  // As a browser would be given it. Empty for a Unix socket.
+  std::string address() const;
+
   void set_patience(Duration patience) { patience_ = patience; }
 
  private:

@@ -88,12 +88,11 @@ const Sighting* odd_one_of(const std::vector<Sighting>& sightings) {
     return crowd.front()->condition >= Condition::kStopped;
   };
   const auto is_smallest = [&](const Crowd& crowd) { return crowd.size() == least; };
-  const auto is_awaited = [&](const Crowd& crowd) {
-    return is_smallest(crowd) && !waits_for_peers(*crowd.front());
-  };
+  const auto is_awaited = [](const Crowd& crowd) { return !waits_for_peers(*crowd.front()); };
   if (const Sighting* troubled = the_only(is_troubled)) return troubled;
+  if (const Sighting* awaited = the_only(is_awaited)) return awaited;
   if (const Sighting* smallest = the_only(is_smallest)) return smallest;
-  return the_only(is_awaited);
+  return the_only([&](const Crowd& crowd) { return is_smallest(crowd) && is_awaited(crowd); });
 }
 
 }  // namespace
@@ -156,7 +155,8 @@ Strings format_stacks(const std::vector<StackGroup>& groups) {
   return lines;
 }
 
-Failure blame_stall(const std::vector<Sighting>& sightings, Instant since, Duration limit) {
+Failure blame_stall(const std::vector<Sighting>& sightings, Instant since, Duration limit,
+                    std::optional<Failure> deserter) {
   const Failure* raised = nullptr;
   for (const Sighting& one : sightings) {
     if (one.failure && (raised == nullptr || takes_blame_from(*one.failure, *raised))) {
@@ -166,6 +166,11 @@ Failure blame_stall(const std::vector<Sighting>& sightings, Instant since, Durat
   if (raised != nullptr && raised->guilt == Guilt::kCulprit) return *raised;
 
   const std::vector<StackGroup> groups = group_stacks(sightings);
+  if (deserter && std::ranges::all_of(sightings, waits_for_peers)) {
+    deserter->at = since;
+    deserter->lines = format_stacks(groups);
+    return *deserter;
+  }
   const Sighting* odd = odd_one_of(sightings);
   const Sighting& blamed = odd != nullptr ? *odd : *crowds_of(sightings, true).front().front();
   Failure failure{.cause = Cause::kStalled,

@@ -41,8 +41,10 @@ void read_stack(std::string_view dump, std::string_view hidden,
 std::vector<StackGroup> group_stacks(const std::vector<Sighting>& sightings);
 Strings format_stacks(const std::vector<StackGroup>& groups);
 
-// Whom to blame for a stall that began at `since`. `sightings` is not empty.
-Failure blame_stall(const std::vector<Sighting>& sightings, Instant since, Duration limit);
+// Whom to blame for a stall that began at `since`. `sightings` is not empty. `deserter` is a rank
+// that has exited, and is blamed if all the others wait for a peer.
+Failure blame_stall(const std::vector<Sighting>& sightings, Instant since, Duration limit,
+                    std::optional<Failure> deserter = {});
 
 void to_json(Json& json, const Sighting& value);
 void from_json(const Json& json, Sighting& value);

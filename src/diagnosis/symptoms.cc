@@ -116,6 +116,32 @@ std::string last_words_of(const Failure& failure) {
   return join(std::span(failure.lines).last(count), "\n");
 }
 
+// torchrun's own exception lists its ranks that failed, with the first that it noticed last. One
+// that died of a signal, other than torchrun's SIGTERM, has had no chance to say so itself.
+bool read_torchruns_report(const Raised& raised, Failure& failure) {
+  if (!raised.type.ends_with("ChildFailedError")) return false;
+  std::optional<int> rank;
+  std::optional<std::pair<int, int>> blamed;
+  for (const std::string& line : split(raised.traceback, '\n')) {
+    Strings words = split(line, ' ');
+    std::erase(words, "");
+    const auto number =
+        words.size() > 2 && words[1] == ":" ? parse_integer(words[2]) : std::nullopt;
+    if (number && words[0] == "rank") rank = static_cast<int>(*number);
+    if (!number || !rank || words[0] != "exitcode") continue;
+    const auto is_fatal_signal = [](int64_t code) { return code < 0 && code != -SIGTERM; };
+    if (!blamed || !is_fatal_signal(blamed->second) || is_fatal_signal(*number))
+      blamed = {*rank, static_cast<int>(*number)};
+  }
+  if (!blamed) return false;
+  failure.inner_rank = blamed->first;
+  failure.cause = blamed->second < 0 ? Cause::kSignal : Cause::kExit;
+  failure.signal = std::max(-blamed->second, 0);
+  failure.exit_code = std::max(blamed->second, 0);
+  failure.lines = lines_of_traceback(message_of(raised));
+  return true;
+}
+
 }  // namespace
 
 std::optional<Raised> traceback_in(std::string_view output) {
@@ -134,6 +160,7 @@ std::optional<Raised> traceback_in(std::string_view output) {
 }
 
 void diagnose(Failure& failure, const std::optional<Raised>& raised) {
+  if (raised && read_torchruns_report(*raised, failure)) return;
   const std::string words = lower(raised ? message_of(*raised) : last_words_of(failure));
   const auto is_said = [&](std::string_view phrase) { return contains(words, phrase); };
   if (raised) {

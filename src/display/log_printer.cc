@@ -62,6 +62,7 @@ LogPrinter::Source& LogPrinter::source_for(const Output& output, Instant at) {
 }
 
 void LogPrinter::feed(const Output& source, std::string_view bytes, Instant at) {
+  if (is_side_stream(source)) return;
   current_ = &source_for(source, at);
   current_time_ = at;
   LineSplitter& splitter = current_->splitter;

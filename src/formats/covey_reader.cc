@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "formats/covey_policy.h"
+#include "metrics/pattern.h"
 #include "spec/field.h"
 #include "spec/limits.h"
 
@@ -243,6 +245,21 @@ Sweep read_sweep(const Field& field) {
   return sweep;
 }
 
+Strings read_metrics(const Field& field) {
+  Strings patterns;
+  for (const Field& item : field.one_or_more()) {
+    const std::optional<std::string> text = item.text();
+    if (!text) continue;
+    try {
+      const MetricPattern trial(*text);
+      patterns.push_back(*text);
+    } catch (const Error& error) {
+      item.error(error.what(), R"(write it like 'step (?P<step>\d+) loss=(?P<loss>\S+)')");
+    }
+  }
+  return patterns;
+}
+
 std::optional<Duration> read_deadline(const Field& field) {
   const auto duration = field.duration();
   if (duration == Duration::zero()) field.error("must be above zero", "remove it for no limit");
@@ -294,6 +311,7 @@ void read_fields(const Field& root, Job& job) {
   }
   if (const Field sweep = fields["sweep"]) job.sweep = read_sweep(sweep);
   job.preload = fields["preload"].texts();
+  job.metrics = read_metrics(fields["metrics"]);
 
   job.hostname = fields["hostname"].text().value_or("");
   job.ship_workdir = fields["shipWorkdir"].boolean().value_or(true);

@@ -137,6 +137,7 @@ Json write_covey(const Job& job) {
   if (job.priority != 0) json["priority"] = job.priority;
   for (const auto& [key, value] : job.labels) append(json["labels"], key, value);
   put(json, "preload", job.preload);
+  put(json, "metrics", job.metrics);
   for (const Role& role : job.roles) append(json["roles"], role.name, write_role(role));
   put(json, "cluster", node_to_json(job.cluster));
   for (const Node& object : job.objects) json["objects"].push_back(node_to_json(object));

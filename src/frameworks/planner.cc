@@ -58,6 +58,22 @@ std::string shown_value(const Setting& setting) {
   return setting.source == EnvSource::kText ? setting.value : "***";
 }
 
+Json gang_to_json(const Gang& gang) {
+  Json json{{"name", gang.job.name},
+            {"framework", gang.job.framework},
+            {"worldSize", gang.world_size},
+            {"plugins", Json::array()}};
+  for (const Gang::NamedPlugin& plugin : gang.plugins) json["plugins"].push_back(plugin.name);
+  for (const Role& role : gang.job.roles) {
+    append(json["roles"], role.name,
+           {{"replicas", role.replicas},
+            {"processes", role.process_count()},
+            {"completion", name_of(role.completion.value_or(Completion::kRequired))},
+            {"launch", name_of(role.launch.value_or(Launch::kPerProcess))}});
+  }
+  return json;
+}
+
 Json process_to_json(const Role& role, int replica, const std::string& host,
                      const ProcessPlan& process) {
   Json env = Json::object();

@@ -25,6 +25,9 @@ class Planner {
   std::vector<ExternalAnswer> answers_;
 };
 
+// What `covey plan --json` says of the job as a whole.
+Json gang_to_json(const Gang& gang);
+
 // One entry of `covey plan --json`. Secrets are masked.
 Json process_to_json(const Role& role, int replica, const std::string& host,
                      const ProcessPlan& process);

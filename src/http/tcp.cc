@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <memory>
+#include <thread>
 
 #include "base/format.h"
 #include "base/text.h"
@@ -85,6 +86,17 @@ std::vector<Fd> listen_tcp(HostPort& address) {
   }
   if (listeners.empty()) throw_errno("cannot listen on " + address.text());
   return listeners;
+}
+
+std::vector<Fd> listen_patiently(HostPort& address) {
+  for (int tries = 1;; ++tries) {
+    try {
+      return listen_tcp(address);
+    } catch (const Error&) {
+      if (tries == 50) throw;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
 }
 
 Fd connect_tcp(const HostPort& address, Duration patience) {

@@ -24,6 +24,9 @@ std::optional<HostPort> parse_host_port(std::string_view text);
 // One socket for each address of the host. Port 0 is replaced by the one chosen. Throws Error.
 std::vector<Fd> listen_tcp(HostPort& address);
 
+// The port of a server that was just killed can be in use for a moment longer.
+std::vector<Fd> listen_patiently(HostPort& address);
+
 // Throws ConnectionError.
 Fd connect_tcp(const HostPort& address, Duration patience);
 

@@ -48,12 +48,15 @@ std::string stored_form_of(Job job) {
 
 JobRecord record_of(const Gang& gang) {
   const Job& job = gang.job;
+  Charter charter = charter_of(job);
+  for (const Role* role : gang.trainers())
+    charter.trainers.emplace_back(role->name, launched_per_replica(*role));
   return {.name = job.name,
           .framework = job.framework,
           .target = std::string(name_of(job.target.type)),
           .host = host_name(),
           .directory = job.directory,
-          .charter = charter_of(job),
+          .charter = std::move(charter),
           .ranks = gang.rank_count,
           .labels = job.labels,
           .params = {job.params.begin(), job.params.end()}};

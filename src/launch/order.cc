@@ -25,7 +25,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(SubmissionContext, unix_user, environment, secret_files, snapshot, runs_in_place,
-                   volumes, container, mounts_workdir, entry_point)
+                   volumes, container, mounts_workdir, entry_point, origin)
 COVEY_JSON_MEMBERS(GroupParents, memory, cpu)
 COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, control_groups)
 

@@ -26,6 +26,7 @@ struct SubmissionContext {
   bool container = false;
   bool mounts_workdir = false;
   std::optional<std::string> entry_point;
+  std::string origin;  // As in a JobRecord.
 };
 
 struct LaunchOrder {

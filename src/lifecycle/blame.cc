@@ -12,6 +12,12 @@ constexpr size_t kAttemptsKept = 50;
 // A machine is avoided once it has had this many failures that may be its fault.
 constexpr int kStrikes = 2;
 
+void replace_blamed(Failure& blamed, const Failure& other) {
+  Failure cleared = std::exchange(blamed, other);
+  blamed.peers = std::move(cleared.peers);
+  add_peer(blamed, cleared);
+}
+
 }  // namespace
 
 // Rules may answer for one replica alone, which leaves no moment to hear the others.
@@ -31,9 +37,7 @@ void Lifecycle::hear_late_failure(const ReplicaRun& run, const Failure& failure)
     add_peer(blamed, failure);
     return;
   }
-  Failure cleared = std::exchange(blamed, failure);
-  blamed.peers = std::move(cleared.peers);
-  add_peer(blamed, cleared);
+  replace_blamed(blamed, failure);
   update(run, [](ReplicaState& replica) { replica.outcome = Outcome::kFailed; });
   if (is_restarting) announce("before that, " + describe(failure));
 }
@@ -41,11 +45,38 @@ void Lifecycle::hear_late_failure(const ReplicaRun& run, const Failure& failure)
 void Lifecycle::close_inquest() {
   state_.inquest = false;
   if (state_.verdict || state_.pause) return;
-  const Failure failure = state_.failures.back();
-  const auto role = std::ranges::find(charter_.roles, failure.who.role, &RoleCharter::name);
-  answer_failure({static_cast<size_t>(role - charter_.roles.begin()), failure.who.replica,
-                  failure.who.attempt},
-                 failure);
+  Failure& blamed = state_.failures.back();
+  // Only these errors are sure to be about a peer, and not about some server.
+  const bool misses_rank = blamed.guilt == Guilt::kVictim &&
+                           (blamed.symptom == Symptom::kGloo || blamed.symptom == Symptom::kNccl);
+  if (std::optional<Failure> left = misses_rank ? deserter() : std::nullopt) {
+    left->at = blamed.at;
+    replace_blamed(blamed, *left);
+  }
+  const Failure failure = blamed;
+  answer_failure(run_of(failure.who), failure);
+}
+
+ReplicaRun Lifecycle::run_of(const ProcessId& who) const {
+  const auto role = std::ranges::find(charter_.roles, who.role, &RoleCharter::name);
+  return {static_cast<size_t>(role - charter_.roles.begin()), who.replica, who.attempt};
+}
+
+std::optional<Failure> Lifecycle::deserter() const {
+  for (size_t role = 0; role < state_.roles.size(); ++role) {
+    const std::vector<ReplicaState>& replicas = state_.roles[role].replicas;
+    const auto done = std::ranges::find(replicas, Outcome::kSucceeded, &ReplicaState::outcome);
+    if (done == replicas.end()) continue;
+    const auto index = static_cast<int>(done - replicas.begin());
+    const std::vector<int> ranks = ranks_in(charter_, state_, role, index);
+    if (ranks.empty()) continue;
+    return Failure{.cause = Cause::kExit,
+                   .who = {done->attempt, charter_.roles[role].name, index, "0", ranks.front()},
+                   .host = done->host,
+                   .detail = kExitedEarly,
+                   .guilt = Guilt::kSuspect};
+  }
+  return std::nullopt;
 }
 
 Strings Lifecycle::shunned_hosts() const {

@@ -12,7 +12,8 @@ Charter charter_of(const Job& job) {
                   .timeout = job.timeout,
                   .start_timeout = job.start_timeout,
                   .grace_period = job.grace_period,
-                  .stall_timeout = job.stall_timeout};
+                  .stall_timeout = job.stall_timeout,
+                  .metrics = job.metrics};
   if (const Role* role = job.elastic_role()) {
     charter.elastic = {static_cast<size_t>(role - job.roles.data()), role->elastic.value().min,
                        role->elastic.value().max, role->replicas};
@@ -38,6 +39,6 @@ COVEY_JSON_MEMBERS(SuccessPolicy, after, at_least)
 COVEY_JSON_MEMBERS(RoleCharter, name, replicas, completion, min_succeeded, depends_on, rules)
 COVEY_JSON_MEMBERS(ElasticRole, role, min, max, initial)
 COVEY_JSON_MEMBERS(Charter, roles, retries, rules, success, timeout, start_timeout, grace_period,
-                   stall_timeout, elastic)
+                   stall_timeout, elastic, trainers, metrics)
 
 }  // namespace covey

@@ -39,6 +39,9 @@ struct Charter {
   Duration grace_period = kDefaultGracePeriod;
   std::optional<Duration> stall_timeout;
   std::optional<ElasticRole> elastic;
+  // The training roles in the order of their ranks, with the ranks in each replica.
+  std::vector<std::pair<std::string, int>> trainers;
+  std::vector<std::string> metrics;  // For whoever stores the logs, who is given no more than this.
 };
 
 Charter charter_of(const Job& job);

@@ -77,6 +77,8 @@ inline constexpr size_t kPeersNamed = 8;
 // The detail of a process that has no exit code yet.
 inline constexpr const char* kLeftEarly = "left its script while the others still needed it";
 
+inline constexpr const char* kExitedEarly = "exited with code 0 while the others still needed it";
+
 // Other processes that showed the same.
 struct Peers {
   std::string symptom;

@@ -32,6 +32,11 @@ class Lifecycle {
   const State& state() const { return state_; }
   const Charter& charter() const { return charter_; }
 
+  ReplicaRun run_of(const ProcessId& who) const;
+  // The first rank whose replica has succeeded, as a failure, for when its peers turn out to miss
+  // it.
+  std::optional<Failure> deserter() const;
+
  private:
   // Counts of a role's replicas.
   struct Tally {

@@ -1,5 +1,8 @@
 #include "lifecycle/state.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "base/json.h"
 
 namespace covey {
@@ -31,6 +34,21 @@ std::string reason_of(const State& state) {
   }
   if (const Failure* failure = restarting_failure(state)) return describe(*failure);
   return state.resize.empty() ? state.delay : state.resize;
+}
+
+std::vector<int> ranks_in(const Charter& charter, const State& state, size_t role, int replica) {
+  int first = 0;
+  for (const auto& [name, each] : charter.trainers) {
+    const auto index = static_cast<size_t>(
+        std::ranges::find(charter.roles, name, &RoleCharter::name) - charter.roles.begin());
+    if (index == role) {
+      std::vector<int> ranks(static_cast<size_t>(each));
+      std::iota(ranks.begin(), ranks.end(), first + replica * each);
+      return ranks;
+    }
+    first += each * static_cast<int>(state.roles.at(index).replicas.size());
+  }
+  return {};
 }
 
 Duration running_time(const State& state, Instant now) {

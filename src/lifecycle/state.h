@@ -146,6 +146,8 @@ const Failure* fatal_failure(const State& state);
 // The failure that the gang is stopping or restarting for, if there is one.
 const Failure* restarting_failure(const State& state);
 
+std::vector<int> ranks_in(const Charter& charter, const State& state, size_t role, int replica);
+
 int wanted_size(const ElasticRole& elastic, const State& state);
 
 void to_json(Json& json, const State& value);

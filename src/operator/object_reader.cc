@@ -37,6 +37,7 @@ void refuse_what_needs_a_submitter(const Job& job, Diagnostics& diagnostics) {
   if (job.framework == "mpi") refuse(job.where("framework"), "use an MPIJob");
   for (const auto& [field, is_given] : {std::pair{"stallTimeout", job.stall_timeout.has_value()},
                                         {"preload", !job.preload.empty()},
+                                        {"metrics", !job.metrics.empty()},
                                         {"priority", job.priority != 0}}) {
     if (is_given) diagnostics.warning(job.where(field), "has no effect in a CoveyJob");
   }

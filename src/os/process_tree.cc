@@ -30,19 +30,26 @@ struct Status {
   pid_t parent = 0;
   pid_t group = 0;
   bool alive = false;
+  Duration cpu_time{};
+  int64_t resident_bytes = 0;
 };
 
 Status status_of(pid_t pid) {
   // The command name comes first, in brackets, and may hold anything.
   const std::string stat = read_proc(pid, "stat");
   const Strings fields = split(trim(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
+  constexpr size_t kTimes = 11;
   constexpr size_t kThreads = 17;
-  if (fields.size() <= kThreads) return {};
-  const auto number = [&](size_t i) {
-    return static_cast<pid_t>(parse_integer(fields[i]).value_or(0));
-  };
+  constexpr size_t kResidentPages = 21;
+  if (fields.size() <= kResidentPages) return {};
+  const auto number = [&](size_t i) { return parse_integer(fields[i]).value_or(0); };
+  const int64_t ticks =
+      number(kTimes) + number(kTimes + 1) + number(kTimes + 2) + number(kTimes + 3);
   // A process whose first thread has exited shows as a zombie while the others run.
-  return {number(1), number(2), fields[0] != "Z" || number(kThreads) > 1};
+  return {static_cast<pid_t>(number(1)), static_cast<pid_t>(number(2)),
+          fields[0] != "Z" || number(kThreads) > 1,
+          Duration(std::chrono::seconds(ticks)) / sysconf(_SC_CLK_TCK),
+          number(kResidentPages) * sysconf(_SC_PAGESIZE)};
 }
 
 // Asks the kernel for children where it keeps such lists, and otherwise reads every process once.
@@ -86,10 +93,21 @@ std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared) {
       const Status status = status_of(child);
       if (spared.contains(-status.group)) continue;
       parents.push_back(child);
-      if (status.alive) found.push_back({child, status.group});
+      if (status.alive)
+        found.push_back({child, status.group, status.cpu_time, status.resident_bytes});
     }
   }
   return found;
+}
+
+double own_share_of_memory(pid_t pid) {
+  const std::string sums = read_proc(pid, "smaps_rollup");
+  const auto kibibytes = [&](std::string_view key) {
+    const size_t found = sums.find(key);
+    return found == std::string::npos ? 0 : std::strtod(sums.c_str() + found + key.size(), nullptr);
+  };
+  const double resident = kibibytes("\nRss:");
+  return resident > 0 ? kibibytes("\nPss:") / resident : 1;
 }
 
 bool awaits_signal(pid_t pid, int signal) {

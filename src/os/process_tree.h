@@ -8,6 +8,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/time.h"
+
 namespace covey {
 
 // From now on, orphans among this process's descendants become its children and not init's.
@@ -16,11 +18,17 @@ void adopt_orphans();
 struct Descendant {
   pid_t pid;
   pid_t group;
+  Duration cpu_time;  // With that of the children that it has reaped.
+  int64_t resident_bytes;
 };
 
 // The living descendants of this process, without the subtrees of `spared`. As for kill(), a
 // negative number there is a group.
 std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared = {});
+
+// The part of its resident size that is left once each shared page is divided among its users. 1 if
+// that cannot be read.
+double own_share_of_memory(pid_t pid);
 
 // Whether the process has arranged to receive the signal, rather than die of it or ignore it.
 bool awaits_signal(pid_t pid, int signal);

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "spec/diagnostics.h"
 
 namespace covey::pool {
 namespace {
@@ -51,6 +52,26 @@ std::vector<PoolProcess> pool_processes() {
     if (pid > 0 && settings.is_object()) found.push_back({pid, settings, path});
   }
   return found;
+}
+
+HostPort pool_address(const std::string& text) {
+  const auto address = parse_host_port(parse_integer(text) ? "localhost:" + text : text);
+  if (!address || address->port == 0) {
+    throw Error(format("expected a pool's address, like localhost:{}, and found {}", kDefaultPort,
+                       quote(text)));
+  }
+  return *address;
+}
+
+bool is_same_pool(const std::string& one, const std::string& other) {
+  const HostPort first = pool_address(one);
+  const HostPort second = pool_address(other);
+  const auto is_here = [](const HostPort& address) {
+    return address.is_loopback() || address.host.empty() || address.host == "0.0.0.0" ||
+           address.host == "::" || address.host == host_name();
+  };
+  return first.port == second.port &&
+         (first.host == second.host || (is_here(first) && is_here(second)));
 }
 
 void end_process(const PoolProcess& process) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "http/tcp.h"
 #include "os/fd.h"
 #include "pool/settings.h"
 
@@ -31,6 +32,10 @@ struct PoolProcess {
 };
 
 std::vector<PoolProcess> pool_processes();
+
+// A port alone is one on this machine. Throws Error.
+HostPort pool_address(const std::string& text);
+bool is_same_pool(const std::string& one, const std::string& other);
 
 // Asks it to end, and waits until it has.
 void end_process(const PoolProcess& process);

@@ -47,6 +47,7 @@ struct LaunchReplica {
   bool may_stay = false;  // With a warm parent, the agent says Idle in place of exiting.
 
   // The rest is for an agent in a pod or on a node, whose surroundings the supervisor cannot see.
+  Strings pod_variables;  // The spec's, which the agent has been given itself.
   Strings secret_variables;
   Strings secret_files;         // Or directories of them.
   bool watches_memory = false;  // It has a control group to itself.
@@ -89,6 +90,14 @@ struct Output {
   ProcessId id;
   Stream stream = Stream::kStdout;
 };
+// Streams that the agent writes itself, under names that no process can have. They travel and are
+// stored as output, and are not shown with it.
+inline constexpr const char* kUsageStream = "%usage";
+inline constexpr const char* kEnvironmentStream = "%environment";
+inline bool is_side_stream(const Output& source) {
+  return source.id.process == kUsageStream || source.id.process == kEnvironmentStream;
+}
+
 struct ProcessesSucceeded {
   static constexpr const char* kType = "succeeded";
 };

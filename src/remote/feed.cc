@@ -25,7 +25,7 @@ bool Feed::send_news(const Sink& sink) {
     read_at(journal.get(), place_.journal,
             file_size(journal.get()) - std::min(place_.journal, file_size(journal.get())), lines);
   lines.resize(lines.rfind('\n') + 1);
-  LogReader logs(dir_, {});
+  LogReader logs({dir_}, {.with_side_streams = true});
   logs.rewind_to(place_.logs, false);
   logs.stop_at_present_end();
 

@@ -42,7 +42,7 @@ class Trial {
     if (victim.queue == &own) return outranked && ground_ != Ground::kGuarantee;
     const Amount left = held_by(*victim.queue) - victim.total;
     if (!keeps_guarantee(victim, left)) return false;
-    if (reclaims_) return true;
+    if (reclaims_ || victim.claim.is_loan) return true;
     return outranked && ledger_.weighted_share(*victim.queue, left) >=
                             ledger_.weighted_share(own, held_by(own) + claimant_.total);
   }
@@ -131,7 +131,10 @@ std::optional<Eviction> evict_fewest(const Ledger& ledger, const Entry& claimant
   const Trial trial(ledger, claimant, ground);
   const Entries running(ledger.running().begin(), ledger.running().end());
   auto youngest = evict_in_order(trial, running);
-  if (youngest && youngest->victims.size() == 1) return youngest;
+  const auto is_loan = [](const auto& victim) { return victim.entry->claim.is_loan; };
+  if (youngest &&
+      (youngest->victims.size() == 1 || std::ranges::all_of(youngest->victims, is_loan)))
+    return youngest;
   auto largest = evict_in_order(trial, largest_first(running, ledger.capacity()));
   if (largest && (!youngest || largest->victims.size() < youngest->victims.size())) return largest;
   return youngest;

@@ -107,6 +107,11 @@ Receipt Dispatcher::submit(Submission submission) {
   return *receipt;
 }
 
+void Dispatcher::try_out(const Submission& submission) {
+  const std::scoped_lock lock(mutex_);
+  for (const Applicant& applicant : submission.jobs) check_admissible(applicant);
+}
+
 Queue& Dispatcher::queue_named(const std::string& name) {
   if (const auto found = queues_.find(name); found != queues_.end()) return found->second;
   Strings names;

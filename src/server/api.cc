@@ -6,7 +6,9 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "base/sha256.h"
 #include "server/openapi.h"
+#include "server/pages.h"
 
 namespace covey {
 namespace {
@@ -37,10 +39,9 @@ std::optional<std::string> bearer_token(const Exchange& exchange) {
   return std::string(trim(std::string_view(header).substr(kScheme.size())));
 }
 
-Caller holder_of(const std::string& token, Store& store) {
-  auto caller = Tokens(store.ledger()->database(), store.home()).identify(token);
-  if (!caller) throw HttpError(401, "the token is not one of this server's, or has been revoked");
-  return std::move(*caller);
+[[noreturn]] void ask_for_token() {
+  throw HttpError(
+      401, "this server needs a token: set COVEY_TOKEN, or send `Authorization: Bearer TOKEN`");
 }
 
 // A route that takes some checks them itself. Submarine's clients send what they like.
@@ -72,8 +73,26 @@ std::pair<int, Json> describe_failure(const std::exception& failure) {
 
 }  // namespace
 
-void ApiCall::reply(const Json& body, int status) const {
-  exchange.respond(status, kJsonType, dump(body) + "\n");
+void ApiCall::authenticate() {
+  Database& ledger = store.ledger()->database();
+  if (const auto bearer = bearer_token(exchange)) {
+    token = sha256_of(*bearer);
+  } else if (const auto secrets = session_secrets_in(exchange.head(), service.home)) {
+    session = Sessions(ledger).find(*secrets);
+    if (!session) throw HttpError(401, "this session has ended; `covey ui` starts another");
+    session->check_source(exchange.head());
+    token = session->token;
+  } else if (!exchange.is_from_own_user()) {
+    ask_for_token();
+  }
+  const auto holder =
+      token.empty() ? server_owner() : Tokens(ledger, store.home()).holder_of(token);
+  if (!holder) throw HttpError(401, "the token is not one of this server's, or has been revoked");
+  caller = *holder;
+}
+
+void ApiCall::reply(const Json& body, int status, const Headers& more) const {
+  exchange.respond(status, kJsonType, dump(body) + "\n", more);
 }
 
 void ApiCall::read_query(const std::function<void(Fields&)>& read) const {
@@ -96,9 +115,7 @@ void ApiCall::require_admin() const {
     throw HttpError(403, format("only an admin may do this, and {} is none", caller.user));
 }
 
-void ApiCall::confirm_caller() const {
-  if (const auto token = bearer_token(exchange)) holder_of(*token, store);
-}
+void ApiCall::confirm_caller() const { ApiCall{service, exchange, store}.authenticate(); }
 
 JobView ApiCall::job() const {
   return store.load(store.resolve(name, {caller.user, caller.admin}));
@@ -113,7 +130,8 @@ JobView ApiCall::own_job() const {
 const Routes& all_routes() {
   static const Routes routes = [] {
     Routes all;
-    for (const Routes& some : {job_routes(), stream_routes(), queue_routes(), template_routes(),
+    for (const Routes& some : {job_routes(), submit_routes(), stream_routes(), measurement_routes(),
+                               queue_routes(), pool_routes(), session_routes(), template_routes(),
                                submarine_routes(), server_routes()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
@@ -130,12 +148,7 @@ ApiSession::~ApiSession() {
   if (service_.spare_stores.size() < kMostSpare) service_.spare_stores.push_back(std::move(store_));
 }
 
-Caller ApiSession::authenticate(Exchange& exchange) {
-  const std::optional<std::string> token = bearer_token(exchange);
-  if (!token && !exchange.is_from_own_user()) {
-    throw HttpError(
-        401, "this server needs a token: set COVEY_TOKEN, or send `Authorization: Bearer TOKEN`");
-  }
+Store& ApiSession::store() {
   if (const std::scoped_lock lock(service_.spare_stores_mutex);
       !store_ && !service_.spare_stores.empty()) {
     store_ = std::move(service_.spare_stores.back());
@@ -143,10 +156,7 @@ Caller ApiSession::authenticate(Exchange& exchange) {
   }
   if (!store_) store_ = std::make_unique<Store>(service_.home);
   if (store_->ledger() == nullptr) throw HttpError(503, "the server's store has been removed");
-  if (!token) return server_owner();
-  Caller caller = holder_of(*token, *store_);
-  exchange.on_trusted(caller.user);
-  return caller;
+  return *store_;
 }
 
 void ApiSession::dispatch(Exchange& exchange, const Route* route, std::string name,
@@ -155,12 +165,27 @@ void ApiSession::dispatch(Exchange& exchange, const Route* route, std::string na
     exchange.respond(200, "text/plain", "ok\n");
     return;
   }
-  // First, so that a stranger does not even learn which routes there are.
-  Caller caller = authenticate(exchange);
+  if (const std::optional<Page> page = find_page(exchange)) {
+    // A name that merely resolves to this machine would make the page a stranger's.
+    const std::string host = lower(exchange.head().header("host"));
+    if (!names_loopback(host) &&
+        (host.empty() || !Sessions(store().ledger()->database()).expects(host)))
+      throw HttpError(403, "the dashboard opens through the link that `covey ui` prints");
+    send_page(exchange, *page);
+    return;
+  }
+  // First, so that a stranger does not even learn which routes there are, or open the store.
+  const bool is_public = route != nullptr && route->is_public;
+  const Headers& headers = exchange.head().headers;
+  if (!is_public && !exchange.is_from_own_user() && !headers.contains("authorization") &&
+      !headers.contains("cookie"))
+    ask_for_token();
+  ApiCall call{service_, exchange, store(), std::move(name)};
+  if (!is_public) call.authenticate();
+  if (!call.token.empty() || call.session) exchange.on_trusted(call.caller.user);
   if (methods.empty())
     throw HttpError(404, "there is no such route; /api/v1/openapi.json lists them");
   if (route == nullptr) throw HttpError(405, "this route takes " + join(methods, ", "));
-  ApiCall call{service_, exchange, *store_, std::move(caller), std::move(name)};
   if (!exchange.query().empty() && takes_no_query(*route)) call.read_query([](Fields&) {});
   route->handle(call);
 }

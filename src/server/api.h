@@ -8,8 +8,11 @@
 #include <vector>
 
 #include "os/control_group.h"
+#include "server/browser_door.h"
 #include "server/dispatcher.h"
+#include "server/queue_history.h"
 #include "server/request_fields.h"
+#include "server/sessions.h"
 #include "store/store.h"
 
 namespace covey {
@@ -26,6 +29,9 @@ struct Service {
   Instant started;
   std::array<std::atomic<int64_t>, 6> answers{};  // By the first digit of their status.
 
+  BrowserDoor door;
+  QueueHistory history;
+
   // Opening the ledger takes longer than most requests, and most connections make only a few.
   std::mutex spare_stores_mutex;
   std::vector<std::unique_ptr<Store>> spare_stores;
@@ -35,10 +41,15 @@ struct ApiCall {
   Service& service;
   Exchange& exchange;
   Store& store;
-  Caller caller;
   std::string name;  // What stands in the path for the route's {placeholder}.
+  Caller caller;
+  std::string token;  // The digest of the one behind the request. Empty for the server's own user.
+  std::optional<Pass> session;
 
-  void reply(const Json& body, int status = 200) const;
+  // Fills in those three. Throws HttpError.
+  void authenticate();
+
+  void reply(const Json& body, int status = 200, const Headers& more = {}) const;
 
   // Gives `read` the query. A key that it does not ask for is an error.
   void read_query(const std::function<void(Fields&)>& read) const;
@@ -46,7 +57,7 @@ struct ApiCall {
   Documents documents(const std::string& kind) const;
   void require_admin() const;
 
-  // For a request that has taken a while. Throws HttpError if its token has been revoked since.
+  // For a request that has taken a while. Throws HttpError if its token or session has ended since.
   void confirm_caller() const;
 
   // The job that `name` means.
@@ -60,11 +71,16 @@ struct Route {
   std::string path;
   void (*handle)(ApiCall&);
   bool is_submarine = false;  // Its errors come in Submarine's envelope.
+  bool is_public = false;
 };
 using Routes = std::vector<Route>;
 
 Routes job_routes();
+Routes submit_routes();
 Routes stream_routes();
+Routes measurement_routes();
+Routes pool_routes();
+Routes session_routes();
 Routes queue_routes();
 Routes template_routes();
 Routes submarine_routes();
@@ -85,7 +101,7 @@ class ApiSession {
 
  private:
   void dispatch(Exchange& exchange, const Route* route, std::string name, const Strings& methods);
-  Caller authenticate(Exchange& exchange);
+  Store& store();
 
   Service& service_;
   std::unique_ptr<Store> store_;

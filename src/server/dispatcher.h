@@ -73,6 +73,8 @@ class Dispatcher {
   std::optional<Receipt> find_receipt(const std::string& owner, const std::string& key,
                                       const std::string& digest);
   Receipt submit(Submission submission);
+  // Throws what submit() would about queues and room.
+  void try_out(const Submission& submission);
   // kRun resumes. Asking for what is already so is no error.
   void request(const std::string& id, Intent intent, const std::string& reason);
   bool is_leased(const std::string& id);

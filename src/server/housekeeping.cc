@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "server/sessions.h"
 #include "store/reserve.h"
 
 namespace covey {
@@ -53,6 +54,8 @@ void do_chores(const Service& service) {
   if (const auto retention = service.settings.retention)
     remove_old_jobs(service, store, now() - *retention);
   Database& database = store.ledger()->database();
+  store.ledger()->prune_submissions();
+  Sessions(database).forget_expired();
   std::set<std::string> in_use;
   database.each_row("SELECT DISTINCT snapshot FROM submissions", {},
                     [&](const Strings& row) { in_use.insert(row.front()); });

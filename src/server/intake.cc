@@ -51,7 +51,8 @@ class Intake {
         snapshots_(snapshots),
         queue_targets_(targets) {}
 
-  Submission read(const Node& request) && {
+  Submission read(const Node& request, KeepGang keep) && {
+    keep_ = keep;
     read_request(Field(request, "", diagnostics_));
     refuse_if_invalid(diagnostics_);
     for (std::string& spec : specs_) {
@@ -160,6 +161,13 @@ class Intake {
     context_.container = fields["container"].boolean().value_or(false);
     context_.mounts_workdir = fields["mountWorkdir"].boolean().value_or(false);
     context_.entry_point = fields["command"].text();
+    context_.origin = dump({{"environment", lasting_variables(context_.environment)},
+                            {"directory", directory_},
+                            {"snapshot", fields["snapshot"].text()},
+                            {"volumes", context_.volumes},
+                            {"container", context_.container},
+                            {"mountWorkdir", context_.mounts_workdir},
+                            {"command", context_.entry_point}});
   }
 
   std::optional<Job> load(const Params& set) {
@@ -195,6 +203,7 @@ class Intake {
     if (bytes_ > kMostSubmissionBytes || std::ssize(submission_.jobs) == kMaxSweepJobs) {
       throw HttpError(413, "the sweep is past the limit of 100,000 jobs or 256 MiB of specs");
     }
+    if (keep_ == KeepGang::kYes && submission_.jobs.empty()) submission_.first_gang = gang;
     submission_.jobs.push_back({record_for(gang), demand_of(gang.job), std::move(papers)});
     if (cluster) submission_.jobs.back().record.output = cluster->output();
     return true;
@@ -303,6 +312,7 @@ class Intake {
   const QueueTargets& queue_targets_;
   Instant give_up_ = now() + kMostReadingTime;
   HeavyTurn turn_;
+  KeepGang keep_ = KeepGang::kNo;
 
   Strings specs_;
   Input input_;
@@ -332,8 +342,8 @@ class Intake {
 }  // namespace
 
 Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots,
-                           const QueueTargets& targets) {
-  return Intake(caller, snapshots, targets).read(request);
+                           const QueueTargets& targets, KeepGang keep) {
+  return Intake(caller, snapshots, targets).read(request, keep);
 }
 
 }  // namespace covey

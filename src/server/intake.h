@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "frameworks/gang.h"
 #include "server/demand.h"
 #include "server/snapshots.h"
 #include "server/tokens.h"
@@ -31,10 +32,13 @@ struct Submission {
   std::vector<Diagnostic> warnings;
   std::string key;  // For idempotency. May be empty.
   std::string digest;
+  std::optional<Gang> first_gang;  // If it was asked for.
 };
+
+enum class KeepGang : bool { kNo, kYes };
 
 // `request` has the keys of a Submission in the OpenAPI document. Throws Error.
 Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots,
-                           const QueueTargets& targets);
+                           const QueueTargets& targets, KeepGang keep = KeepGang::kNo);
 
 }  // namespace covey

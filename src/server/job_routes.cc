@@ -1,16 +1,15 @@
-#include <malloc.h>
+// Looking at jobs, and steering them.
 
 #include <algorithm>
 
 #include "base/format.h"
 #include "base/json.h"
-#include "base/sha256.h"
 #include "os/socket.h"
 #include "os/system.h"
 #include "protocol/control_messages.h"
 #include "protocol/frame.h"
 #include "server/api.h"
-#include "spec/limits.h"
+#include "store/measurements.h"
 #include "store/steering.h"
 
 namespace covey {
@@ -18,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint64_t kMostEnvelopeBytes = uint64_t{64} << 20U;
+constexpr size_t kMostSearchTerms = 16;
 constexpr Duration kLongestWait = 10min;
 
 // What a job printed is its owner's business.
@@ -29,6 +28,7 @@ Json as_seen_by(const Caller& caller, const JobView& job, Json json) {
   };
   hide_lines(json);
   if (!json.contains("failures")) return json;
+  json["metrics"] = Json::object();
   hide_lines(json["failure"]);
   for (Json& failure : json["failures"]) hide_lines(failure);
   return json;
@@ -68,23 +68,30 @@ void cancel_job(const ApiCall& call, const JobView& job, bool force) {
   }
 }
 
-void post_job(ApiCall& call) {
-  const bool is_envelope = lower(call.exchange.head().header("content-type"))
-                               .starts_with("application/vnd.covey.submission+json");
-  const std::string body = call.exchange.body(is_envelope ? kMostEnvelopeBytes : kMaxSpecBytes);
-  Node request = is_envelope ? parse_json_object(body) : Node::map();
-  if (!is_envelope) request.at("spec") = Node::string(body);
-  reply_submitted(call, std::move(request), body);
+Json visible_metrics(const ApiCall& call, const std::string& id) {
+  try {
+    const JobView job = call.store.load(id);
+    return call.caller.may_change(job.record.owner) ? latest_values_json(job.logs())
+                                                    : Json::object();
+  } catch (const NoSuchJob&) {
+    return Json::object();
+  }
 }
 
 void list_jobs(ApiCall& call) {
   JobQuery query;
   int limit = 0;
+  bool with_metrics = false;
   call.read_query([&](Fields& fields) {
     query = {fields["state"].choice<Phase>(), fields["name"].text(), fields["owner"].text(),
              fields["queue"].text(), fields["group"].text()};
     for (const Field& label : fields["labels"].entries())
       query.labels[label.key()] = label.node().text;
+    query.words = split(fields["search"].text().value_or(""), ' ');
+    std::erase(query.words, "");
+    if (query.words.size() + query.labels.size() > kMostSearchTerms)
+      throw HttpError(400, "a search is limited to 16 words and labels");
+    with_metrics = fields["metrics"].boolean().value_or(false);
     limit = fields["limit"].integer(1, 1000).value_or(100);
     if (const auto cursor = fields["cursor"].text()) {
       const Strings parts = split(*cursor, '_');
@@ -108,6 +115,8 @@ void list_jobs(ApiCall& call) {
         return true;
       },
       [](const std::string&) {});
+  for (size_t i = 0; with_metrics && i < jobs.size(); ++i)
+    jobs[i]["metrics"] = visible_metrics(call, jobs[i]["id"]);
   call.reply({{"jobs", std::move(jobs)}, {"nextCursor", next}});
 }
 
@@ -202,64 +211,7 @@ void delete_job(ApiCall& call) {
       {{"id", job.record.id}, {"remark", call.store.remove_output(job.record.id, with_output)}});
 }
 
-void get_snapshot(ApiCall& call) {
-  if (!call.service.snapshots.renew(Snapshots::name_for(call.caller.user, call.name))) {
-    throw HttpError(404, "there is no such snapshot");
-  }
-  call.reply({{"digest", call.name}});
-}
-
-void put_snapshot(ApiCall& call) {
-  account_for(call.caller);
-  call.service.snapshots.receive(Snapshots::name_for(call.caller.user, call.name), call.exchange);
-  call.reply({{"digest", call.name}}, 201);
-}
-
 }  // namespace
-
-Receipt submit_request(ApiCall& call, const Node& request, const std::string& body, Json* warnings,
-                       const std::string& source) {
-  constexpr size_t kLongestKey = 255;
-  constexpr size_t kManyJobs = 1000;
-  const std::string key = call.exchange.head().header("idempotency-key");
-  if (key.size() > kLongestKey)
-    throw HttpError(400, "an Idempotency-Key has at most 255 characters");
-  Dispatcher& dispatcher = call.service.dispatcher;
-  std::string digest;
-  if (!key.empty()) {
-    // A client that repeats itself need not spell the address the same way.
-    auto query = call.exchange.query();
-    std::ranges::sort(query);
-    digest = sha256_of(dump(Json::array({call.exchange.path(), query, sha256_of(body)})));
-    if (auto receipt = dispatcher.find_receipt(call.caller.user, key, digest)) return *receipt;
-  }
-  Submission submission = read_submission(request, call.caller, call.service.snapshots,
-                                          call.service.dispatcher.queue_targets());
-  call.confirm_caller();
-  submission.key = key;
-  submission.digest = digest;
-  submission.jobs.front().papers.source = source;
-  if (warnings != nullptr) *warnings = diagnostics_json(submission.warnings);
-  const bool is_large = submission.jobs.size() >= kManyJobs;
-  Receipt receipt = dispatcher.submit(std::move(submission));
-  if (is_large) malloc_trim(0);
-  return receipt;
-}
-
-void reply_submitted(ApiCall& call, Node request, const std::string& body) {
-  add_query(call.exchange, request);
-  for (const auto& [name, value] : call.exchange.query()) {
-    if (name == "spec" || name == "specs") throw HttpError(400, "a spec cannot be in the query");
-  }
-  Json warnings = Json::array();
-  const Receipt receipt = submit_request(call, request, body, &warnings);
-  const JobView job = call.store.load(receipt.first_id);
-  Json json = summary_json(job, now());
-  json["ids"] = job.record.group.empty() ? Strings{job.record.id}
-                                         : call.store.ledger()->ids_in_group(job.record.group);
-  json["warnings"] = std::move(warnings);
-  call.reply(json, receipt.is_repeat ? 200 : 201);
-}
 
 void remove_job(ApiCall& call, const JobView& job, bool force) {
   const JobRecord& record = job.record;
@@ -279,8 +231,7 @@ void remove_job(ApiCall& call, const JobView& job, bool force) {
 }
 
 Routes job_routes() {
-  return {{"POST", "/api/v1/jobs", post_job},
-          {"GET", "/api/v1/jobs", list_jobs},
+  return {{"GET", "/api/v1/jobs", list_jobs},
           {"GET", "/api/v1/jobs/{job}", get_job},
           {"DELETE", "/api/v1/jobs/{job}", delete_job},
           {"GET", "/api/v1/jobs/{job}/spec", get_spec},
@@ -289,9 +240,7 @@ Routes job_routes() {
           {"POST", "/api/v1/jobs/{job}/suspend", post_suspend},
           {"POST", "/api/v1/jobs/{job}/resume", post_resume},
           {"POST", "/api/v1/jobs/{job}/stacks", post_stacks},
-          {"POST", "/api/v1/jobs/{job}/scale", post_scale},
-          {"GET", "/api/v1/snapshots/{digest}", get_snapshot},
-          {"PUT", "/api/v1/snapshots/{digest}", put_snapshot}};
+          {"POST", "/api/v1/jobs/{job}/scale", post_scale}};
 }
 
 }  // namespace covey

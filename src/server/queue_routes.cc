@@ -1,5 +1,6 @@
 #include "base/format.h"
 #include "base/json.h"
+#include "os/system.h"
 #include "server/api.h"
 
 namespace covey {
@@ -18,11 +19,10 @@ Json queue_reports(const Service& service) {
   return reports;
 }
 
-void reply_queue(const ApiCall& call, int status) {
+// Throws HttpError if there is no such queue.
+Json report_on(const ApiCall& call) {
   for (const Json& report : queue_reports(call.service)) {
-    if (report["name"] != call.name) continue;
-    call.reply(report, status);
-    return;
+    if (report["name"] == call.name) return report;
   }
   throw HttpError(404, "there is no queue " + quote(call.name));
 }
@@ -38,7 +38,7 @@ void write_queue(ApiCall& call, bool is_new) {
     fields["name"].error("cannot be changed");
   call.confirm_caller();
   call.service.dispatcher.set_queue(call.name, fields, is_new);
-  reply_queue(call, is_new ? 201 : 200);
+  call.reply(report_on(call), is_new ? 201 : 200);
 }
 
 void delete_queue(ApiCall& call) {
@@ -47,14 +47,41 @@ void delete_queue(ApiCall& call) {
   call.reply({{"name", call.name}});
 }
 
+void get_history(ApiCall& call) {
+  Duration span{};
+  call.read_query(
+      [&](Fields& fields) { span = fields["span"].duration().value_or(std::chrono::hours(1)); });
+  Service& service = call.service;
+  const Instant at = now();
+  report_on(call);
+  service.history.note(service.dispatcher.queues(), service.settings.capacity, at);
+  call.reply(
+      {{"points", service.history.points_of(call.name, at - span)}, {"until", format_instant(at)}});
+}
+
+void get_waiting(ApiCall& call) {
+  constexpr int kMostExplained = 10;
+  const Json report = report_on(call);
+  Json jobs = Json::array();
+  for (LedgerJob& job : call.store.ledger()->waiting_in(call.name, kMostExplained)) {
+    Json waiting = call.service.dispatcher.explain(job.record.id);
+    if (waiting.is_null()) continue;
+    jobs.emplace_back(summary_json({{}, std::move(job.record), std::move(job.state)},
+                                   now()))["waiting"] = std::move(waiting);
+  }
+  call.reply({{"jobs", std::move(jobs)}, {"total", report["waiting"]}});
+}
+
 }  // namespace
 
 Routes queue_routes() {
   return {{"GET", "/api/v1/queues",
            [](ApiCall& call) { call.reply({{"queues", queue_reports(call.service)}}); }},
           {"POST", "/api/v1/queues", [](ApiCall& call) { write_queue(call, true); }},
-          {"GET", "/api/v1/queues/{name}", [](ApiCall& call) { reply_queue(call, 200); }},
+          {"GET", "/api/v1/queues/{name}", [](ApiCall& call) { call.reply(report_on(call)); }},
           {"PATCH", "/api/v1/queues/{name}", [](ApiCall& call) { write_queue(call, false); }},
+          {"GET", "/api/v1/queues/{name}/history", get_history},
+          {"GET", "/api/v1/queues/{name}/waiting", get_waiting},
           {"DELETE", "/api/v1/queues/{name}", delete_queue}};
 }
 

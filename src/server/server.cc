@@ -81,22 +81,22 @@ ServerSettings prepare_ledger(const ServerStart& start, std::optional<ServerSett
                : settings_from(stored.get("options").value_or(Json::object()).get<ServerOptions>());
 }
 
-// The port of a server that was just killed can be in use for a moment longer.
-std::vector<Fd> listen_patiently(HostPort& address) {
-  for (const Instant give_up = now() + 500ms;; std::this_thread::sleep_for(10ms)) {
-    try {
-      return listen_tcp(address);
-    } catch (const Error&) {
-      if (now() > give_up) throw;
-    }
-  }
-}
-
 Fd listen_privately(const std::string& path) {
   unlink(path.c_str());
   Fd socket = try_listen(path);
   if (!socket || chmod(path.c_str(), 0600) != 0) throw_errno("cannot listen on " + path);
   return socket;
+}
+
+void open_to_browsers(Service& service, HttpListener& listener, const TcpDoor& door, Store& store) {
+  const bool will_do = door.address && !door.tls && door.address->host == "127.0.0.1";
+  service.door.prepare([&listener](Fd socket) { listener.serve_tcp(std::move(socket), nullptr); },
+                       will_do ? std::optional(door.address->port) : std::nullopt);
+  try {
+    service.door.reopen(store.ledger()->database());
+  } catch (const Error& error) {
+    tell_operator(format("the dashboard needs a new `covey ui`: {}", error.what()));
+  }
 }
 
 void announce(const Service& service) {
@@ -165,9 +165,11 @@ void serve(const ServerStart& start) {
     watch.set(5s, leave_if_deleted);
   };
   try {
+    open_to_browsers(service, listener, door, store);
     listener.serve_unix(std::move(unix_socket));
     for (Fd& socket : tcp_sockets) listener.serve_tcp(std::move(socket), door.tls);
     std::thread([&service] { keep_house(service); }).detach();
+    std::thread([&] { service.history.follow(dispatcher, events, settings.capacity); }).detach();
     announce(service);
     leave_if_deleted();
     loop.run();

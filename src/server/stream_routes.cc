@@ -48,10 +48,7 @@ LogRequest read_log_request(const ApiCall& call) {
 class LogStream {
  public:
   LogStream(const ApiCall& call, const JobView& job, const LogRequest& request)
-      : call_(call),
-        id_(job.record.id),
-        request_(request),
-        reader_(job.dir, request.filter, job.record.uid, job.record.gid) {
+      : call_(call), id_(job.record.id), request_(request), reader_(job.logs(), request.filter) {
     LogPrinter::Options options{.style = request.form == LogFormat::kJson ? LogStyle::kJson
                                                                           : LogStyle::kPrefixed};
     // A client of frames keeps its own unfinished lines.

@@ -181,7 +181,7 @@ void list_experiments(ApiCall& call) {
 }
 
 Json pod_lines(const JobView& job, const std::string& role, int replica, size_t most_bytes) {
-  LogReader reader(job.dir, {role, replica}, job.record.uid, job.record.gid);
+  LogReader reader(job.logs(), {role, replica});
   reader.seek_last_lines(kMostLogLines);
   reader.stop_at_present_end();
   std::string text;

@@ -99,8 +99,8 @@ int Tokens::revoke(const std::string& id_or_user) {
   return count;
 }
 
-std::optional<Caller> Tokens::identify(std::string_view token) {
-  const std::optional<Json> known = documents_.get(sha256_of(token));
+std::optional<Caller> Tokens::holder_of(const std::string& digest) {
+  const std::optional<Json> known = documents_.get(digest);
   if (!known) return std::nullopt;
   return Caller{known->at("user"), known->at("unixUser"), known->at("namespaces"),
                 known->at("admin")};

@@ -41,7 +41,7 @@ class Tokens {
   // One token by its id, or all of a user's. Returns how many.
   int revoke(const std::string& id_or_user);
 
-  std::optional<Caller> identify(std::string_view token);
+  std::optional<Caller> holder_of(const std::string& digest);
 
  private:
   Documents documents_;

@@ -189,6 +189,7 @@ struct Job {
   std::map<std::string, std::string> labels;
   std::optional<Sweep> sweep;
   Strings preload;
+  Strings metrics;  // Patterns for lines of output.
 
   std::string hostname;       // A pattern for the replicas' host names. Empty: the target's choice.
   bool ship_workdir = true;   // False: the code is in the image.

@@ -25,6 +25,9 @@ struct JobQuery {
   std::optional<std::string> group;
   std::map<std::string, std::string> labels;
   std::optional<JobCursor> after;
+  // Each has to match: NAME=VALUE a label or a parameter, and any other word a part of the name,
+  // id, owner, queue or sweep, in any letter case.
+  std::vector<std::string> words;
 };
 
 }  // namespace covey

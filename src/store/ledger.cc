@@ -60,6 +60,24 @@ LedgerJob job_from(const Strings& row) {
   }
 }
 
+void narrow_by_text(const JobQuery& query, std::string& condition, Strings& arguments) {
+  const auto want_pair = [&](const std::string& name, const std::string& value) {
+    condition += " AND instr(record, ?)";
+    arguments.push_back(dump(name) + ":" + dump(value));
+  };
+  for (const auto& [name, value] : query.labels) want_pair(name, value);
+  for (const std::string& word : query.words) {
+    if (const size_t equals = word.find('='); equals != std::string::npos) {
+      want_pair(word.substr(0, equals), word.substr(equals + 1));
+      continue;
+    }
+    condition +=
+        " AND instr(lower(name || ' ' || id || ' ' || owner || ' ' || queue || ' ' ||"
+        " ifnull(sweep, '')), ?)";
+    arguments.push_back(lower(word));
+  }
+}
+
 Strings first_column(const std::vector<Strings>& rows) {
   Strings values;
   for (const Strings& row : rows) values.push_back(row.at(0));
@@ -123,6 +141,7 @@ std::vector<LedgerJob> Ledger::page(const JobQuery& query, int size) {
       condition += format(" AND {} = ?", column);
       arguments.push_back(*value);
     }
+    narrow_by_text(query, condition, arguments);
     if (phase == kLeased) index = "INDEXED BY jobs_by_phase ";
     arguments.push_back(std::to_string(size));
     return select(index + condition + " ORDER BY ticket DESC LIMIT ?", arguments);
@@ -147,6 +166,11 @@ std::vector<LedgerJob> Ledger::page(const JobQuery& query, int size) {
 Strings Ledger::ids_starting_with(const std::string& prefix, int most) {
   return first_column(database_.run("SELECT id FROM jobs WHERE id >= ? AND id < ? LIMIT ?",
                                     {prefix, prefix + "~", std::to_string(most)}));
+}
+
+std::vector<LedgerJob> Ledger::waiting_in(const std::string& queue, int most) {
+  return select("INDEXED BY jobs_by_phase WHERE phase = ? AND queue = ? ORDER BY ticket LIMIT ?",
+                {std::string(name_of(Phase::kQueued)), queue, std::to_string(most)});
 }
 
 Strings Ledger::ids_in_group(const std::string& group) {
@@ -183,13 +207,18 @@ void Ledger::add(const LedgerJob& job, const JobPapers& papers, int64_t first_ti
 }
 
 std::string Ledger::context_of(int64_t ticket) {
-  return database_
-      .run(
-          "SELECT context FROM submissions WHERE ticket ="
-          " (SELECT submission FROM jobs WHERE ticket = ?)",
-          {std::to_string(ticket)})
-      .at(0)
-      .at(0);
+  const auto rows = database_.run(
+      "SELECT context FROM submissions WHERE ticket = (SELECT submission FROM jobs WHERE ticket = "
+      "?)",
+      {std::to_string(ticket)});
+  return rows.empty() ? "{}" : rows.front().front();
+}
+
+// A submission's jobs have the tickets from its own on.
+void Ledger::prune_submissions() {
+  database_.run(
+      "DELETE FROM submissions WHERE open = 0 AND ticket IS NOT (SELECT submission FROM jobs"
+      " WHERE jobs.ticket >= submissions.ticket ORDER BY jobs.ticket LIMIT 1)");
 }
 
 void Ledger::update(const LedgerJob& job) {
@@ -203,7 +232,10 @@ void Ledger::update(const LedgerJob& job) {
                      " WHERE ticket = ? AND ended IS NULL RETURNING submission",
                      {micros(*job.state.ended), ticket})) {
     database_.run("UPDATE submissions SET open = open - 1 WHERE ticket = ?", row);
-    database_.run("DELETE FROM submissions WHERE ticket = ? AND open = 0", row);
+    database_.run(
+        "UPDATE submissions SET context = json_object('origin', context ->> 'origin')"
+        " WHERE ticket = ? AND open = 0",
+        row);
   }
 }
 

@@ -58,20 +58,25 @@ class Ledger {
   bool has(const std::string& id);
   JobPapers papers(int64_t ticket);
 
-  // Newest first. Of `query`, labels are ignored, and jobs with a lease match every state.
+  // Newest first. It may have too many: a label and a parameter pass for each other, and jobs with
+  // a lease match every state.
   std::vector<LedgerJob> page(const JobQuery& query, int size);
   Strings ids_starting_with(const std::string& prefix, int most);
+  // The longest waiting first.
+  std::vector<LedgerJob> waiting_in(const std::string& queue, int most);
   Strings ids_in_group(const std::string& group);
   std::optional<std::string> user_of_output(const std::string& output);
   Strings ended_before(Instant time, int most);
 
-  // `context` is what the jobs of one submission share. It holds secrets, and is erased when the
-  // last of them ends.
+  // `context` is what the jobs of one submission share. It holds secrets, so all but its `origin`
+  // is erased when the last of them ends.
   void add_submission(int64_t first_ticket, size_t jobs, const std::string& context,
                       const std::string& snapshot);
   void add(const LedgerJob& job, const JobPapers& papers, int64_t first_ticket,
            bool has_own_output);
   std::string context_of(int64_t ticket);
+  // Forgets the submissions whose jobs have all been removed.
+  void prune_submissions();
   void update(const LedgerJob& job);
   void remove(const std::string& id);
 

@@ -22,8 +22,24 @@ bool matches(const Json& summary, const JobQuery& query) {
   const auto has_label = [&](const auto& label) {
     return summary.value("labels", Json::object()).value(label.first, Json()) == label.second;
   };
+  const auto has_pair = [&](const std::string& word) {
+    const size_t equals = word.find('=');
+    const auto is_among = [&](const char* key) {
+      return summary.value(key, Json::object()).value(word.substr(0, equals), Json()) ==
+             word.substr(equals + 1);
+    };
+    return equals == std::string::npos || is_among("labels") || is_among("params");
+  };
   return (!query.phase || summary.value("state", "") == name_of(*query.phase)) &&
-         has("name", query.name) && std::ranges::all_of(query.labels, has_label);
+         has("name", query.name) && std::ranges::all_of(query.labels, has_label) &&
+         std::ranges::all_of(query.words, has_pair);
+}
+
+// The ledger does the same for its own.
+bool has_plain_words(const IndexRow& run, const JobQuery& query) {
+  return std::ranges::all_of(query.words, [&](const std::string& word) {
+    return contains(word, "=") || contains(lower(run.name + " " + run.id), lower(word));
+  });
 }
 
 JobCursor place_of(const IndexRow& row) { return {row.created, row.id}; }
@@ -93,9 +109,12 @@ void Store::list(const JobQuery& query, const Visitor& visit, const Complaint& c
     return ledger() != nullptr ? ledger()->page(rest, kPageSize) : std::vector<LedgerJob>();
   });
   while (const auto place = std::max({runs.next_place(), submitted.next_place()})) {
-    const Json summary = place == runs.next_place()
-                             ? summary_of_run(runs.take(), complain)
-                             : summary_json(view_of(submitted.take()), now());
+    Json summary;
+    if (place != runs.next_place()) {
+      summary = summary_json(view_of(submitted.take()), now());
+    } else if (IndexRow run = runs.take(); has_plain_words(run, query)) {
+      summary = summary_of_run(std::move(run), complain);
+    }
     if (summary.is_object() && matches(summary, query) && !visit(summary, *place)) return;
   }
 }

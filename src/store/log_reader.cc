@@ -19,21 +19,22 @@ constexpr size_t kLongestLookBack = size_t{64} << 10U;
 bool LogFilter::admits(const Output& source) const {
   const ProcessId& id = source.id;
   if (attempt && id.attempt != *attempt) return false;
+  if (is_side_stream(source)) return with_side_streams;
   if (is_remark(source)) return !role && !replica && !rank;
   return role.value_or(id.role) == id.role && replica.value_or(id.replica) == id.replica &&
          (!rank || id.rank == rank);
 }
 
-LogReader::LogReader(const JobDir& dir, LogFilter filter, unsigned uid, unsigned gid)
-    : directory_(dir.logs()), filter_(std::move(filter)), uid_(uid), gid_(gid) {}
-
-Fd LogReader::open(const std::string& name) const {
-  const FileIdentity identity(uid_, gid_);
-  return try_open(directory_ + "/" + name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+Fd LogFolder::open(const std::string& name) const {
+  const FileIdentity identity(uid, gid);
+  return try_open(dir.logs() + "/" + name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
 }
 
+LogReader::LogReader(LogFolder folder, LogFilter filter)
+    : folder_(std::move(folder)), filter_(std::move(filter)) {}
+
 bool LogReader::open_index() {
-  if (!index_) index_ = open("index");
+  if (!index_) index_ = folder_.open("index");
   return static_cast<bool>(index_);
 }
 
@@ -41,7 +42,7 @@ std::string_view LogReader::bytes_of(const Output& source, uint64_t offset, size
   const std::string name = log_file_of(source);
   if (files_.size() >= kMostOpenFiles && !files_.contains(name)) files_.clear();
   Fd& file = files_[name];
-  if (!file) file = open(name);
+  if (!file) file = folder_.open(name);
   read_at(file.get(), offset, size, buffer_);
   return buffer_;
 }
@@ -104,7 +105,7 @@ void LogReader::deliver(const LogPiece& piece, const Sink& sink) {
   if (joined_late_ && joined_streams_.insert(log_file_of(piece.source)).second) {
     // The piece may continue a line that began before the place where reading did.
     const uint64_t offset =
-        piece.size == 0 ? file_size(open(log_file_of(piece.source)).get()) : piece.offset;
+        piece.size == 0 ? file_size(folder_.open(log_file_of(piece.source)).get()) : piece.offset;
     const size_t back = std::min<uint64_t>(offset, kLongestLookBack);
     const std::string_view before = bytes_of(piece.source, offset - back, back);
     const std::string_view line_start = before.substr(before.rfind('\n') + 1);

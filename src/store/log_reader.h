@@ -18,8 +18,19 @@ struct LogFilter {
   std::optional<int> replica;
   std::optional<int> rank;
   std::optional<int> attempt;
+  bool with_side_streams = false;
 
   bool admits(const Output& source) const;
+};
+
+// Files are opened with the rights of the job's user, who could have put links in their place.
+struct LogFolder {
+  JobDir dir;
+  unsigned uid = 0;
+  unsigned gid = 0;
+
+  // Empty if it cannot be read.
+  Fd open(const std::string& name) const;
 };
 
 // Reads a job's logs in the order they were written, while they grow, in bounded memory.
@@ -28,8 +39,7 @@ class LogReader {
   // Empty `bytes` ends the stream.
   using Sink = std::function<void(const Output& source, std::string_view bytes, Instant at)>;
 
-  // Files are opened with the rights of the job's user, who could have put links in their place.
-  LogReader(const JobDir& dir, LogFilter filter, unsigned uid = 0, unsigned gid = 0);
+  LogReader(LogFolder folder, LogFilter filter);
 
   // Moves to a place with at least `count` lines after it, if there are as many.
   void seek_last_lines(size_t count);
@@ -46,15 +56,12 @@ class LogReader {
   uint64_t stop_at_present_end();
 
  private:
-  Fd open(const std::string& name) const;
   bool open_index();
   std::string_view bytes_of(const Output& source, uint64_t offset, size_t size);
   void deliver(const LogPiece& piece, const Sink& sink);
 
-  std::string directory_;
+  LogFolder folder_;
   LogFilter filter_;
-  unsigned uid_;
-  unsigned gid_;
   Fd index_;
   uint64_t position_ = 0;
   uint64_t end_ = UINT64_MAX;

@@ -54,7 +54,12 @@ bool LogWriter::append(const Output& source, std::string_view bytes, Instant at)
     if (!append_whole(file, bytes)) return false;
   }
   if (!index_.fd) index_ = open("index");
-  return append_whole(index_, format_piece(piece));
+  if (!append_whole(index_, format_piece(piece))) return false;
+  if (const std::string rows = scanner_.scan(source, bytes, at); !rows.empty()) {
+    if (!metrics_.fd) metrics_ = open(kMetricsFile);
+    append_whole(metrics_, rows);
+  }
+  return true;
 }
 
 }  // namespace covey

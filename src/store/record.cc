@@ -1,5 +1,8 @@
 #include "store/record.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "os/file.h"
@@ -7,7 +10,20 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(JobRecord, id, name, framework, target, host, file, directory, output, created,
-                   charter, ranks, labels, params, queue, priority, owner, group, uid, gid)
+                   charter, ranks, labels, params, queue, priority, owner, group, uid, gid, origin)
+
+Json lasting_variables(const Strings& environment) {
+  constexpr std::array<std::string_view, 9> kNames{"PATH",        "PYTHONPATH",   "LD_LIBRARY_PATH",
+                                                   "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME",
+                                                   "KUBECONFIG",  "SLURM_CONF",   "LANG"};
+  Json variables = Json::object();
+  for (const std::string& entry : environment) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (name != entry && std::ranges::count(kNames, name) > 0)
+      variables[name] = entry.substr(name.size() + 1);
+  }
+  return variables;
+}
 
 void write_record(const JobDir& dir, const JobRecord& record, const Json& spec) {
   Json json = record;

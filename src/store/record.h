@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/json_fwd.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "lifecycle/charter.h"
 #include "store/job_dir.h"
@@ -28,6 +29,8 @@ struct JobRecord {
   int ranks = 0;
   std::map<std::string, std::string> labels;
   std::map<std::string, std::string> params;
+  // Of a job of `covey run`, as JSON: the keys of a submission that would run it again.
+  std::string origin;
 
   // The rest is for a server's jobs.
   std::string queue;
@@ -42,6 +45,10 @@ struct JobRecord {
 
 void to_json(Json& json, const JobRecord& value);
 void from_json(const Json& json, JobRecord& value);
+
+// Of NAME=value entries, those that say where programs are and are no secret, as an object. They
+// are all that is kept of a job's environment, for running it again.
+Json lasting_variables(const Strings& environment);
 
 // `spec` is the job in Covey's own format, stored beside the record.
 void write_record(const JobDir& dir, const JobRecord& record, const Json& spec);

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "diagnosis/symptoms.h"
+#include "store/measurements.h"
 
 namespace covey {
 namespace {
@@ -35,6 +36,24 @@ Json failure_json(const Failure& failure) {
           {"unclear", failure.is_unclear || failure.guilt == Guilt::kVictim},
           {"peers", std::move(peers)},
           {"advice", advice_on(failure)}};
+}
+
+Json replicas_json(const JobView& job) {
+  const Charter& charter = job.record.charter;
+  Json replicas = Json::array();
+  for (size_t role = 0; role < job.state.roles.size(); ++role) {
+    for (int index = 0; const ReplicaState& replica : job.state.roles[role].replicas) {
+      replicas.push_back({{"role", charter.roles.at(role).name},
+                          {"replica", index},
+                          {"state", replica_status(replica)},
+                          {"attempt", replica.attempt},
+                          {"host", replica.host},
+                          {"pids", replica.pids},
+                          {"ranks", ranks_in(charter, job.state, role, index)}});
+      ++index;
+    }
+  }
+  return replicas;
 }
 
 void add_history(const JobView& job, Instant now, Json& json) {
@@ -103,18 +122,8 @@ Json status_json(const JobView& job, Instant now) {
   json["file"] = text_or_null(job.record.file);
   json["ranks"] = job.record.ranks;
   json["logs"] = job.dir.logs();
-  Json replicas = Json::array();
-  for (size_t role = 0; role < job.state.roles.size(); ++role) {
-    for (int index = 0; const ReplicaState& replica : job.state.roles[role].replicas) {
-      replicas.push_back({{"role", job.record.charter.roles.at(role).name},
-                          {"replica", index++},
-                          {"state", replica_status(replica)},
-                          {"attempt", replica.attempt},
-                          {"host", replica.host},
-                          {"pids", replica.pids}});
-    }
-  }
-  json["replicas"] = std::move(replicas);
+  json["replicas"] = replicas_json(job);
+  json["metrics"] = latest_values_json(job.logs());
   const Failure* fatal = fatal_failure(job.state);
   json["failure"] = fatal != nullptr ? failure_json(*fatal) : Json();
   json["failures"] = Json::array();

@@ -5,6 +5,7 @@
 #include "base/json_fwd.h"
 #include "lifecycle/state.h"
 #include "store/job_dir.h"
+#include "store/log_reader.h"
 #include "store/record.h"
 
 namespace covey {
@@ -13,6 +14,8 @@ struct JobView {
   JobDir dir;
   JobRecord record;
   State state;
+
+  LogFolder logs() const { return {dir, record.uid, record.gid}; }
 };
 
 // "Waiting", "Running", "Succeeded" and so on, for one replica.

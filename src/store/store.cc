@@ -201,6 +201,15 @@ Json Store::spec_of(const std::string& id) {
   return Json::parse(read_file(dir_of(id).record())).value("spec", Json::object());
 }
 
+Json Store::origin_of(const JobRecord& record) {
+  Json text = record.origin;
+  if (const auto job = ledger() != nullptr ? ledger()->find(record.id) : std::nullopt)
+    text = Json::parse(ledger()->context_of(job->ticket)).value("origin", Json());
+  const Json origin =
+      text.is_string() ? Json::parse(text.get<std::string>(), nullptr, false) : Json();
+  return origin.is_object() ? origin : Json::object();
+}
+
 void Store::remove(const std::string& id) {
   if (const auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt) {
     if (job->lease || !is_final(job->state.phase)) throw Error(format("job {} has not ended", id));

@@ -63,6 +63,9 @@ class Store {
   // The job in Covey's own format, without secrets.
   Json spec_of(const std::string& id);
 
+  // The keys of a submission that go with that spec to run it again. None of them is secret.
+  Json origin_of(const JobRecord& record);
+
   // Newest first, until `visit` returns false. A job that cannot be read goes to `complain`.
   void list(const JobQuery& query, const Visitor& visit, const Complaint& complain);
 

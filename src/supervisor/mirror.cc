@@ -43,7 +43,8 @@ void Mirror::commit() {
   for (const Piece& piece : std::exchange(pieces_, {})) {
     // It names a file here, and comes from a machine that runs the job's own code.
     const ProcessId& id = piece.source.id;
-    if (is_remark(piece.source) || only_alphanumeric_or(id.role + id.process, "-_"))
+    const std::string process = is_side_stream(piece.source) ? "" : id.process;
+    if (is_remark(piece.source) || only_alphanumeric_or(id.role + process, "-_"))
       deputy_.store(piece.source, piece.bytes, piece.at);
   }
   for (const std::string& line : std::exchange(events_, {})) {

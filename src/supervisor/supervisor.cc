@@ -30,7 +30,7 @@ class Supervisor final : public TargetListener {
   explicit Supervisor(Supervision supervision)
       : dir_(supervision.dir),
         journal_(std::move(supervision.journal)),
-        logs_(dir_),
+        logs_(dir_, supervision.lifecycle.charter().metrics),
         lifecycle_(std::move(supervision.lifecycle)),
         clients_(loop_, std::move(supervision.listener),
                  [this](const ControlRequest& request) { serve(request); }),

@@ -88,11 +88,12 @@ void Vigil::judge(const Inquiry& inquiry) {
     sightings.push_back({{running->attempt, roles[role].name, index}, {}, running->host});
   }
   if (sightings.empty()) return;
-  Failure failure = blame_stall(sightings, since, limit);
+  Failure failure = blame_stall(sightings, since, limit, lifecycle_.deserter());
   failure.is_unclear = failure.is_unclear || inquiry.awaited > 0 || inquiry.sightings.empty();
-  const auto role = std::ranges::find(roles, failure.who.role, &RoleCharter::name);
-  const ReplicaRun run{static_cast<size_t>(role - roles.begin()), failure.who.replica,
-                       failure.who.attempt};
+  // One that has ended can no longer fail, so another brings the news.
+  const ProcessId& bearer = failure.guilt == Guilt::kSuspect ? sightings.front().who : failure.who;
+  const ReplicaRun run = lifecycle_.run_of(bearer);
+  if (failure.guilt == Guilt::kSuspect) failure.guilt = Guilt::kCulprit;
   listener_.on_event(ReplicaFailed{run, std::move(failure)});
 }
 

@@ -68,11 +68,11 @@ def files_with(text: str, directory: Path) -> list[str]:
     return [path.name for path in files if text.encode() in path.read_bytes()]
 
 
-def test_every_route_but_healthz_needs_a_token(api: Api) -> None:
+def test_every_route_but_healthz_needs_a_token_or_a_link(api: Api) -> None:
     for token in ("", "covey_" + "0" * 64, api.token[:-1], api.token.upper()):
         stranger = replace(api, token=token)
-        for method, pattern in [*api.operations(), ("GET", "/"), ("PUT", "/healthz")]:
-            reply = stranger.send(method, re.sub(r"{\w+}", "x", pattern), NOTHING)
+        for method, pattern in [*api.operations(), ("GET", "/absent"), ("PUT", "/healthz")]:
+            reply = stranger.send(method, re.sub(r"{\w+}", "x", pattern), "{}")
             if method == "GET" and pattern.endswith("/healthz"):
                 assert (reply.status, reply.body) == (200, b"ok\n")
             else:
@@ -177,12 +177,16 @@ def test_the_cli_talks_tls_to_a_server_that_it_trusts_and_no_other(covey: Covey)
 
 
 def test_a_user_sees_that_anothers_job_exists_and_no_more(api: Api, bob: Api) -> None:
-    failed = api.post(f"name: theirs\ncommand: echo {CANARY} >&2; exit 1")
-    assert api.finish(failed, "Failed") == [CANARY]
+    failed = api.post(f"name: theirs\ncommand: echo covey-metrics {CANARY}=1 >&2; exit 1")
+    api.finish(failed, "Failed")
+    assert CANARY in api.jobs("metrics")[0]["metrics"]
     id_ = api("POST", "experiment", experiment("sleep 600"))["result"]["uid"]
     for method, path in [
-        *(("POST", f"jobs/{id_}/{verb}") for verb in ("cancel", "suspend", "resume")),
+        *(("POST", f"jobs/{id_}/{verb}") for verb in ("cancel", "suspend", "resume", "rerun")),
         *(("GET", f"jobs/{id_}/{part}") for part in ("logs", "logs?follow", "spec")),
+        *(("GET", f"jobs/{id_}/{part}") for part in ("metrics", "curves", "usage", "environment")),
+        ("GET", "pools"),
+        ("GET", "pools/localhost:1/logs?actor=x"),
         ("DELETE", f"jobs/{id_}?force"),
         ("DELETE", f"jobs/{failed['id']}"),
         ("DELETE", f"experiment/{id_}"),
@@ -190,7 +194,11 @@ def test_a_user_sees_that_anothers_job_exists_and_no_more(api: Api, bob: Api) ->
         ("GET", f"experiment/logs/{id_}"),
     ]:
         bob(method, path, status=403)
-    seen = [bob.jobs(), bob("GET", f"jobs/{failed['id']}"), bob("GET", f"jobs/{failed['id']}/why")]
+    seen = [
+        bob.jobs("metrics"),
+        bob("GET", f"jobs/{failed['id']}"),
+        bob("GET", f"jobs/{failed['id']}/why"),
+    ]
     assert CANARY not in json.dumps(seen)
     assert bob("GET", f"experiment/{id_}")["result"]["spec"] is None
     assert bob("GET", "experiment")["result"] == []

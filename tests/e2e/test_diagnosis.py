@@ -143,6 +143,67 @@ def test_sys_exit_counts_only_where_it_ends_the_script(covey: Covey) -> None:
     assert covey.status()["reason"] == "rank 0 (worker-0) exited with code 6"
 
 
+def test_an_error_that_the_script_shows_and_survives_does_not_end_it(covey: Covey) -> None:
+    covey.write(
+        "train.py",
+        """
+        import sys, time
+        try:
+            1 / 0
+        except ZeroDivisionError:
+            sys.excepthook(*sys.exc_info())
+        time.sleep(3)
+        """,
+    )
+    covey.run("command: python train.py\ngracePeriod: 1s")
+
+
+@pytest.mark.parametrize("preload", ["[]", "[json]"])
+def test_an_exception_counts_as_code_1_though_the_process_lingers(
+    covey: Covey, preload: str
+) -> None:
+    covey.write("own/sitecustomize.py", "import sys\nsys.excepthook = lambda *error: None")
+    covey.env["PYTHONPATH"] = str(covey.cwd / "own")
+    covey.write(
+        "train.py",
+        """
+        import atexit, os, time
+        if os.environ["COVEY_ATTEMPT"] == "1":
+            atexit.register(time.sleep, 600)
+            raise ValueError
+        """,
+    )
+    spec = "command: python train.py\ngracePeriod: 1s\nretries: {max: 1, onExitCodes: [1]}"
+    covey.run(f"{spec}\npreload: {preload}")
+    [failure] = covey.status()["failures"]
+    assert (failure["cause"], failure["exitCode"]) == ("exception", 1)
+
+
+@pytest.mark.parametrize("fate", ["raise RuntimeError('gloo/transport/pair.cc')", "all_reduce()"])
+def test_a_replica_that_left_with_0_is_blamed_by_those_that_miss_it(
+    covey: Covey, fate: str
+) -> None:
+    covey.write(
+        "train.py",
+        f"""
+        import json, os, subprocess, time
+        def all_reduce():
+            time.sleep(600)
+        def has_left():
+            status = subprocess.check_output(["{covey.binary}", "status", "last", "--json"])
+            return json.loads(status)["replicas"][1]["state"] == "Succeeded"
+        if os.environ["COVEY_RANK"] == "0":
+            while not has_left():
+                print("waiting")
+            {fate}
+        """,
+    )
+    covey.run("command: python train.py\nstallTimeout: 3s\nroles: {w: {replicas: 2}}", code=1)
+    why = covey("why", "last", "--json").json
+    assert (why["cause"], why["rank"]) == ("exit", 1)
+    assert "exited with code 0 while the others still needed it" in why["reason"]
+
+
 def test_a_secret_in_an_exception_is_masked(covey: Covey) -> None:
     covey.env["KEY"] = "hunter2-hunter2"
     covey.write("train.py", "import os\nraise ValueError(os.environ['TOKEN'])")
@@ -192,12 +253,19 @@ def test_a_fault_in_a_real_job(covey: Covey, framework: str, fault: str, cause: 
 
 
 @pytest.mark.frameworks
-def test_a_rank_under_torchrun_is_blamed_and_not_torchrun(covey: Covey) -> None:
+@pytest.mark.parametrize(
+    ("fault", "cause", "evidence"),
+    [("{}['label']", "exception", "KeyError: 'label'"), ("os.abort()", "signal", "SIGABRT")],
+)
+def test_a_rank_under_torchrun_is_blamed_and_not_torchrun(
+    covey: Covey, fault: str, cause: str, evidence: str
+) -> None:
     covey.use_conda_env("torch")
     covey.write(
         "train.py",
-        "import os, time\ntime.sleep(600) if os.environ['RANK'] == '0' else {}['label']",
+        f"import os, time\ntime.sleep(600) if os.environ['RANK'] == '0' else {fault}",
     )
     covey("run", "-f", "pytorch", "-n", 2, "--", "torchrun", "train.py", code=1)
     why = covey("why", "last", "--json").json
-    assert (why["cause"], why["rank"], why["lines"][-1]) == ("exception", 1, "KeyError: 'label'")
+    assert (why["cause"], why["rank"]) == (cause, 1)
+    assert evidence in (why["lines"][-1], why["signal"])

@@ -161,7 +161,7 @@ def test_on_slurm_a_node_that_keeps_failing_is_left_out(slurm: Slurm) -> None:
         retries: {max: 2, backoff: 0}
         command: |
           [ $SLURMD_NODENAME = node2 ] && kill -SEGV $$
-          [ $COVEY_ATTEMPT = 3 ] || exec sleep 600
+          [ $COVEY_ATTEMPT -ge 3 ] || exec sleep 600
           echo node=$SLURMD_NODENAME
         roles: {worker: {replicas: 2, resources: {cpu: 1}, elastic: {min: 1, max: 2}}}
         """

@@ -136,3 +136,12 @@ def test_ray_runs_the_driver_once_every_node_has_joined(covey: Covey) -> None:
     result = covey("run", EXAMPLES / "ray/job.yaml")
     assert "nodes=3 nodes_used=3 sum=332833500" in result.texts
     assert covey.processes() == {}
+
+
+def test_the_sweep_reports_each_runs_accuracy(covey: Covey) -> None:
+    covey.use_conda_env("torch")
+    jobs = covey("submit", EXAMPLES / "sweep/job.yaml").lines
+    covey("wait", *jobs)
+    accuracies = [covey.status(job)["metrics"]["accuracy"]["value"] for job in jobs]
+    assert len(accuracies) == 6
+    assert min(accuracies) > 0.4 and max(accuracies) > 0.95

@@ -25,7 +25,11 @@ def test_a_store_in_format_1_still_opens(covey: Covey) -> None:
     # Without the closing snapshot, the same state has to come from replaying the events.
     journal = covey.store / "jobs" / job["id"] / "journal"
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
-    assert covey.status("flaky") == status
+    replayed = covey.status("flaky")
+    assert [attempt["cause"] for attempt in replayed["attempts"]] == ["exit", "exit"]
+    # The fixture's snapshot has no record of attempts.
+    history = {key: replayed[key] for key in ("attempts", "lostSeconds", "lostShare")}
+    assert replayed == status | history
 
     covey("run", "--", "true")
     covey("rm", "flaky")

@@ -51,10 +51,11 @@ TEST(Symptoms, ATracebackIsFoundBehindTorchsPrefixButNotLongBeforeTheEnd) {
 
 Sighting sighted(int rank, const std::string& function) {
   Sighting sighting{{1, "w", rank, "0", rank}};
-  read_stack(format("Stack (most recent call first):\n  File \"/hidden/a.py\", line 1 in show\n"
-                    "  File \"t.py\", line 3 in {}\n  File \"t.py\", line 9 in <module>\n",
-                    function),
-             "/hidden/", [](const std::string&, int) { return std::string(); }, sighting);
+  read_stack(
+      format("Stack (most recent call first):\n  File \"/hidden/a.py\", line 1 in show\n"
+             "  File \"t.py\", line 3 in {}\n  File \"t.py\", line 9 in <module>\n",
+             function),
+      "/hidden/", [](const std::string&, int) { return std::string(); }, sighting);
   return sighting;
 }
 
@@ -82,6 +83,13 @@ TEST(Stacks, AreUnclearWhenNoneOrSeveralStandOut) {
   EXPECT_TRUE(stall_of({sighted(0, "load"), sighted(1, "load")}).is_unclear);
   EXPECT_TRUE(stall_of({sighted(0, "load"), sighted(1, "save")}).is_unclear);
   EXPECT_FALSE(stall_of({sighted(0, "load")}).is_unclear);
+}
+
+TEST(Stacks, OneThatOnlyWaitsForItsPeersIsNotBlamed) {
+  const Failure failure =
+      stall_of({sighted(0, "all_reduce"), sighted(1, "load"), sighted(2, "load")});
+  EXPECT_EQ(failure.who.rank, 1);
+  EXPECT_TRUE(failure.is_unclear);
 }
 
 TEST(Stacks, AServerThatAlwaysWaitsIsNotTheOddOne) {

@@ -85,8 +85,8 @@ std::string drain(LogReader& reader) {
 TEST(Logs, AreReadInTheOrderWrittenWhileTheyGrow) {
   const TempDir temp;
   const JobDir dir{temp.path()};
-  LogWriter writer(dir);
-  LogReader reader(dir, {});
+  LogWriter writer(dir, {});
+  LogReader reader({dir}, {});
   EXPECT_EQ(drain(reader), "");
   writer.append(rank(0), "a", {});
   writer.append(rank(1), "b", {});
@@ -100,7 +100,7 @@ TEST(Logs, AreReadInTheOrderWrittenWhileTheyGrow) {
 TEST(Logs, AreFilteredByRoleRankAndAttempt) {
   const TempDir temp;
   const JobDir dir{temp.path()};
-  LogWriter writer(dir);
+  LogWriter writer(dir, {});
   writer.append(rank(0), "a", {});
   writer.append({{1, "ps", 0, "0"}}, "p", {});
   writer.append(remarks_of(1), "r", {});
@@ -109,7 +109,7 @@ TEST(Logs, AreFilteredByRoleRankAndAttempt) {
                                      {{.role = "ps"}, "p"},
                                      {{.rank = 0}, "ab"},
                                      {{.attempt = 1}, "apr"}}) {
-    LogReader reader(dir, filter);
+    LogReader reader({dir}, filter);
     EXPECT_EQ(drain(reader), text);
   }
 }
@@ -117,23 +117,23 @@ TEST(Logs, AreFilteredByRoleRankAndAttempt) {
 TEST(Logs, HoldMoreStreamsThanOpenFiles) {
   const TempDir temp;
   const JobDir dir{temp.path()};
-  LogWriter writer(dir);
+  LogWriter writer(dir, {});
   for (const char* bytes : {"a", "b"}) {
     for (int number = 0; number < 300; ++number) writer.append(rank(number), bytes, {});
   }
-  LogReader reader(dir, {});
+  LogReader reader({dir}, {});
   EXPECT_EQ(drain(reader), std::string(300, 'a') + std::string(300, 'b'));
 }
 
 TEST(Logs, ATailStartsAtAWholeLineAndHasEnoughOfThem) {
   const TempDir temp;
   const JobDir dir{temp.path()};
-  LogWriter writer(dir);
+  LogWriter writer(dir, {});
   std::string all;
   for (int line = 0; line < 400; ++line) all += format("line {}\n", line);
   for (size_t at = 0; at < all.size(); at += 7) writer.append(rank(0), all.substr(at, 7), {});
   for (const size_t count : {0U, 1U, 7U, 300U, 400U, 999U}) {
-    LogReader reader(dir, {});
+    LogReader reader({dir}, {});
     reader.seek_last_lines(count);
     const std::string tail = drain(reader);
     const auto lines = static_cast<size_t>(std::ranges::count(tail, '\n'));
@@ -145,10 +145,10 @@ TEST(Logs, ATailStartsAtAWholeLineAndHasEnoughOfThem) {
 TEST(Logs, AnIndexLineIsReadOnlyOnceItIsWhole) {
   const TempDir temp;
   const JobDir dir{temp.path()};
-  LogWriter(dir).append(rank(0), "0123456789", {});
+  LogWriter(dir, {}).append(rank(0), "0123456789", {});
   const std::string line = format_piece({{}, rank(0), 0, 10});
   write_file(dir.logs() + "/index", line.substr(0, line.size() - 2));
-  LogReader reader(dir, {});
+  LogReader reader({dir}, {});
   EXPECT_EQ(drain(reader), "");
   std::ofstream(dir.logs() + "/index", std::ios::app) << "0\n";
   EXPECT_EQ(drain(reader), "0123456789");

@@ -314,6 +314,17 @@ TEST(Preemption, StopsOneLargeJobRatherThanSeveralSmall) {
   EXPECT_EQ(pool.victims(), Tickets{large});
 }
 
+TEST(Preemption, TakesBackLoansOfAnyQueueBeforeItStopsAJob) {
+  Pool pool({gpus(8)});
+  pool.run(gpus(1));
+  const Claim loan{.priority = std::numeric_limits<int>::min(), .is_loan = true};
+  for (int i = 0; i < 3; ++i) pool.run(gpus(1), loan);
+  pool.run(gpus(4), {.queue = "b"});
+  pool.submit(gpus(2), {.queue = "b", .priority = 1});
+  pool.step();
+  EXPECT_EQ(pool.victims(), (Tickets{3, 4}));
+}
+
 TEST(Preemption, StopsNobodyUnlessThatLetsTheJobStart) {
   Pool pool({gpus(4)});
   pool.run(gpus(2));

@@ -93,7 +93,14 @@ class ServerStorm {
       ++seen[std::string(name_of(phase))];
       seen["preempted"] += job.state.preemptions;
     }
-    require(ledger.database().run("SELECT 1 FROM submissions").empty(), "secrets were kept");
+    const auto contexts = [&] { return ledger.database().run("SELECT context FROM submissions"); };
+    ledger.prune_submissions();
+    require(contexts().empty() == ids_.empty(), "what runs a job again was lost");
+    for (const Strings& row : contexts())
+      require(Json::parse(row.front()).size() == 1, "secrets were kept");
+    for (const std::string& id : ids_) ledger.remove(id);
+    ledger.prune_submissions();
+    require(contexts().empty(), "a submission outlived its jobs");
   }
 
  private:

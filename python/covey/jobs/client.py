@@ -16,7 +16,7 @@ from typing import Any
 from covey.jobs._documents import to_document
 from covey.jobs._program import JOB_FAILED, WAIT_TIMED_OUT, Program, options, to_text
 from covey.jobs.errors import BadInput, CoveyWarning, JobFailed, WaitTimeout
-from covey.jobs.records import LogLine, StackGroup, State, Status, Summary, Why
+from covey.jobs.records import LogLine, Reading, StackGroup, State, Status, Summary, Why
 from covey.jobs.spec import AnyPath, Document, Duration, Scalar
 
 # An id, a unique prefix, a name or "last"; or what a method has returned.
@@ -191,6 +191,10 @@ class Client:
         """Say where a running job's Python processes are, the odd one out first."""
         answer = self._program.ask("stacks", "--", _name_of(job))
         return [StackGroup.from_json(group) for group in answer["groups"]]
+
+    def metrics(self, job: JobRef) -> builtins.list[Reading]:
+        """Return all that a job's processes have reported, in order."""
+        return [Reading.from_json(row) for row in self._program.ask("metrics", "--", _name_of(job))]
 
     def copy_output(self, job: JobRef, directory: AnyPath, *, path: str = "") -> Path:
         """Copy a job's output, or `path` within it, into a directory, and return that."""

@@ -58,6 +58,11 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
     if typing.get_origin(kind) is list:
         read = _reader(*typing.get_args(kind))
         return lambda values: [read(value) for value in values or ()]
+    if typing.get_origin(kind) is dict:
+        read = _reader(typing.get_args(kind)[1])
+        return lambda values: {key: read(value) for key, value in (values or {}).items()}
+    if kind is float:  # JSON has only text for NaN and infinity.
+        return lambda value: float(value) if isinstance(value, str) else value
     if kind is datetime:
         return datetime.fromisoformat
     if kind is State:
@@ -97,6 +102,7 @@ class Replica(_Record):
     attempt: int
     host: str | None
     pids: list[int]
+    ranks: list[int]
 
 
 @dataclass(frozen=True)
@@ -161,6 +167,28 @@ class StackGroup(_Record):
 
 
 @dataclass(frozen=True)
+class Latest(_Record):
+    """The last report of a metric."""
+
+    value: float
+    step: int | None
+    time: datetime
+
+
+@dataclass(frozen=True)
+class Reading(_Record):
+    """What one process reported at one time."""
+
+    time: datetime
+    attempt: int
+    role: str
+    replica: int
+    rank: int | None
+    step: int | None
+    values: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Status(Summary):
     host: str
     file: str | None
@@ -173,6 +201,7 @@ class Status(Summary):
     lost_seconds: float
     lost_share: float
     elastic: Elastic | None
+    metrics: dict[str, Latest]
 
 
 @dataclass(frozen=True)

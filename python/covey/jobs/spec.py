@@ -89,5 +89,6 @@ class Job(_Section):
     labels: Mapping[str, str] | None = None
     sweep: Mapping[str, Any] | None = None
     preload: Sequence[str] | None = None
+    metrics: str | Sequence[str] | None = None
     ship_workdir: bool | None = None
     objects: Sequence[Document] | None = None

@@ -21,10 +21,10 @@ class Courier {
         supervisor_(supervisor),
         prints_(prints),
         earlier_requests_(spool.requests().size()),
-        logs_(spool.dir(), {}),
+        logs_({spool.dir()}, {.with_side_streams = true}),
         printer_({{STDOUT_FILENO}, {STDERR_FILENO}, {STDERR_FILENO}},
                  [](int fd, std::string_view text) { write_all(fd, text); }) {
-    logs_.rewind_to(LogReader(spool.dir(), {}).stop_at_present_end(), false);
+    logs_.rewind_to(LogReader({spool.dir()}, {}).stop_at_present_end(), false);
   }
 
   void run(const std::stop_token& stop) {

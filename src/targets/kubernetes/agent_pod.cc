@@ -75,7 +75,11 @@ LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const Re
                        process.command.script,
                        process.command.argv};
     for (const Setting& setting : process.env) {
-      if (setting.set_by != "spec") order.environment.push_back(setting.name + "=" + setting.value);
+      if (setting.set_by != "spec") {
+        order.environment.push_back(setting.name + "=" + setting.value);
+      } else if (launch.processes.empty()) {
+        launch.pod_variables.push_back(setting.name);
+      }
     }
     launch.processes.push_back(std::move(order));
   }

@@ -256,12 +256,7 @@ void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
 
 void ReplicaPod::on_agent_end(const std::string& problem, bool has_output) {
   agent_has_ended_ = true;
-  // Its peers may have noticed first, and be why it is stopping.
-  if (!has_outcome_ && is_stopping_ && is_launched_ && !problem.empty()) {
-    around_.listener.on_event(ReplicaFailed{
-        run_, {Cause::kNodeLost, id_of(manifest_.container), node_, now(), 0, 0, problem}});
-  }
-  if (!has_outcome_ && !is_stopping_)
+  if (!has_outcome_ && (!is_stopping_ || !problem.empty()))
     settle(
         Failure{.cause = Cause::kNodeLost, .detail = problem.empty() ? "its agent died" : problem});
   is_stopping_ = true;
@@ -333,7 +328,10 @@ void ReplicaPod::settle_after_logs(std::optional<Failure> failure, const std::st
 void ReplicaPod::settle(std::optional<Failure> failure) {
   // What follows from being stopped is no news. An agent knows better what came first.
   const bool is_from_agent = failure && failure->who.attempt != 0;
-  if (std::exchange(has_outcome_, true) || (is_stopping_ && !is_from_agent)) return;
+  // Its peers may have noticed first, and be why it is stopping.
+  const bool is_lost =
+      failure && failure->cause == Cause::kNodeLost && is_launched_ && !is_idle_ && !removal_grace_;
+  if (std::exchange(has_outcome_, true) || (is_stopping_ && !is_from_agent && !is_lost)) return;
   has_succeeded_ = !failure;
   if (!failure) {
     around_.listener.on_event(ReplicaSucceeded{run_});
