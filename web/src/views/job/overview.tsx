@@ -1,0 +1,49 @@
+import { counted, duration, moment } from "../../lib/format";
+import { link } from "../../lib/route";
+import { Card, Facts, Pairs } from "../../parts/basics";
+import { Attempts } from "./attempts";
+import { Diagnosis } from "./diagnosis";
+import { Highlights } from "./metrics";
+import type { TabProps } from "./part";
+import { Ranks } from "./ranks";
+
+export function Overview({ job }: TabProps) {
+  const { elastic } = job;
+  const pairs = (values: Record<string, string>) =>
+    Object.keys(values).length > 0 && (
+      <span class="row tight">
+        <Pairs pairs={values} />
+      </span>
+    );
+  return (
+    <>
+      <Diagnosis job={job} />
+      {Object.keys(job.metrics ?? {}).length > 0 && <Highlights job={job} />}
+      <div class="halves">
+        <Ranks job={job} />
+        <Attempts job={job} />
+      </div>
+      <Card title="Details">
+        <Facts
+          facts={{
+            Framework: job.framework,
+            Target: job.target,
+            Queue: job.queue && <a href={link(["queues", job.queue])}>{job.queue}</a>,
+            Priority: job.priority || null,
+            Owner: job.owner,
+            Sweep: job.group && <a href={link(["sweeps", job.group])}>{job.group}</a>,
+            Elastic:
+              elastic && `${elastic.replicas} of ${counted(elastic.wanted, "replica")} wanted`,
+            Created: moment(job.createdAt),
+            Ended: job.endedAt && moment(job.endedAt),
+            Duration: job.startedAt && duration(job.elapsedSeconds),
+            Parameters: pairs(job.params),
+            Labels: pairs(job.labels),
+            File: job.file && <code>{job.file}</code>,
+            Output: <code>{job.output}</code>,
+          }}
+        />
+      </Card>
+    </>
+  );
+}
