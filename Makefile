@@ -3,7 +3,7 @@
 
 PREFIX ?= /usr/local
 
-.PHONY: build demo test lint format bench fuzz install clean
+.PHONY: build demo test lint format dist bench fuzz soak install clean
 .NOTPARALLEL:
 
 build:
@@ -11,7 +11,7 @@ build:
 	cmake --preset release
 	cmake --build --preset release
 
-demo test lint format:
+demo test lint format dist:
 	@scripts/$@.sh
 
 # For example: make bench ARGS="startup memory"
@@ -22,8 +22,12 @@ bench:
 fuzz:
 	@scripts/fuzz.sh $(ARGS)
 
+# For example: make soak ARGS=5
+soak:
+	@scripts/soak.sh $(ARGS)
+
 install: build
 	cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build build-wheel web/dist web/node_modules .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-wheel dist web/dist web/node_modules .mypy_cache .pytest_cache .ruff_cache

@@ -9,7 +9,8 @@ WORKDIR /source
 COPY CMakeLists.txt ./
 COPY docs/openapi.yaml docs/
 COPY src src
-RUN cmake -G Ninja -B build && cmake --build build && cmake --install build --strip
+COPY examples examples
+RUN cmake -G Ninja -B build && cmake --build build && install -s build/covey /usr/local/bin
 
 # The shell and cp are for init containers, which copy the agent from this image into a pod.
 FROM debian:12-slim

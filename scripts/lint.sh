@@ -46,6 +46,7 @@ mapfile -t stored_shell < <(project_files 'tests/e2e/fixtures/*.sh')
 
 check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
 check "type names" check_type_names
+check includes python3 scripts/includes.py .
 check "ruff check" "$ruff" check
 check "ruff format" "$ruff" format --check
 check mypy check_types

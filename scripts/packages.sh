@@ -20,7 +20,10 @@ declare -A debian_packages=(
   [fuzz]="clang-19 libclang-rt-19-dev"
   [pytest]="python3-pytest python3-pytest-xdist python3-yaml python3-jsonschema
             python3-prometheus-client python3-cloudpickle"
-  [venv]="python3-venv ca-certificates"
+  [demo]="python3-torch python3-numpy"
+  [wheel]="python3-pip python3-venv python3-dev ca-certificates"
+  [shells]="zsh fish groff-base"
+  [bare]="debootstrap"
   [format]="clang-format-19"
   [lint]="clang-tidy-19 shellcheck python3"
 )

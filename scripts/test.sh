@@ -4,7 +4,7 @@
 # shellcheck source=scripts/packages.sh
 source "$(dirname "$0")/packages.sh"
 
-need_debian build unit processes manifests browser
+need_debian build unit processes manifests browser shells
 need_node
 environments=(torch tensorflow mpich)
 # Downloads and the unit tests each leave a core free, so a build goes on beside them.
@@ -33,16 +33,12 @@ if ! env_is_ready torch; then
   ln -sf /usr/bin/python3 "$python"
 fi
 
-if [[ -z ${COVEY_BIN:-} ]] && env_is_ready torch; then
-  say "The Python package"
+if [[ -z ${COVEY_BIN:-} ]]; then
+  say "The packages"
   with_package release
-  cmake --build --preset release
-  # Beside build/ and with its compiler, so that ccache knows the objects from there.
-  rm -rf build/wheel
-  CXX=c++ "$python" -m pip wheel --quiet --no-build-isolation --no-deps --no-index \
-    --config-settings build-dir=build-wheel --wheel-dir build/wheel .
-  COVEY_WHEEL=$(echo "$PWD"/build/wheel/covey-*.whl)
-  export COVEY_WHEEL
+  # Without conda, the wheel's tools would have to come from PyPI.
+  if env_is_ready torch; then scripts/dist.sh; else scripts/dist.sh --no-wheel; fi
+  export COVEY_DIST=$PWD/dist
 fi
 
 say "End-to-end tests"

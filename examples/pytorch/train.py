@@ -105,8 +105,9 @@ def main() -> None:
     args = parser.parse_args()
 
     device = pick_device()
-    if device.type == "cpu" and torch.cuda.is_available():
-        dist.init_process_group("gloo")  # Too few GPUs, and the default would be NCCL alone.
+    if device.type == "cpu" and (torch.cuda.is_available() or torch.__version__ < "2"):
+        # With too few GPUs the default would be NCCL alone, and PyTorch 1 has no default.
+        dist.init_process_group("gloo")
     else:
         dist.init_process_group()
     train(device, args.lr, args.steps)

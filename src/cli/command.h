@@ -23,6 +23,8 @@ struct Argument {
   std::string value_name;
   bool required = false;
   int least = 0;  // For a number.
+
+  bool takes_value() const { return !std::holds_alternative<bool*>(destination); }
 };
 
 class CliCommand {

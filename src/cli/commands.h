@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "cli/command.h"
 
 namespace covey {
@@ -30,6 +32,18 @@ extern const CommandEntry kStacksCommand;
 extern const CommandEntry kScaleCommand;
 extern const CommandEntry kMetricsCommand;
 extern const CommandEntry kUiCommand;
+extern const CommandEntry kInitCommand;
+extern const CommandEntry kDoctorCommand;
+extern const CommandEntry kSchemaCommand;
+extern const CommandEntry kCompletionCommand;
+extern const CommandEntry kManCommand;
+
+// In the order of `covey --help`.
+std::span<const CommandEntry* const> all_commands();
+const CommandEntry* find_command(std::string_view name);
+
+// `covey __complete WORD...`: prints what the last of them could become.
+int complete_words(const Strings& words);
 
 inline Argument job_argument(std::string* job) {
   return {"JOB", job, "An id, a unique prefix of one, a name (its newest run) or `last`", "", true};

@@ -12,6 +12,7 @@
 #include "cli/terminal.h"
 #include "formats/covey_reader.h"
 #include "formats/sweep.h"
+#include "frameworks/registry.h"
 #include "os/file.h"
 #include "os/system.h"
 #include "spec/restarts.h"
@@ -81,8 +82,7 @@ LoadOptions ReadingArguments::options() const {
 std::vector<Argument> JobInput::arguments() {
   std::vector<Argument> all{
       {"FILE", &file_, "The job's file, or - for standard input; or else a command after --"},
-      {"-f,--framework", &framework_,
-       "pytorch, tensorflow, mpi, xgboost, jax, paddle, mxnet, ray or none", "NAME"},
+      {"-f,--framework", &framework_, join(framework_names(), ", "), "NAME"},
       {"-n,--processes", &processes_, "Processes in each replica, or `gpu` for one per GPU", "N"},
       {"--replicas", &replicas_, "Replicas (nodes)", "N", false, 1},
       {"--gpus", &gpus_, "GPUs for each replica", "N"},

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "base/error.h"
@@ -24,24 +23,16 @@
 namespace covey {
 namespace {
 
-constexpr std::array kCommands{
-    &kRunCommand,     &kSubmitCommand, &kCheckCommand,    &kPlanCommand,     &kConvertCommand,
-    &kLsCommand,      &kStatusCommand, &kLogsCommand,     &kWhyCommand,      &kStacksCommand,
-    &kMetricsCommand, &kAttachCommand, &kWaitCommand,     &kCancelCommand,   &kSuspendCommand,
-    &kResumeCommand,  &kScaleCommand,  &kCpCommand,       &kRmCommand,       &kUiCommand,
-    &kServerCommand,  &kQueueCommand,  &kTemplateCommand, &kSimulateCommand, &kOperatorCommand,
-    &kPoolCommand};
-
 std::string overview() {
   std::vector<Strings> rows;
-  for (const CommandEntry* entry : kCommands) {
+  for (const CommandEntry* entry : all_commands()) {
     rows.push_back({format("  {}", entry->name), std::string(entry->summary)});
   }
   return format(
       "Covey runs a distributed training job from one short file.\n\n"
       "Usage: covey COMMAND [ARGUMENTS]\n\nCommands:\n{}\n"
       "Examples:\n"
-      "  covey run job.yaml\n"
+      "  covey init -f pytorch && covey run job.yaml\n"
       "  covey run -f pytorch -n 4 -- python train.py\n"
       "  covey logs last --rank 0\n\n"
       "`covey COMMAND --help` says more, and `covey --version` prints the version.\n",
@@ -66,6 +57,7 @@ int dispatch(Strings words) {
   }
   if (name == "__ssh" && !words.empty()) return stand_in_for_ssh(words);
   if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
+  if (name == "__complete" && !words.empty()) return complete_words(words);
   if (name == "__supervise") return carry_out_order();
   if (name == "__pool") return pool::serve_pool_as_ordered(print_remark);
   if (name == "__allocation") return supervise_in_allocation(words);
@@ -81,7 +73,7 @@ int dispatch(Strings words) {
     return kExitSuccess;
   }
   Strings names;
-  for (const CommandEntry* entry : kCommands) {
+  for (const CommandEntry* entry : all_commands()) {
     if (entry->name == name) return run_command(*entry, std::move(words));
     names.emplace_back(entry->name);
   }

@@ -1,5 +1,7 @@
 #include "cli/profiles.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "formats/covey_reader.h"
 #include "formats/encoding.h"
@@ -29,6 +31,16 @@ std::string config_path() {
          "/covey/config.yaml";
 }
 
+Strings target_names() {
+  Diagnostics ignored;
+  const Node config = read_config(ignored);
+  Strings names{"local", "kubernetes", "slurm"};
+  for (const Field& profile : Field(config, "", ignored)["profiles"].entries()) {
+    if (std::ranges::count(names, profile.key()) == 0) names.push_back(profile.key());
+  }
+  return names;
+}
+
 void aim_at(Job& job, const std::string& target, const Place& place, Diagnostics& diagnostics) {
   const auto type = enum_named<TargetType>(target);
   // Whatever is wrong with the user's settings must not keep a job from running here.
@@ -40,11 +52,9 @@ void aim_at(Job& job, const std::string& target, const Place& place, Diagnostics
     if (type && choice.type != type)
       profile.error(format("has the name of a target, so its type has to be {}", name_of(*type)));
   } else if (!type) {
-    Strings names{"local", "kubernetes", "slurm"};
-    for (const Field& known : profiles.entries()) names.push_back(known.key());
     diagnostics.error(place,
                       format("{} is no target, and no profile in {}", quote(target), config_path()),
-                      suggest(target, names));
+                      suggest(target, target_names()));
   }
   if (job.target.type != choice.type) job.target = {choice.type};
   for (const Node::Entry& entry : choice.options.entries) {

@@ -27,10 +27,7 @@ const PluginChoice* find_choice(const Job& job, std::string_view name) {
 void check_framework(const Job& job, Diagnostics& diagnostics) {
   const BuiltIn* plugin = find_built_in(job.framework);
   if (job.framework == "none" || (plugin != nullptr && plugin->is_framework)) return;
-  Strings names{"none"};
-  for (const BuiltIn& known : built_in_plugins()) {
-    if (known.is_framework) names.emplace_back(known.name);
-  }
+  const Strings names = framework_names();
   std::string_view meant = job.framework;
   for (const auto& [other, ours] : {std::pair{"torch", "pytorch"},
                                     {"lightning", "pytorch"},

@@ -22,4 +22,13 @@ std::span<const BuiltIn> built_in_plugins() {
   return kPlugins;
 }
 
+Strings framework_names() {
+  Strings names;
+  for (const BuiltIn& plugin : built_in_plugins()) {
+    if (plugin.is_framework) names.emplace_back(plugin.name);
+  }
+  names.emplace_back("none");
+  return names;
+}
+
 }  // namespace covey

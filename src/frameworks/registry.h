@@ -20,6 +20,9 @@ struct BuiltIn {
 // In the order in which they are applied.
 std::span<const BuiltIn> built_in_plugins();
 
+// What `framework` takes.
+Strings framework_names();
+
 std::unique_ptr<Plugin> make_env_plugin();
 std::unique_ptr<Plugin> make_svc_plugin();
 std::unique_ptr<Plugin> make_ssh_plugin();

@@ -29,7 +29,7 @@ bool Lifecycle::may_hold_inquest() const {
 // Reports from different agents can cross, and a victim can exit before the process that it lost.
 void Lifecycle::hear_late_failure(const ReplicaRun& run, const Failure& failure) {
   const bool is_restarting = state_.restart_at && state_.resize.empty();
-  if (!(fatal_failure(state_) != nullptr || state_.inquest || is_restarting)) return;
+  if (fatal_failure(state_) == nullptr && !state_.inquest && !is_restarting) return;
   if (state_.failures.empty()) return;
   Failure& blamed = state_.failures.back();
   if (blamed.who.attempt < state_.gang_attempt) return;

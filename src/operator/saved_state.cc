@@ -172,7 +172,8 @@ std::string encode_state(const std::string& uid, const SavedState& saved) {
     failure.detail.resize(first_characters(failure.detail, kLongestDetail).size());
   Json state = Json::object();
   for (const Json all = rest; const auto& [key, value] : all.items()) {
-    if (!value.empty() && value != 0 && value != false && value != "") append(state, key, value);
+    if (!value.empty() && value != 0 && value != false && value != Json(""))
+      append(state, key, value);
   }
   return dump({{"uid", uid},
                {"state", std::move(state)},

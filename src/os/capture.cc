@@ -58,4 +58,14 @@ Captured capture(Program program, std::string_view input, CaptureLimits limits) 
   return captured;
 }
 
+std::optional<Strings> ask_program(Strings argv) {
+  try {
+    const Captured said = capture({std::move(argv), current_environment()}, {},
+                                  {std::chrono::seconds(30), size_t{1} << 20U});
+    return said.status.ok() ? std::optional(split(trim(said.output), '\n')) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace covey

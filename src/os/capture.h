@@ -22,4 +22,7 @@ struct CaptureLimits {
 // group, and this throws Error.
 Captured capture(Program program, std::string_view input, CaptureLimits limits);
 
+// The lines that a short question to a program on PATH prints. Absent if it is missing or fails.
+std::optional<Strings> ask_program(Strings argv);
+
 }  // namespace covey

@@ -1,6 +1,7 @@
 #include "os/system.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -50,6 +51,8 @@ std::string host_name() {
   gethostname(name.data(), name.size() - 1);
   return name.data();
 }
+
+bool is_static_program() { return getauxval(AT_BASE) == 0; }
 
 std::string own_executable() {
   std::array<char, PATH_MAX> path{};

@@ -20,6 +20,8 @@ void replace_environment(const Strings& entries);
 
 std::string host_name();
 std::string own_executable();
+// Such a one cannot load the machine's libraries, and has to ask its programs.
+bool is_static_program();
 // Differs after each start of the machine.
 std::string boot_id();
 

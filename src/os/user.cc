@@ -8,6 +8,7 @@
 
 #include <vector>
 
+#include "os/capture.h"
 #include "os/fd.h"
 #include "os/system.h"
 
@@ -25,6 +26,16 @@ std::optional<Account> look_up(Lookup lookup, Key key) {
   return Account{entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir};
 }
 
+// A static program sees only /etc/passwd, and a cluster's users are mostly in LDAP.
+std::optional<Account> own_account_by_getent() {
+  const auto lines = is_static_program()
+                         ? ask_program({"getent", "passwd", std::to_string(geteuid())})
+                         : std::nullopt;
+  const Strings fields = lines && !lines->empty() ? split(lines->front(), ':') : Strings();
+  if (fields.size() != 7) return std::nullopt;
+  return Account{fields[0], geteuid(), getegid(), fields[5]};
+}
+
 }  // namespace
 
 std::optional<Account> find_account(const std::string& name) {
@@ -32,7 +43,8 @@ std::optional<Account> find_account(const std::string& name) {
 }
 
 Account own_account() {
-  return look_up(getpwuid_r, geteuid())
+  const std::optional<Account> listed = look_up(getpwuid_r, geteuid());
+  return (listed ? listed : own_account_by_getent())
       .value_or(Account{"uid-" + std::to_string(geteuid()), geteuid(), getegid(),
                         get_env("HOME").value_or("/")});
 }

@@ -53,8 +53,10 @@ void QueueHistory::note(const std::vector<QueueReport>& reports, const Amount& c
     if (points.size() < kMostHistoryPoints) continue;
     // The older half gives up every other point.
     size_t index = 0;
-    std::erase_if(points,
-                  [&](const auto&) { return ++index < kMostHistoryPoints / 2 && index % 2 == 0; });
+    std::erase_if(points, [&](const auto&) {
+      ++index;
+      return index < kMostHistoryPoints / 2 && index % 2 == 0;
+    });
   }
 }
 

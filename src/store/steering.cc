@@ -27,7 +27,9 @@ JobView steer(Store& store, const std::string& id, const ControlRequest& request
     if (is_final(job.state.phase) || is_parked(job.state.phase)) {
       throw Error(format("job {} is not running: it is {}", id, name_of(job.state.phase)));
     }
-    if (supervisor || !(supervisor = try_connect(job.dir.control()))) continue;
+    if (supervisor) continue;
+    supervisor = try_connect(job.dir.control());
+    if (!supervisor) continue;
     std::string wire;
     append_frame(wire, encode_request(request));
     send(supervisor.get(), wire.data(), wire.size(), MSG_NOSIGNAL);

@@ -25,6 +25,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 EXAMPLES = REPOSITORY / "examples"
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 BINARY = Path(os.environ.get("COVEY_BIN") or REPOSITORY / "build/covey").resolve()
+DIST = Path(os.environ["COVEY_DIST"]) if "COVEY_DIST" in os.environ else None
 # A build that was given a Python has the package with its extension module.
 HAS_EXTENSION = any(BINARY.parent.glob("python/covey/_native.*.so"))
 PACKAGES = (BINARY.parent if HAS_EXTENSION else REPOSITORY) / "python"

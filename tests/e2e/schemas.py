@@ -1,11 +1,13 @@
-"""Checks a manifest against its published CustomResourceDefinition, as an API server would."""
+"""Checks a manifest against its published CustomResourceDefinition, and a job against Covey's."""
 
 import functools
 import gzip
 from collections.abc import Iterator
 from typing import Any
 
+import pytest
 import yaml
+from harness import Covey
 from manifests import SHARED, Document
 
 _TYPES = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
@@ -40,6 +42,13 @@ def _violations(value: Any, schema: Document, path: str) -> Iterator[str]:
                 yield f"{path}.{key} is unknown"
             elif item is not None:
                 yield from _violations(item, known or {}, f"{path}.{key}")
+
+
+def validator_of_jobs(covey: Covey) -> Any:
+    validator = pytest.importorskip("jsonschema").Draft7Validator
+    schema = covey("schema").json
+    validator.check_schema(schema)
+    return validator(schema)
 
 
 def violations(manifest: Document) -> list[str]:

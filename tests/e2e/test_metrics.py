@@ -10,7 +10,6 @@ from harness import Covey, wait_until
 from rest import serve
 from sites import Site
 
-
 FORKS_AND_SPINS = """
 import os, time
 held = b"x" * (100 << 20)

@@ -48,7 +48,8 @@ TEST(Metrics, AreTheSameWhereverOutputIsCutAndWhoeverWritesThem) {
       for (int lines = dice.below(300); lines > 0; --lines) {
         const std::string name = format("n{}", dice.below(40));
         expected[name] = ++count / 3.0;
-        text += format("noise covey\nINFO covey-metrics {}={}{}", name, expected[name], dice.below(2) == 0 ? "\n" : "\r\n");
+        text += format("noise covey\nINFO covey-metrics {}={}{}", name, expected[name],
+                       dice.below(2) == 0 ? "\n" : "\r\n");
       }
       for (size_t start = 0, size = 0; start < text.size(); start += size) {
         size = 1 + static_cast<size_t>(dice.below(500));
@@ -68,14 +69,18 @@ TEST(Metrics, AreTheSameWhereverOutputIsCutAndWhoeverWritesThem) {
 
 TEST(Curves, FollowTheLowestRankWhoeverSpeaksFirst) {
   Curves curves;
-  for (const int rank : {2, 2, 2, 0, 1, 2, 0}) curves.take({{}, {1, "w", rank, rank}, {{}, {{"x", rank}}}});
-  EXPECT_EQ(dump(std::move(curves).finish(10)), R"({"x":{"count":2,"steps":[1,2],"values":[0.0,0.0]}})");
+  for (const int rank : {2, 2, 2, 0, 1, 2, 0})
+    curves.take({{}, {1, "w", rank, rank}, {{}, {{"x", rank}}}});
+  EXPECT_EQ(dump(std::move(curves).finish(10)),
+            R"({"x":{"count":2,"steps":[1,2],"values":[0.0,0.0]}})");
 }
 
 TEST(Curves, HaveEachStepOnceAndInOrder) {
   Curves curves;
-  for (double value = 0; const int step : {2, 1, 2}) curves.take({{}, {1, "w"}, {step, {{"x", ++value}}}});
-  EXPECT_EQ(dump(std::move(curves).finish(10)), R"({"x":{"count":2,"steps":[1,2],"values":[2.0,3.0]}})");
+  for (double value = 0; const int step : {2, 1, 2})
+    curves.take({{}, {1, "w"}, {step, {{"x", ++value}}}});
+  EXPECT_EQ(dump(std::move(curves).finish(10)),
+            R"({"x":{"count":2,"steps":[1,2],"values":[2.0,3.0]}})");
 }
 
 TEST(Curves, KeepTheirEndsAndExtremesWhenThinned) {
@@ -86,8 +91,10 @@ TEST(Curves, KeepTheirEndsAndExtremesWhenThinned) {
       points.push_back({step, static_cast<double>(dice.below(1 << 20))});
     const size_t most = 4 + static_cast<size_t>(dice.below(100));
     const std::vector<CurvePoint> kept = thinned(points, most);
-    require(kept.size() <= most && kept.front() == points.front() && kept.back() == points.back(), "its ends");
-    require(std::ranges::adjacent_find(kept, std::greater_equal{}, &CurvePoint::step) == kept.end(), "its order");
+    require(kept.size() <= most && kept.front() == points.front() && kept.back() == points.back(),
+            "its ends");
+    require(std::ranges::adjacent_find(kept, std::greater_equal{}, &CurvePoint::step) == kept.end(),
+            "its order");
     const auto range_of = [](const std::vector<CurvePoint>& all) {
       const auto [lowest, highest] = std::ranges::minmax(all, {}, &CurvePoint::value);
       return std::pair(lowest.value, highest.value);

@@ -174,7 +174,8 @@ class Simulation {
 
   void carry_out(const Effect& effect) {
     if (const auto* open = std::get_if<OpenAttempt>(&effect)) {
-      check(!job_.charter().elastic || (open->size >= 1 && open->size <= 4), "a size out of bounds");
+      check(!job_.charter().elastic || (open->size >= 1 && open->size <= 4),
+            "a size out of bounds");
       check(live_.empty(), "an attempt opened beside the last one");
     } else if (const auto* start = std::get_if<StartReplica>(&effect)) {
       const ReplicaRun& run = start->run;

@@ -10,6 +10,9 @@
 #include "os/process.h"
 #include "spec/limits.h"
 
+// Only a static program has it.
+extern "C" [[gnu::weak]] void* covey_linked_jsonnet(const char* name);
+
 namespace covey {
 namespace {
 
@@ -23,10 +26,15 @@ local list = {
 )";
 
 // libjsonnet is loaded when it is first needed, so that no other command pays for it.
+void* jsonnet_function(const char* name) {
+  if (covey_linked_jsonnet != nullptr) return covey_linked_jsonnet(name);
+  static void* const library = dlopen("libjsonnet.so.0", RTLD_LAZY);
+  return library != nullptr ? dlsym(library, name) : nullptr;
+}
+
 template <typename Result = void, typename... Arguments>
 Result call(const char* name, Arguments... arguments) {
-  static void* const library = dlopen("libjsonnet.so.0", RTLD_LAZY);
-  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  void* function = jsonnet_function(name);
   if (function == nullptr)
     throw Error("Jsonnet needs libjsonnet.so.0; on Debian, install libjsonnet0");
   return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "os/capture.h"
 #include "os/file.h"
+#include "os/system.h"
 
 namespace covey {
 namespace {
@@ -30,6 +32,8 @@ bool names_device(const std::string& entry, const std::optional<Strings>& uuids)
 }  // namespace
 
 std::optional<Strings> query_nvml() {
+  if (is_static_program())
+    return ask_program({"nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"});
   void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
   if (library == nullptr || !call(library, "nvmlInit_v2")) return std::nullopt;
   std::optional<Strings> uuids;

@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Builds dist/: a tarball with a static program, a Debian package, and the Python wheel.
+
+# shellcheck source=scripts/packages.sh
+source "$(dirname "$0")/packages.sh"
+
+stage=$PWD/build/stage
+
+# What is linked in, or bundled into the dashboard, keeps its licence.
+notices() {
+  local package file
+  for package in libc6-dev libstdc++6 ${debian_packages[build]}; do
+    file=/usr/share/doc/$package/copyright
+    if [[ $package == *lib* || $package == *json* ]] && [[ -f $file ]]; then
+      printf '\n===== %s\n\n' "$package"
+      cat "$file"
+    fi
+  done
+  for package in preact uplot yaml anser; do
+    printf '\n===== %s\n\n' "$package"
+    cat web/node_modules/"$package"/LICENSE*
+  done
+}
+
+# lay_out PREFIX
+lay_out() {
+  cmake --install build --strip --prefix "$1" >/dev/null
+  notices >"$1/share/doc/covey/NOTICES"
+}
+
+make_tarball() {
+  local name
+  name=covey-$version-linux-$(uname -m)
+  lay_out "$stage/$name"
+  install -s build/covey-static "$stage/$name/bin/covey"
+  tar -C "$stage" --owner=0 --group=0 --sort=name -czf "dist/$name.tar.gz" "$name"
+}
+
+make_deb() {
+  local root=$stage/deb control
+  lay_out "$root/usr"
+  gzip -9n "$root/usr/share/man/man1/covey.1"
+  mv "$root/usr/share/zsh/site-functions" "$root/usr/share/zsh/vendor-completions"
+  install -Dm644 deploy/debian/covey.service "$root/lib/systemd/system/covey.service"
+  install -Dm644 deploy/debian/default "$root/etc/default/covey"
+  mkdir "$root/DEBIAN"
+  echo /etc/default/covey >"$root/DEBIAN/conffiles"
+  control=$(<deploy/debian/control)
+  control=${control/@VERSION@/"$version"}
+  control=${control/@ARCHITECTURE@/$(dpkg --print-architecture)}
+  control=${control/@MAINTAINER@/"${DEBFULLNAME:-Covey}${DEBEMAIL:+ <$DEBEMAIL>}"}
+  control=${control/@LIBC@/$(objdump -T build/covey | grep -oP 'GLIBC_\K[\d.]+' | sort -V | tail -1)}
+  echo "$control" >"$root/DEBIAN/control"
+  dpkg-deb --root-owner-group -Zgzip --build "$root" dist >/dev/null
+}
+
+# Beside build/ and with its compiler, so that ccache knows the objects from there.
+make_wheel() {
+  local python=$envs/torch/bin/python options=(--no-build-isolation --no-index)
+  if ! env_is_ready torch; then
+    need_debian wheel
+    python=python3 options=()
+  fi
+  CXX=c++ "$python" -m pip wheel --quiet --no-deps "${options[@]}" \
+    --config-settings build-dir=build-wheel --wheel-dir dist .
+}
+
+need_debian build
+need_node
+need_env torch
+need_web_packages
+make --no-print-directory build
+cmake --build --preset release --target covey-static
+version=$(build/covey --version | cut -d' ' -f2)
+
+umask 022
+rm -rf dist "$stage"
+mkdir dist
+make_tarball
+if have dpkg-deb; then make_deb; else say "There is no dpkg-deb, so there is no Debian package."; fi
+[[ ${1:-} == --no-wheel ]] || make_wheel
+ls dist

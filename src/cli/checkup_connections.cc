@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <set>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/version.h"
+#include "cli/checkup.h"
+#include "cli/profiles.h"
+#include "client/server_client.h"
+#include "kube/api.h"
+#include "os/file.h"
+#include "os/process.h"
+#include "os/system.h"
+#include "store/server_lock.h"
+#include "store/store.h"
+#include "targets/kubernetes/options.h"
+#include "targets/slurm/client.h"
+#include "targets/slurm/options.h"
+
+namespace covey {
+namespace {
+
+Finding examine_server() {
+  try {
+    std::optional<ServerClient> client = ServerClient::configured();
+    if (!client && !look_for_server(default_home()).pid)
+      return {"server", Health::kAbsent, "none is running",
+              "`covey submit` and `covey ui` start one"};
+    if (!client) client = ServerClient::of_store(default_home(), false);
+    client->set_patience({});
+    const Json server = client->call({"GET", "/server"});
+    const std::string text = format("Covey {} on {}, where you are {}", server.value("version", ""),
+                                    server.value("host", ""), server.value("user", ""));
+    if (server.value("diskIsFull", false))
+      return {"server", Health::kBroken, "its disk is full", "`covey rm` makes room"};
+    if (server["version"] == version()) return {"server", Health::kOk, text};
+    return {"server", Health::kWarning, text,
+            format("this is Covey {}; restart the server to upgrade it", version())};
+  } catch (const Error& error) {
+    return {"server", Health::kBroken, error.what(),
+            "check COVEY_SERVER, COVEY_TOKEN and COVEY_CA_FILE"};
+  }
+}
+
+bool has_default_kubeconfig() {
+  return get_env("KUBECONFIG") || get_env("KUBERNETES_SERVICE_HOST") ||
+         exists(get_env("HOME").value_or("") + "/.kube/config");
+}
+
+Finding examine_kubernetes(const std::string& topic, const KubeOptions& options) {
+  if (topic == "kubernetes" && options.cluster.kubeconfig.empty() && !has_default_kubeconfig())
+    return {topic, Health::kAbsent, "there is no kubeconfig", "set KUBECONFIG, as for kubectl"};
+  try {
+    KubeApi api(std::make_shared<Cluster>(read_kubeconfig(options.cluster)),
+                std::chrono::seconds(2));
+    const Kubeconfig& config = api.cluster()->config();
+    std::string space =
+        options.in_namespace.empty() ? config.default_namespace : options.in_namespace;
+    if (space.empty()) space = "default";
+    const std::string text =
+        format("{} at {}, namespace {}", api.get("/version").value("gitVersion", ""), config.server,
+               space);
+    Strings refused{"pods", "pods/exec", "services", "configmaps", "secrets"};
+    std::erase_if(refused,
+                  [&](const std::string& resource) { return api.may("create", resource, space); });
+    if (refused.empty()) return {topic, Health::kOk, text};
+    return {topic, Health::kWarning,
+            format("{}, where you may not create {}", text, join(refused, ", ")),
+            "ask for the rights that docs/kubernetes.md lists, or choose another namespace"};
+  } catch (const std::exception& error) {
+    return {topic, Health::kBroken, error.what(), "see whether `kubectl get pods` works"};
+  }
+}
+
+Finding examine_slurm(const std::string& topic, const SlurmOptions& options) {
+  if (!find_program("sbatch", get_env("PATH").value_or("")))
+    return {topic, Health::kAbsent, "no sbatch is on PATH", "run Covey on a login node"};
+  try {
+    std::set<std::string> nodes;
+    std::set<std::string> partitions;
+    for (const NodeOffer& offer : SlurmClient::of_this_process().offers()) {
+      partitions.insert(offer.partition);
+      if (!offer.has_failed()) nodes.insert(offer.name);
+    }
+    for (const std::string& wanted : split(options.partition, ',')) {
+      if (!partitions.contains(wanted))
+        return {topic, Health::kBroken, "there is no partition " + quote(wanted),
+                "choose from: " + join(partitions, ", ")};
+    }
+    return {topic, Health::kOk,
+            format("{} up, in {}", counted(std::ssize(nodes), "node"), join(partitions, ", "))};
+  } catch (const Error& error) {
+    return {topic, Health::kBroken, error.what(), "see whether `sinfo` works"};
+  }
+}
+
+Finding examine_target(const std::string& name) {
+  Diagnostics diagnostics;
+  Job job;
+  aim_at(job, name, {}, diagnostics);
+  const TargetType type = job.target.type;
+  const KubeOptions kube =
+      type == TargetType::kKubernetes ? read_kube_options(job, diagnostics) : KubeOptions();
+  const SlurmOptions slurm =
+      type == TargetType::kSlurm ? read_slurm_options(job, diagnostics) : SlurmOptions();
+  for (const Diagnostic& found : diagnostics.sorted()) {
+    if (found.severity != Severity::kError) continue;
+    return {name, Health::kBroken, split(render(found, false), '\n').front(),
+            found.hint.empty() ? "mend " + config_path() : found.hint};
+  }
+  if (type == TargetType::kKubernetes) return examine_kubernetes(name, kube);
+  return type == TargetType::kSlurm ? examine_slurm(name, slurm)
+                                    : Finding{name, Health::kOk, "this machine"};
+}
+
+}  // namespace
+
+std::vector<Finding> examine_connections() {
+  std::vector<Finding> findings{examine_server()};
+  try {
+    for (const std::string& name : target_names()) {
+      if (name != "local") findings.push_back(examine_target(name));
+    }
+  } catch (const Error& error) {
+    findings.push_back(
+        {"profiles", Health::kBroken, error.what(), "mend it, or unset COVEY_CONFIG"});
+  }
+  return findings;
+}
+
+}  // namespace covey

@@ -1,0 +1,152 @@
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "cli/checkup.h"
+#include "formats/jsonnet/evaluator.h"
+#include "os/capture.h"
+#include "os/file.h"
+#include "os/system.h"
+#include "os/view.h"
+#include "server/pages.h"
+#include "store/store.h"
+#include "targets/local/container.h"
+#include "targets/local/gpus.h"
+
+namespace covey {
+namespace {
+
+// It looks for them without importing any, which would take seconds.
+constexpr const char* kPythonSurvey = R"(import importlib.util, sys
+names = "torch tensorflow jax xgboost lightgbm mpi4py ray paddle mxnet covey".split()
+print("%d.%d" % sys.version_info[:2], *filter(importlib.util.find_spec, names)))";
+
+std::optional<std::string> program_on_path(const std::string& name) {
+  return find_program(name, get_env("PATH").value_or(""));
+}
+
+bool is_networked(const std::string& path) {
+  constexpr std::array<uint64_t, 4> kNfsLustreGpfsCifs{0x6969, 0x0bd00bd0, 0x47504653, 0xff534d42};
+  struct statfs facts{};
+  return statfs(path.c_str(), &facts) == 0 &&
+         std::ranges::count(kNfsLustreGpfsCifs, static_cast<uint64_t>(facts.f_type)) > 0;
+}
+
+Finding examine_store() {
+  const std::string elsewhere = "set COVEY_HOME to another directory";
+  try {
+    const std::string home = Store(default_home()).home();
+    std::string nearest = home;
+    while (!exists(nearest) && nearest.size() > 1) nearest = parent_of(nearest);
+    if (!is_directory(nearest) || access(nearest.c_str(), W_OK) != 0)
+      return {"store", Health::kBroken, home + " cannot be written", elsewhere};
+    if (!has_room(nearest))
+      return {"store", Health::kWarning, "the disk of " + home + " is nearly full",
+              "`covey rm` makes room; or " + elsewhere};
+    if (is_networked(nearest)) {
+      return {"store", Health::kWarning, home + " is on a network file system",
+              "use it from one machine at a time, since SQLite cannot be shared between them"};
+    }
+    return {"store", Health::kOk, home};
+  } catch (const Error& error) {
+    return {"store", Health::kBroken, error.what(), elsewhere};
+  }
+}
+
+Finding examine_gpus() {
+  const std::optional<Strings> all = query_nvml();
+  if (!all && has_accelerator_devices())
+    return {"gpus", Health::kWarning, "there is a device, and no NVIDIA driver answers",
+            "see whether `nvidia-smi` works"};
+  if (!all || all->empty())
+    return {"gpus", Health::kAbsent, "none", "--no-gpu runs a job that asks for some"};
+  const Strings usable = usable_gpus(all, get_env("CUDA_VISIBLE_DEVICES"));
+  const std::string text = format("{} of {} can be used", usable.size(), all->size());
+  if (!usable.empty()) return {"gpus", Health::kOk, text};
+  return {"gpus", Health::kWarning, text, "unset CUDA_VISIBLE_DEVICES"};
+}
+
+Finding examine_shared_memory() {
+  constexpr int64_t kEnough = int64_t{512} << 20;
+  struct statfs facts{};
+  statfs("/dev/shm", &facts);
+  const int64_t size = static_cast<int64_t>(facts.f_blocks) * facts.f_bsize;
+  const std::string text = "/dev/shm has " + format_size(size);
+  if (size >= kEnough) return {"shared-memory", Health::kOk, text};
+  return {"shared-memory", Health::kWarning, text + ", which data loaders may fill",
+          "in a container, pass --shm-size=8g"};
+}
+
+Finding examine_python() {
+  const auto plain = program_on_path("python");
+  const auto python = plain ? plain : program_on_path("python3");
+  if (!python)
+    return {"python", Health::kAbsent, "none is on PATH",
+            "activate the environment that has your framework"};
+  Strings words;
+  try {
+    const Captured said = capture({{*python, "-c", kPythonSurvey}, current_environment(), "/"}, {},
+                                  {std::chrono::seconds(30), 4096});
+    words = split(trim(said.output), ' ');
+  } catch (const Error& error) {
+    return {"python", Health::kWarning, error.what(), "activate another environment"};
+  }
+  if (words.empty())
+    return {"python", Health::kWarning, *python + " is no working Python 3",
+            "activate another environment"};
+  const std::string modules = join(std::span(words).subspan(1), ", ");
+  const std::string text =
+      format("{} {}, with {}", *python, words.front(), modules.empty() ? "no framework" : modules);
+  if (modules.empty())
+    return {"python", Health::kWarning, text,
+            "activate the environment that has yours, or `pip install torch`"};
+  return {"python", Health::kOk, text,
+          plain ? "" : "there is no `python`, so write `python3` in commands"};
+}
+
+Finding presence_of(const std::string& topic, const std::optional<std::string>& found,
+                    const std::string& absence, const std::string& advice) {
+  return found ? Finding{topic, Health::kOk, *found}
+               : Finding{topic, Health::kAbsent, absence, advice};
+}
+
+Finding examine_views() {
+  const auto refusal = why_views_are_forbidden();
+  if (!refusal) return {"volumes", Health::kOk, "local jobs can have volumes and pod host names"};
+  return {"volumes", Health::kAbsent, *refusal,
+          "allow unprivileged user namespaces, or use --container"};
+}
+
+Finding examine_jsonnet() {
+  try {
+    within_jsonnet_limits([] { return evaluate_jsonnet({"doctor", "1"}); });
+    return {"jsonnet", Health::kOk, "Jsonnet and ksonnet files can be read"};
+  } catch (const Error& error) {
+    return {"jsonnet", Health::kAbsent, "its files cannot be read", error.what()};
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> examine_machine() {
+  return {{"machine", Health::kOk,
+           format("{}, {} of memory", counted(usable_cpus(), "CPU"), format_size(usable_memory()))},
+          examine_store(),
+          examine_gpus(),
+          examine_shared_memory(),
+          examine_python(),
+          presence_of("mpi", program_on_path("mpirun"), "no mpirun is on PATH",
+                      "install Open MPI or MPICH for `framework: mpi`"),
+          presence_of("containers", find_container_engine(), "neither podman nor docker is on PATH",
+                      "install one for --container"),
+          examine_views(),
+          examine_jsonnet(),
+          presence_of("dashboard",
+                      has_dashboard() ? std::optional("`covey ui` opens it") : std::nullopt,
+                      "this build has none", "install npm, and run `make build` again")};
+}
+
+}  // namespace covey
