@@ -23,6 +23,9 @@ void print_json(const Json& value) {
 }
 
 std::string format_remark(std::string_view text) {
+  // A server's rendered errors have it already.
+  if (text.starts_with("covey: ")) return std::string(text) + "\n";
+
   return format("{} {}\n", styled("covey:", Style::kBold, wants_colour(STDERR_FILENO)), text);
 }
 

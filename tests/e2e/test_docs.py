@@ -10,7 +10,16 @@ from pathlib import Path
 import pytest
 import yaml
 from harness import EXAMPLES, HAS_EXTENSION, REPOSITORY, Covey
-from manifests import container, kubeflow, replicas, replicated_job, runtime, train_job
+from manifests import (
+    claim,
+    container,
+    kubeflow,
+    mounts,
+    replicas,
+    replicated_job,
+    runtime,
+    train_job,
+)
 from schemas import validator_of_jobs
 from test_api_submarine import experiment
 
@@ -20,12 +29,17 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 # the like: test_dist.py, test_operator_deployed.py, test_actors_pool.py, test_api_access.py and
 # test_first_steps.py. test_api.py runs those of api.md.
 ELSEWHERE = re.compile(
-    r"(make|cmake|ctest|~/.cache|pip|tar|sudo|docker|kubectl|mpirun|torchrun|export) "
-    r"|.*(PROGRAM|--host 0.0.0.0|--listen 0.0.0.0|pool join|pool key|--queue cluster|covey init|covey doctor)"
+    r"(make|cmake|ctest|~/.cache\S*|pip|tar|sudo|docker|kubectl|mpirun|torchrun|export) "
+    r"|.*(PROGRAM|0\.0\.0\.0|pool join|pool key|--queue cluster|covey init|covey doctor)"
 )
 # What the commands speak of.
 FILES = {
-    "job.yaml": "params: {lr: 0.1}\nframework: pytorch\nimage: localhost/base:1\ncommand: [sh, -c, 'true']",
+    "job.yaml": """
+        params: {lr: 0.1}
+        framework: pytorch
+        image: localhost/base:1
+        command: [sh, -c, 'true']
+        """,
     "train.py": "",
     "src/train.py": "",
     "components/train.jsonnet": """
@@ -40,7 +54,17 @@ FILES = {
         runtime("own", [replicated_job("node", replicas(container("true", "node")))], {})
     ),
     "pytorchjob.yaml": json.dumps(kubeflow("PyTorchJob", {"Master": replicas(container("true"))})),
-    "tfjob.yaml": json.dumps(kubeflow("TFJob", {"Worker": replicas(container("true"))})),
+    "tfjob.yaml": json.dumps(
+        kubeflow(
+            "TFJob",
+            {
+                "Worker": replicas(
+                    container("true", volumeMounts=mounts(data="/data")),
+                    volumes=[claim("data", "training-data")],
+                )
+            },
+        )
+    ),
     "template.json": json.dumps(
         {
             "name": "t",
@@ -87,17 +111,21 @@ def test_each_job_file_is_valid(covey: Covey, page: Path) -> None:
     ids=lambda page: page.name,
 )
 def test_each_command_runs(request: pytest.FixtureRequest, covey: Covey, page: Path) -> None:
-    covey.use_conda_env("torch")
+    covey.use_conda_env("tensorflow" if page.stem == "submarine" else "torch")
+    covey.env["NO_GCE_CHECK"] = "true"
     for name, text in FILES.items():
         covey.write(name, text)
     shutil.copytree(EXAMPLES, covey.cwd / "examples")
     (covey.bin / "covey").symlink_to(covey.binary)
     covey("run", "job.yaml")
     covey("init", "-f", "none", "demo")
+    if page.stem == "server":
+        covey("server", "start", "--capacity", "gpu=8")
     commands = commands_of(page)
     if page.stem in ("kubernetes", "slurm"):
         request.getfixturevalue(page.stem.removesuffix("rnetes"))
     else:
+        covey.isolate_network()
         commands = [line for line in commands if not re.search("--on (kubernetes|slurm)", line)]
     covey.start_program(Path("/bin/bash"), "-eux", "-c", "\n".join(commands)).finish(
         0, covey.patience

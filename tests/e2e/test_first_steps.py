@@ -44,7 +44,7 @@ def test_init_without_an_example_still_runs(covey: Covey, framework: str) -> Non
 def test_init_overwrites_nothing_and_leaves_nothing_half_done(covey: Covey) -> None:
     covey.write("train.py", "mine")
     assert "'train.py' exists" in covey("init", code=2).err
-    assert "did you mean 'jax'?" in covey("init", "-f", "jaks", "new", code=2).err
+    assert "did you mean 'pytorch'?" in covey("init", "-f", "pytroch", "new", code=2).err
     assert {path.name: path.read_text() for path in covey.cwd.iterdir()} == {"train.py": "mine"}
 
 
@@ -152,12 +152,14 @@ def test_what_is_completed(covey: Covey) -> None:
     [
         (
             "bash",
-            "source <(covey completion bash); COMP_WORDS=(covey pool jo); COMP_CWORD=2; _covey; echo $COMPREPLY",
+            "source <(covey completion bash); "
+            "COMP_WORDS=(covey pool jo); COMP_CWORD=2; _covey; echo $COMPREPLY",
         ),
         # These two builtins work only at a prompt.
         (
             "zsh",
-            "compdef() {}; compadd() { print ${(P)2} }; source <(covey completion zsh); words=(covey pool jo); CURRENT=3; _covey",
+            "compdef() {}; compadd() { print ${(P)2} }; source <(covey completion zsh); "
+            "words=(covey pool jo); CURRENT=3; _covey",
         ),
         ("fish", "covey completion fish | source; complete -C 'covey pool jo'"),
     ],

@@ -552,3 +552,8 @@ def test_retention_removes_ended_jobs_and_never_output(covey: Covey, bench: Benc
     assert not (covey.store / "jobs" / job["id"]).exists()
     assert Path(job["output"], "model").read_text() == "weights\n"
     assert (covey.cwd / "kept").is_dir()
+
+
+def test_a_servers_refusal_has_one_prefix(covey: Covey) -> None:
+    said = covey("queue", "create", "large", "--guarantee", "gpu=9999", code=2).err
+    assert said.startswith("covey: error: guarantee:")

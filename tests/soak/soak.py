@@ -12,6 +12,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import socket
 import statistics
@@ -49,6 +50,22 @@ KINDS = {
     "killed": (ONCE, {"retries": 1, "priority": 9}, "kill rank", "Succeeded"),
     "orphaned": ("sleep 600", {"priority": 9}, "kill supervisor", "Failed"),
 }
+
+
+class Sandbox(Covey):
+    """Supervisors and agents start with no environment, so they are known by their program."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.binary = Path(shutil.copy(self.binary, root / "covey"))
+
+    def processes(self):
+        found = super().processes()
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/exe").readlink() == self.binary:
+                    found[int(pid)] = "covey"
+        return found
 
 
 class Soak:
@@ -128,7 +145,7 @@ class Soak:
             f"GET /api/v1/queues/default/waiting HTTP/1.1\r\n{head}\r\n",
             f"GET /api/v1/queues/default/history HTTP/1.1\r\n{head}\r\n",
             f"PUT /api/v1/snapshots/{'0' * 64} HTTP/1.1\r\n{head}Content-Length: 999\r\n\r\ncut",
-            "POST /api/v1/session HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n",
+            "POST /api/v1/session HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n",
         ]
         for _ in range(60):
             data = bytearray(chance.choice(requests).encode())
@@ -178,30 +195,30 @@ def main():
     parser.add_argument("seconds", type=int)
     parser.add_argument("--any-memory", action="store_true", help="let memory grow")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="covey-soak-") as root:
-        with contextlib.closing(Covey(Path(root))) as covey:
-            soak = Soak(covey)
-            start, number, footprints = time.monotonic(), 0, []
-            while (share := (time.monotonic() - start) / args.seconds) < 1:
-                number += 1
-                soak.run_round(number, kills_server=share < 0.2)
-                footprint = soak.footprint()
-                print(
-                    f"round {number}: {footprint[0]:.1f} MiB, {footprint[1]} descriptors",
-                    flush=True,
-                )
-                # A new server first fills its caches.
-                if share > 0.4:
-                    footprints.append(footprint)
+    with (
+        tempfile.TemporaryDirectory(prefix="covey-soak-") as root,
+        contextlib.closing(Sandbox(Path(root))) as covey,
+    ):
+        soak = Soak(covey)
+        start, number, footprints = time.monotonic(), 0, []
+        while (share := (time.monotonic() - start) / args.seconds) < 1:
+            number += 1
+            soak.run_round(number, kills_server=share < 0.2)
+            footprint = soak.footprint()
+            print(
+                f"round {number}: {footprint[0]:.1f} MiB, {footprint[1]} descriptors",
+                flush=True,
+            )
+            # A new server first fills its caches.
+            if share > 0.4:
+                footprints.append(footprint)
     print(f"{number * JOBS_IN_A_ROUND} jobs: {dict(soak.counts)}")
     part = max(len(footprints) // 4, 1)
     (early_memory, early_open), (late_memory, late_open) = (
         map(statistics.median, zip(*some, strict=True))
         for some in (footprints[:part], footprints[-part:])
     )
-    print(
-        f"memory {early_memory:.1f} -> {late_memory:.1f} MiB, descriptors {early_open} -> {late_open}"
-    )
+    print(f"{early_memory:.1f} -> {late_memory:.1f} MiB, descriptors {early_open} -> {late_open}")
     assert late_open <= early_open + 4, "descriptors grew"
     assert args.any_memory or late_memory <= 1.05 * early_memory, "memory grew"
 
