@@ -522,8 +522,8 @@ components:
             properties:
               severity: {enum: [error, warning, note]}
               file: *text-or-null
-              line: {type: integer, description: From 1; 0 if there is none.}
-              column: {type: integer}
+              line: {type: [integer, "null"], description: From 1.}
+              column: {type: [integer, "null"]}
               field: {type: string}
               message: {type: string}
               hint: {type: string}

@@ -11,10 +11,9 @@ notices() {
   local package file
   for package in libc6-dev libstdc++6 ${debian_packages[build]}; do
     file=/usr/share/doc/$package/copyright
-    if [[ $package == *lib* || $package == *json* ]] && [[ -f $file ]]; then
-      printf '\n===== %s\n\n' "$package"
-      cat "$file"
-    fi
+    [[ $package == *lib* || $package == *json* ]] || continue
+    printf '\n===== %s\n\n' "$package"
+    cat "$file" || say "NOTICES lacks the licence of $package; add it before you pass this on."
   done
   for package in preact uplot yaml anser; do
     printf '\n===== %s\n\n' "$package"
@@ -44,6 +43,7 @@ make_deb() {
   install -Dm644 deploy/debian/covey.service "$root/lib/systemd/system/covey.service"
   install -Dm644 deploy/debian/default "$root/etc/default/covey"
   mkdir "$root/DEBIAN"
+  install deploy/debian/prerm "$root/DEBIAN"
   echo /etc/default/covey >"$root/DEBIAN/conffiles"
   control=$(<deploy/debian/control)
   control=${control/@VERSION@/"$version"}
@@ -57,6 +57,7 @@ make_deb() {
 # Beside build/ and with its compiler, so that ccache knows the objects from there.
 make_wheel() {
   local python=$envs/torch/bin/python options=(--no-build-isolation --no-index)
+  need_env torch
   if ! env_is_ready torch; then
     need_debian wheel
     python=python3 options=()
@@ -67,7 +68,6 @@ make_wheel() {
 
 need_debian build
 need_node
-need_env torch
 need_web_packages
 make --no-print-directory build
 cmake --build --preset release --target covey-static

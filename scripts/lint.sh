@@ -41,7 +41,7 @@ need_web_packages
 ruff=$(python_tool ruff)
 mypy=$(python_tool mypy)
 mapfile -t cpp < <(project_files '*.cc' '*.h')
-mapfile -t shell < <(project_files '*.sh' .ci/run ':!tests/e2e/fixtures')
+mapfile -t shell < <(project_files '*.sh' .ci/run deploy/debian/prerm ':!tests/e2e/fixtures')
 mapfile -t stored_shell < <(project_files 'tests/e2e/fixtures/*.sh')
 
 check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"

@@ -148,6 +148,31 @@ with_package() {
   fi
 }
 
+# Makes Kubernetes, with an image of $COVEY_BIN, and Slurm ready for tests, or says why it cannot.
+need_testbeds() {
+  if [[ -n ${KUBE_TESTBED_DIR:-} ]]; then
+    say "Using the cluster in $KUBE_TESTBED_DIR"
+  elif NO_KUBE_TESTBED=$(testbed/kube.sh check 2>&1); then
+    KUBE_TESTBED_DIR=$(mktemp -d /tmp/kube-XXXXXX)
+    export KUBE_TESTBED_DIR
+    trap 'testbed/kube.sh down && rm -rf "$KUBE_TESTBED_DIR"' EXIT
+    testbed/kube.sh up
+  else
+    export NO_KUBE_TESTBED
+    say "Tests on Kubernetes will be skipped. $NO_KUBE_TESTBED"
+  fi
+  [[ -z ${KUBE_TESTBED_DIR:-} ]] || testbed/kube.sh image localhost/covey:1 "$COVEY_BIN:/usr/local/bin/covey"
+
+  # It starts in a second, so each test starts and stops a Slurm of its own.
+  if NO_SLURM_TESTBED=$(testbed/slurm.sh check 2>&1); then
+    testbed/slurm.sh install
+    need_env apptainer
+  else
+    export NO_SLURM_TESTBED
+    say "Tests on Slurm will be skipped. $NO_SLURM_TESTBED"
+  fi
+}
+
 # python_tool NAME: prints the path of ruff or mypy, which Debian 12 lacks or has too old.
 python_tool() {
   if env_is_ready torch; then

@@ -6,7 +6,7 @@
 source "$(dirname "$0")/packages.sh"
 
 seconds=$((${1:-30} * 60))
-need_debian build unit processes
+need_debian build unit processes manifests
 need_env torch
 env_is_ready torch || die "This needs micromamba, mamba or conda."
 python=$envs/torch/bin/python
@@ -22,7 +22,8 @@ for preset in ${2:-asan tsan}; do
   else
     # ThreadSanitizer cannot live with every placing of addresses. Its own memory grows with threads.
     PYTHONPATH=tests/e2e setarch -R "$python" tests/soak/soak.py $((seconds / 6)) --any-memory || passed=false
-    PATH=$PATH:/usr/sbin:/sbin setarch -R "$python" -m pytest -q -n 2 \
+    need_testbeds
+    PATH=$PATH:/usr/sbin:/sbin setarch -R "$python" -m pytest -q -n 3 --dist loadgroup \
       tests/e2e/test_{operator,slurm_failures,api_sessions,api_views}.py || passed=false
   fi
   if compgen -G "build/$preset/sanitizer.*" >/dev/null; then

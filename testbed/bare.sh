@@ -26,10 +26,10 @@ trap 'rm -rf --one-file-system "$root"' EXIT
 cp -a "$cache/bare/." "$root"
 chmod 755 "$root"
 cp /etc/resolv.conf /etc/hosts "$root/etc"
-cp -r /usr/local/share/ca-certificates "$root/usr/local/share"
+[[ ! -d /usr/local/share/ca-certificates ]] || cp -r /usr/local/share/ca-certificates "$root/usr/local/share"
 printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d" # No package starts its daemon.
 chmod +x "$root/usr/sbin/policy-rc.d"
-git clone --quiet . "$root/srv/covey"
+git clone --quiet --no-hardlinks . "$root/srv/covey"
 chroot "$root" sh -ec 'update-ca-certificates >/dev/null
   useradd --create-home user
   echo "user ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/user'

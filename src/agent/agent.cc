@@ -7,6 +7,7 @@
 #include "base/overloaded.h"
 #include "os/capture.h"
 #include "os/process_tree.h"
+#include "os/socket.h"
 #include "os/system.h"
 
 namespace covey {
@@ -103,10 +104,15 @@ void remove_containers(const Strings& cleanup) {
   }
 }
 
-int run_agent(Fd supervisor) {
-  adopt_orphans();
-  Agent(std::move(supervisor)).run();
-  return kExitSuccess;
+std::pair<pid_t, Fd> fork_agent_process(const std::string& name, std::vector<int> kept) {
+  auto [ours, theirs] = make_socket_pair();
+  kept.push_back(theirs.get());
+  const pid_t pid = fork_process(name, kept, [&supervisor = theirs] {
+    adopt_orphans();
+    Agent(std::move(supervisor)).run();
+    return kExitSuccess;
+  });
+  return {pid, std::move(ours)};
 }
 
 }  // namespace covey

@@ -4,24 +4,10 @@
 #include "cli/commands.h"
 #include "cli/job_input.h"
 #include "cli/terminal.h"
+#include "targets/local/external_plugins.h"
 
 namespace covey {
 namespace {
-
-Json diagnostics_json(const Diagnostics& diagnostics) {
-  Json list = Json::array();
-  for (const Diagnostic& diagnostic : diagnostics.sorted()) {
-    const Location& at = diagnostic.place.location;
-    list.push_back({{"severity", name_of(diagnostic.severity)},
-                    {"file", at.source ? Json(at.source->name) : Json()},
-                    {"line", at.line > 0 ? Json(at.line) : Json()},
-                    {"column", at.line > 0 ? Json(at.column) : Json()},
-                    {"field", diagnostic.place.field},
-                    {"message", diagnostic.message},
-                    {"hint", diagnostic.hint}});
-  }
-  return list;
-}
 
 class Check final : public CliCommand {
  public:
@@ -42,8 +28,9 @@ class Check final : public CliCommand {
       all_valid = all_valid && valid;
       print_diagnostics(diagnostics);
       if (json_) {
-        results.push_back(
-            {{"file", file}, {"valid", valid}, {"diagnostics", diagnostics_json(diagnostics)}});
+        results.push_back({{"file", file},
+                           {"valid", valid},
+                           {"diagnostics", diagnostics_json(diagnostics.sorted())}});
       } else if (valid) {
         print_data(file + ": ok\n");
       }

@@ -13,6 +13,7 @@
 #include "os/system.h"
 #include "store/server_lock.h"
 #include "store/store.h"
+#include "targets/kubernetes/installation.h"
 #include "targets/kubernetes/options.h"
 #include "targets/slurm/client.h"
 #include "targets/slurm/options.h"
@@ -54,19 +55,10 @@ Finding examine_kubernetes(const std::string& topic, const KubeOptions& options)
     KubeApi api(std::make_shared<Cluster>(read_kubeconfig(options.cluster)),
                 std::chrono::seconds(2));
     const Kubeconfig& config = api.cluster()->config();
-    std::string space =
-        options.in_namespace.empty() ? config.default_namespace : options.in_namespace;
-    if (space.empty()) space = "default";
-    const std::string text =
-        format("{} at {}, namespace {}", api.get("/version").value("gitVersion", ""), config.server,
-               space);
-    Strings refused{"pods", "pods/exec", "services", "configmaps", "secrets"};
-    std::erase_if(refused,
-                  [&](const std::string& resource) { return api.may("create", resource, space); });
-    if (refused.empty()) return {topic, Health::kOk, text};
-    return {topic, Health::kWarning,
-            format("{}, where you may not create {}", text, join(refused, ", ")),
-            "ask for the rights that docs/kubernetes.md lists, or choose another namespace"};
+    const std::string space = config.namespace_for(options.in_namespace);
+    const std::string release = api.get("/version").value("gitVersion", "");
+    check_rights(api, space);
+    return {topic, Health::kOk, format("{} at {}, namespace {}", release, config.server, space)};
   } catch (const std::exception& error) {
     return {topic, Health::kBroken, error.what(), "see whether `kubectl get pods` works"};
   }
@@ -76,17 +68,21 @@ Finding examine_slurm(const std::string& topic, const SlurmOptions& options) {
   if (!find_program("sbatch", get_env("PATH").value_or("")))
     return {topic, Health::kAbsent, "no sbatch is on PATH", "run Covey on a login node"};
   try {
+    const Strings chosen = split(options.partition, ',');
     std::set<std::string> nodes;
     std::set<std::string> partitions;
     for (const NodeOffer& offer : SlurmClient::of_this_process().offers()) {
       partitions.insert(offer.partition);
-      if (!offer.has_failed()) nodes.insert(offer.name);
+      const bool is_meant = chosen.empty() || std::ranges::count(chosen, offer.partition) > 0;
+      if (is_meant && offer.takes_jobs()) nodes.insert(offer.name);
     }
-    for (const std::string& wanted : split(options.partition, ',')) {
+    for (const std::string& wanted : chosen) {
       if (!partitions.contains(wanted))
         return {topic, Health::kBroken, "there is no partition " + quote(wanted),
                 "choose from: " + join(partitions, ", ")};
     }
+    if (nodes.empty())
+      return {topic, Health::kWarning, "no node takes jobs", "`sinfo -R` says why"};
     return {topic, Health::kOk,
             format("{} up, in {}", counted(std::ssize(nodes), "node"), join(partitions, ", "))};
   } catch (const Error& error) {

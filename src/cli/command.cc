@@ -42,7 +42,17 @@ CLI::Option* declare(CLI::App& app, const Argument& argument) {
 std::string explain_extras(const CLI::App& app, const std::vector<Argument>& arguments,
                            bool takes_command) {
   const Strings extras = app.remaining();
+  const auto is_given = [&](const char* name) {
+    const CLI::Option* option = app.get_option_no_throw(name);
+    return option != nullptr && option->count() > 0;
+  };
   if (takes_command && !extras.front().starts_with('-')) {
+    if (contains(extras.front(), "="))
+      return format("unexpected argument {}; a parameter goes after --set", quote(extras.front()));
+    if (is_given("--sweep"))
+      return format(
+          "unexpected argument {}; commas join a sweep's values, like: --sweep lr=0.1,0.01",
+          quote(extras.front()));
     return format("unexpected argument {}; a command goes after --, like: -- python train.py",
                   quote(extras.front()));
   }
@@ -55,7 +65,13 @@ std::string explain_extras(const CLI::App& app, const std::vector<Argument>& arg
       if (name.starts_with("--")) names.push_back(std::move(name));
     }
   }
-  const auto near = nearest(option->substr(0, option->find('=')), names);
+  const std::string name = option->substr(0, option->find('='));
+  if (takes_command && name == "--sweep")
+    return "--sweep is for `covey submit`, which queues its jobs";
+  const auto near = nearest(name, names);
+  if (takes_command && !near && name.starts_with("--") && is_given("FILE"))
+    return format("unknown option {}; a parameter is set like: --set {}=VALUE", quote(*option),
+                  name.substr(2));
   return format("unknown option {}{}", quote(*option), near ? "; did you mean " + *near + "?" : "");
 }
 

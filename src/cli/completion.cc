@@ -10,6 +10,7 @@
 #include "cli/profiles.h"
 #include "cli/terminal.h"
 #include "frameworks/registry.h"
+#include "os/system.h"
 #include "store/store.h"
 
 namespace covey {
@@ -47,7 +48,8 @@ Strings recent_jobs() {
     if (only_alphanumeric_or(job.value("name", ""), "-_.")) words.push_back(job.at("name"));
     return words.size() < kMostOffered;
   };
-  Store(default_home()).list({}, take, [](const std::string&) {});
+  // A server may be slow to answer, or away.
+  if (!get_env("COVEY_SERVER")) Store(default_home()).list({}, take, [](const std::string&) {});
   return words;
 }
 
@@ -63,7 +65,7 @@ Strings values_for(std::string_view command, const Argument& argument) {
       {"server --policy", "fair fifo"},
       {"simulate --policy", "fair fifo"}};
   const std::string name = split(argument.names, ',').back();
-  if (name == "JOB") return recent_jobs();
+  if (name.starts_with("JOB")) return recent_jobs();
   if (name == "--on") return target_names();
   if (name == "--framework") return framework_names();
   if (name == "--state") return split(lower(join(names_of(Phase{}), " ")), ' ');
@@ -85,6 +87,7 @@ Strings candidates_in(const CommandEntry& entry, std::span<const std::string> wo
   const Argument* awaiting_value = nullptr;
   for (const std::string& word : words.first(words.size() - 1)) {
     if (word == "--") return {};
+    if (word == "=") continue;  // bash cuts --on=slurm into three.
     if (std::exchange(awaiting_value, nullptr) != nullptr) continue;
     if (!word.starts_with('-')) ++place;
     for (const Argument& argument : arguments) {

@@ -77,6 +77,15 @@ int dispatch(Strings words) {
     if (entry->name == name) return run_command(*entry, std::move(words));
     names.emplace_back(entry->name);
   }
+  for (const auto& [habit, ours] : {std::pair{"stop", "cancel"},
+                                    {"kill", "cancel"},
+                                    {"ps", "ls"},
+                                    {"list", "ls"},
+                                    {"delete", "rm"},
+                                    {"dashboard", "ui"}}) {
+    if (name == habit)
+      throw Error(format("unknown command {}; did you mean '{}'?", quote(name), ours));
+  }
   throw Error(format("unknown command {}; {}", quote(name), suggest(name, names)));
 }
 

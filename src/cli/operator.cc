@@ -84,9 +84,7 @@ class OperatorCommand final : public CliCommand {
       throw Error("--lease-duration expects a time from 1s to 1h, found " + quote(lease_duration_));
     }
     const auto cluster = std::make_shared<Cluster>(read_kubeconfig(cluster_));
-    if (settings_.lease_namespace.empty())
-      settings_.lease_namespace = cluster->config().default_namespace;
-    if (settings_.lease_namespace.empty()) settings_.lease_namespace = "default";
+    settings_.lease_namespace = cluster->config().namespace_for(settings_.lease_namespace);
     int code = kExitSuccess;
     try {
       operate(cluster, settings_, [](const std::string& line) {

@@ -43,6 +43,11 @@ std::string shown(const Json& object, const char* key) {
   return join(lines, "\n");
 }
 
+std::string shown_metric(const Json& latest) {
+  const Json& value = latest["value"];
+  return value.is_number() ? format("{:.6g}", value.get<double>()) : shown(latest, "value");
+}
+
 std::string elapsed_of(const Json& job) {
   const std::chrono::duration<double> elapsed(job.value("elapsedSeconds", 0.0));
   return format_elapsed(std::chrono::duration_cast<Duration>(elapsed));

@@ -14,6 +14,9 @@ std::string styled_phase(Phase phase, bool colour);
 // A key's text made safe for a terminal, or nothing for null.
 std::string shown(const Json& object, const char* key);
 
+// `latest` is one of a status's `metrics`.
+std::string shown_metric(const Json& latest);
+
 std::string elapsed_of(const Json& job);
 
 // "lr=0.1 seed=2".

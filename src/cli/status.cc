@@ -58,11 +58,7 @@ std::string format_attempts(const Json& attempts) {
 std::string format_metrics(const Json& metrics) {
   std::vector<Strings> rows{{"METRIC", "LATEST", "STEP"}};
   for (const auto& [name, latest] : metrics.items()) {
-    const Json& value = latest["value"];
-    rows.push_back(
-        {printable(name),
-         value.is_number() ? format("{:.6g}", value.get<double>()) : shown(latest, "value"),
-         shown(latest, "step")});
+    rows.push_back({printable(name), shown_metric(latest), shown(latest, "step")});
   }
   return format_table(rows);
 }

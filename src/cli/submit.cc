@@ -18,6 +18,7 @@
 #include "formats/sweep.h"
 #include "launch/local_job.h"
 #include "os/file.h"
+#include "os/process.h"
 #include "os/system.h"
 #include "store/store.h"
 
@@ -106,6 +107,8 @@ class Submit final : public CliCommand {
     Sweep sweep{.parallel = parallel_.value_or(0)};
     for (const std::string& text : sweep_) {
       auto [name, list] = assignment("--sweep", text);
+      if (list.starts_with('[') && list.ends_with(']'))
+        throw Error(format("--sweep {} has brackets; write it like lr=0.1,0.01", quote(text)));
       Strings values = split(list, ',');
       for (std::string& value : values) {
         value = std::string(trim(value));
@@ -229,6 +232,10 @@ class Submit final : public CliCommand {
       found_ = from_reading;
       prepare_local_job(job, "", {}, options, Severity::kError, found_);
     }
+    // The job's sbatch is found on this very PATH.
+    if (is_here && target_ == TargetType::kSlurm && !found_.has_errors() &&
+        !find_program("sbatch", get_env("PATH").value_or("")))
+      throw Error("there is no sbatch on PATH; submit from a login node", kExitUnavailable);
     if (is_here || in_place_) request_["directory"] = job.directory;
     request_.update({{"volumes", options.volumes},
                      {"container", input_.wants_container()},
@@ -284,7 +291,7 @@ class Submit final : public CliCommand {
     print_remark(group.empty()
                      ? format("submitted {0} ({1}) to queue {2}; `covey attach {1}` follows it",
                               shown(answer, "name"), shown(answer, "id"), shown(answer, "queue"))
-                     : format("submitted {} to queue {} as {}; `covey ls --group {}` lists them",
+                     : format("submitted {} to queue {} as {}; `covey metrics {}` compares them",
                               counted(std::ssize(ids), "job"), shown(answer, "queue"), group,
                               group));
     if (json_) {

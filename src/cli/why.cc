@@ -46,6 +46,9 @@ class Why final : public CliCommand {
     if (why["waiting"].is_object()) text += format_waiting(why["waiting"]);
     if (phase_of(why) == Phase::kSuspended)
       text += format("`covey resume {}` puts it back in its queue.\n", shown(why, "id"));
+    if (phase_of(why) == Phase::kRunning)
+      text += format("If it seems to hang, `covey stacks {}` shows where each rank is.\n",
+                     shown(why, "id"));
     print_data(text + format_diagnosis(why));
     return kExitSuccess;
   }

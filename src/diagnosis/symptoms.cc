@@ -212,6 +212,17 @@ std::string advice_on(const Failure& failure) {
     default:
       break;
   }
+  const std::string last = failure.lines.empty() ? "" : failure.lines.back();
+  for (const char* name : {"RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR"}) {
+    if (!contains(last, std::string("KeyError: '") + name + "'") &&
+        !contains(last, std::string("variable ") + name + " expected"))
+      continue;
+    return "give the job `framework: pytorch` (-f pytorch), or in a manifest start the script with "
+           "torchrun; "
+           "`covey plan` shows its variables";
+  }
+  if (contains(last, ": can't open file "))
+    return "give the script's path from the workdir; for a path inside the image, pass --container";
   switch (failure.cause) {
     case Cause::kException:
       return "mend what the traceback shows";

@@ -1,6 +1,7 @@
 #include "formats/covey_reader.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "base/error.h"
@@ -12,6 +13,8 @@
 
 namespace covey {
 namespace {
+
+constexpr int kMostParamsCompared = 100;
 
 // Keys that start with `x-` or `.` are the user's own, for holding anchors.
 void drop_anchor_holders(Node& document) {
@@ -146,7 +149,7 @@ std::vector<Dependency> read_dependencies(const Field& field) {
 Role read_role(const Field& field) {
   Role role{.name = lower(field.key())};
   if (field.is_scalar()) {
-    field.expected("a map", "write it like {replicas: 2}");
+    field.expected("a map", "write it like {replicas: 2}, or indent its fields below its name");
     return role;
   }
   Fields fields(field);
@@ -271,6 +274,10 @@ void read_fields(const Field& root, Job& job) {
   fields.redirect({"replicas", "processes", "resources", "gpu", "gpus", "elastic", "dependsOn"},
                   "this goes in a role, like `roles: {worker: {replicas: 2}}`");
   fields.redirect({"cmd", "args", "run", "script"}, "did you mean 'command'?");
+  fields.redirect({"agentImage", "namespace", "context"},
+                  "this goes in `target: {type: kubernetes, ...}`");
+  fields.redirect({"partition", "account", "timeLimit"},
+                  "this goes in `target: {type: slurm, ...}`");
   fields.redirect({"environment"}, "did you mean 'env'?");
   if (const Field version = fields["version"]; version.integer().value_or(1) != 1) {
     version.error("this release of Covey reads version 1 only");
@@ -324,6 +331,30 @@ void read_fields(const Field& root, Job& job) {
     job.cluster = cluster.node();
 }
 
+// `$lr` belongs to the shell, where it is most likely empty.
+void warn_of_near_params(const Job& job, const Command& command, const Place& place,
+                         Diagnostics& diagnostics) {
+  const std::string text = join(command.to_argv(), " ");
+  if (text.find_first_of("${") == std::string::npos) return;
+  std::unordered_set<std::string> variables;
+  for (const EnvVar& variable : job.env) variables.insert(variable.name);
+  for (const Role& role : job.roles) {
+    for (const EnvVar& variable : role.env) variables.insert(variable.name);
+  }
+  for (const auto& [name, value] : job.params | std::views::take(kMostParamsCompared)) {
+    if (variables.contains(name) || contains(" " + text, " " + name + "=")) continue;
+    for (const std::string& form :
+         {"$" + name, "${" + name + "}", " {{ " + name + " }}", " {{" + name + "}}"}) {
+      const size_t found = text.find(form);
+      if (found == std::string::npos || is_word_character((text + " ")[found + form.size()]))
+        continue;
+      diagnostics.warning(place, format("{} is not the parameter", quote(trim(form))),
+                          format("write ${{{{ {} }}}}", name));
+      break;
+    }
+  }
+}
+
 }  // namespace
 
 TargetChoice read_target(const Field& field) {
@@ -354,6 +385,10 @@ Job read_covey(Node document, const Params& overrides, Diagnostics& diagnostics)
   ParamExpander expander(job.params, diagnostics);
   expand_tree(document, "", expander, job.where);
   read_fields(Field(document, "", diagnostics), job);
+  if (job.params.empty()) return job;
+  warn_of_near_params(job, job.command, job.where("command"), diagnostics);
+  for (const Role& role : job.roles)
+    warn_of_near_params(job, role.command, job.where_in(role, "command"), diagnostics);
   return job;
 }
 

@@ -23,20 +23,15 @@ enum class Kind : uint8_t {
   kOther
 };
 
-std::string text_at(const Node& map, std::string_view key) {
-  const Node* value = map.find(key);
-  return value != nullptr ? value->text : "";
-}
-
 Kind kind_of(const Node& document) {
   if (is_submarine(document)) return Kind::kSubmarine;
   if (document.find("kind") == nullptr && document.find("apiVersion") == nullptr)
     return Kind::kCovey;
-  const std::string kind = text_at(document, "kind");
+  const std::string kind = document.text_at("kind");
   if (find_kubeflow_kind(kind) != nullptr) return Kind::kOperatorJob;
   if (kind == "TrainJob") return Kind::kTrainJob;
   if (kind == "TrainingRuntime" || kind == "ClusterTrainingRuntime") return Kind::kRuntime;
-  if (kind == "Job" && contains(text_at(document, "apiVersion"), "volcano")) return Kind::kVolcano;
+  if (kind == "Job" && contains(document.text_at("apiVersion"), "volcano")) return Kind::kVolcano;
   return kind == "ConfigMap" || kind == "Secret" || kind == "PersistentVolumeClaim" ? Kind::kObject
                                                                                     : Kind::kOther;
 }
@@ -49,7 +44,7 @@ bool is_map_of_manifests(const Node& node) {
 
 // Opens up arrays, `List`s, and the maps of manifests that Jsonnet programs return.
 void flatten(Node node, std::vector<Node>& documents) {
-  Node* items = text_at(node, "kind").ends_with("List") ? node.find("items") : nullptr;
+  Node* items = node.text_at("kind").ends_with("List") ? node.find("items") : nullptr;
   if (items != nullptr || node.is_list()) {
     for (Node& item : (items != nullptr ? *items : node).items) flatten(std::move(item), documents);
   } else if (is_map_of_manifests(node)) {
@@ -65,7 +60,7 @@ void report_other(const Node& document, bool has_job, Diagnostics& diagnostics) 
   const Strings jobs{"TFJob",     "PyTorchJob", "MPIJob", "XGBoostJob",
                      "PaddleJob", "JAXJob",     "MXJob",  "TrainJob"};
   const bool is_misspelt =
-      contains(text_at(document, "apiVersion"), "kubeflow") && nearest(name, jobs);
+      contains(document.text_at("apiVersion"), "kubeflow") && nearest(name, jobs);
   if (!has_job && name == "Job") {
     kind.error("this Job is not Volcano's", "that has `apiVersion: batch.volcano.sh/v1alpha1`");
   } else if (!has_job || is_misspelt) {
@@ -90,7 +85,7 @@ Job read_job(const Node& document, Kind kind, const std::vector<const Node*>& ru
   if (kind == Kind::kTrainJob) return read_train_job(root, runtimes);
   if (kind == Kind::kRuntime) return read_runtime(root);
   if (kind == Kind::kVolcano) return read_volcano_job(root);
-  const KubeflowKind& known = *find_kubeflow_kind(text_at(document, "kind"));
+  const KubeflowKind& known = *find_kubeflow_kind(document.text_at("kind"));
   return known.framework == "mpi" ? read_mpi_job(root) : read_operator_job(root, known);
 }
 

@@ -38,6 +38,12 @@ struct Kubeconfig {
   std::string impersonated;
   Strings impersonated_groups;
   CredentialPlugin plugin;
+
+  // `stated`, or else the context's, or else "default".
+  std::string namespace_for(const std::string& stated) const {
+    if (!stated.empty()) return stated;
+    return default_namespace.empty() ? "default" : default_namespace;
+  }
 };
 
 // With no file at all, a pod's own service account is used. Throws Error.

@@ -39,6 +39,11 @@ int64_t number_in(const Json& object, KeyPath path, int64_t otherwise) {
   return value.is_number() ? value.get<int64_t>() : otherwise;
 }
 
+bool has_entry(const Json& list, std::string_view key, const std::string& value) {
+  return std::any_of(list.begin(), list.end(),
+                     [&](const Json& entry) { return text_in(entry, {key}) == value; });
+}
+
 std::string name_in(const Json& object) { return text_in(object, {"metadata", "name"}); }
 std::string uid_in(const Json& object) { return text_in(object, {"metadata", "uid"}); }
 

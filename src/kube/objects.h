@@ -20,6 +20,9 @@ const Json& value_at(const Json& object, KeyPath path);
 std::string text_in(const Json& object, KeyPath path);
 int64_t number_in(const Json& object, KeyPath path, int64_t otherwise = 0);
 
+// Whether an object in the list has this text under `key`.
+bool has_entry(const Json& list, std::string_view key, const std::string& value);
+
 std::string name_in(const Json& object);
 std::string uid_in(const Json& object);
 

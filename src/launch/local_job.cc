@@ -12,6 +12,7 @@
 #include "spec/validate.h"
 #include "targets/kubernetes/options.h"
 #include "targets/local/checkout.h"
+#include "targets/local/external_plugins.h"
 #include "targets/slurm/options.h"
 
 namespace covey {

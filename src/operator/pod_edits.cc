@@ -7,11 +7,6 @@
 
 namespace covey {
 
-bool has_entry(const Json& list, std::string_view key, const std::string& value) {
-  return std::any_of(list.begin(), list.end(),
-                     [&](const Json& entry) { return text_in(entry, {key}) == value; });
-}
-
 Json& main_container_in(Json& pod) { return pod["spec"]["containers"][0]; }
 
 bool has_variable(const Json& container, const std::string& name) {

@@ -8,9 +8,6 @@
 
 namespace covey {
 
-// Whether a list has an object with this value under `key`.
-bool has_entry(const Json& list, std::string_view key, const std::string& value);
-
 Json& main_container_in(Json& pod);
 
 bool has_variable(const Json& container, const std::string& name);

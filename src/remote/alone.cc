@@ -16,9 +16,7 @@
 namespace covey {
 
 int run_replica_alone(const LaunchReplica& launch) {
-  auto [ours, theirs] = make_socket_pair();
-  fork_process("covey-agent", {theirs.get()}, [&fd = theirs] { return run_agent(std::move(fd)); });
-  theirs.reset();
+  Fd ours = fork_agent_process("covey-agent").second;
 
   EventLoop loop;
   Countdown grace(loop);

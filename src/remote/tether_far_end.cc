@@ -175,9 +175,7 @@ int serve_tether(Fd visitor, const Json& request) {
   }
   await_host(request.value("awaitedHost", ""));
   adopt_orphans();
-  auto [ours, theirs] = make_socket_pair();
-  fork_process("covey-agent", {theirs.get()}, [&fd = theirs] { return run_agent(std::move(fd)); });
-  theirs.reset();
+  Fd ours = fork_agent_process("covey-agent").second;
   const int code = FarEnd(std::move(ours), std::move(listener), request).run(std::move(visitor));
   if (has_children()) kill_descendants();
   return code;

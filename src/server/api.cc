@@ -9,6 +9,7 @@
 #include "base/sha256.h"
 #include "server/openapi.h"
 #include "server/pages.h"
+#include "server/submarine_forms.h"
 
 namespace covey {
 namespace {
@@ -132,7 +133,7 @@ const Routes& all_routes() {
     Routes all;
     for (const Routes& some : {job_routes(), submit_routes(), stream_routes(), measurement_routes(),
                                queue_routes(), pool_routes(), session_routes(), template_routes(),
-                               submarine_routes(), server_routes()}) {
+                               submarine_routes(), submarine_shelf_routes(), server_routes()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;

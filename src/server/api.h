@@ -84,6 +84,7 @@ Routes session_routes();
 Routes queue_routes();
 Routes template_routes();
 Routes submarine_routes();
+Routes submarine_shelf_routes();
 Routes server_routes();
 
 // The first that matches is taken.
@@ -113,6 +114,5 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
 // The query's keys join those of `request`, and win.
 void reply_submitted(ApiCall& call, Node request, const std::string& body);
 void remove_job(ApiCall& call, const JobView& job, bool force);
-Json submarine_envelope(int status, Json result, const std::string& message = {});
 
 }  // namespace covey

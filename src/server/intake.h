@@ -27,7 +27,7 @@ struct Submission {
   std::vector<Applicant> jobs;
   bool is_sweep = false;
   int parallel = 0;
-  std::string context;
+  std::string context = "{}";
   std::string snapshot;
   std::vector<Diagnostic> warnings;
   std::string key;  // For idempotency. May be empty.

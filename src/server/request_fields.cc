@@ -27,21 +27,6 @@ void refuse_if_invalid(const Diagnostics& diagnostics) {
   if (diagnostics.has_errors()) throw InvalidInput(diagnostics);
 }
 
-Json diagnostics_json(const std::vector<Diagnostic>& diagnostics) {
-  Json list = Json::array();
-  for (const Diagnostic& found : diagnostics) {
-    const Location& at = found.place.location;
-    list.push_back({{"severity", name_of(found.severity)},
-                    {"file", at.source ? Json(at.source->name) : Json()},
-                    {"line", at.line},
-                    {"column", at.column},
-                    {"field", found.place.field},
-                    {"message", found.message},
-                    {"hint", found.hint}});
-  }
-  return list;
-}
-
 Node parse_json_object(std::string_view text) {
   constexpr int kDeepest = 8;
   // Adding a key takes time in the number of keys, and closing an object in that of its neighbours.

@@ -21,8 +21,6 @@ class InvalidInput : public HttpError {
 
 void refuse_if_invalid(const Diagnostics& diagnostics);
 
-Json diagnostics_json(const std::vector<Diagnostic>& diagnostics);
-
 // A map. Empty text is an empty one. Throws HttpError.
 Node parse_json_object(std::string_view text);
 

@@ -1,4 +1,4 @@
-// Apache Submarine's job, experiment, template and environment routes, for its existing clients.
+// Apache Submarine's job and experiment routes, for its existing clients.
 
 #include <algorithm>
 
@@ -7,9 +7,9 @@
 #include "formats/submarine/submarine.h"
 #include "os/system.h"
 #include "server/shelf.h"
+#include "server/submarine_forms.h"
 #include "spec/limits.h"
 #include "store/log_reader.h"
-#include "targets/local/checkout.h"
 
 namespace covey {
 namespace {
@@ -18,10 +18,6 @@ namespace {
 constexpr size_t kMostListed = 1000;
 constexpr size_t kMostLogLines = 10'000;
 constexpr size_t kMostLogBytes = size_t{16} << 20U;  // Of all replicas together.
-
-void reply_result(const ApiCall& call, Json result) {
-  call.reply(submarine_envelope(200, std::move(result)));
-}
 
 bool speaks_of_jobs(const ApiCall& call) {
   return call.exchange.path().front() == "submarine" && call.exchange.path().at(3) == "jobs";
@@ -99,38 +95,13 @@ std::vector<JobView> experiments_of(const ApiCall& call) {
   return jobs;
 }
 
-// Empty for a key that is missing or null.
-std::string text_at(const Node& map, std::string_view key) {
-  const Node* value = map.find(key);
-  return value != nullptr && value->is_scalar() ? value->text : "";
-}
-
 // Takes the image from a stored environment, if the spec names one.
 void fill_in_environment(const ApiCall& call, Node& spec) {
   Node* environment = spec.find("environment");
-  const std::string name = environment != nullptr ? text_at(*environment, "name") : "";
-  if (name.empty() || !text_at(*environment, "image").empty()) return;
+  const std::string name = environment != nullptr ? environment->text_at("name") : "";
+  if (name.empty() || !environment->text_at("image").empty()) return;
   const Json stored = Json::parse(Shelf(call, "environment").get(name).value("text", ""));
   environment->at("image") = node_from_json(stored.value("dockerImage", Json()));
-}
-
-// Submarine's models hold text in all but two fields, so `1.10` and `007` stay as they were typed.
-void give_submarine_types(Node& node, std::string_view key = {}) {
-  node.quoted = node.is_scalar() && key != "replicas" && key != "trustCerts";
-  for (Node& item : node.items) give_submarine_types(item);
-  for (Node::Entry& entry : node.entries)
-    give_submarine_types(entry.value, key == "envVars" ? "" : entry.key);
-}
-
-// For a spec that is stored and shown again.
-void drop_git_credentials(Node& spec) {
-  Node* code = spec.find("code");
-  if (code == nullptr) return;
-  for (Node* holder : {code, code->find("git")}) {
-    if (holder == nullptr) continue;
-    if (Node* url = holder->find("url")) url->text = without_credentials(url->text);
-    if (Node* password = holder->find("password")) *password = {};
-  }
 }
 
 JobView start_experiment(ApiCall& call, Node spec, const std::string& body,
@@ -242,75 +213,7 @@ void run_template(ApiCall& call) {
   reply_result(call, experiment_json(call, start_experiment(call, std::move(spec), body)));
 }
 
-// "template" or "environment".
-std::string shelf_kind(const ApiCall& call) {
-  return call.exchange.path().at(call.exchange.path().front() == "api" ? 2 : 3);
-}
-
-// Null for a template in another format.
-Json stored_json(const ApiCall& call, const Json& item) {
-  const Json spec = Json::parse(item.value("text", ""), nullptr, false);
-  if (shelf_kind(call) == "environment")
-    return {{"environmentId", item["name"]}, {"environmentSpec", spec}};
-  if (!spec.contains("experimentSpec")) return nullptr;
-  return {{"experimentTemplateId", item["name"]}, {"experimentTemplateSpec", spec}};
-}
-
-// To Submarine's clients, a template in another format is not there.
-Json find_stored(const ApiCall& call) {
-  Json json = stored_json(call, Shelf(call, shelf_kind(call)).get(call.name));
-  if (json.is_null()) throw HttpError(404, quote(call.name) + " is not a Submarine template");
-  return json;
-}
-
-void write_stored(ApiCall& call) {
-  const std::string kind = shelf_kind(call);
-  Node spec = parse_document(call.exchange.body(kMaxSpecBytes));
-  Shelf shelf(call, kind);
-  const bool is_new = call.exchange.head().method == "POST";
-  if (is_new) call.name = text_at(spec, "name");
-  if (is_new && shelf.has(call.name))
-    throw HttpError(409, format("{} {} exists already", kind, call.name));
-  if (!is_new) find_stored(call);
-  spec.at("name") = Node::string(call.name);
-  if (kind == "template") {
-    Node* experiment = spec.find("experimentSpec");
-    if (experiment == nullptr || !experiment->is_map())
-      throw HttpError(400, "a template needs an experimentSpec");
-    drop_git_credentials(*experiment);
-  }
-  give_submarine_types(spec);
-  const std::string text = dump(node_to_json(spec));
-  reply_result(call, stored_json(call, kind == "template" ? store_template(call, call.name, text)
-                                                          : shelf.put(call.name, text, nullptr)));
-}
-
-void list_stored(ApiCall& call) {
-  Json list = Json::array();
-  for (const Json& item : Shelf(call, shelf_kind(call)).all()) {
-    if (Json json = stored_json(call, item); !json.is_null()) list.push_back(std::move(json));
-  }
-  reply_result(call, std::move(list));
-}
-
-void get_stored(ApiCall& call) { reply_result(call, find_stored(call)); }
-
-void delete_stored(ApiCall& call) {
-  find_stored(call);
-  reply_result(call, stored_json(call, Shelf(call, shelf_kind(call)).remove(call.name)));
-}
-
 }  // namespace
-
-Json submarine_envelope(int status, Json result, const std::string& message) {
-  const bool worked = status < 400;
-  return {{"status", upper(replace_all(reason_phrase(status), " ", "_"))},
-          {"code", status},
-          {"success", worked ? Json(true) : Json()},
-          {"message", worked ? Json() : Json(message)},
-          {"result", std::move(result)},
-          {"attributes", Json::object()}};
-}
 
 Routes submarine_routes() {
   Routes routes;
@@ -332,14 +235,6 @@ Routes submarine_routes() {
     add("PATCH", base + "/{id}", replace_experiment);
     add("DELETE", base + "/{id}", delete_experiment);
     if (base.ends_with("experiment")) add("POST", base + "/{id}", run_template);
-  }
-  for (const std::string base : {"/api/v1/template", "/api/v1/environment",
-                                 "/submarine/api/v1/template", "/submarine/api/v1/environment"}) {
-    add("POST", base, write_stored);
-    add("GET", base, list_stored);
-    add("GET", base + "/{name}", get_stored);
-    add("PATCH", base + "/{name}", write_stored);
-    add("DELETE", base + "/{name}", delete_stored);
   }
   return routes;
 }

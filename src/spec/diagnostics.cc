@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "base/utf8.h"
 
 namespace covey {
@@ -101,6 +102,21 @@ std::string render(const Diagnostic& diagnostic, bool colour) {
   if (at.source && at.line > 0) text += excerpt(at);
   if (!diagnostic.hint.empty()) text += "      = " + diagnostic.hint + "\n";
   return text;
+}
+
+Json diagnostics_json(const std::vector<Diagnostic>& diagnostics) {
+  Json list = Json::array();
+  for (const Diagnostic& found : diagnostics) {
+    const Location& at = found.place.location;
+    list.push_back({{"severity", name_of(found.severity)},
+                    {"file", at.source ? Json(at.source->name) : Json()},
+                    {"line", at.line > 0 ? Json(at.line) : Json()},
+                    {"column", at.line > 0 ? Json(at.column) : Json()},
+                    {"field", found.place.field},
+                    {"message", found.message},
+                    {"hint", found.hint}});
+  }
+  return list;
 }
 
 std::string suggest(std::string_view word, std::span<const std::string> choices) {

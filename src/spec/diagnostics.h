@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/json_fwd.h"
 #include "base/text.h"
 
 namespace covey {
@@ -47,7 +48,6 @@ class Diagnostics {
   void add(Diagnostic diagnostic);
   void absorb(const Diagnostics& other);
 
-  size_t error_count() const { return error_count_; }
   bool has_errors() const { return error_count_ > 0; }
   bool has_error_at(const std::string& field) const { return failed_fields_.contains(field); }
 
@@ -75,5 +75,7 @@ std::string suggest(std::string_view word, std::span<const std::string> choices)
 
 // The user's text in quotes, shortened, for use in a message.
 std::string quote(std::string_view text);
+
+Json diagnostics_json(const std::vector<Diagnostic>& diagnostics);
 
 }  // namespace covey

@@ -163,6 +163,7 @@ Fields::~Fields() {
     for (const auto& [key, advice] : redirects_) {
       if (key == entry.key()) hint = advice;
     }
+    if (contains(entry.key(), ":")) hint = "put a space after the colon";
     if (hint.empty() && !map_.diagnostics().full()) hint = suggest(entry.key(), known_);
     map_.diagnostics().add(
         {severity_, entry.key_place(),

@@ -33,6 +33,11 @@ Node* Node::find(std::string_view key) {
   return entry == entries.end() ? nullptr : &entry->value;
 }
 
+std::string Node::text_at(std::string_view key) const {
+  const Node* value = find(key);
+  return value != nullptr && value->is_scalar() ? value->text : "";
+}
+
 Node& Node::at(std::string_view key) {
   if (!is_map()) *this = map(location);
   if (Node* value = find(key)) return *value;

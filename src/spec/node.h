@@ -38,6 +38,8 @@ struct Node {
 
   const Node* find(std::string_view key) const;
   Node* find(std::string_view key);
+  // Empty unless the key has a scalar.
+  std::string text_at(std::string_view key) const;
 
   // The value of `key`, added as null if absent. Anything but a map becomes an empty map first.
   Node& at(std::string_view key);

@@ -6,20 +6,17 @@
 namespace covey {
 namespace {
 
-std::string text_at(const Node* map, std::string_view key) {
-  const Node* value = map != nullptr ? map->find(key) : nullptr;
-  return value != nullptr ? value->text : "";
-}
-
 bool is_encoded(const Node& object, std::string_view section) {
-  return section == "binaryData" || (section == "data" && text_at(&object, "kind") == "Secret");
+  return section == "binaryData" || (section == "data" && object.text_at("kind") == "Secret");
 }
 
 }  // namespace
 
 const Node* find_object(const Job& job, std::string_view kind, std::string_view name) {
   for (const Node& object : job.objects) {
-    if (text_at(&object, "kind") == kind && text_at(object.find("metadata"), "name") == name) {
+    const Node* metadata = object.find("metadata");
+    if (object.text_at("kind") == kind && metadata != nullptr &&
+        metadata->text_at("name") == name) {
       return &object;
     }
   }
@@ -57,9 +54,17 @@ void check_objects(const Job& job, Diagnostics& diagnostics) {
   }
 }
 
+void add_claim(Job& job, const std::string& name, const Node& spec) {
+  Node& object = job.objects.emplace_back();
+  object.at("apiVersion") = Node::plain("v1");
+  object.at("kind") = Node::plain("PersistentVolumeClaim");
+  object.at("metadata").at("name") = Node::string(name);
+  object.at("spec") = spec;
+}
+
 void blank_secret_objects(Job& job) {
   for (Node& object : job.objects) {
-    if (text_at(&object, "kind") != "Secret") continue;
+    if (object.text_at("kind") != "Secret") continue;
     object.erase("data");
     object.erase("stringData");
   }

@@ -21,6 +21,8 @@ std::optional<ObjectData> object_data(const Job& job, std::string_view kind, std
 // Reports values that should be base64 and are not, without showing them.
 void check_objects(const Job& job, Diagnostics& diagnostics);
 
+void add_claim(Job& job, const std::string& name, const Node& spec);
+
 // For a copy of the job that is stored.
 void blank_secret_objects(Job& job);
 

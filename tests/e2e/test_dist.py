@@ -73,7 +73,7 @@ def test_the_tarballs_program_needs_no_library_and_no_root(covey: Covey) -> None
 def test_the_debian_package_installs_and_its_units_command_serves(covey: Covey) -> None:
     root = covey.root / "machine"
     (root / "var/lib/dpkg").mkdir(parents=True)
-    dpkg = ["dpkg", f"--root={root}", "--log=/dev/null", "--force-depends"]
+    dpkg = ["dpkg", f"--root={root}", "--log=/dev/null", "--force-depends,script-chrootless"]
     subprocess.run([*dpkg, "-i", built("covey_*.deb")], check=True, capture_output=True)
     for name in ("man/man1/covey.1.gz", "bash-completion/completions/covey", "doc/covey/NOTICES"):
         assert (root / "usr/share" / name).stat().st_size > 100

@@ -137,7 +137,8 @@ def test_what_is_completed(covey: Covey) -> None:
     assert offers("sta") == ["stacks", "status"]
     assert offers("run --det") == ["--detach"]
     assert offers("run -f p") == ["paddle", "pytorch"]
-    assert offers("run job.yaml --on p") == ["prod"]
+    assert offers("run job.yaml --on p") == offers("run --on = p") == ["prod"]
+    assert offers("cp resne") == ["resnet"]
     assert offers("logs --rank 0 -f resne") == offers("cancel last resne") == ["resnet"]
     assert offers("run ") == offers("run -- ls -") == offers("absent ") == []
     for command in ("server", "queue", "template", "pool"):

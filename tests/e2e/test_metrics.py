@@ -149,9 +149,24 @@ def test_a_curve_carries_on_from_a_checkpoint_and_is_thinned(covey: Covey) -> No
         assert covey("metrics", "last").out == stored
 
 
+def test_a_sweeps_runs_are_compared(covey: Covey) -> None:
+    spec = "command: echo covey-metrics loss=${{ x }}\nsweep: {params: {x: [10, nan, 2]}}"
+    sweep = covey("submit", covey.job(spec), "--json").json["group"]
+    covey("wait", sweep)
+
+    def losses(*words: str) -> list[str]:
+        return [line.split()[-1] for line in covey("metrics", sweep, *words).lines]
+
+    assert losses() == ["loss", "10", "NaN", "2"]
+    assert losses("--sort", "loss") == ["loss", "2", "10", "NaN"]
+    assert losses("--sort", "loss", "--descending") == ["loss", "10", "2", "NaN"]
+    assert "did you mean 'loss'?" in covey("metrics", sweep, "--sort", "los", code=2).err
+
+
 def test_a_job_without_metrics_exports_none(covey: Covey) -> None:
     covey("run", "--", "echo", "covey-metrics and no numbers")
     assert covey("metrics", "last", "--json").json == []
+    assert "has reported nothing" in covey("metrics", "last").err
     assert covey("metrics", "last").lines == ["time,attempt,role,replica,rank,step"]
 
 

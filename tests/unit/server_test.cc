@@ -142,8 +142,10 @@ class ServerStorm {
                          .owner = "me"},
                         demand_of(job)};
     applicant.demand.priority = dice_.below(3);
-    const Submission submission{
-        .jobs = {applicant}, .key = std::to_string(ids_.size()), .digest = "d"};
+    const Submission submission{.jobs = {applicant},
+                                .context = R"({"environment": ["KEY=secret"], "origin": "{}"})",
+                                .key = std::to_string(ids_.size()),
+                                .digest = "d"};
     ids_.push_back(dispatcher_->submit(submission).first_id);
     if (!dice_.one_in(4)) return;
     restart();

@@ -7,6 +7,7 @@
 #include "formats/kubeflow/readers.h"
 #include "formats/kubeflow/runtimes.h"
 #include "spec/limits.h"
+#include "spec/objects.h"
 
 namespace covey {
 namespace {
@@ -65,11 +66,7 @@ void read_claim_policies(const Field& list, Job& job) {
     for (const Field& claim : policy["templates"].items()) {
       const std::string name = claim["metadata"]["name"].text().value_or("");
       const Node claim_name = Node::string(name + "-" + job.name);
-      Node& object = job.objects.emplace_back();
-      object.at("apiVersion") = Node::plain("v1");
-      object.at("kind") = Node::plain("PersistentVolumeClaim");
-      object.at("metadata").at("name") = claim_name;
-      object.at("spec") = claim["spec"].node();
+      add_claim(job, claim_name.text, claim["spec"].node());
       for (Role& role : job.roles) {
         Node& volumes = role.pod.at("spec").at("volumes");
         if (!volumes.is_list()) volumes = Node::list();

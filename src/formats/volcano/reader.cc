@@ -6,6 +6,7 @@
 #include "formats/volcano/policies.h"
 #include "formats/volcano/volcano.h"
 #include "spec/commands.h"
+#include "spec/objects.h"
 
 namespace covey {
 namespace {
@@ -63,11 +64,7 @@ void read_volumes(const Field& list, Job& job) {
       item.error("needs exactly one of volumeClaimName and volumeClaim");
     if (claim) {
       volume.storage.claim = format("{}-pvc-{}", dns_label(job.name), job.volumes.size());
-      Node& object = job.objects.emplace_back();
-      object.at("apiVersion") = Node::plain("v1");
-      object.at("kind") = Node::plain("PersistentVolumeClaim");
-      object.at("metadata").at("name") = Node::string(volume.storage.claim);
-      object.at("spec") = claim.node();
+      add_claim(job, volume.storage.claim, claim.node());
     }
     job.volumes.push_back(std::move(volume));
   }

@@ -19,6 +19,7 @@
 #include "targets/kubernetes/manifests.h"
 #include "targets/kubernetes/output_copy.h"
 #include "targets/kubernetes/pod_target.h"
+#include "targets/local/external_plugins.h"
 #include "targets/local/local_site.h"
 
 namespace covey {
@@ -88,8 +89,7 @@ class KubeJob final : public ClusterJob {
 
   void verify() override {
     const Kubeconfig config = find_kubeconfig(job_.options.cluster);
-    if (job_.terms.in_namespace.empty()) job_.terms.in_namespace = config.default_namespace;
-    if (job_.terms.in_namespace.empty()) job_.terms.in_namespace = "default";
+    job_.terms.in_namespace = config.namespace_for(job_.terms.in_namespace);
     cluster_ = std::make_shared<Cluster>(config);
     KubeApi api(cluster_, std::chrono::seconds(request_.options.queued ? 120 : 2));
     if (job_.options.via) {

@@ -76,6 +76,8 @@ class SlurmJob final : public ClusterJob {
   }
 
   Json rendered(Strings& notes) override {
+    notes.emplace_back(
+        "the script has this machine's paths, so convert it where you will submit it");
     try {
       fit();
     } catch (const SlurmError& error) {

@@ -16,28 +16,6 @@ namespace {
 // Beyond this many, the supervisor's own start is a small part of the job's.
 constexpr int kMostPodsStartedAhead = 32;
 
-void check_rights(KubeApi& api, const PodJob& job) {
-  Strings lacking;
-  for (const auto& [verb, resource] : {std::pair{"create", "pods"},
-                                       {"delete", "pods"},
-                                       {"list", "pods"},
-                                       {"watch", "pods"},
-                                       {"create", "pods/exec"},
-                                       {"get", "pods/exec"},
-                                       {"create", "services"},
-                                       {"create", "configmaps"},
-                                       {"delete", "configmaps"},
-                                       {"create", "secrets"}}) {
-    if (!api.may(verb, resource, job.terms.in_namespace))
-      lacking.push_back(format("{} {}", verb, resource));
-  }
-  if (lacking.empty()) return;
-  throw Error(format("in namespace {} you may not: {}; ask for its `edit` role, or choose another "
-                     "with `namespace` in the target",
-                     job.terms.in_namespace, join(lacking, ", ")),
-              kExitUnavailable);
-}
-
 void check_pods(KubeApi& api, const PodJob& job) {
   PodSite site(job);
   const Planner planner(job.gang, site, 1);
@@ -59,8 +37,29 @@ void check_pods(KubeApi& api, const PodJob& job) {
 
 }  // namespace
 
+void check_rights(KubeApi& api, const std::string& in_namespace) {
+  Strings lacking;
+  for (const auto& [verb, resource] : {std::pair{"create", "pods"},
+                                       {"delete", "pods"},
+                                       {"list", "pods"},
+                                       {"watch", "pods"},
+                                       {"create", "pods/exec"},
+                                       {"get", "pods/exec"},
+                                       {"create", "services"},
+                                       {"create", "configmaps"},
+                                       {"delete", "configmaps"},
+                                       {"create", "secrets"}}) {
+    if (!api.may(verb, resource, in_namespace)) lacking.push_back(format("{} {}", verb, resource));
+  }
+  if (lacking.empty()) return;
+  throw Error(format("in namespace {} you may not: {}; ask for its `edit` role, or choose another "
+                     "with `namespace` in the target",
+                     in_namespace, join(lacking, ", ")),
+              kExitUnavailable);
+}
+
 void check_cluster(KubeApi& api, const PodJob& job) {
-  check_rights(api, job);
+  check_rights(api, job.terms.in_namespace);
   check_pods(api, job);
   if (job.terms.service != job.terms.base &&
       !api.find(job.path_of("services", job.terms.service)).is_null()) {

@@ -11,7 +11,8 @@
 
 namespace covey {
 
-// Changes nothing.
+// These change nothing.
+void check_rights(KubeApi& api, const std::string& in_namespace);
 void check_cluster(KubeApi& api, const PodJob& job);
 
 class Installation {

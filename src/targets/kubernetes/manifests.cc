@@ -12,10 +12,6 @@
 namespace covey {
 namespace {
 
-bool has_entry(const Json& list, const char* key, const std::string& value) {
-  return std::ranges::any_of(list, [&](const Json& item) { return text_in(item, {key}) == value; });
-}
-
 void mount_in(Json& container, Json mount) {
   if (!has_entry(value_at(container, {"volumeMounts"}), "mountPath", mount["mountPath"]))
     container["volumeMounts"].push_back(std::move(mount));
@@ -83,8 +79,10 @@ class PodBuilder {
     } else if (attendance == Attendance::kAlone) {
       if (job_.options.agent_image.empty()) {
         throw Error(
-            format("a pod of role {} has several processes, which takes an agent; set "
-                   "`agentImage` in the target",
+            format("a pod of role {} has several processes, which takes an agent; add `target: "
+                   "{{type: kubernetes, "
+                   "agentImage: IMAGE}}`, with an image from deploy/Dockerfile. `covey run --on "
+                   "kubernetes` needs none",
                    role_.name));
       }
       run_alone_under_agent(pod_, order(), job_.options.agent_image);

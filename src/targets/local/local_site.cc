@@ -6,11 +6,9 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "base/utf8.h"
-#include "os/capture.h"
 #include "os/file.h"
 #include "os/system.h"
-#include "spec/limits.h"
+#include "targets/local/external_plugins.h"
 #include "targets/local/gpus.h"
 
 namespace covey {
@@ -128,30 +126,6 @@ std::string LocalSite::key_file() {
 
 Json LocalSite::call_plugin(const std::string& name, const Json& request) {
   return call_external_plugin(name, request, job_.gang.job.directory);
-}
-
-Json call_external_plugin(const std::string& name, const Json& request,
-                          const std::string& directory) {
-  const auto path = find_external_plugin(name);
-  if (!path) throw Error(format("there is no covey-plugin-{} on PATH", name));
-  const Captured result =
-      capture({{std::filesystem::absolute(*path)}, current_environment(), directory}, dump(request),
-              {std::chrono::seconds(30), 8 * kMaxExpandedBytes});
-  if (!result.status.ok()) {
-    Strings lines = split(trim(result.errors), '\n');
-    if (lines.size() > 10) lines.erase(lines.begin(), lines.end() - 10);
-    std::string message =
-        format("covey-plugin-{} exited with code {}", name, result.status.shell_code());
-    for (const std::string& line : lines) message += "\n  " + printable(line);
-    throw Error(message);
-  }
-  const auto shallow = [](int depth, auto, Json&) { return depth < int{kMaxNesting}; };
-  Json answer = Json::parse(result.output, shallow, false);
-  if (!answer.is_object()) {
-    throw Error(format("covey-plugin-{} must print a JSON object, and printed {}", name,
-                       quote(trim(result.output))));
-  }
-  return answer;
 }
 
 }  // namespace covey

@@ -21,10 +21,6 @@ struct LocalJob {
   std::string checkout;  // Where the job's `code` is.
 };
 
-// Runs `covey-plugin-NAME` in `directory`, and returns what it printed. Throws Error.
-Json call_external_plugin(const std::string& name, const Json& request,
-                          const std::string& directory);
-
 // This machine, for one attempt. What it reserves is given back when it is destroyed.
 class LocalSite final : public Site {
  public:

@@ -149,9 +149,7 @@ class LocalTarget final : public Target {
   }
 
   std::unique_ptr<Agent> fork_agent(const std::string& name) {
-    auto [ours, theirs] = make_socket_pair();
-    const pid_t pid = fork_process(name, {STDIN_FILENO, theirs.get()},
-                                   [&fd = theirs] { return run_agent(std::move(fd)); });
+    auto [pid, ours] = fork_agent_process(name, {STDIN_FILENO});
     auto agent = std::make_unique<Agent>(Agent{pid});
     agent->channel = std::make_unique<Channel>(
         loop_, std::move(ours),

@@ -4,7 +4,6 @@
 #include <cerrno>
 
 #include "base/format.h"
-#include "frameworks/registry.h"
 #include "os/file.h"
 #include "os/process.h"
 #include "os/system.h"
@@ -209,22 +208,6 @@ MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Sever
 Secrets read_secrets(const Job& job, Diagnostics& diagnostics,
                      const std::optional<Allotment>& allotment) {
   return Survey(job, Severity::kError, diagnostics).read_secrets(allotment ? &*allotment : nullptr);
-}
-
-std::optional<std::string> find_external_plugin(const std::string& name) {
-  return find_program("covey-plugin-" + name, get_env("PATH").value_or(""));
-}
-
-void check_external_plugins(const Gang& gang, Diagnostics& diagnostics) {
-  Strings built_in;
-  for (const BuiltIn& plugin : built_in_plugins()) built_in.emplace_back(plugin.name);
-  for (const Gang::NamedPlugin& named : gang.plugins) {
-    if (!named.external || find_external_plugin(named.name)) continue;
-    diagnostics.error(
-        gang.job.where("plugins." + named.name),
-        format("is not built in, and there is no covey-plugin-{} on PATH", named.name),
-        suggest(named.name, built_in));
-  }
 }
 
 }  // namespace covey

@@ -51,9 +51,4 @@ MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Sever
 Secrets read_secrets(const Job& job, Diagnostics& diagnostics,
                      const std::optional<Allotment>& allotment = {});
 
-// Reports users' plugins that are not on PATH.
-void check_external_plugins(const Gang& gang, Diagnostics& diagnostics);
-
-std::optional<std::string> find_external_plugin(const std::string& name);
-
 }  // namespace covey

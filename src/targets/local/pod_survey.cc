@@ -30,7 +30,8 @@ void check_host_programs(const Gang& gang, OnNodes on_nodes, Severity obstacles,
   std::set<std::string> images;
   for (const Role& role : job.roles) {
     if (!job.image_of(role).empty()) images.insert(quote(job.image_of(role)));
-    if (gang.lacks_command(role)) {
+    // With no image either, that is an error already.
+    if (gang.lacks_command(role) && (!job.image_of(role).empty() || !diagnostics.has_errors())) {
       diagnostics.add({obstacles, job.where_in(role),
                        "has no command, and leaves that to its image's entry point",
                        format("pass --command 'python train.py'{}",

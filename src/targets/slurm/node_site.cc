@@ -12,6 +12,7 @@
 #include "os/file.h"
 #include "os/system.h"
 #include "remote/far_shell.h"
+#include "targets/local/external_plugins.h"
 
 namespace covey {
 namespace {

@@ -42,8 +42,8 @@ export interface Session {
 export interface Problem {
   severity: "error" | "warning" | "note";
   file: string | null;
-  line: number;
-  column: number;
+  line: number | null;
+  column: number | null;
   field: string;
   message: string;
   hint: string;

@@ -26,8 +26,9 @@ export function Editor({ text, fileName, problems, onChange }: Props) {
   const [top, setTop] = useState(0);
   const lines = text.split("\n");
   const first = Math.floor(top / ROW);
-  const isHere = (problem: Problem) => problem.line > 0 && problem.file === fileName;
-  const goTo = ({ line, column }: Problem) => {
+  const isHere = (problem: Problem) => problem.line !== null && problem.file === fileName;
+  const goTo = (problem: Problem) => {
+    const [line, column] = [problem.line ?? 1, problem.column ?? 1];
     const start =
       lines.slice(0, line - 1).reduce((sum, one) => sum + one.length + 1, 0) +
       Math.max(column - 1, 0);
@@ -73,7 +74,7 @@ export function Editor({ text, fileName, problems, onChange }: Props) {
                 Line {problem.line}
               </button>
             ) : (
-              problem.line > 0 && (
+              problem.line !== null && (
                 <b>
                   {problem.file}:{problem.line}
                 </b>
