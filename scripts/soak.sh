@@ -20,8 +20,8 @@ for preset in ${2:-asan tsan}; do
   if [[ $preset == asan ]]; then
     PYTHONPATH=tests/e2e "$python" tests/soak/soak.py "$seconds" || passed=false
   else
-    # ThreadSanitizer cannot live with every placing of addresses. Its own memory grows with threads.
-    PYTHONPATH=tests/e2e setarch -R "$python" tests/soak/soak.py $((seconds / 6)) --any-memory || passed=false
+    # ThreadSanitizer cannot live with every placing of addresses.
+    PYTHONPATH=tests/e2e setarch -R "$python" tests/soak/soak.py $((seconds / 6)) || passed=false
     need_testbeds
     PATH=$PATH:/usr/sbin:/sbin setarch -R "$python" -m pytest -q -n 3 --dist loadgroup \
       tests/e2e/test_{operator,slurm_failures,api_sessions,api_views}.py || passed=false

@@ -1,5 +1,6 @@
 // What a server says about itself.
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include "base/format.h"
@@ -10,8 +11,19 @@
 #include "server/api.h"
 #include "server/openapi.h"
 
+// A sanitizer brings its own allocator, and this with it.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
+
 namespace covey {
 namespace {
+
+size_t heap_in_use() {
+  if (__sanitizer_get_current_allocated_bytes != nullptr)
+    return __sanitizer_get_current_allocated_bytes();
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
 
 void get_server(ApiCall& call) {
   const Service& service = call.service;
@@ -101,6 +113,8 @@ void get_metrics(ApiCall& call) {
     out.sample(service.answers.at(digit).load(), format(R"(code="{}xx")", digit));
   out.family("covey_disk_full", "gauge", "1 while the server refuses new work for lack of room.");
   out.sample(has_room(service.home) ? 0 : 1);
+  out.family("covey_heap_bytes", "gauge", "Memory that the server has allocated and not freed.");
+  out.sample(heap_in_use());
   out.family("process_start_time_seconds", "gauge", "When the server started, since 1970.");
   out.sample(to_seconds(service.started.time_since_epoch()));
   call.exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", out.text);

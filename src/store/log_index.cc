@@ -17,6 +17,8 @@ bool is_remark(const Output& source) { return source.id.role == kRemarks; }
 std::string log_file_of(const Output& source) {
   const ProcessId& id = source.id;
   if (is_remark(source)) return format("attempt-{}/covey.log", id.attempt);
+  if (is_side_stream(source))
+    return format("attempt-{}/{}-{}.{}", id.attempt, id.role, id.replica, id.process.substr(1));
   return format("attempt-{}/{}-{}.{}.{}", id.attempt, id.role, id.replica, id.process,
                 name_of(source.stream));
 }

@@ -44,13 +44,14 @@ def test_every_documented_operation_exists(api: Api) -> None:
     for method, pattern in api.operations():
         if pattern != "/api/v1/events":
             reply = api.send(method, re.sub(r"{\w+}", "absent", pattern))
-            assert reply.status in (200, 400, 404), (method, pattern)
+            refusals = (401,) if pattern.endswith("/session") else ()
+            assert reply.status in (200, 400, 404, *refusals), (method, pattern)
             assert b"no such route" not in reply.body, (method, pattern)
 
 
 def test_a_wrong_method_is_told_the_right_ones(api: Api) -> None:
     reply = api.send("PUT", "jobs")
-    assert (reply.status, reply.headers["Allow"]) == (405, "POST, GET")
+    assert (reply.status, reply.headers["Allow"]) == (405, "GET, POST")
 
 
 def test_no_route_ignores_a_query_that_it_does_not_know(api: Api) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import FIXTURES, Covey
+from rest import serve
 
 
 def test_a_store_in_format_1_still_opens(covey: Covey) -> None:
@@ -34,6 +35,19 @@ def test_a_store_in_format_1_still_opens(covey: Covey) -> None:
     covey("run", "--", "true")
     covey("rm", "flaky")
     assert [job["state"] for job in covey.jobs()] == ["Succeeded"]
+
+
+def test_metrics_usage_and_variables_in_format_1_still_open(covey: Covey) -> None:
+    shutil.copytree(FIXTURES / "measured-store-1", covey.store)
+    status = covey.status("measured")
+    assert [attempt["cause"] for attempt in status["attempts"]] == ["exit", None]
+    assert (status["metrics"]["loss"]["value"], status["replicas"][1]["ranks"]) == (0.25, [1])
+    with serve(covey) as api:
+        assert api("GET", "jobs/measured/curves")["curves"]["loss"]["values"] == [0.5, 0.25]
+        assert api("GET", "jobs/measured/usage")["replicas"][1]["curves"]["memory"]["count"] == 1
+        [process] = api("GET", "jobs/measured/environment?replica=1")["processes"]
+        assert process["env"]["COVEY_ATTEMPT"] == "2"
+        assert api.finish(api("POST", "jobs/measured/rerun", status=201))
 
 
 @pytest.mark.parametrize("damage", ["deleted", "emptied", "overwritten", "cut-short"])

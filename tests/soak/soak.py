@@ -27,6 +27,9 @@ from rest import ENDED, SUBMISSION
 from serving import Server
 
 JOBS_IN_A_ROUND = 20
+MOST_CONNECTIONS = JOBS_IN_A_ROUND + 10
+# In MiB. The list of recent events and SQLite's cache of the ledger may still be filling.
+MOST_HEAP_GROWTH = 1
 PATIENCE = 300
 ONCE = '[ "$COVEY_ATTEMPT" != 1 ] || exec sleep 600'
 ELASTIC = {"w": {"replicas": 1, "elastic": {"min": 1, "max": 2}}}
@@ -182,18 +185,29 @@ class Soak:
             assert self.ask("DELETE", f"jobs/{job['id']}?output").status == 200
 
     def footprint(self):
-        """Return the server's megabytes and descriptors, once it is alone and at rest."""
+        """Measure the server, once it is alone and at rest."""
         pid = self.server.running.process.pid
         wait_until(lambda: list(self.covey.processes()) == [pid], "all other processes to end")
         time.sleep(1.5)  # Until its streams have noticed that their clients are gone.
-        resident = re.search(rb"VmRSS:\s+(\d+)", read_proc(pid, "status"))
-        return int(resident[1]) / 1024, len(os.listdir(f"/proc/{pid}/fd"))
+        [heap] = re.findall(rb"^covey_heap_bytes (\d+)", self.ask("GET", "metrics").body, re.M)
+        [resident] = re.findall(rb"VmRSS:\s+(\d+)", read_proc(pid, "status"))
+        names = Counter()
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                names[link.readlink().name] += 1
+        # Closing one would drop the locks of all, so SQLite keeps these for its next connections.
+        pooled = names.pop("server.db", 0) + names.pop("index.db", 0)
+        assert pooled <= 2 * MOST_CONNECTIONS, f"{pooled} descriptors of the databases"
+        return int(heap) / 2**20, names.total(), int(resident) / 1024, pooled
+
+
+def describe(footprint):
+    return "heap {:.2f} MiB, {} descriptors; resident {:.0f} MiB, {} pooled".format(*footprint)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seconds", type=int)
-    parser.add_argument("--any-memory", action="store_true", help="let memory grow")
     args = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(prefix="covey-soak-") as root,
@@ -205,22 +219,19 @@ def main():
             number += 1
             soak.run_round(number, kills_server=share < 0.2)
             footprint = soak.footprint()
-            print(
-                f"round {number}: {footprint[0]:.1f} MiB, {footprint[1]} descriptors",
-                flush=True,
-            )
+            print(f"round {number}: {describe(footprint)}", flush=True)
             # A new server first fills its caches.
             if share > 0.4:
                 footprints.append(footprint)
     print(f"{number * JOBS_IN_A_ROUND} jobs: {dict(soak.counts)}")
     part = max(len(footprints) // 4, 1)
-    (early_memory, early_open), (late_memory, late_open) = (
-        map(statistics.median, zip(*some, strict=True))
+    early, late = (
+        [statistics.median(column) for column in zip(*some, strict=True)]
         for some in (footprints[:part], footprints[-part:])
     )
-    print(f"{early_memory:.1f} -> {late_memory:.1f} MiB, descriptors {early_open} -> {late_open}")
-    assert late_open <= early_open + 4, "descriptors grew"
-    assert args.any_memory or late_memory <= 1.05 * early_memory, "memory grew"
+    print(f"early: {describe(early)}\nlate: {describe(late)}")
+    assert late[0] <= early[0] + MOST_HEAP_GROWTH, "the heap grew"
+    assert late[1] <= early[1], "descriptors grew"
 
 
 if __name__ == "__main__":
