@@ -31,7 +31,9 @@ class Tidy:
         self.version = subprocess.check_output([CLANG_TIDY, "--version"])
         database = json.loads((build / "compile_commands.json").read_text())
         self.commands: dict[Path, str] = {
-            Path(entry["file"]).resolve(): entry["command"] for entry in database
+            Path(entry["file"]).resolve(): entry["command"]
+            for entry in database
+            if not entry["file"].endswith(".S")
         }
 
     def fingerprint(self, source: Path) -> str | None:
