@@ -54,7 +54,7 @@ make_deb() {
   dpkg-deb --root-owner-group -Zgzip --build "$root" dist >/dev/null
 }
 
-# Beside build/ and with its compiler, so that ccache knows the objects from there.
+# Beside build/ and with its compiler and batches, so that ccache knows the objects from there.
 make_wheel() {
   local python=$envs/torch/bin/python options=(--no-build-isolation --no-index)
   need_env torch
@@ -63,6 +63,7 @@ make_wheel() {
     python=python3 options=()
   fi
   CXX=c++ "$python" -m pip wheel --quiet --no-deps "${options[@]}" \
+    --config-settings "cmake.define.COVEY_LAYERS=$(grep -oP '^COVEY_LAYERS:BOOL=\K.*' build/CMakeCache.txt)" \
     --config-settings build-dir=build-wheel --wheel-dir dist .
 }
 

@@ -12,6 +12,7 @@
 #include "os/system.h"
 #include "protocol/control_messages.h"
 #include "protocol/frame.h"
+#include "spec/diagnostics.h"
 
 namespace covey {
 namespace {
