@@ -107,11 +107,8 @@ RoleBlueprint draw_role(const Blueprint& blueprint, const Json& object, const Jo
 }
 
 size_t find_leader(const Job& job) {
-  for (const char* name : {"chief", "master", "launcher", "scheduler", "tuner", "worker"}) {
-    const Role* role = job.find_role(name);
-    if (role != nullptr && role->replicas > 0) return static_cast<size_t>(role - job.roles.data());
-  }
-  return 0;
+  const Role* role = job.find_role(kubeflow_leader(job));
+  return role == nullptr ? 0 : static_cast<size_t>(role - job.roles.data());
 }
 
 int min_available_of(const Job& job) {

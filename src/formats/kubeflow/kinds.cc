@@ -24,23 +24,8 @@ constexpr auto kKinds = std::to_array<KubeflowKind>({
     {"MPIJob", "mpi", "mpiReplicaSpecs", "Launcher Worker", "mpi", "", 0, kNever},
 });
 
-// The role whose success is the job's.
-Role* find_leader(Job& job, const KubeflowPolicy& policy) {
-  for (const std::string_view name : {std::string_view(policy.leader),
-                                      {"chief"},
-                                      {"master"},
-                                      {"launcher"},
-                                      {"scheduler"},
-                                      {"tuner"},
-                                      {"worker"}}) {
-    Role* role = job.find_role(name);
-    if (role != nullptr && role->replicas > 0) return role;
-  }
-  return nullptr;
-}
-
 void set_success_rule(Job& job, const KubeflowKind& kind, const KubeflowPolicy& policy) {
-  Role* leader = find_leader(job, policy);
+  Role* leader = job.find_role(kubeflow_leader(job, policy.leader));
   if (leader == nullptr) return;
   for (Role& role : job.roles) {
     const bool serves =
@@ -103,6 +88,15 @@ const KubeflowKind* kubeflow_kind_for(std::string_view framework) {
   return found == kKinds.end() ? nullptr : found;
 }
 
+std::string_view kubeflow_leader(const Job& job, std::string_view chosen) {
+  for (const std::string_view name :
+       {chosen, {"chief"}, {"master"}, {"launcher"}, {"scheduler"}, {"tuner"}, {"worker"}}) {
+    const Role* role = job.find_role(name);
+    if (role != nullptr && role->replicas > 0) return name;
+  }
+  return {};
+}
+
 void behave_like_kubeflow(Job& job, const KubeflowKind& kind, const KubeflowPolicy& policy) {
   job.framework = kind.framework;
   if (job.hostname.empty()) job.hostname = "{job}-{role}-{replica}";
@@ -110,7 +104,7 @@ void behave_like_kubeflow(Job& job, const KubeflowKind& kind, const KubeflowPoli
   drop_plugin(job, "svc");
   Node& options = plugin_options(job, job.framework);
   options.at("variables") = Node::plain("kubeflow");
-  const Role* leader = find_leader(job, policy);
+  const Role* leader = job.find_role(kubeflow_leader(job, policy.leader));
   const auto port = leader != nullptr ? named_port(*leader, kind.port_name) : std::nullopt;
   if (kind.port != 0 && port.value_or(kind.port) != kind.port) {
     options.at("preferredPort") = Node::plain(std::to_string(*port));

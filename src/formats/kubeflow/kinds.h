@@ -40,6 +40,9 @@ struct KubeflowPolicy {
   int leader_index = 0;
 };
 
+// The name of the role whose success is the job's, or empty if there is none.
+std::string_view kubeflow_leader(const Job& job, std::string_view chosen = {});
+
 // Gives a job whose roles are read the operator's variables, host names, success rule and restarts.
 void behave_like_kubeflow(Job& job, const KubeflowKind& kind, const KubeflowPolicy& policy);
 
