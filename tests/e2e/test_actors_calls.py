@@ -151,6 +151,8 @@ def test_an_exception_is_its_own_type_too_and_leaves_the_actor_alive(pools: Pool
             Eager(1, 2).add().get()
         with raises(RemoteSerializeError):
             Actor(threading.Lock())
+        with raises(AttributeError, match="as in Ray: call Plain"):
+            Actor.remote()
         actor.call(divmod, 1, 0)
         assert actor.add().get() == 2
         actor.hang()

@@ -68,6 +68,11 @@ class RemoteClass:
     def __getattr__(self, name: str) -> Any:
         if name == "options" and not hasattr(self._original, name):
             return functools.partial(options, self)
+        if name == "remote" and not hasattr(self._original, name):
+            raise AttributeError(
+                f"there is no .remote() as in Ray: call {self._original.__name__}(...) and its "
+                "methods directly, with remote_class(wait=False) for futures"
+            )
         return getattr(self._original, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
