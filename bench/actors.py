@@ -13,7 +13,8 @@ from bench.table import Row
 
 PROGRAM = Path(__file__).with_name("actors_program.py")
 ROUNDS = 3
-FLOORS = {"call": "pickle over a socket pair", "large": "one copy and the read"}
+COPY = "one copy and the read"
+FLOORS = {"call": "pickle over a socket pair", "small": COPY, "large": COPY}
 
 
 def run_program(bench: Bench, side: str) -> dict[str, float]:
@@ -53,6 +54,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     yield row("A call that does nothing", "call", "floor", Fraction(3, 2))
     yield row("Each of many pipelined calls", "pipelined", "ray", Fraction(1, 20))
     yield row("A call that reads a 1 MiB array", "small", "ray", Fraction(1, 15))
+    yield row("A call that reads a 1 MiB array", "small", "floor", None)
     yield row("A call that reads a 64 MiB array", "large", "ray", Fraction(1, 4))
     yield row("A call that reads a 64 MiB array", "large", "floor", None)
     yield row("A new actor, to its first reply", "new", "ray", Fraction(1, 40))

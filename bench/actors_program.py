@@ -1,6 +1,7 @@
 """One side's turn in the benchmark of actors: `SIDE SCALE`. Prints its figures, in seconds."""
 
 import json
+import mmap
 import os
 import pickle
 import socket
@@ -99,6 +100,21 @@ def with_ray() -> dict[str, float]:
             ray.shutdown()
 
 
+def share_and_read(size: int, count: int) -> float:
+    """Copy an array into shared memory, and have another process read it."""
+    array, shared = np.ones(size, np.uint8), np.frombuffer(mmap.mmap(-1, size), np.uint8)
+    ours, theirs = socket.socketpair()
+    if os.fork() == 0:
+        ours.close()
+        while theirs.recv(1):
+            theirs.send(bytes([Subject().read(shared)]))
+        os._exit(0)
+    with ours, theirs:
+        return seconds_each(
+            lambda: (np.copyto(shared, array), ours.send(b"?"), ours.recv(1)), count
+        )
+
+
 def floor() -> dict[str, float]:
     ours, theirs = socket.socketpair()
     if os.fork() == 0:
@@ -113,10 +129,10 @@ def floor() -> dict[str, float]:
         ours.send(pickle.dumps(("nothing", (), {})))
         return pickle.loads(ours.recv(4096))
 
-    large, copy = np.ones((2, 64 << 20), np.uint8)
     return {
         "call": seconds_each(call, 30, batch=100),
-        "large": seconds_each(lambda: (np.copyto(copy, large), Subject().read(copy)), 20),
+        "small": share_and_read(1 << 20, 300),
+        "large": share_and_read(64 << 20, 20),
     }
 
 
