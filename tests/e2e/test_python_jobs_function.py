@@ -154,6 +154,8 @@ def test_a_notebook_gets_output_tracebacks_and_its_own_classes(covey: Covey) -> 
 
 
 def test_what_a_script_defines_reaches_a_ranks_own_workers(covey: Covey) -> None:
+    # The package asks for 3. Debian 12's, which a run without conda has, loses a NamedTuple.
+    pytest.importorskip("cloudpickle", minversion="3")
     covey.python(
         """
         import multiprocessing, typing, covey
