@@ -17,17 +17,23 @@ std::string LeaderLease::holder() const { return text_in(lease_, {"spec", "holde
 
 bool LeaderLease::try_to_hold() {
   if (holder() == identity_ && write(identity_)) return true;
-  Json current = api_.find(collection_ + "/" + name_);
-  if (value_at(current, {"spec"}) != value_at(lease_, {"spec"})) last_change_ = now();
-  lease_ = std::move(current);
+  read();
   const std::chrono::seconds promised(
       static_cast<int32_t>(number_in(lease_, {"spec", "leaseDurationSeconds"})));
   if (!holder().empty() && holder() != identity_ && now() < last_change_ + promised) return false;
-  return write(identity_);
+  if (write(identity_)) return true;
+  read();  // To know who was quicker.
+  return false;
 }
 
 void LeaderLease::release() {
   if (holder() == identity_) write("");
+}
+
+void LeaderLease::read() {
+  Json current = api_.find(collection_ + "/" + name_);
+  if (value_at(current, {"spec"}) != value_at(lease_, {"spec"})) last_change_ = now();
+  lease_ = std::move(current);
 }
 
 // False if someone else has written first.

@@ -22,6 +22,7 @@ class LeaderLease {
   std::string holder() const;
 
  private:
+  void read();
   bool write(const std::string& holder_now);
 
   KubeApi api_;
