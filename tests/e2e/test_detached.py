@@ -91,6 +91,7 @@ def test_a_detached_job_does_not_outlive_its_supervisor(covey: Covey) -> None:
 
 def test_rm_refuses_a_running_job_unless_forced(covey: Covey) -> None:
     job = covey.detach("--", "sleep", 600)
+    wait_until(lambda: covey.status(job)["state"] == "Running", "the job to run")
     assert "still running" in covey("rm", job, code=2).err
     covey("rm", "--force", job)
     covey.await_no_processes()

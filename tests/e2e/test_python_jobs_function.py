@@ -228,7 +228,7 @@ def test_endings_that_are_not_a_return_or_an_exception(covey: Covey) -> None:
     )
     covey.python(
         """
-        import os, sys, threading, time, covey, pytest
+        import os, re, sys, threading, time, covey, pytest
         from covey.jobs import BadInput
         class Unloadable:
             def __reduce__(self): return int, ("x",)
@@ -252,8 +252,11 @@ def test_endings_that_are_not_a_return_or_an_exception(covey: Covey) -> None:
             (lambda: run(int, env={"A": {"fromEnv": "NONE"}}), BadInput, "NONE"),
             (lambda: run(int, "12"), TypeError, "args is a tuple"),
         ]:
-            with pytest.raises(kind, match=text):
+            with pytest.raises(kind) as caught:
                 action()
+            # Before pytest 8, `match` leaves out the notes.
+            said = [str(caught.value), *getattr(caught.value, "__notes__", [])]
+            assert re.search(text, " ".join(said)), said
         assert run(sys.exit) == [None]
         """
     )
