@@ -8,6 +8,7 @@ plugins: {env: {threads: 2}, ssh: false}
 retries: {max: 2, onExitCodes: [1, 128-255], backoff: 2s}
 rules: [{when: lost, then: restartJob, max: 3}]
 timeout: 1h
+metrics: ['step (?P<step>\d+): (?P<loss>\S+)']
 volumes: [{mountPath: /d, claim: data}]
 hostname: "{job}-{role}-{replica}"
 cluster: {namespace: ns, volcano: {plugins: {ssh: [--ssh-port=2]}, tasks: {worker: {}}}}
