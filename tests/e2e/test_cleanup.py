@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from harness import Covey, Running, parent_of, wait_until
+from serving import await_state
 
 # Each rank leaves a plain child, one in a session of its own, and a double-forked daemon that
 # ignores SIGTERM. The rank itself exits with the code that appears in the file `end`.
@@ -25,7 +26,7 @@ def start_hydra(covey: Covey) -> tuple[Running, dict[str, int]]:
     """Return the run, and Covey's own processes from the outermost in."""
     run = covey.start("run", covey.job(JOB))
     run.await_output("hidden", 6)
-    wait_until(lambda: covey.status()["state"] == "Running", "the job to run")
+    await_state(covey, "last", "Running")
     agents = [parent_of(replica["pids"][0]) for replica in covey.status()["replicas"]]
     own = {"run": run.process.pid, "supervisor": parent_of(agents[0])}
     own |= {"agent": agents[0], "other agent": agents[1]}

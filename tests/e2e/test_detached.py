@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import Covey, parent_of, wait_until
+from serving import await_state
 
 GATED = (
     "echo before; touch ready; until [ -s end ]; do sleep 0.05; done; echo after; exit $(cat end)"
@@ -14,7 +15,7 @@ GATED = (
 
 def test_a_detached_job_runs_on_and_wait_reports_its_end(covey: Covey) -> None:
     job = covey.detach("--", GATED)
-    wait_until(lambda: covey.status(job)["state"] == "Running", "the job to run")
+    await_state(covey, job, "Running")
     assert "is still Running" in covey("wait", job, "--timeout", "0.2s", code=124).err
     covey.write("end", "0")
     assert covey("wait", job, "--json").json["state"] == "Succeeded"
@@ -91,7 +92,7 @@ def test_a_detached_job_does_not_outlive_its_supervisor(covey: Covey) -> None:
 
 def test_rm_refuses_a_running_job_unless_forced(covey: Covey) -> None:
     job = covey.detach("--", "sleep", 600)
-    wait_until(lambda: covey.status(job)["state"] == "Running", "the job to run")
+    await_state(covey, job, "Running")
     assert "still running" in covey("rm", job, code=2).err
     covey("rm", "--force", job)
     covey.await_no_processes()
