@@ -9,20 +9,45 @@
 namespace covey {
 namespace {
 
-constexpr const char* kTracker = R"(import importlib.util, os, sys
+// A worker gives the tracker only six seconds to listen, so none starts before it does. The tracker
+// takes every caller for a worker, so a second port tells that it is up, or that it never will be.
+constexpr const char* kPreamble = R"(import importlib.util, os, socket, sys, threading, time
 if importlib.util.find_spec("xgboost") is None:
     sys.exit()  # A LightGBM job needs no tracker.
-import xgboost
-host, port = os.environ["DMLC_TRACKER_URI"], int(os.environ["DMLC_TRACKER_PORT"])
-count = int(os.environ["DMLC_NUM_WORKER"])
-tracker = xgboost.tracker.RabitTracker(n_workers=count, host_ip=host, port=port, sortby="task")
-if hasattr(tracker, "wait_for"):
-    tracker.start()
-    tracker.wait_for()
-else:
-    tracker.start(count)
-    tracker.join()
+host, ready_port = os.environ["DMLC_TRACKER_URI"], int(sys.argv[1])
 )";
+
+constexpr const char* kTracker = R"(def tell_callers():
+    family, _, _, _, address = socket.getaddrinfo(host, ready_port)[0]
+    listener = socket.create_server(address, family=family)
+    while True:
+        listener.accept()[0].close()
+try:
+    import xgboost
+    port, count = int(os.environ["DMLC_TRACKER_PORT"]), int(os.environ["DMLC_NUM_WORKER"])
+    tracker = xgboost.tracker.RabitTracker(n_workers=count, host_ip=host, port=port, sortby="task")
+    is_old = not hasattr(tracker, "wait_for")
+    tracker.start(count) if is_old else tracker.start()
+finally:
+    threading.Thread(target=tell_callers).start()
+tracker.join() if is_old else tracker.wait_for()
+)";
+
+constexpr const char* kAwaitTracker = R"(give_up = time.monotonic() + 300
+while time.monotonic() < give_up:
+    try:
+        socket.create_connection((host, ready_port), 5).close()
+        break
+    except OSError:
+        time.sleep(0.05)
+)";
+
+// LightGBM's own program may come without any Python.
+Command if_python_exists(const Wiring& wiring, const char* script, int ready_port) {
+  return {.argv = {"/bin/sh", "-c", R"(command -v "$0" >/dev/null || exit 0; exec "$0" "$@")",
+                   python_of(wiring.gang.job.command_of(wiring.role)), "-c",
+                   std::string(kPreamble) + script, std::to_string(ready_port)}};
+}
 
 // LightGBM finds itself in its list of machines only by number.
 std::string numeric_host(const Site& site, const Role& role, int replica) {
@@ -54,17 +79,23 @@ class XgboostPlugin final : public Plugin {
     wiring.speak(dialect_);
     if (dialect_ != Dialect::kKubeflow) wire_tracker(wiring);
     if (dialect_ != Dialect::kTrainer) wire_master(wiring);
-    if (starts_tracker_ && wiring.node_rank() == 0) {
-      // A sidecar, since it fails when a worker does, and must not get the blame.
-      wiring.add_process(
-          "tracker", ProcessKind::kSidecar,
-          {.argv = {python_of(wiring.gang.job.command_of(wiring.role)), "-c", kTracker}});
-    }
+    if (starts_tracker_) add_tracker(wiring);
   }
 
  private:
   static std::string leader_of(const Wiring& wiring) {
     return wiring.site.host(*wiring.gang.trainers().front(), 0);
+  }
+
+  void add_tracker(Wiring& wiring) const {
+    const int ready_port = wiring.site.port("xgboost-ready", {port_.usual == 9092 ? 9093 : 9092});
+    if (wiring.node_rank() == 0) {
+      // A sidecar, since it fails when a worker does, and must not get the blame.
+      wiring.add_process("tracker", ProcessKind::kSidecar,
+                         if_python_exists(wiring, kTracker, ready_port));
+    }
+    wiring.add_process("await-tracker", ProcessKind::kInit,
+                       if_python_exists(wiring, kAwaitTracker, ready_port));
   }
 
   void wire_tracker(Wiring& wiring) const {

@@ -82,6 +82,36 @@ def test_an_unmodified_script_trains_one_model(
     assert_trained_one_model(result, size)
 
 
+def test_xgboosts_workers_wait_for_a_slow_tracker(covey: Covey) -> None:
+    covey.use_conda_env("torch")
+    # The tracker is late, and never comes if a worker has started before it.
+    python = covey.write(
+        "slow/python",
+        """
+        #!/bin/sh
+        case $2 in
+          *RabitTracker*) sleep 3; [ ! -e started ] || sleep 600 ;;
+          "") touch started ;;
+        esac
+        exec python "$@"
+        """,
+    )
+    python.chmod(0o755)
+    result = covey("run", "-f", "xgboost", "-n", 2, "--", python, EXAMPLES / "xgboost/train.py")
+    assert_one_world(result, 2)
+
+
+def test_xgboosts_workers_do_not_wait_for_a_tracker_that_has_failed(covey: Covey) -> None:
+    covey.write("xgboost.py", "raise ImportError('a broken install')")
+    result = covey("run", "-f", "xgboost", "--replicas", 2, "--", "echo", "ran")
+    assert result.texts == ["ran", "ran"]
+
+
+def test_lightgbm_needs_no_python(covey: Covey) -> None:
+    spec = "{framework: xgboost, command: [/bin/echo, ran], env: {PATH: /nowhere}}"
+    assert covey.run(spec).texts == ["ran"]
+
+
 def test_lightgbm_grows_its_trees_from_the_rows_of_every_worker(covey: Covey) -> None:
     covey.use_conda_env("torch")
     result = covey("run", EXAMPLES / "lightgbm/job.yaml")
