@@ -64,6 +64,10 @@ def unshare(flag: str, *probe: str) -> tuple[str, ...]:
     return words if tried.returncode == 0 else ()
 
 
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def read_proc(pid: int, name: str) -> bytes:
     """Return a file of /proc, or nothing if the process has gone."""
     try:
@@ -301,19 +305,29 @@ class Covey:
     def processes(self) -> dict[int, str]:
         """Return the name of every live process that this sandbox started, however indirectly."""
         mark = f"E2E_SANDBOX={self.root}".encode()
-        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
         return {
             pid: read_proc(pid, "comm").decode().strip()
-            for pid in pids
+            for pid in all_pids()
             if mark in read_proc(pid, "environ").split(b"\0")
         }
 
     def await_no_processes(self) -> None:
         wait_until(lambda: not self.processes(), "every process to end")
 
+    def supervisors(self) -> list[int]:
+        """Return a server's supervisors, which have no environment but keep their journal open."""
+        found = []
+        for pid in all_pids():
+            if read_proc(pid, "cmdline").startswith(b"covey\0__supervise\0"):
+                with contextlib.suppress(OSError):
+                    files = [file.readlink() for file in Path(f"/proc/{pid}/fd").iterdir()]
+                    if any(file.is_relative_to(self.root) for file in files):
+                        found.append(pid)
+        return found
+
     def close(self) -> None:
         """Kill whatever the test left running."""
-        while pids := self.processes():
+        while pids := [*self.processes(), *self.supervisors()]:
             for pid in pids:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
