@@ -46,10 +46,17 @@ export COVEY_BIN=${COVEY_BIN:-$PWD/build/covey}
 
 need_testbeds
 
+run_pytest() {
+  # A user's PATH on Debian lacks the directories of some network tools.
+  PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs "$python" -m pytest tests/e2e "$@"
+}
+
+if (($# == 0)); then
+  run_pytest -m alone
+  set -- -m "not alone"
+fi
 # Tests on a cluster mostly wait, so several run at once.
-# A user's PATH on Debian lacks the directories of some network tools.
-PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs \
-  "$python" -m pytest tests/e2e -n 4 --dist loadgroup "$@"
+run_pytest -n 4 --dist loadgroup "$@"
 
 if ((${#absent[@]} > 0)); then
   say "Tests that need these environments were skipped: ${absent[*]}."

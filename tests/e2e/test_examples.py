@@ -160,6 +160,7 @@ def test_the_mpi_rank_that_fails_is_named_rather_than_mpirun(covey: Covey, env: 
     assert covey.processes() == {}
 
 
+@pytest.mark.alone
 def test_ray_runs_the_driver_once_every_node_has_joined(covey: Covey) -> None:
     covey.use_conda_env("torch")
     covey.isolate_network(required=True)

@@ -85,6 +85,7 @@ def test_an_mpi_job_that_was_written_for_ssh(kube: Kube) -> None:
     assert_one_world(kube.covey("run", file, "--on", "kubernetes"), 2)
 
 
+@pytest.mark.alone
 def test_ray_gets_a_pod_for_the_head_that_its_plugin_adds(kube: Kube) -> None:
     pod = kube.conda_pod("torch")
     # As in `Covey.isolate_network`, so that Ray asks no cloud where it is.
@@ -92,7 +93,7 @@ def test_ray_gets_a_pod_for_the_head_that_its_plugin_adds(kube: Kube) -> None:
     pod["spec"]["volumes"].append({"name": "ray", "hostPath": {"path": str(settings)}})
     main = pod["spec"]["containers"][0]
     main["volumeMounts"].append({"name": "ray", "mountPath": "/root/ray_bootstrap_config.yaml"})
-    env = {"HOME": "/root", "RAY_USAGE_STATS_ENABLED": "0", "RAY_raylet_start_wait_time_s": "240"}
+    env = {"HOME": "/root", "RAY_USAGE_STATS_ENABLED": "0"}
     main["env"] += [{"name": name, "value": value} for name, value in env.items()]
     kube.set_target(pod=pod)
     result = kube.run(

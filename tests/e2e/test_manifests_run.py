@@ -194,6 +194,7 @@ def test_a_pytorch_job_written_for_volcano_keeps_its_world(covey: Covey) -> None
     assert_trained(run(covey, convert(covey, native, "volcano")), 4)
 
 
+@pytest.mark.alone
 def test_volcanos_ray_plugin_starts_a_cluster(covey: Covey) -> None:
     covey.use_conda_env("torch")
     covey.isolate_network(required=True)
