@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <map>
+#include <set>
 
 #include "agent/agent.h"
 #include "base/format.h"
@@ -53,6 +54,7 @@ class LocalTarget final : public Target {
   void open_attempt(const OpenAttempt& opening) override {
     const int attempt = opening.attempt;
     planner_.reset();
+    forked_roles_.clear();
     if (opening.size > 0) resize(job_.gang, opening.size);
     std::erase_if(idle_, [&](const auto& entry) {
       const bool is_spare = entry.first.second >= job_.gang.job.roles[entry.first.first].replicas;
@@ -76,6 +78,7 @@ class LocalTarget final : public Target {
     const Role& role = job_.gang.job.roles.at(run.role);
     try {
       if (!planner_ || !site_) throw Error(attempt_error_);
+      if (forked_roles_.insert(run.role).second) fork_agents_ahead(run);
       ReplicaPlan plan = planner_->plan(role, run.index, run.attempt);
       if (!job_.options.engine) drop_entry_points(plan);
       LaunchReplica launch = launch_order(job_, *site_, run, plan);
@@ -88,7 +91,7 @@ class LocalTarget final : public Target {
           enter_on_host(std::move(view), launch);
         }
       }
-      Agent& agent = engage(run, format("agent:{}-{}", role.name, run.index));
+      Agent& agent = engage(run);
       agent.cleanup = launch.cleanup;
       agent.channel->send(encode(AgentOrder{launch}));
     } catch (const Error& error) {
@@ -135,10 +138,19 @@ class LocalTarget final : public Target {
 
   bool is_staged() const { return job_.share.has_views || job_.options.engine; }
 
-  // The replica's last agent, if that has stayed, or else a new one.
-  Agent& engage(const ReplicaRun& run, const std::string& name) {
+  // Planning scatters free blocks over the heap. After each fork, both sides would fault on every
+  // page that has one, so a role's agents are all forked before its first replica is planned.
+  void fork_agents_ahead(ReplicaRun run) {
+    for (; run.index < job_.gang.job.roles[run.role].replicas; ++run.index) {
+      if (!idle_.contains({run.role, run.index}))
+        idle_.emplace(std::pair(run.role, run.index), fork_agent(run));
+    }
+  }
+
+  // An idle agent of the replica's, or else a new one.
+  Agent& engage(const ReplicaRun& run) {
     auto idle = idle_.extract({run.role, run.index});
-    std::unique_ptr<Agent> agent = idle ? std::move(idle.mapped()) : fork_agent(name);
+    std::unique_ptr<Agent> agent = idle ? std::move(idle.mapped()) : fork_agent(run);
     agent->run = run;
     // In time: it starts nothing before it has its order.
     if (const ControlGroup* group = group_of(run)) {
@@ -148,9 +160,10 @@ class LocalTarget final : public Target {
     return *(agents_[run] = std::move(agent));
   }
 
-  std::unique_ptr<Agent> fork_agent(const std::string& name) {
+  std::unique_ptr<Agent> fork_agent(const ReplicaRun& run) {
+    const std::string name = format("agent:{}-{}", job_.gang.job.roles[run.role].name, run.index);
     auto [pid, ours] = fork_agent_process(name, {STDIN_FILENO});
-    auto agent = std::make_unique<Agent>(Agent{pid});
+    auto agent = std::make_unique<Agent>(Agent{pid, run});
     agent->channel = std::make_unique<Channel>(
         loop_, std::move(ours),
         [this, own = agent.get()](const Json& header, std::string_view payload) {
@@ -180,21 +193,21 @@ class LocalTarget final : public Target {
     const auto report = decode_report(header);
     if (!report) return;
     std::visit(
-        Overloaded{[&](const ProcessesStarted& started) {
-                     listener_.on_event(ReplicaStarted{run, started.host, started.pids});
-                   },
-                   [&](const Output& output) { listener_.on_output(output, payload); },
-                   [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
-                   [&](const Findings& findings) { listener_.on_findings(findings); },
-                   [&](const Idle&) {
-                     auto& agent = idle_[{run.role, run.index}] =
-                         std::move(agents_.extract(run).mapped());
-                     agent->patience.reset();
-                     listener_.on_event(ReplicaEnded{run});
-                   },
-                   [&](const ProcessFailed& failed) {
-                     listener_.on_event(ReplicaFailed{run, with_memory_kill(run, failed.failure)});
-                   }},
+        Overloaded{
+            [&](const ProcessesStarted& started) {
+              listener_.on_event(ReplicaStarted{run, started.host, started.pids});
+            },
+            [&](const Output& output) { listener_.on_output(output, payload); },
+            [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
+            [&](const Findings& findings) { listener_.on_findings(findings); },
+            [&](const Idle&) {
+              auto& agent = idle_[{run.role, run.index}] = std::move(agents_.extract(run).mapped());
+              agent->patience.reset();
+              listener_.on_event(ReplicaEnded{run});
+            },
+            [&](const ProcessFailed& failed) {
+              listener_.on_event(ReplicaFailed{run, with_memory_kill(run, failed.failure)});
+            }},
         *report);
   }
 
@@ -226,6 +239,7 @@ class LocalTarget final : public Target {
   std::string attempt_error_;
   std::map<ReplicaRun, std::unique_ptr<Agent>> agents_;
   std::map<std::pair<size_t, int>, std::unique_ptr<Agent>> idle_;
+  std::set<size_t> forked_roles_;
 };
 
 }  // namespace
