@@ -85,6 +85,7 @@ void Dispatcher::write_submission(Submission& submission, Ticket first) {
 
 Receipt Dispatcher::submit(Submission submission) {
   const JobRecord& leader = submission.jobs.at(0).record;
+  const bool is_in_burst = bursts_.note_request(now());
   std::unique_lock lock(mutex_);
   std::optional<Receipt> receipt = receipt_for(leader.owner, submission.key, submission.digest);
   if (!receipt) {
@@ -104,6 +105,7 @@ Receipt Dispatcher::submit(Submission submission) {
   lock.unlock();
   wake_();
   sync_ledger(home_);
+  bursts_.note_answer(now(), is_in_burst);
   return *receipt;
 }
 

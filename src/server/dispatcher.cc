@@ -134,6 +134,7 @@ void Dispatcher::publish(const JobRecord& record, std::string_view state, int at
 }
 
 void Dispatcher::request(const std::string& id, Intent intent, const std::string& reason) {
+  const bool is_in_burst = bursts_.note_request(now());
   {
     const std::scoped_lock lock(mutex_);
     std::optional<LedgerJob> job = ledger_.find(id);
@@ -148,6 +149,7 @@ void Dispatcher::request(const std::string& id, Intent intent, const std::string
   }
   wake_();
   sync_ledger(home_);
+  bursts_.note_answer(now(), is_in_burst);
 }
 
 void Dispatcher::change_leased(Leased& leased, Intent intent, const std::string& reason) {

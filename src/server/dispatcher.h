@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "protocol/control_messages.h"
+#include "server/bursts.h"
 #include "server/event_log.h"
 #include "server/intake.h"
 #include "server/queue.h"
@@ -89,6 +90,7 @@ class Dispatcher {
 
   // For the launcher.
   std::vector<LedgerJob> leased_jobs();
+  Instant end_of_burst() const { return bursts_.end(); }
   Round next_round();
   // For a job on a cluster whose deputy has died. What was asked of it is said again.
   Assignment reassign(Ticket ticket);
@@ -153,6 +155,7 @@ class Dispatcher {
   EventLog& events_;
   std::function<void()> wake_;
   std::string boot_;
+  Bursts bursts_;
 
   std::mutex mutex_;
   Ledger ledger_;

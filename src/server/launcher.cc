@@ -19,10 +19,6 @@
 namespace covey {
 namespace {
 
-// Requests this close together are a burst. Starting jobs waits for its end, so that they do not
-// compete with it for the CPU and the disk, and so that they start in the order of their
-// priorities.
-constexpr Duration kBurstGap = std::chrono::milliseconds(2);
 constexpr Duration kLongestPutOff = std::chrono::milliseconds(250);
 constexpr Duration kLookAgain = std::chrono::milliseconds(100);
 constexpr Duration kMostCleanup = std::chrono::seconds(10);
@@ -58,16 +54,14 @@ void Launcher::await_wake() {
   wake_.when_readable([this] {
     eventfd_t count = 0;
     eventfd_read(wake_.fd(), &count);
-    const Instant at = now();
-    if (count > 1 || at < last_wake_ + kBurstGap) burst_ends_ = at + kBurstGap;
-    last_wake_ = at;
     await_wake();
     run_round();
   });
 }
 
 void Launcher::run_round() {
-  if (const Instant due = std::min(burst_ends_, last_round_ + kLongestPutOff); now() < due) {
+  const Instant due = std::min(dispatcher_.end_of_burst(), last_round_ + kLongestPutOff);
+  if (now() < due) {
     timer_.set(due - now(), [this] { run_round(); });
     return;
   }

@@ -50,9 +50,7 @@ class Launcher {
   GroupParents control_groups_;
   FdWatch wake_;
   Countdown timer_;
-  Instant last_wake_;
   Instant last_round_;
-  Instant burst_ends_;
   std::map<Ticket, Link> links_;
   std::vector<pid_t> unreaped_;
 };

@@ -12,6 +12,7 @@
 #include "os/file.h"
 #include "os/system.h"
 #include "server/api.h"
+#include "server/bursts.h"
 #include "server/openapi.h"
 #include "support/dice.h"
 #include "support/jobs.h"
@@ -250,6 +251,21 @@ class ServerStorm {
   std::map<std::string, int> failures_;
   std::map<std::string, int> successes_;
 };
+
+TEST(Bursts, AreSeenHoweverSlowTheAnswersAreAndEndSoonAfterTheLast) {
+  using std::chrono::milliseconds;
+  Bursts bursts;
+  Instant at = now();
+  const auto serve = [&](int pause, int work) {
+    const bool is_in_burst = bursts.note_request(at += milliseconds(pause));
+    bursts.note_answer(at += milliseconds(work), is_in_burst);
+    return bursts.end() > at;
+  };
+  EXPECT_FALSE(serve(0, 8));
+  EXPECT_TRUE(serve(1, 8));
+  EXPECT_TRUE(serve(1, 50));
+  EXPECT_FALSE(serve(5, 0));
+}
 
 TEST(Dispatcher, LosesNoJobAndStartsNoneTwiceWhateverFails) {
   std::map<std::string, int> seen;
