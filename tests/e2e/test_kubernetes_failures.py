@@ -109,6 +109,16 @@ def test_a_node_of_another_architecture_is_refused(kube: Kube) -> None:
     assert kube.leftovers() == []
 
 
+@pytest.mark.parametrize("dd", ["dd", "false"], ids=["of-coreutils", "that-cannot-count-bytes"])
+def test_the_agent_arrives_with_a_dd(kube: Kube, dd: str) -> None:
+    image = f"localhost/{kube.namespace}:1"
+    programs = {"sh": "bash", "ls": "ls", "dd": dd}
+    kube.testbed(
+        "image", image, *(f"/bin/{own}:/usr/local/bin/{name}" for name, own in programs.items())
+    )
+    assert kube.run(f"command: echo ran\nimage: {image}").texts == ["ran"]
+
+
 def test_an_image_without_a_shell_needs_the_agent_image(kube: Kube) -> None:
     spec = "image: localhost/pause:1\ncommand: [/pause, --version]"
     assert "set `agentImage`" in kube.run(spec, code=1).err

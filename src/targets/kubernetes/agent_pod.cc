@@ -19,10 +19,15 @@ constexpr const char* kAwaitUpload = R"(trap 'exit 143' TERM; trap : USR1; echo 
 until [ -x /covey/agent ]; do [ $((n += 1)) -le 1800 ] || exit 3; sleep 1 & wait $!; done
 trap '' USR1; exec /covey/agent "$@")";
 
-constexpr const char* kTakeUpload = R"(for c in sleep uname head wc chmod mv; do
+// BusyBox's `head` and `wc` go byte by byte, but not every `dd` can count bytes.
+constexpr const char* kTakeUpload = R"(for c in sleep uname head ls chmod mv; do
 command -v $c >/dev/null || { echo "it has no $c" >&2; exit 1; }; done
 m=$(uname -m); echo "$m"; [ "$m" = "$2" ] || exit 0
-head -c "$1" >/covey/part$$ && [ $(wc -c </covey/part$$) -eq "$1" ] && chmod 755 /covey/part$$ || exit 1
+take() { dd bs=65536 iflag=count_bytes,fullblock status=none count="$1"; }
+take 0 </dev/null 2>/dev/null || take() { head -c "$1"; }
+unset BLOCK_SIZE LS_BLOCK_SIZE; size=$1
+take "$size" >/covey/part$$ && set -- $(ls -ln /covey/part$$) && [ "$5" = "$size" ] || exit 1
+chmod 755 /covey/part$$ || exit 1
 mv /covey/part$$ /covey/agent && { read -r pid </covey/pid && kill -USR1 "$pid"; :; })";
 
 }  // namespace
