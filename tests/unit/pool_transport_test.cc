@@ -29,6 +29,16 @@ Texts texts_of(const Message& message) {
   return texts;
 }
 
+TEST(Packets, APartThatSeveralThreadsCopyArrivesWhole) {
+  std::string large((size_t{32} << 20U) + 7, '\0');
+  for (size_t index = 0; index < large.size(); ++index)
+    large[index] = static_cast<char>(1 + index % 251);
+  const std::vector<std::string_view> parts{"first", large, "last"};
+  std::string body(body_size(parts), '\0');
+  write_body(parts, body.data());
+  EXPECT_TRUE(texts_of({.parts = split_body(body).value()}) == Texts(parts.begin(), parts.end()));
+}
+
 TEST(Packets, DamagedStreamsAreReadWithoutHarm) {
   const std::string whole = bytes_of_packet({.id = 1}, {"one"}) +
                             bytes_of_packet({.kind = Kind::kReply}, {"", "two", "three"});

@@ -1,7 +1,10 @@
 #include "pool/transport/packet.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <system_error>
+#include <thread>
 #include <utility>
 
 namespace covey::pool {
@@ -26,6 +29,25 @@ void set_word(char* words, size_t index, uint64_t word) {
   std::memcpy(words + index * kWord, &word, kWord);
 }
 
+// One core alone does not use all of the memory's bandwidth.
+void copy_part(std::string_view part, char* to) {
+  constexpr size_t kLeastShare = size_t{8} << 20U;
+  constexpr size_t kMostThreads = 4;
+  size_t threads = std::min(part.size() / kLeastShare, kMostThreads);
+  if (threads > 1) threads = std::min<size_t>(threads, std::thread::hardware_concurrency());
+  std::vector<std::jthread> helpers;
+  try {
+    for (; threads > 1; --threads) {
+      const size_t share = part.size() / threads;
+      helpers.emplace_back([=] { part.copy(to, share); });
+      part.remove_prefix(share);
+      to += share;
+    }
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): this thread does the rest.
+  }
+  part.copy(to, part.size());
+}
+
 }  // namespace
 
 size_t body_size(Parts parts) {
@@ -43,7 +65,8 @@ void write_body(Parts parts, char* body) {
     const size_t start = start_of_part(index, end);
     set_word(body, 1 + index, parts[index].size());
     std::memset(body + end, 0, start - end);
-    end = start + parts[index].copy(body + start, parts[index].size());
+    copy_part(parts[index], body + start);
+    end = start + parts[index].size();
   }
 }
 
