@@ -1,6 +1,8 @@
 // XGBoost: a tracker beside the first worker, and its address for all. Also LightGBM's machine list
 // and the variables of Kubeflow's XGBoostJob, for scripts that start a tracker of their own.
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "frameworks/programs.h"
 #include "frameworks/registry.h"
@@ -14,7 +16,7 @@ namespace {
 constexpr const char* kPreamble = R"(import importlib.util, os, socket, sys, threading, time
 if importlib.util.find_spec("xgboost") is None:
     sys.exit()  # A LightGBM job needs no tracker.
-host, ready_port = os.environ["DMLC_TRACKER_URI"], int(sys.argv[1])
+host, ready_port, patience = os.environ["DMLC_TRACKER_URI"], int(sys.argv[1]), 120
 )";
 
 constexpr const char* kTracker = R"(def tell_callers():
@@ -22,31 +24,46 @@ constexpr const char* kTracker = R"(def tell_callers():
     listener = socket.create_server(address, family=family)
     while True:
         listener.accept()[0].close()
+teller = threading.Thread(target=tell_callers, daemon=True)
 try:
     import xgboost
     port, count = int(os.environ["DMLC_TRACKER_PORT"]), int(os.environ["DMLC_NUM_WORKER"])
     tracker = xgboost.tracker.RabitTracker(n_workers=count, host_ip=host, port=port, sortby="task")
     is_old = not hasattr(tracker, "wait_for")
     tracker.start(count) if is_old else tracker.start()
-finally:
-    threading.Thread(target=tell_callers).start()
+except Exception:
+    sys.excepthook(*sys.exc_info())
+    teller.start()
+    time.sleep(patience)
+    sys.exit(1)
+teller.start()
 tracker.join() if is_old else tracker.wait_for()
 )";
 
-constexpr const char* kAwaitTracker = R"(give_up = time.monotonic() + 300
-while time.monotonic() < give_up:
-    try:
-        socket.create_connection((host, ready_port), 5).close()
-        break
-    except OSError:
-        time.sleep(0.05)
+constexpr const char* kAwaitTracker = R"(def is_up_within(seconds):
+    give_up = time.monotonic() + seconds
+    while time.monotonic() < give_up:
+        try:
+            socket.create_connection((host, ready_port), 5).close()
+            return True
+        except OSError:
+            time.sleep(0.05)
+if not is_up_within(15):
+    print("waiting for XGBoost's tracker on", host, file=sys.stderr, flush=True)
+    is_up_within(patience)
 )";
 
-// LightGBM's own program may come without any Python.
-Command if_python_exists(const Wiring& wiring, const char* script, int ready_port) {
-  return {.argv = {"/bin/sh", "-c", R"(command -v "$0" >/dev/null || exit 0; exec "$0" "$@")",
-                   python_of(wiring.gang.job.command_of(wiring.role)), "-c",
-                   std::string(kPreamble) + script, std::to_string(ready_port)}};
+// True if `role` is held back by `other`, however indirectly.
+bool waits_for(const Job& job, const Role& role, const Role& other) {
+  std::vector<const Role*> reached{&role};
+  for (size_t at = 0; at < reached.size(); ++at) {
+    for (const Dependency& dependency : reached[at]->depends_on) {
+      const Role* next = job.find_role(dependency.role);
+      if (next == &other) return true;
+      if (next != nullptr && std::ranges::count(reached, next) == 0) reached.push_back(next);
+    }
+  }
+  return false;
 }
 
 // LightGBM finds itself in its list of machines only by number.
@@ -89,13 +106,25 @@ class XgboostPlugin final : public Plugin {
 
   void add_tracker(Wiring& wiring) const {
     const int ready_port = wiring.site.port("xgboost-ready", {port_.usual == 9092 ? 9093 : 9092});
+    const Job& job = wiring.gang.job;
+    const Command& command = job.command_of(wiring.role);
+    const auto python_running = [&](const char* script) {
+      return Strings{python_of(command), "-c", std::string(kPreamble) + script,
+                     std::to_string(ready_port)};
+    };
     if (wiring.node_rank() == 0) {
       // A sidecar, since it fails when a worker does, and must not get the blame.
-      wiring.add_process("tracker", ProcessKind::kSidecar,
-                         if_python_exists(wiring, kTracker, ready_port));
+      wiring.add_process("tracker", ProcessKind::kSidecar, {.argv = python_running(kTracker)});
     }
-    wiring.add_process("await-tracker", ProcessKind::kInit,
-                       if_python_exists(wiring, kAwaitTracker, ready_port));
+    if (waits_for(job, *wiring.gang.trainers().front(), wiring.role)) return;
+    // The wait must fail no job, and LightGBM's own program may come with no Python and no shell.
+    Strings wait = python_running(kAwaitTracker);
+    if (!command.script.empty()) {
+      wait.insert(wait.begin(), {"sh", "-c", R"(command -v "$0" >/dev/null && "$0" "$@"; exit 0)"});
+    } else if (command.argv.empty() || command.argv.front() != wait.front()) {
+      return;
+    }
+    wiring.add_process("await-tracker", ProcessKind::kInit, {.argv = std::move(wait)});
   }
 
   void wire_tracker(Wiring& wiring) const {

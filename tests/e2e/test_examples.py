@@ -103,13 +103,16 @@ def test_xgboosts_workers_wait_for_a_slow_tracker(covey: Covey) -> None:
 
 def test_xgboosts_workers_do_not_wait_for_a_tracker_that_has_failed(covey: Covey) -> None:
     covey.write("xgboost.py", "raise ImportError('a broken install')")
-    result = covey("run", "-f", "xgboost", "--replicas", 2, "--", "echo", "ran")
+    result = covey("run", "-f", "xgboost", "--replicas", 2, "--", "python", "-c", "print('ran')")
     assert result.texts == ["ran", "ran"]
+    assert "a broken install" in result.err
 
 
-def test_lightgbm_needs_no_python(covey: Covey) -> None:
-    spec = "{framework: xgboost, command: [/bin/echo, ran], env: {PATH: /nowhere}}"
-    assert covey.run(spec).texts == ["ran"]
+@pytest.mark.parametrize("command", ["[echo, ran]", "echo ran"])
+def test_lightgbm_needs_no_python(covey: Covey, command: str) -> None:
+    (covey.bin / "python3").unlink()
+    covey.install("python3", "#!/bin/sh\nexit 127")
+    assert covey.run(f"framework: xgboost\ncommand: {command}").texts == ["ran"]
 
 
 def test_lightgbm_grows_its_trees_from_the_rows_of_every_worker(covey: Covey) -> None:

@@ -272,6 +272,13 @@ TEST(Xgboost, HasOneTrackerAndKubeflowsVariables) {
   EXPECT_EQ(plan.value("master-0.tracker", "COVEY_RANK"), kUnset);
 }
 
+TEST(Xgboost, ARoleThatTheTrackersRoleDependsOnDoesNotWaitForIt) {
+  const Planned plan =
+      on_cluster(spec("xgboost", "{master: {dependsOn: {worker: started}}, worker: {}}"));
+  EXPECT_TRUE(plan.processes.contains("master-0.await-tracker"));
+  EXPECT_FALSE(plan.processes.contains("worker-0.await-tracker"));
+}
+
 TEST(Xgboost, TaskIdsSortAsTextInRankOrder) {
   EXPECT_EQ(on_one_machine(spec("xgboost", "{worker: {processes: 11}}"))
                 .value("worker-0.2", "DMLC_TASK_ID"),
