@@ -51,14 +51,16 @@ run_pytest() {
   PATH=$PATH:/usr/sbin:/sbin COVEY_ENVS=$envs "$python" -m pytest tests/e2e "$@"
 }
 
+failed=0
 if (($# == 0)); then
-  run_pytest -m alone
+  run_pytest -m alone || failed=$?
   set -- -m "not alone"
 fi
 # Tests on a cluster mostly wait, so several run at once.
-run_pytest -n 4 --dist loadgroup "$@"
+run_pytest -n 4 --dist loadgroup "$@" || failed=$?
 
 if ((${#absent[@]} > 0)); then
   say "Tests that need these environments were skipped: ${absent[*]}."
   say "To run them, install micromamba, mamba or conda, and run \`make test\` again."
 fi
+exit "$failed"

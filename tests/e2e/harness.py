@@ -11,7 +11,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,6 +74,13 @@ def read_proc(pid: int, name: str) -> bytes:
         return Path(f"/proc/{pid}/{name}").read_bytes()
     except OSError:
         return b""
+
+
+def open_files_of(pid: int) -> Iterator[Path]:
+    with contextlib.suppress(OSError):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                yield descriptor.readlink()
 
 
 def _status_of(pid: int, key: str) -> int:
@@ -316,14 +323,12 @@ class Covey:
 
     def supervisors(self) -> list[int]:
         """Return a server's supervisors, which have no environment but keep their journal open."""
-        found = []
-        for pid in all_pids():
-            if read_proc(pid, "cmdline").startswith(b"covey\0__supervise\0"):
-                with contextlib.suppress(OSError):
-                    files = [file.readlink() for file in Path(f"/proc/{pid}/fd").iterdir()]
-                    if any(file.is_relative_to(self.root) for file in files):
-                        found.append(pid)
-        return found
+        return [
+            pid
+            for pid in all_pids()
+            if read_proc(pid, "cmdline").startswith(b"covey\0__supervise\0")
+            and any(file.is_relative_to(self.root) for file in open_files_of(pid))
+        ]
 
     def close(self) -> None:
         """Kill whatever the test left running."""

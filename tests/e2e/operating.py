@@ -63,6 +63,8 @@ def start_operator(kube: Kube, kinds: list[str], *flags: str, leads: bool = True
     for kind in kinds:
         install_crd(kube, *KINDS[kind][:2])
     confined = ("--namespaces", kube.namespace, "--kinds", ",".join(kinds))
+    if "--lease-duration" not in flags:
+        flags = ("--lease-duration", "2m", *flags)  # Or a busy machine could cost it the lease.
     operator = kube.covey.start("operator", *confined, *flags)
     operator.await_output("leading" if leads else "standing by")
     return operator

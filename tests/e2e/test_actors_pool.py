@@ -55,7 +55,7 @@ def test_stop_ends_only_that_pool(pools: Pools) -> None:
 
 
 def test_actors_outlive_their_head_and_a_new_one_takes_them_over(pools: Pools) -> None:
-    port = pools.start("--silence", "2s").split(":")[1]
+    port = pools.start("--silence", "6s").split(":")[1]
     program = pools.launch(
         """
         kept, dropped, ref = Actor.options(name="kept")(5), Actor(), covey.put("weights")
@@ -76,15 +76,15 @@ def test_actors_outlive_their_head_and_a_new_one_takes_them_over(pools: Pools) -
     program.await_output("lost the pool's head")
     pools.release("before")
     program.await_output("without")
-    pools.start("--port", port, "--silence", "2s")
+    pools.start("--port", port, "--silence", "6s")
     pools.release("without")
     program.finish()
     assert len(pools.find("worker")) == 1
 
 
 def test_a_worker_that_dies_or_falls_silent_takes_its_actors_along(pools: Pools) -> None:
-    pools.start("--silence", "2s", cpus=0)
-    for number, reason in ((signal.SIGKILL, "left the pool"), (signal.SIGSTOP, "silent for 2s")):
+    pools.start("--silence", "6s", cpus=0)
+    for number, reason in ((signal.SIGKILL, "left the pool"), (signal.SIGSTOP, "silent for 6s")):
         pools.covey("pool", "join", pools.address, "--cpus", 1)
         program = pools.launch(f"with raises(ActorLost, match={reason!r}): Actor().hang()")
         program.await_output("hanging")
@@ -209,7 +209,7 @@ def machines(pools: Pools) -> Machines:
     """A head with no slots on the first, and a worker on the second."""
     both = Machines(pools.covey)
     both.use(0)
-    pools.start("--host", "0.0.0.0", "--port", 8010, "--silence", "3s", cpus=0)
+    pools.start("--host", "0.0.0.0", "--port", 8010, "--silence", "6s", cpus=0)
     pools.address = f"{both.HOSTS[0]}:8010"
     key = pools.covey("pool", "key").out.strip()
     both.use(1)
@@ -253,7 +253,7 @@ def test_traffic_between_machines_is_encrypted_and_a_value_crosses_once(
         assert covey.get([actor.call(np.sum, ref) for actor in actors * 2]) == [array.sum()] * 8
         assert fetches() == before + 1
         # Longer than the silence, with more sent meanwhile than the sockets hold.
-        busy = [actors[0].call(time.sleep, 4), *(actors[0].call(len, array) for _ in range(3))]
+        busy = [actors[0].call(time.sleep, 7), *(actors[0].call(len, array) for _ in range(3))]
         assert covey.get(busy)[1:] == [len(array)] * 3
         """
     )

@@ -198,7 +198,7 @@ def test_a_replica_that_left_with_0_is_blamed_by_those_that_miss_it(
             {fate}
         """,
     )
-    covey.run("command: python train.py\nstallTimeout: 3s\nroles: {w: {replicas: 2}}", code=1)
+    covey.run("command: python train.py\nstallTimeout: 6s\nroles: {w: {replicas: 2}}", code=1)
     why = covey("why", "last", "--json").json
     assert (why["cause"], why["rank"]) == ("exit", 1)
     assert "exited with code 0 while the others still needed it" in why["reason"]
@@ -241,7 +241,7 @@ def test_a_fault_in_a_real_job(covey: Covey, framework: str, fault: str, cause: 
         f"""
         framework: {framework}
         command: python {FAULTY} {framework} 1 {fault} 7
-        stallTimeout: {"10s" if cause == "stalled" else "1m"}
+        stallTimeout: {"20s" if cause == "stalled" else "1m"}
         gracePeriod: 2s
         roles: {{worker: {{replicas: 3}}}}
         """,

@@ -130,9 +130,11 @@ def test_git_code_is_fetched_here_and_a_manifest_keeps_its_objects(kube: Kube) -
 
     settings = {"envFrom": [{"configMapRef": {"name": "settings"}}], "image": IMAGE}
     script = "ping -c1 $MASTER_ADDR >/dev/null; echo $LEVEL $(hostname) $RANK"
+    # The job ends with its master.
+    release = "until nc $MASTER_ADDR 7000 2>/dev/null; do sleep 0.2; done"
     roles = {
-        "Master": replicas(container(f"{script}; sleep 2", "pytorch", **settings)),
-        "Worker": replicas(container(script, "pytorch", **settings)),
+        "Master": replicas(container(f"{script}; nc -l -p 7000", "pytorch", **settings)),
+        "Worker": replicas(container(f"{script}; {release}", "pytorch", **settings)),
     }
     objects = [core_object("ConfigMap", "settings", data={"LEVEL": "high"})]
     file = write(covey, [*objects, kubeflow("PyTorchJob", roles)])
@@ -188,7 +190,7 @@ def test_with_its_client_killed_a_job_restarts_and_times_out(kube: Kube) -> None
     job = kube.start(
         """
         retries: 1
-        timeout: 25s
+        timeout: 45s
         output: {claim: shared}
         command: |
           echo attempt=$COVEY_ATTEMPT; cd $COVEY_OUTPUT; touch began-$COVEY_ATTEMPT

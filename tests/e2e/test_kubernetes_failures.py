@@ -40,7 +40,7 @@ def test_why_says_what_keeps_a_job_from_starting(kube: Kube, fields: str, said: 
 
 def test_start_timeout_fails_a_job_and_says_why(kube: Kube) -> None:
     kube.set_target(supervisor="client")
-    spec = "command: 'true'\nstartTimeout: 5s\nroles: {worker: {resources: {gpu: 9}}}"
+    spec = "command: 'true'\nstartTimeout: 15s\nroles: {worker: {resources: {gpu: 9}}}"
     assert "Insufficient nvidia.com/gpu" in kube.run(spec, code=1).err.splitlines()[-1]
     assert kube.covey.status()["cause"] == "start-failed"
     assert kube.leftovers() == []

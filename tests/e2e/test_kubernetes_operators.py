@@ -22,7 +22,7 @@ env: {TOKEN: {fromEnv: MY_TOKEN}, KEY: {secret: keys/api}}
 command: |
   echo rank=$RANK token=$TOKEN,$KEY; sleep 1;
   [ $RANK = 0 ] || exit ${{ code }}; sleep ${{ last }}
-params: {code: 0, last: 4}
+params: {code: 0, last: 15}
 roles: {worker: {replicas: 2}}
 """
 

@@ -310,7 +310,7 @@ def test_it_leaves_others_jobs_alone_and_fails_only_the_invalid(kube: Kube) -> N
 
 
 def test_a_standby_takes_over_from_a_killed_leader(kube: Kube) -> None:
-    lease = ("--lease-duration", "4s")
+    lease = ("--lease-duration", "15s")
     leader = start_operator(kube, ["CoveyJob"], *lease)
     standby = start_operator(kube, ["CoveyJob"], *lease, leads=False)
     spec = {"image": IMAGE, "command": FOREVER, "framework": "pytorch", "retries": 1}

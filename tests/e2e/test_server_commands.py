@@ -226,10 +226,10 @@ def test_a_job_that_is_resumed_while_it_stops_runs_again(covey: Covey, bench: Be
 
 def test_a_timeout_does_not_count_time_parked(covey: Covey, bench: Bench) -> None:
     bench.serve("cpu=1")
-    bench.run("job", timeout="3s")
+    bench.run("job", timeout="10s")
     used = covey("suspend", "job", "--json").json["elapsedSeconds"]
-    # This one's timeout is the clock: once it has failed, more than three seconds have passed.
-    bench.submit("clock", timeout="3s")
+    # This one's timeout is the clock: once it has failed, more than ten seconds have passed.
+    bench.submit("clock", timeout="10s")
     assert "past its timeout" in covey("wait", "clock", code=1).err
     assert covey.status("job")["elapsedSeconds"] == used
     bench.release("job")

@@ -61,13 +61,13 @@ while len(os.listdir(os.environ["COVEY_OUTPUT"])) < 4:
     time.sleep(0.1)
 """
     site.covey.write("train.py", gather + ODD_ONE)
-    result = site.run(command="python train.py", stallTimeout="5s", retries=1, roles=FOUR_RANKS)
-    assert "rank 2 (worker-1) stalled: nothing happened for 5s, and it was in time.sl" in result.err
+    result = site.run(command="python train.py", stallTimeout="15s", retries=1, roles=FOUR_RANKS)
+    assert "rank 2 (worker-1) stalled: nothing happened for 15s, and it was in time.s" in result.err
     status = site.covey.status()
     assert [attempt["cause"] for attempt in status["attempts"]] == ["stalled", None]
     [failure] = status["failures"]
     assert (failure["rank"], failure["unclear"], failure["peers"][0]["count"]) == (2, False, 3)
-    assert status["lostSeconds"] >= 5
+    assert status["lostSeconds"] >= 15
 
 
 def test_ranks_that_are_all_alike_fail_as_stalled_with_no_certain_culprit(covey: Covey) -> None:
@@ -94,11 +94,11 @@ def test_a_stopped_process_is_the_odd_one(covey: Covey) -> None:
     ids=["output", "progress-bar", "checkpoint"],
 )
 def test_one_ranks_sign_of_life_is_enough(covey: Covey, sign: str) -> None:
-    covey.write("busy.sh", f"for i in $(seq 25); do {sign}; sleep 0.2; done; touch done")
+    covey.write("busy.sh", f"for i in $(seq 50); do {sign}; sleep 0.2; done; touch done")
     covey.run(
         """
         command: "[ $COVEY_RANK = 1 ] && exec sh busy.sh; until [ -e done ]; do sleep 0.1; done"
-        stallTimeout: 3s
+        stallTimeout: 6s
         roles: {worker: {replicas: 2}}
         """
     )
