@@ -38,6 +38,19 @@ def test_why_says_what_keeps_a_job_from_starting(kube: Kube, fields: str, said: 
     assert kube.leftovers() == []
 
 
+def test_a_reason_from_events_gives_way_to_a_later_one(kube: Kube) -> None:
+    volumes = [{"name": name, "configMap": {"name": name}} for name in ("one", "two")]
+    mounts = [{"name": name, "mountPath": f"/{name}"} for name in ("one", "two")]
+    pod = {"spec": {"volumes": volumes, "containers": [{"volumeMounts": mounts}]}}
+    job = kube.start(json.dumps({"command": "true", "roles": {"worker": {"pod": pod}}}))
+    job.await_output('" not found', patience=120)
+    is_one = 'configmap "one"' in job.err_file.read_text()
+    said, other = ("one", "two") if is_one else ("two", "one")
+    kube("create", "configmap", said)
+    # The kubelet tries again ever more rarely.
+    wait_until(lambda: f'configmap "{other}"' in kube.covey("why", "last").out, "the other", 180)
+
+
 def test_start_timeout_fails_a_job_and_says_why(kube: Kube) -> None:
     kube.set_target(supervisor="client")
     spec = "command: 'true'\nstartTimeout: 15s\nroles: {worker: {resources: {gpu: 9}}}"

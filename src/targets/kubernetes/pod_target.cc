@@ -263,23 +263,24 @@ class PodTarget final : public Target {
     });
   }
 
-  // A volume that cannot be mounted shows only in events.
+  // A volume that cannot be mounted shows only in events, where past troubles stay too.
   void inquire() {
     is_inquiring_ = false;
-    const auto stuck = std::ranges::find_if(by_name_, [](const auto& entry) {
-      const ReplicaPod& pod = *entry.second;
-      return pod.is_at_barrier() && pod.is_placed() && !pod.has_containers() &&
-             pod.delay().text.empty();
-    });
+    const auto stuck = std::ranges::find_if(
+        by_name_, [](const auto& entry) { return entry.second->is_stuck_silently(); });
     if (stuck == by_name_.end()) return;
     const auto found = std::make_shared<std::string>();
     requests_.add(
         [events = around_.job.path_of("events"), name = stuck->first, found](KubeApi& api) {
+          std::pair<std::string, int64_t> latest;
           api.list(events,
                    "fieldSelector=" + url_encode("type=Warning,involvedObject.name=" + name),
                    [&](const Json& event) {
-                     if (text_in(event, {"reason"}) != "FailedScheduling")
-                       *found = "cannot start: " + text_in(event, {"message"});
+                     const decltype(latest) seen{text_in(event, {"lastTimestamp"}),
+                                                 number_in(event, {"count"})};
+                     if (text_in(event, {"reason"}) == "FailedScheduling" || seen < latest) return;
+                     latest = seen;
+                     *found = "cannot start: " + text_in(event, {"message"});
                    });
         },
         [this, name = stuck->first, found](const RequestPool::Result& result) {

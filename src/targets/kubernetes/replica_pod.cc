@@ -129,8 +129,13 @@ void ReplicaPod::observe(const Json& pod, bool is_gone) {
   around_.on_change();
 }
 
+bool ReplicaPod::is_stuck_silently() const {
+  return is_at_barrier() && is_placed() && !has_containers_ &&
+         (delay_.text.empty() || delay_.text == explanation_);
+}
+
 void ReplicaPod::explain(std::string problem) {
-  if (!has_containers_ && !problem.empty()) delay_ = {std::move(problem)};
+  if (is_stuck_silently() && !problem.empty()) delay_ = {explanation_ = std::move(problem)};
 }
 
 void ReplicaPod::deliver_agent() {

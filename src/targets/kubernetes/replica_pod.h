@@ -51,7 +51,8 @@ class ReplicaPod {
   const PodDelay& delay() const { return delay_; }
   bool is_placed() const { return !node_.empty(); }
   bool finds_no_room() const { return finds_no_room_; }
-  bool has_containers() const { return has_containers_; }
+  // It has a node and no container, and its status does not say why.
+  bool is_stuck_silently() const;
   bool is_ready() const { return is_ready_; }
   bool is_at_barrier() const { return !is_launched_ && !is_stopping_ && !has_outcome_; }
   // Its run is over, and its agent waits for another with the job's `preload` imported.
@@ -104,6 +105,7 @@ class ReplicaPod {
   bool is_being_created_ = false;
   bool exists_ = false;
   bool finds_no_room_ = false;
+  std::string explanation_;  // From its events.
   bool has_containers_ = false;
   bool is_uploading_ = false;
   bool has_agent_ = false;
