@@ -193,21 +193,21 @@ class LocalTarget final : public Target {
     const auto report = decode_report(header);
     if (!report) return;
     std::visit(
-        Overloaded{
-            [&](const ProcessesStarted& started) {
-              listener_.on_event(ReplicaStarted{run, started.host, started.pids});
-            },
-            [&](const Output& output) { listener_.on_output(output, payload); },
-            [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
-            [&](const Findings& findings) { listener_.on_findings(findings); },
-            [&](const Idle&) {
-              auto& agent = idle_[{run.role, run.index}] = std::move(agents_.extract(run).mapped());
-              agent->patience.reset();
-              listener_.on_event(ReplicaEnded{run});
-            },
-            [&](const ProcessFailed& failed) {
-              listener_.on_event(ReplicaFailed{run, with_memory_kill(run, failed.failure)});
-            }},
+        Overloaded{[&](const ProcessesStarted& started) {
+                     listener_.on_event(ReplicaStarted{run, started.host, started.pids});
+                   },
+                   [&](const Output& output) { listener_.on_output(output, payload); },
+                   [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
+                   [&](const Findings& findings) { listener_.on_findings(findings); },
+                   [&](const Idle&) {
+                     auto& agent = idle_[{run.role, run.index}] =
+                         std::move(agents_.extract(run).mapped());
+                     agent->patience.reset();
+                     listener_.on_event(ReplicaEnded{run});
+                   },
+                   [&](const ProcessFailed& failed) {
+                     listener_.on_event(ReplicaFailed{run, with_memory_kill(run, failed.failure)});
+                   }},
         *report);
   }
 
