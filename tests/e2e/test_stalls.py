@@ -62,7 +62,8 @@ while len(os.listdir(os.environ["COVEY_OUTPUT"])) < 4:
 """
     site.covey.write("train.py", gather + ODD_ONE)
     result = site.run(command="python train.py", stallTimeout="15s", retries=1, roles=FOUR_RANKS)
-    assert "rank 2 (worker-1) stalled: nothing happened for 15s, and it was in time.s" in result.err
+    said = "rank 2 (worker-1) stalled: nothing happened for 15s, and it was in time.sleep"
+    assert said in result.err
     status = site.covey.status()
     assert [attempt["cause"] for attempt in status["attempts"]] == ["stalled", None]
     [failure] = status["failures"]
