@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import EXAMPLES, Covey, read_proc, wait_until
+from harness import EXAMPLES, Covey, open_files_of, read_proc, wait_until
 from queueing import SLOW_TO_STOP, Bench, tidy_bench, until_exists
 from serving import Server, submit
 
@@ -92,8 +92,10 @@ def test_wait_leaves_a_stopped_server_stopped_and_says_so(covey: Covey, bench: B
     bench.submit("second")
     bench.release("second")
     waiting = covey.start("wait", "second")
-    descriptors = Path(f"/proc/{waiting.process.pid}/fd")
-    wait_until(lambda: any(path.is_socket() for path in descriptors.iterdir()), "wait to connect")
+    wait_until(
+        lambda: any(file.name.startswith("socket:") for file in open_files_of(waiting.process.pid)),
+        "wait to connect",
+    )
     covey("server", "stop")
     waiting.await_output("the server has stopped")
     covey("server", "status", code=3)
