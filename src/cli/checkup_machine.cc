@@ -12,6 +12,7 @@
 #include "os/system.h"
 #include "os/view.h"
 #include "server/pages.h"
+#include "store/ledger_file.h"
 #include "store/store.h"
 #include "targets/local/container.h"
 #include "targets/local/gpus.h"
@@ -53,6 +54,24 @@ Finding examine_store() {
     return {"store", Health::kOk, home};
   } catch (const Error& error) {
     return {"store", Health::kBroken, error.what(), elsewhere};
+  }
+}
+
+Finding examine_ledger() {
+  const char* topic = "server-db";
+  try {
+    const std::string home = default_home();
+    if (!has_had_ledger(home))
+      return {topic, Health::kAbsent, "no server has run on this store", "the first one makes it"};
+    const std::optional<std::string> damage = find_ledger_damage(home);
+    if (!damage) return {topic, Health::kOk, home + "/server.db"};
+    return {topic, Health::kBroken, *damage,
+            "with a backup: `covey server stop`, move server.db* away, and put the backup in its "
+            "place. Without: `covey server reset` sets the file aside and starts with no submitted "
+            "jobs, queues, templates or users' tokens. Outputs, logs and the jobs of `covey run` "
+            "are not affected"};
+  } catch (const Error& error) {
+    return {topic, Health::kBroken, error.what(), "see whether this user can read and write it"};
   }
 }
 
@@ -135,6 +154,7 @@ std::vector<Finding> examine_machine() {
   return {{"machine", Health::kOk,
            format("{}, {} of memory", counted(usable_cpus(), "CPU"), format_size(usable_memory()))},
           examine_store(),
+          examine_ledger(),
           examine_gpus(),
           examine_shared_memory(),
           examine_python(),

@@ -56,7 +56,7 @@ Strings recent_jobs() {
 // Empty leaves the shell to offer files.
 Strings values_for(std::string_view command, const Argument& argument) {
   static const std::map<std::string, std::string> known{
-      {"server ACTION", "start stop status token"},
+      {"server ACTION", "start stop status reset token"},
       {"queue ACTION", "list create set close open delete"},
       {"template ACTION", "list save show delete"},
       {"pool ACTION", "start join status logs leave stop key"},

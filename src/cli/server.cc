@@ -9,6 +9,7 @@
 #include "client/server_client.h"
 #include "os/file.h"
 #include "server/tokens.h"
+#include "store/ledger_file.h"
 #include "store/server_lock.h"
 #include "store/store.h"
 
@@ -20,8 +21,8 @@ class ServerCommand final : public CliCommand {
   std::vector<Argument> arguments() override {
     return {
         {"ACTION", &words_,
-         "start, stop, status, token create USER, token list or token revoke ID|USER; none runs it "
-         "in the foreground"},
+         "start, stop, status, reset, token create USER, token list or token revoke ID|USER; none "
+         "runs it in the foreground"},
         {"--listen", &start_.listen, "Also serve TCP, where every request needs a token",
          "HOST:PORT"},
         {"--tls-cert", &start_.certificate_file, "The certificate chain, in PEM", "FILE"},
@@ -43,9 +44,10 @@ class ServerCommand final : public CliCommand {
 
   int run() override {
     start_.home = default_home();
-    const std::string action = words_.empty() ? ""
-                                              : choose_action("server", words_.front(),
-                                                              {"start", "stop", "status", "token"});
+    const std::string action = words_.empty()
+                                   ? ""
+                                   : choose_action("server", words_.front(),
+                                                   {"start", "stop", "status", "reset", "token"});
     if (action != "token" && words_.size() > 1)
       throw Error("unexpected argument " + quote(words_[1]));
     if (!action.empty() && action != "start" && start_flags().size() > 1) {
@@ -56,6 +58,7 @@ class ServerCommand final : public CliCommand {
     if (action == "start") start();
     if (action == "stop") stop();
     if (action == "status") status();
+    if (action == "reset") reset();
     if (action == "token") token();
     return kExitSuccess;
   }
@@ -87,6 +90,13 @@ class ServerCommand final : public CliCommand {
       start_server_in_background(start_.home, flags);
     }
     show(ServerClient::of_store(start_.home, false).call({"GET", "/server"}));
+  }
+
+  void reset() const {
+    print_remark(
+        format("started an empty server.db, and moved what was left of the old one to {0}; the "
+               "files of the jobs that it knew stay in {1}/jobs and {1}/outputs",
+               reset_ledger(start_.home), start_.home));
   }
 
   void stop() const {

@@ -26,7 +26,33 @@ Database::Database(std::string path) : path_(std::move(path)) {
   sqlite3_busy_timeout(handle, kPatienceMs);
 }
 
+void Database::report_damage(const std::string& how) const {
+  sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  throw DamagedDatabase(path_, how);
+}
+
+void Database::verify_header() {
+  constexpr std::string_view kMagic = "SQLite format 3";
+  // Through SQLite's descriptor: closing another would drop this process's locks on the file.
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+  std::string start(kMagic.size(), '\0');
+  file->pMethods->xRead(file, start.data(), static_cast<int>(start.size()), 0);
+  if (start != kMagic) report_damage("file is not a database");
+}
+
+void Database::verify() {
+  const std::string verdict = run("PRAGMA integrity_check(1)").at(0).at(0);
+  if (verdict != "ok") report_damage(verdict.substr(verdict.rfind('\n') + 1));
+}
+
+int Database::version() {
+  return static_cast<int>(parse_integer(run("PRAGMA user_version").at(0).at(0)).value_or(0));
+}
+
 void Database::fail(int result) const {
+  if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
+    report_damage(sqlite3_errmsg(handle_.get()));
   const int error = result == SQLITE_IOERR ? sqlite3_system_errno(handle_.get()) : 0;
   const bool full = result == SQLITE_FULL || error == ENOSPC || error == EDQUOT;
   throw DatabaseError(
@@ -88,10 +114,17 @@ void Database::transact(const std::function<void()>& work) {
   }
 }
 
-int Database::build_once(const std::function<void()>& create) {
-  const auto version = [&] {
-    return static_cast<int>(parse_integer(run("PRAGMA user_version").at(0).at(0)).value_or(0));
+void Database::transact_synced(const std::function<void()>& work) {
+  // Not through run(): SQLite applies these when it prepares them, which that does only once.
+  const auto relax = [](sqlite3* database) {
+    sqlite3_exec(database, "PRAGMA synchronous = NORMAL", nullptr, nullptr, nullptr);
   };
+  const std::unique_ptr<sqlite3, decltype(relax)> strict(handle_.get());
+  sqlite3_exec(strict.get(), "PRAGMA synchronous = FULL", nullptr, nullptr, nullptr);
+  transact(work);
+}
+
+int Database::build_once(const std::function<void()>& create) {
   if (const int found = version(); found != 0) return found;
 
   // SQLite does not wait its turn for this one, and first runs often come in crowds.

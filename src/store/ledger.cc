@@ -1,15 +1,12 @@
 #include "store/ledger.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/format.h"
 #include "base/json.h"
 #include "lifecycle/lifecycle.h"
-#include "os/file.h"
+#include "store/ledger_file.h"
 
 namespace covey {
 
@@ -40,15 +37,9 @@ constexpr std::array kSchema{
     "CREATE TABLE documents (kind TEXT, name TEXT, body TEXT, PRIMARY KEY (kind, name))",
 };
 
-// SQLite would make it readable by everyone.
-std::string private_file(const std::string& path) {
-  mknod(path.c_str(), S_IFREG | 0600, 0);
-  return path;
-}
-
 std::string micros(Instant time) { return std::to_string(time.time_since_epoch().count()); }
 
-LedgerJob job_from(const Strings& row) {
+LedgerJob job_from(const Strings& row, const Database& database) {
   try {
     LedgerJob job{parse_integer(row[0]).value_or(0), Json::parse(row[1]).get<JobRecord>()};
     job.state =
@@ -56,7 +47,7 @@ LedgerJob job_from(const Strings& row) {
     if (!row[3].empty()) job.lease = Json::parse(row[3]).get<Lease>();
     return job;
   } catch (const Json::exception&) {
-    throw Error(format("row {} of server.db is damaged", row[0]), kExitUnavailable);
+    database.report_damage(format("row {} of its jobs cannot be read", row[0]));
   }
 }
 
@@ -86,22 +77,36 @@ Strings first_column(const std::vector<Strings>& rows) {
 
 }  // namespace
 
-Ledger::Ledger(const std::string& home) : database_(private_file(home + "/server.db")) {
+Ledger::Ledger(const std::string& home) : database_(open_ledger(home, create_tables)) {
   // A commit does not wait for the disk. The server syncs the log itself, outside its lock.
   database_.run("PRAGMA synchronous = NORMAL");
   database_.run("PRAGMA secure_delete = ON");
-  database_.keep_side_files();
-  database_.build_once([&] {
-    for (const char* statement : kSchema) database_.run(statement);
-  });
 }
 
-bool Ledger::exists_in(const std::string& home) { return exists(home + "/server.db"); }
+void Ledger::create_tables(Database& database) {
+  for (const char* statement : kSchema) database.run(statement);
+}
+
+bool Ledger::exists_in(const std::string& home) { return has_had_ledger(home); }
+
+void Ledger::verify_rows() {
+  database_.each_row("SELECT ticket, record, state, lease FROM jobs", {},
+                     [&](const Strings& row) { job_from(row, database_); });
+  for (const char* broken :
+       {"SELECT 'the spec of job ' || id FROM jobs WHERE NOT json_valid(spec) OR NOT "
+        "json_valid(claim)",
+        "SELECT 'submission ' || ticket FROM submissions WHERE NOT json_valid(context)",
+        "SELECT 'a ' || kind FROM documents WHERE NOT json_valid(body)"}) {
+    database_.each_row(broken, {}, [&](const Strings& row) {
+      database_.report_damage(row[0] + " cannot be read");
+    });
+  }
+}
 
 std::vector<LedgerJob> Ledger::select(const std::string& condition, const Strings& arguments) {
   std::vector<LedgerJob> jobs;
   database_.each_row("SELECT ticket, record, state, lease FROM jobs " + condition, arguments,
-                     [&](const Strings& row) { jobs.push_back(job_from(row)); });
+                     [&](const Strings& row) { jobs.push_back(job_from(row, database_)); });
   return jobs;
 }
 
@@ -236,6 +241,15 @@ void Ledger::update(const LedgerJob& job) {
         "UPDATE submissions SET context = json_object('origin', context ->> 'origin')"
         " WHERE ticket = ? AND open = 0",
         row);
+  }
+}
+
+void Ledger::save(const LedgerJob& job, bool is_only_record) {
+  const auto work = [&] { update(job); };
+  if (is_only_record && is_final(job.state.phase)) {
+    database_.transact_synced(work);
+  } else {
+    database_.transact(work);
   }
 }
 

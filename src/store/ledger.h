@@ -49,9 +49,13 @@ struct JobPapers {
 
 class Ledger {
  public:
-  // Creates it if need be.
+  // Creates it if the store never had one. Any call may throw DamagedDatabase.
   explicit Ledger(const std::string& home);
+  // Also true if it has gone.
   static bool exists_in(const std::string& home);
+  static void create_tables(Database& database);
+  // For damage within the rows, which SQLite does not see.
+  void verify_rows();
 
   std::optional<LedgerJob> find(const std::string& id);
   LedgerJob at(int64_t ticket);
@@ -78,6 +82,8 @@ class Ledger {
   // Forgets the submissions whose jobs have all been removed.
   void prune_submissions();
   void update(const LedgerJob& job);
+  // update() as a transaction. An outcome that no journal has is synced before anybody can read it.
+  void save(const LedgerJob& job, bool is_only_record);
   void remove(const std::string& id);
 
   // For the server's other tables, and its transactions.
