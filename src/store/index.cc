@@ -3,6 +3,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/format.h"
+#include "os/system.h"
+
 namespace covey {
 namespace {
 
@@ -32,7 +35,16 @@ void Index::open(const std::string& path) {
         "CREATE TABLE jobs (id TEXT PRIMARY KEY, name TEXT, created INTEGER, summary TEXT)");
     database.run("CREATE INDEX by_time ON jobs (created, id)");
     database.run("CREATE INDEX by_name ON jobs (name, created)");
-    for (const IndexRow& row : scan_()) database.run(kPut, columns_of(row));
+  });
+  // A number in the file's header, which says in which boot it last had every job.
+  const std::string boot = std::to_string(1 + std::hash<std::string>()(boot_id()) % INT32_MAX);
+  const auto is_current = [&] { return database.run("PRAGMA application_id").at(0).at(0) == boot; };
+  if (is_current()) return;
+  database.transact([&] {
+    if (is_current()) return;
+    for (const IndexRow& row : scan_())
+      database.run("INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?)", columns_of(row));
+    database.run(format("PRAGMA application_id = {}", boot));
   });
 }
 

@@ -19,7 +19,8 @@ struct IndexRow {
 };
 
 // Finds jobs quickly. It is only a cache of the job directories: when it is missing or damaged it
-// is made again from them, and when it cannot be written it lives in memory.
+// is made again from them, and when it cannot be written it lives in memory. It is never
+// synced, so after each start of the machine it is compared with the directories.
 class Index {
  public:
   using Scan = std::function<std::vector<IndexRow>()>;

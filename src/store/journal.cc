@@ -3,9 +3,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <ctime>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "os/file.h"
+#include "os/system.h"
 
 namespace covey {
 namespace {
@@ -30,9 +34,57 @@ Json parse_line(std::string_view line) {
   return json.is_object() ? json : Json::object();
 }
 
-std::optional<State> final_state(std::string_view text) {
+Json last_line_of(std::string_view text) {
   text = trim(text);
-  const Json last = parse_line(text.substr(text.rfind('\n') + 1));
+  return parse_line(text.substr(text.rfind('\n') + 1));
+}
+
+Json event_line(const Event& event, Instant at) {
+  Json line{{"at", at}};
+  line.update(event_to_json(event));
+  return line;
+}
+
+std::vector<Fd> directories_above_journal(const JobDir& dir) {
+  std::vector<Fd> directories;
+  for (const std::string& path : {dir.path, parent_of(dir.path)}) {
+    if (Fd directory = try_open(path, O_RDONLY | O_DIRECTORY))
+      directories.push_back(std::move(directory));
+  }
+  return directories;
+}
+
+bool sync_job_files(const Fd& journal, const std::vector<Fd>& directories) {
+  // Some file systems have nothing to sync.
+  const auto sync = [](const Fd& file) {
+    return !file || fsync(file.get()) == 0 || errno == EINVAL;
+  };
+  // A submitted job has none.
+  const Fd record(directories.empty()
+                      ? -1
+                      : openat(directories.front().get(), "job.json", O_RDONLY | O_CLOEXEC));
+  // Begun now, so that one commit of the file system covers both files.
+  if (record) sync_file_range(record.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  bool is_synced = sync(journal);
+  is_synced = sync(record) && is_synced;
+  for (const Fd& directory : directories) is_synced = sync(directory) && is_synced;
+  return is_synced;
+}
+
+// A success whose supervisor never got to sync the job's files holds while the machine stays up.
+void doubt_success_from_before_boot(JournalReading& reading) {
+  State& state = reading.state;
+  if (is_final(state.phase) || !state.verdict || state.verdict->phase != Phase::kSucceeded) return;
+  timespec uptime{};
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  if (reading.last_event >= now() - std::chrono::seconds(uptime.tv_sec + 1)) return;
+  state.verdict = {Phase::kFailed, "unknown",
+                   "its processes succeeded, but the machine stopped before their files were "
+                   "known to be on the disk"};
+}
+
+std::optional<State> final_state(std::string_view text) {
+  const Json last = last_line_of(text);
   if (last.value("type", "") != kFinalState) return std::nullopt;
   return last.at("state").get<State>();
 }
@@ -69,18 +121,27 @@ bool Journal::checkpoint(const State& state) {
   return unwritten_.empty();
 }
 
-void Journal::append(const Event& event, Instant at) {
-  Json line{{"at", at}};
-  line.update(event_to_json(event));
-  write_line(line);
+void Journal::append(const Event& event, Instant at) { write_line(event_line(event, at)); }
+
+void Journal::append_at_finish(const Event& event, Instant at) {
+  unwritten_ += dump(event_line(event, at)) + "\n";
 }
 
-void Journal::finish(const State& state) {
+void Journal::open_directories(const JobDir& dir) {
+  if (directories_.empty()) directories_ = directories_above_journal(dir);
+}
+
+bool Journal::sync() { return sync_job_files(fd_, directories_); }
+
+bool Journal::finish(const State& state) {
   if (is_final(state.phase)) write_line({{"type", kFinalState}, {"state", state}});
   // Gives back what was reserved and not used.
   [[maybe_unused]] const int ignored =
       ftruncate(fd_.get(), static_cast<off_t>(file_size(fd_.get())));
+  const bool is_saved = sync() && unwritten_.empty();
   fd_.reset();
+  directories_.clear();
+  return is_saved;
 }
 
 void Journal::write_line(const Json& line) {
@@ -99,6 +160,11 @@ JournalReading read_journal(const JobDir& dir, const Charter& charter) {
     JournalReading reading = ended ? JournalReading{.state = std::move(*ended), .complete = true}
                                    : apply_events(text, charter);
     reading.supervised = supervised;
+    const bool was_abandoned = !supervised && !reading.complete && !exists(dir.deputy());
+    if (was_abandoned) doubt_success_from_before_boot(reading);
+    const bool is_synced = reading.complete && !supervised;
+    if (!is_synced && (is_final(reading.state.phase) || (was_abandoned && reading.state.verdict)))
+      sync_job_files(file, directories_above_journal(dir));
     return reading;
   } catch (const Json::exception&) {
     throw Error(dir.journal() + " is damaged; `covey rm` removes the job");
@@ -113,6 +179,11 @@ std::optional<JournalReading> try_read_journal(const JobDir& dir, const Charter&
   }
 }
 
+bool journal_is_complete(const JobDir& dir) {
+  const Json last = last_line_of(try_read_file(dir.journal()).value_or(""));
+  return last.value("type", Json()) == kFinalState;
+}
+
 Replay replay_journal(const JobDir& dir, const Charter& charter) {
   JournalReading reading = read_journal(dir, charter);
   if (reading.complete || reading.supervised) return {std::move(reading.state)};
@@ -121,6 +192,7 @@ Replay replay_journal(const JobDir& dir, const Charter& charter) {
   lifecycle.apply(SupervisorLost{}, reading.last_event);
   try {
     Journal journal(dir);
+    journal.open_directories(dir);
     if (died) journal.append(SupervisorLost{}, reading.last_event);
     journal.finish(lifecycle.state());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)

@@ -5,8 +5,13 @@
 //
 // The writer holds a lock for as long as it lives. A journal with no final state and no lock is
 // one whose supervisor died.
+//
+// An outcome is on the disk before anybody is told of it. The writer syncs when it finishes, and a
+// reader that finds an end which the writer may not have synced does so itself. Other lines are not
+// synced.
 
 #include <string>
+#include <vector>
 
 #include "lifecycle/lifecycle.h"
 #include "os/fd.h"
@@ -27,8 +32,18 @@ class Journal {
 
   // What the disk refuses is kept, and written with the next line.
   void append(const Event& event, Instant at);
-  // Lets go of the journal. A job that is only parked gets no final line.
-  void finish(const State& state);
+  // For the event that ends the job, which nobody is to read before finish().
+  void append_at_finish(const Event& event, Instant at);
+
+  // Opens what is synced with the journal, unless that has been done. A supervisor that will run
+  // as another user has to do so before.
+  void open_directories(const JobDir& dir);
+  // Waits until the journal, the job's record and their names are on the disk.
+  bool sync();
+
+  // Syncs the journal and lets go of it. A job that is only parked gets no final line. False if the
+  // disk has not taken all of it.
+  bool finish(const State& state);
 
   int fd() const { return fd_.get(); }
 
@@ -36,6 +51,7 @@ class Journal {
   void write_line(const Json& line);
 
   Fd fd_;
+  std::vector<Fd> directories_;  // The job's own first.
   std::string unwritten_;
 };
 
@@ -55,6 +71,9 @@ struct JournalReading {
 JournalReading read_journal(const JobDir& dir, const Charter& charter);
 // Absent if it is missing or damaged.
 std::optional<JournalReading> try_read_journal(const JobDir& dir, const Charter& charter);
+
+// Whether it has its final state.
+bool journal_is_complete(const JobDir& dir);
 
 // For a job of `covey run`. If its supervisor died, the job is ended here.
 Replay replay_journal(const JobDir& dir, const Charter& charter);

@@ -68,6 +68,8 @@ void Clients::tell_unsaved(const Output& source, std::string_view bytes) {
 
 void Clients::tell_phase(const Lifecycle& lifecycle) {
   const State& state = lifecycle.state();
+  // An end is told by tell_ended(), once it is on the disk.
+  if (is_final(state.phase)) return;
   PhaseChanged change{std::string(name_of(state.phase)), state.attempt};
   if (const std::optional<ElasticRole>& elastic = lifecycle.charter().elastic) {
     change.size = lifecycle.charter().roles.at(elastic->role).replicas;

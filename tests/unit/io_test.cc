@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "os/system.h"
 #include "protocol/frame.h"
 #include "store/journal.h"
 #include "store/log_reader.h"
@@ -38,11 +39,12 @@ TEST(Journal, CutAtAnyByteEndsTheJobAsFarAsItsWholeLinesGo) {
   const ReplicaRun run{0, 0, 1};
   Lifecycle lifecycle(one_worker());
   Journal journal(dir);
+  const Instant at = now();
   std::vector<size_t> ends;  // Of each event's text, without its newline.
   for (const Event& event : {Event(Admitted{}), Event(ReplicaStarted{run, "h", {7}}),
                              Event(ReplicaSucceeded{run}), Event(ReplicaEnded{run})}) {
-    journal.append(event, Instant(1s));
-    lifecycle.apply(event, Instant(1s));
+    journal.append(event, at);
+    lifecycle.apply(event, at);
     ends.push_back(read_file(dir.journal()).size() - 1);
   }
   journal.finish(lifecycle.state());
@@ -57,6 +59,23 @@ TEST(Journal, CutAtAnyByteEndsTheJobAsFarAsItsWholeLinesGo) {
     const Replay second = replay_journal(dir, one_worker());
     ASSERT_TRUE(!second.supervisor_died && second.state.phase == first.state.phase) << size;
   }
+}
+
+TEST(Journal, ASuccessThatWasNotWoundUpBeforeTheMachineStoppedIsNone) {
+  const TempDir temp;
+  const JobDir dir{temp.path()};
+  const ReplicaRun run{0, 0, 1};
+  {
+    Journal journal(dir);
+    for (const Event& event :
+         {Event(Admitted{}), Event(ReplicaStarted{run, "h", {7}}), Event(ReplicaSucceeded{run})})
+      journal.append(event, Instant(1s));
+    journal.append_at_finish(ReplicaEnded{run}, Instant(1s));
+    EXPECT_EQ(name_of(replay_journal(dir, one_worker()).state.phase), "Running");
+  }
+  const State state = replay_journal(dir, one_worker()).state;
+  EXPECT_EQ(name_of(state.phase), "Failed");
+  EXPECT_TRUE(contains(reason_of(state), "the machine stopped"));
 }
 
 TEST(Journal, SkipsEventsOfALaterReleaseAndNamesDamage) {
