@@ -64,7 +64,10 @@ void JobClient::cancel(const CancelRequested& request) {
 }
 
 std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Logs* logs) const {
-  if (logs != nullptr) send(FollowLogs{});
+  if (logs != nullptr) {
+    logs->reader.skip_late_pieces(now());
+    send(FollowLogs{});
+  }
   std::optional<State> final_state;
   const auto on_frame = [&](const Json& header, std::string_view payload) {
     auto notice = decode_notice(header);

@@ -9,6 +9,7 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
+#include "store/log_gaps.h"
 
 namespace covey {
 namespace {
@@ -37,6 +38,7 @@ class MetricsCommand final : public CliCommand {
     if (sort_ || descending_)
       throw Error("--sort and --descending are for a sweep, and this is one job");
     jobs->export_metrics(ids.front(), json_ ? MetricFormat::kJson : MetricFormat::kCsv);
+    tell_of_gap(runs.front(), "the metrics");
     if (runs.front()["metrics"].empty()) {
       print_remark(
           "the job has reported nothing; a script can print `covey-metrics step=1 loss=0.5`, or "
@@ -46,6 +48,11 @@ class MetricsCommand final : public CliCommand {
   }
 
  private:
+  static void tell_of_gap(const Json& job, const std::string& whose) {
+    if (const std::string gap = describe_metric_gap(job); !gap.empty())
+      print_remark(format("gap in {}: {}", whose, gap));
+  }
+
   void compare(std::vector<Json> runs) const {
     if (csv_)
       throw Error("--csv is for one job; a sweep's results come as a table, or with --json");
@@ -63,6 +70,7 @@ class MetricsCommand final : public CliCommand {
                                                             : "");
     }
     print_listing(runs, rows, json_);
+    for (const Json& run : runs) tell_of_gap(run, "the metrics of " + shown(run, "id"));
   }
 
   // A run with no number comes last either way.

@@ -42,6 +42,11 @@ void LineSplitter::finish(Sink& sink) {
   *this = {};
 }
 
+void LineSplitter::break_off(Sink& sink) {
+  if (!spilled_) held_.clear();
+  finish(sink);
+}
+
 std::string_view LineSplitter::unfinished() const { return as_last_drawn(held_); }
 
 }  // namespace covey

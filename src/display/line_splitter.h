@@ -20,6 +20,8 @@ class LineSplitter {
 
   void feed(std::string_view bytes, Sink& sink);
   void finish(Sink& sink);
+  // The line in the making has lost its end, so only what has been given out of it is ended.
+  void break_off(Sink& sink);
 
   // The line in the making, as it would look now.
   std::string_view unfinished() const;

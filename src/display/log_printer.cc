@@ -63,6 +63,7 @@ LogPrinter::Source& LogPrinter::source_for(const Output& output, Instant at) {
 
 void LogPrinter::feed(const Output& source, std::string_view bytes, Instant at) {
   if (is_side_stream(source)) return;
+  if (is_gap_remark(source)) break_off_lines();
   current_ = &source_for(source, at);
   current_time_ = at;
   LineSplitter& splitter = current_->splitter;
@@ -70,7 +71,10 @@ void LogPrinter::feed(const Output& source, std::string_view bytes, Instant at) 
     splitter.finish(*this);
     sources_.erase(log_file_of(source));
   } else if (options_.style == LogStyle::kRaw) {
-    if (!is_remark(source)) write(current_->outlet, bytes);
+    if (is_gap_remark(source)) write(current_->outlet, current_->prefix + std::string(bytes));
+    if (is_remark(source)) return;
+    write(current_->outlet, bytes);
+    current_->is_raw_mid_line = !bytes.ends_with('\n');
   } else {
     splitter.feed(bytes, *this);
     if (splitter.is_redrawn() && !current_->outlet.terminal &&
@@ -78,6 +82,15 @@ void LogPrinter::feed(const Output& source, std::string_view bytes, Instant at) 
       line(splitter.unfinished(), true);
     }
   }
+}
+
+void LogPrinter::break_off_lines() {
+  for (auto& [name, source] : sources_) {
+    current_ = &source;
+    if (source.is_raw_mid_line) write(source.outlet, "\n");
+    source.splitter.break_off(*this);
+  }
+  sources_.clear();
 }
 
 void LogPrinter::line(std::string_view text, bool ends) {

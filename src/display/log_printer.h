@@ -50,9 +50,11 @@ class LogPrinter final : private LineSplitter::Sink {
     std::string prefix;
     LineSplitter splitter;
     Instant last_shown;
+    bool is_raw_mid_line = false;
   };
 
   Source& source_for(const Output& output, Instant at);
+  void break_off_lines();
   void line(std::string_view text, bool ends) override;
   void write(const Outlet& outlet, std::string_view text);
   void write_out();

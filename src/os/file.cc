@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "os/disk.h"
 
 namespace covey {
 namespace {
@@ -94,11 +94,8 @@ void sync_path(const std::string& path) {
 
 bool has_room(const std::string& path) {
   constexpr uint64_t kEnough = uint64_t{64} << 20U;
-  struct statvfs disk{};
-  if (statvfs(path.c_str(), &disk) != 0 || disk.f_blocks == 0) return true;
-  const bool has_inodes = disk.f_files == 0 || disk.f_favail > 100;
-  return has_inodes &&
-         disk.f_bavail * disk.f_frsize >= std::min(kEnough, disk.f_blocks * disk.f_frsize / 10);
+  const std::optional<DiskSpace> disk = disk_space(path);
+  return !disk || (disk->has_inodes && disk->free >= std::min(kEnough, disk->size / 10));
 }
 
 Fd memory_file(std::string_view content) {

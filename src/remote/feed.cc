@@ -11,7 +11,7 @@
 
 namespace covey {
 
-COVEY_JSON_MEMBERS(FeedPlace, journal, logs)
+COVEY_JSON_MEMBERS(FeedPlace, journal, logs, output)
 
 Feed::Feed(JobDir dir, FeedPlace from) : dir_(std::move(dir)), place_(from) {}
 
@@ -27,13 +27,17 @@ bool Feed::send_news(const Sink& sink) {
   lines.resize(lines.rfind('\n') + 1);
   LogReader logs({dir_}, {.with_side_streams = true});
   logs.rewind_to(place_.logs, false);
+  logs.set_output_passed(place_.output);
   logs.stop_at_present_end();
 
   const FeedPlace before = place_;
   const auto commit = [&] { sink({{"type", "place"}, {"place", place_}}, {}); };
-  while (logs.read_some([&](const Output& source, std::string_view bytes, Instant at) {
+  const auto send_output = [&](const Output& source, std::string_view bytes, Instant at) {
     sink({{"type", "output"}, {"source", source}, {"at", at}}, bytes);
-  })) {
+  };
+  const auto send_gap = [&](const LogGap& gap) { sink({{"type", "gap"}, {"gap", gap}}, {}); };
+  while (logs.read_some(send_output, send_gap)) {
+    place_.output = logs.output_passed();
     place_.logs = logs.position();
     commit();
   }

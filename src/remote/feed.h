@@ -13,16 +13,17 @@
 
 namespace covey {
 
-// How far a mirror has got, in bytes of the journal and of the logs' index.
+// How far a mirror has got, in bytes of the journal and of the logs' index, and of output.
 struct FeedPlace {
   uint64_t journal = 0;
   uint64_t logs = 0;
+  uint64_t output = 0;
 };
 void to_json(Json& json, const FeedPlace& value);
 void from_json(const Json& json, FeedPlace& value);
 
-// The frames are `output` and `event`, then a `place` that commits them. `current` follows when all
-// that there was has been sent, and `over` when no more will come.
+// The frames are `output`, `gap` and `event`, then a `place` that commits them. `current` follows
+// when all that there was has been sent, and `over` when no more will come.
 class Feed {
  public:
   using Sink = std::function<void(const Json& header, std::string_view payload)>;

@@ -18,6 +18,8 @@
 #include "os/system.h"
 #include "server/housekeeping.h"
 #include "server/launcher.h"
+#include "server/log_watch.h"
+#include "store/ledger_file.h"
 #include "store/server_lock.h"
 
 namespace covey {
@@ -70,6 +72,9 @@ std::optional<ServerLock> take_store(const ServerStart& start) {
 // Best effort: a server has to start on a full disk, to let jobs be cancelled and removed.
 ServerSettings prepare_ledger(const ServerStart& start, std::optional<ServerSettings> given) {
   Ledger ledger(start.home);
+  // Writing to a damaged file would make it worse, and leave some of its jobs out unnoticed.
+  ledger.database().verify();
+  mark_ledger_made(start.home);
   Documents stored(ledger.database(), "settings");
   try {
     if (given) stored.put("options", start.options);
@@ -170,6 +175,7 @@ void serve(const ServerStart& start) {
     for (Fd& socket : tcp_sockets) listener.serve_tcp(std::move(socket), door.tls);
     std::thread([&service] { keep_house(service); }).detach();
     std::thread([&] { service.history.follow(dispatcher, events, settings.capacity); }).detach();
+    std::thread([&] { watch_ended_logs(start.home, events); }).detach();
     announce(service);
     leave_if_deleted();
     loop.run();

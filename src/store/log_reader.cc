@@ -1,6 +1,7 @@
 #include "store/log_reader.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -14,6 +15,15 @@ constexpr size_t kIndexBlock = 8192;
 constexpr size_t kMostOpenFiles = 128;
 constexpr size_t kLongestLookBack = size_t{64} << 10U;
 
+// What a cut leaves; though a process may print zeros too.
+bool has_zeros(std::string_view bytes) { return bytes.find('\0') != std::string_view::npos; }
+
+bool was_replaced(const Fd& file, uint64_t least_size) {
+  struct stat info{};
+  return fstat(file.get(), &info) != 0 || info.st_nlink == 0 ||
+         static_cast<uint64_t>(info.st_size) < least_size;
+}
+
 }  // namespace
 
 bool LogFilter::admits(const Output& source) const {
@@ -23,6 +33,10 @@ bool LogFilter::admits(const Output& source) const {
   if (is_remark(source)) return !role && !replica && !rank;
   return role.value_or(id.role) == id.role && replica.value_or(id.replica) == id.replica &&
          (!rank || id.rank == rank);
+}
+
+bool LogFilter::admits(const LogGap& gap) const {
+  return !attempt || (gap.first_attempt <= *attempt && *attempt <= gap.last_attempt);
 }
 
 Fd LogFolder::open(const std::string& name) const {
@@ -38,6 +52,12 @@ bool LogReader::open_index() {
   return static_cast<bool>(index_);
 }
 
+void LogReader::reopen() {
+  files_.clear();
+  index_ = folder_.open("index");
+  cut_ = folder_.gaps().cut;
+}
+
 std::string_view LogReader::bytes_of(const Output& source, uint64_t offset, size_t size) {
   const std::string name = log_file_of(source);
   if (files_.size() >= kMostOpenFiles && !files_.contains(name)) files_.clear();
@@ -48,33 +68,26 @@ std::string_view LogReader::bytes_of(const Output& source, uint64_t offset, size
 }
 
 void LogReader::seek_last_lines(size_t count) {
-  if (!open_index()) return;
-  uint64_t end = file_size(index_.get());
+  reopen();
+  if (!index_) return;
   size_t lines = 0;
-  std::string block;
-  while (end > 0 && lines <= count) {
-    const uint64_t start = end - std::min<uint64_t>(end, kIndexBlock);
-    read_at(index_.get(), start, end - start, block);
-    // The block's first line belongs to the block before, unless there is none.
-    const size_t first = start == 0 ? 0 : block.find('\n') + 1;
-    Strings entries = split(std::string_view(block).substr(first), '\n');
-    if (entries.empty()) entries.emplace_back();
-    end -= entries.back().size();
-    entries.pop_back();
-    if (entries.empty()) end = start;
-    for (; !entries.empty() && lines <= count; entries.pop_back()) {
-      end -= entries.back().size() + 1;
-      const auto piece = parse_piece(entries.back());
-      if (!piece || !filter_.admits(piece->source)) continue;
+  const auto wants_more = [&](std::string_view line) {
+    if (const auto piece = parse_piece(line); piece && filter_.admits(piece->source)) {
       lines += static_cast<size_t>(
           std::ranges::count(bytes_of(piece->source, piece->offset, piece->size), '\n'));
     }
-  }
-  rewind_to(end);
+    return lines <= count;
+  };
+  const uint64_t size = file_size(index_.get());
+  uint64_t start = scan_index_back(index_, cut_ ? cut_->end : 0, size, wants_more);
+  if (cut_ && lines <= count)
+    start = scan_index_back(index_, 0, std::min(cut_->start, size), wants_more);
+  rewind_to(start);
 }
 
 void LogReader::rewind_to(uint64_t position, bool whole_lines) {
   position_ = position;
+  output_passed_ = 0;
   joined_late_ = whole_lines && position > 0;
   joined_streams_.clear();
 }
@@ -87,36 +100,86 @@ uint64_t LogReader::stop_at_present_end() {
   return end_ = std::max(position_, start + (block.rfind('\n') + 1));
 }
 
-bool LogReader::read_some(const Sink& sink) {
-  if (!open_index()) return false;
+// False if the logs may have been cut since they were opened.
+bool LogReader::read_index_block(std::string& block) {
+  const uint64_t end = cut_ && position_ < cut_->start ? std::min(end_, cut_->start) : end_;
+  read_at(index_.get(), position_, std::min<uint64_t>(kIndexBlock, end - position_), block);
+  return block.empty() ? !was_replaced(index_, position_) : !has_zeros(block);
+}
+
+bool LogReader::read_some(const Sink& sink, const GapSink& on_gap) {
+  if (position_ >= end_ || !open_index()) return false;
+  const auto tell = [&](const LogGap& gap) {
+    if (on_gap) {
+      on_gap(gap);
+    } else if (filter_.admits(gap)) {
+      sink(gap_remarks_of(gap.last_attempt), describe_gap(gap), gap.from);
+    }
+  };
   std::string block;
-  read_at(index_.get(), position_, std::min<uint64_t>(kIndexBlock, end_ - position_), block);
-  const size_t whole = block.rfind('\n') + 1;
-  if (whole == 0 && block.size() < kIndexBlock) return false;
-  position_ += whole == 0 ? block.size() : whole;
-  for (const std::string& line : split(std::string_view(block).substr(0, whole), '\n')) {
-    const auto piece = parse_piece(line);
-    if (piece && filter_.admits(piece->source)) deliver(*piece, sink);
+  if (!is_in_cut() && !read_index_block(block)) {
+    reopen();
+    read_index_block(block);
+  }
+  if (cut_ && is_in_cut()) {
+    const LogCut cut = *cut_;
+    LogGap gap = cut.gap;
+    gap.bytes =
+        std::min(gap.bytes, cut.output_until_end - std::min(cut.output_until_end, output_passed_));
+    rewind_to(cut.end);
+    output_passed_ = cut.output_until_end;
+    tell(gap);
+    return true;
+  }
+  std::string_view lines(block.data(), block.rfind('\n') + 1);
+  if (lines.empty()) {
+    const bool reaches_cut = cut_ && position_ + block.size() == cut_->start && !block.empty();
+    if (block.size() < kIndexBlock && !reaches_cut) return false;
+    position_ += block.size();
+  }
+  while (!lines.empty() && !is_in_cut()) {
+    const std::string_view line = lines.substr(0, lines.find('\n'));
+    if (const auto piece = parse_piece(line)) {
+      const bool was_shown = piece->is_late && piece->at >= skips_late_from_;
+      if (piece->gap) {
+        output_passed_ += piece->gap->bytes;
+        if (!was_shown) tell(*piece->gap);
+      } else if (!was_shown && filter_.admits(piece->source) && !deliver(*piece, sink)) {
+        break;
+      }
+      if (is_process_output(piece->source)) output_passed_ += piece->size;
+    }
+    position_ += line.size() + 1;
+    lines.remove_prefix(line.size() + 1);
   }
   return true;
 }
 
-void LogReader::deliver(const LogPiece& piece, const Sink& sink) {
-  if (joined_late_ && joined_streams_.insert(log_file_of(piece.source)).second) {
-    // The piece may continue a line that began before the place where reading did.
-    const uint64_t offset =
-        piece.size == 0 ? file_size(folder_.open(log_file_of(piece.source)).get()) : piece.offset;
-    const size_t back = std::min<uint64_t>(offset, kLongestLookBack);
-    const std::string_view before = bytes_of(piece.source, offset - back, back);
-    const std::string_view line_start = before.substr(before.rfind('\n') + 1);
-    if (!line_start.empty()) sink(piece.source, line_start, piece.at);
+// The piece may continue a line that began before the place where reading did.
+std::string LogReader::line_begun_before(const LogPiece& piece) {
+  const uint64_t offset =
+      piece.size == 0 ? file_size(folder_.open(log_file_of(piece.source)).get()) : piece.offset;
+  const size_t back = std::min<uint64_t>(offset, kLongestLookBack);
+  if (has_zeros(bytes_of(piece.source, offset - back, back))) cut_ = folder_.gaps().cut;
+  return buffer_.substr(buffer_.find_last_of(cut_ ? kLineOrHoleEnds : "\n") + 1);
+}
+
+// False if the piece has been cut.
+bool LogReader::deliver(const LogPiece& piece, const Sink& sink) {
+  const bool joins = joined_late_ && joined_streams_.insert(log_file_of(piece.source)).second;
+  const std::string begun = joins ? line_begun_before(piece) : "";
+  std::string_view bytes;
+  if (piece.size > 0) bytes = bytes_of(piece.source, piece.offset, piece.size);
+  if (bytes.size() < piece.size) {
+    reopen();
+    bytes = bytes_of(piece.source, piece.offset, piece.size);
   }
-  if (piece.size == 0) {
-    sink(piece.source, {}, piece.at);
-    return;
-  }
-  const std::string_view bytes = bytes_of(piece.source, piece.offset, piece.size);
-  if (!bytes.empty()) sink(piece.source, bytes, piece.at);
+  // After the read, since a cut is recorded before it is made.
+  if (bytes.size() < piece.size || has_zeros(bytes)) cut_ = folder_.gaps().cut;
+  if (is_in_cut()) return false;
+  if (!begun.empty()) sink(piece.source, begun, piece.at);
+  if (piece.size == 0 || !bytes.empty()) sink(piece.source, bytes, piece.at);
+  return true;
 }
 
 }  // namespace covey

@@ -1,5 +1,8 @@
 #include "store/measurements.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cmath>
 
 #include "base/format.h"
@@ -13,17 +16,23 @@ namespace {
 constexpr size_t kMeasurementBlock = size_t{256} << 10U;
 
 // Up to the file's present end. A line that is unfinished there, or longer than a block, is left
-// out.
+// out, and so is the hole of a cut.
 void each_whole_line(const Fd& file, uint64_t from,
                      const std::function<void(std::string_view)>& visit) {
   std::string block;
   for (const uint64_t end = file ? file_size(file.get()) : 0; from < end;) {
     read_at(file.get(), from, std::min<uint64_t>(kMeasurementBlock, end - from), block);
     std::string_view lines(block.data(), block.rfind('\n') + 1);
+    const bool is_in_hole = lines.empty() && block.ends_with('\0');
     from += lines.empty() ? kMeasurementBlock : lines.size();
+    if (const off_t data = is_in_hole ? lseek(file.get(), static_cast<off_t>(from), SEEK_DATA) : 0;
+        data > 0) {
+      from = static_cast<uint64_t>(data);
+    }
     while (!lines.empty()) {
       const size_t size = lines.find('\n');
-      visit(lines.substr(0, size));
+      const std::string_view line = lines.substr(0, size);
+      visit(line.find('\0') == std::string_view::npos ? line : line.substr(line.rfind('\0') + 1));
       lines.remove_prefix(size + 1);
     }
   }
@@ -34,20 +43,6 @@ void each_metric_row(const Fd& file, const std::function<void(const MetricRow&)>
   each_whole_line(file, 0, [&](std::string_view line) {
     if (const auto row = parse_row(line)) visit(*row);
   });
-}
-
-uint64_t last_recap_in(const Fd& file) {
-  constexpr uint64_t kFirstLook = uint64_t{16} << 10U;
-  constexpr uint64_t kFarthestLook = uint64_t{16} << 20U;
-  const uint64_t size = file ? file_size(file.get()) : 0;
-  std::string tail;
-  for (uint64_t back = kFirstLook; back < size; back *= 4) {
-    read_at(file.get(), size - back, back, tail);
-    const size_t found = tail.rfind(kRecapStart);
-    if (found != std::string::npos) return size - back + found;
-    if (back >= kFarthestLook) return size - back;
-  }
-  return 0;
 }
 
 std::string csv_heading(const LatestValues& latest) {
@@ -83,6 +78,20 @@ Json row_json(const MetricRow& row) {
 }
 
 }  // namespace
+
+uint64_t last_recap_in(const Fd& file) {
+  constexpr uint64_t kFirstLook = uint64_t{16} << 10U;
+  constexpr uint64_t kFarthestLook = uint64_t{16} << 20U;
+  const uint64_t size = file ? file_size(file.get()) : 0;
+  std::string tail;
+  for (uint64_t back = kFirstLook; back < size; back *= 4) {
+    read_at(file.get(), size - back, back, tail);
+    const size_t found = tail.rfind(kRecapStart);
+    if (found != std::string::npos) return size - back + found;
+    if (back >= kFarthestLook) return size - back;
+  }
+  return 0;
+}
 
 LatestValues read_latest_values(const LogFolder& logs) {
   const Fd file = logs.open(kMetricsFile);

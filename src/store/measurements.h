@@ -10,6 +10,9 @@
 
 namespace covey {
 
+// From where the metrics file has the latest value of every name.
+uint64_t last_recap_in(const Fd& file);
+
 LatestValues read_latest_values(const LogFolder& logs);
 
 // By name: its `value`, `step` and `time`.

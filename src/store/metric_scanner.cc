@@ -28,7 +28,7 @@ MetricScanner::MetricScanner(JobDir dir, const Strings& patterns)
     : dir_(std::move(dir)), patterns_(patterns.begin(), patterns.end()) {}
 
 std::string MetricScanner::scan(const Output& source, std::string_view bytes, Instant at) {
-  if (is_remark(source) || is_side_stream(source)) return {};
+  if (!is_process_output(source)) return {};
   const ProcessId& id = source.id;
   const MetricRow blank{at, {id.attempt, id.role, id.replica, id.rank}};
   const std::string name = log_file_of(source);

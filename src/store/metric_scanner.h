@@ -27,6 +27,8 @@ class MetricScanner {
 
   // What to append to the file; mostly nothing. Empty `bytes` ends the stream.
   std::string scan(const Output& source, std::string_view bytes, Instant at);
+  // After a gap in the output.
+  void forget_unfinished_lines() { unfinished_.clear(); }
 
  private:
   void scan_lines(std::string_view lines, const MetricRow& blank, std::string& rows);

@@ -1,7 +1,9 @@
 #include "supervisor/deputy.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "os/file.h"
 #include "os/system.h"
 
 namespace covey {
@@ -9,19 +11,28 @@ namespace covey {
 Deputy::Deputy(Supervision supervision)
     : dir_(supervision.dir),
       journal_(std::move(supervision.journal)),
-      logs_(dir_, supervision.lifecycle.charter().metrics),
       lifecycle_(std::move(supervision.lifecycle)),
       clients_(loop_, std::move(supervision.listener),
-               [this](const ControlRequest& request) { serve(request); }) {}
+               [this](const ControlRequest& request) { serve(request); }),
+      logs_(loop_, dir_, lifecycle_.charter().metrics, clients_) {
+  journal_.open_directories(dir_);
+}
 
 void Deputy::run(std::function<void(const ControlRequest&)> forward) {
   forward_ = std::move(forward);
   if (!has_left_) loop_.run();
+  logs_.before_outcome();
+  // In this order on the disk too: with neither the state nor the note, the job would count as
+  // lost, and with both it would be looked for on its cluster again.
   journal_.checkpoint(state());
+  journal_.sync();
   unlink(dir_.deputy().c_str());
+  fsync(try_open(parent_of(dir_.deputy()), O_RDONLY).get());
   unlink(dir_.control().c_str());
-  journal_.finish(state());
-  clients_.tell_ended(state());
+  State ending = state();
+  if (!journal_.finish(ending)) add_to_verdict(ending, kOutcomeNotSaved, false);
+  logs_.after_outcome();
+  clients_.tell_ended(ending);
 }
 
 void Deputy::serve(const ControlRequest& request) {
@@ -62,11 +73,7 @@ void Deputy::mark_current() {
 }
 
 void Deputy::store(const Output& source, std::string_view bytes, Instant at) {
-  if (logs_.append(source, bytes, at)) {
-    clients_.tell_logs_grew();
-  } else {
-    clients_.tell_unsaved(source, bytes);
-  }
+  logs_.store(source, bytes, at);
 }
 
 void Deputy::remark(const std::string& text) {

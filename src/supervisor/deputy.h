@@ -7,8 +7,8 @@
 #include <functional>
 #include <string>
 
-#include "store/log_writer.h"
 #include "supervisor/clients.h"
+#include "supervisor/log_keeper.h"
 #include "supervisor/supervisor.h"
 
 namespace covey {
@@ -36,6 +36,7 @@ class Deputy {
   void mark_current();
 
   void store(const Output& source, std::string_view bytes, Instant at);
+  void store_gap(const LogGap& gap) { logs_.store_gap(gap); }
   void remark(const std::string& text);
 
   // Ends the job here, if nothing else has, and stops run().
@@ -48,9 +49,9 @@ class Deputy {
   JobDir dir_;
   EventLoop loop_;
   Journal journal_;
-  LogWriter logs_;
   Lifecycle lifecycle_;
   Clients clients_;
+  LogKeeper logs_;
   std::function<void(const ControlRequest&)> forward_;
   bool is_current_ = false;
   bool has_left_ = false;

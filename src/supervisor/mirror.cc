@@ -27,6 +27,8 @@ void Mirror::take(const Json& header, std::string_view payload) {
   if (type == "output") {
     pieces_.push_back(
         {header.at("source").get<Output>(), std::string(payload), header.at("at").get<Instant>()});
+  } else if (type == "gap") {
+    pieces_.push_back({.gap = header.at("gap").get<LogGap>()});
   } else if (type == "event") {
     events_.emplace_back(payload);
   } else if (type == "place") {
@@ -41,6 +43,10 @@ void Mirror::take(const Json& header, std::string_view payload) {
 
 void Mirror::commit() {
   for (const Piece& piece : std::exchange(pieces_, {})) {
+    if (piece.gap) {
+      deputy_.store_gap(*piece.gap);
+      continue;
+    }
     // It names a file here, and comes from a machine that runs the job's own code.
     const ProcessId& id = piece.source.id;
     const std::string process = is_side_stream(piece.source) ? "" : id.process;

@@ -31,6 +31,7 @@ class Mirror {
     Output source;
     std::string bytes;
     Instant at;
+    std::optional<LogGap> gap;  // In place of the rest.
   };
 
   Deputy& deputy_;

@@ -2,16 +2,15 @@
 
 #include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
 #include <deque>
 
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "os/system.h"
-#include "store/log_writer.h"
 #include "supervisor/clients.h"
 #include "supervisor/errand.h"
+#include "supervisor/log_keeper.h"
 #include "supervisor/vigil.h"
 
 namespace covey {
@@ -19,9 +18,6 @@ namespace {
 
 // With its `covey run` gone nobody is waiting for a job, and nobody could hurry it along.
 constexpr Duration kOrphanGrace = std::chrono::seconds(1);
-// A full disk may still take a small piece, which readers would show before the unsaved ones that
-// are on their way to them. So storing rests this long after a failure.
-constexpr Duration kLogPause = std::chrono::seconds(10);
 // A stop that takes longer is explained.
 constexpr Duration kQuietStop = std::chrono::seconds(1);
 
@@ -30,14 +26,15 @@ class Supervisor final : public TargetListener {
   explicit Supervisor(Supervision supervision)
       : dir_(supervision.dir),
         journal_(std::move(supervision.journal)),
-        logs_(dir_, supervision.lifecycle.charter().metrics),
         lifecycle_(std::move(supervision.lifecycle)),
         clients_(loop_, std::move(supervision.listener),
                  [this](const ControlRequest& request) { serve(request); }),
+        logs_(loop_, dir_, lifecycle_.charter().metrics, clients_),
         signals_(loop_, {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2},
                  [this](int signal, int) { on_signal(signal); }),
         make_target_(std::move(supervision.make_target)),
         wind_up_(std::move(supervision.wind_up)) {
+    journal_.open_directories(dir_);
     if (supervision.prepare) {
       preparation_.emplace(loop_, supervision.prepare, supervision.needed_to_prepare,
                            [this](const std::string& problem) {
@@ -62,7 +59,9 @@ class Supervisor final : public TargetListener {
     State state = lifecycle_.state();
     if (wind_up_) wind_up_(state);
     unlink(dir_.control().c_str());
-    journal_.finish(state);
+    logs_.before_outcome();
+    if (!journal_.finish(state)) add_to_verdict(state, kOutcomeNotSaved, false);
+    logs_.after_outcome();
     clients_.tell_ended(state);
   }
 
@@ -83,9 +82,15 @@ class Supervisor final : public TargetListener {
       };
       const auto before = standing();
       const Instant at = now();
-      journal_.append(events_.front(), at);
-      for (const Effect& effect : lifecycle_.apply(events_.front(), at)) carry_out(effect);
+      const std::vector<Effect> effects = lifecycle_.apply(events_.front(), at);
       over_ = is_final(state.phase) || is_parked(state.phase);
+      // Whoever reads the journal must not find the job ended before it has been wound up.
+      if (is_final(state.phase)) {
+        journal_.append_at_finish(events_.front(), at);
+      } else {
+        journal_.append(events_.front(), at);
+      }
+      for (const Effect& effect : effects) carry_out(effect);
       if (!over_ && before != standing()) clients_.tell_phase(lifecycle_);
     }
     if (over_) loop_.stop();
@@ -94,19 +99,7 @@ class Supervisor final : public TargetListener {
 
   void on_output(const Output& source, std::string_view bytes) override {
     if (vigil_) vigil_->note_output(source);
-    if (const Instant at = now(); at >= logs_paused_until_) {
-      if (logs_.append(source, bytes, at)) {
-        clients_.tell_logs_grew();
-        return;
-      }
-      const int error = errno;
-      logs_paused_until_ = at + kLogPause;
-      if (!std::exchange(warned_of_logs_, true)) {
-        remark("cannot store logs: " + error_text(error) +
-               "; the job carries on, and its output is shown but not kept");
-      }
-    }
-    clients_.tell_unsaved(source, bytes);
+    logs_.store(source, bytes, now());
   }
 
   void on_findings(const Findings& findings) override {
@@ -203,16 +196,14 @@ class Supervisor final : public TargetListener {
   JobDir dir_;
   EventLoop loop_;
   Journal journal_;
-  LogWriter logs_;
   Lifecycle lifecycle_;
   Clients clients_;
+  LogKeeper logs_;
   SignalWatch signals_;
   Countdown countdown_{loop_};
   std::optional<Countdown> slow_stop_;
   std::optional<Instant> armed_for_;
   std::deque<Event> events_;
-  Instant logs_paused_until_;
-  bool warned_of_logs_ = false;
   bool over_ = false;
   TargetFactory make_target_;
   std::function<void(State&)> wind_up_;

@@ -26,6 +26,8 @@ struct Supervision {
   std::function<void(State&)> wind_up;
 };
 
+inline constexpr const char* kOutcomeNotSaved = "this outcome could not be written to the disk";
+
 // For what goes wrong after a job's processes have ended. `spoils` turns a success into a failure.
 void add_to_verdict(State& state, const std::string& problem, bool spoils);
 

@@ -1,0 +1,32 @@
+#include "server/log_watch.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "os/file.h"
+#include "os/system.h"
+#include "store/job_dir.h"
+#include "store/log_gaps.h"
+#include "store/log_room.h"
+
+namespace covey {
+
+void watch_ended_logs(const std::string& home, EventLog& events) {
+  // For a disk that something else fills.
+  constexpr Duration kLongestRest = std::chrono::minutes(10);
+  const std::string jobs = home + "/jobs";
+  const auto has_large_logs = [&](const JobEvent& event) {
+    return exists(JobDir{jobs + "/" + event.id}.logs() + "/" + kGapsFile);
+  };
+  int64_t seen = events.last_number();
+  for (Instant due = now() + kLongestRest;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
+    const auto news = events.await_after(seen, kLongestRest);
+    if (!news) seen = events.last_number();
+    if (news && !news->empty()) seen = news->back().number;
+    if (news && now() < due && std::ranges::none_of(*news, has_large_logs)) continue;
+    limit_ended_logs(jobs);
+    due = now() + kLongestRest;
+  }
+}
+
+}  // namespace covey
