@@ -94,6 +94,11 @@ properties:
   env: *env
   roles: {type: object, additionalProperties: {$ref: "#/definitions/role"}, description: Groups of identical replicas. By default one `worker`.}
   plugins: {type: object, additionalProperties: {type: [object, boolean, "null"]}, description: "Tunes, drops or adds plugins."}
+  resumable:
+    <<: *flag
+    description: >-
+      The command picks up from its own checkpoints, so Covey may stop it and start it again.
+      True by default for a job with retries or an elastic role.
   retries:
     description: How often the job starts again after a failure.
     anyOf:

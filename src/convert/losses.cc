@@ -10,6 +10,7 @@
 #include "frameworks/gang.h"
 #include "spec/expansion.h"
 #include "spec/pod.h"
+#include "spec/restarts.h"
 
 namespace covey {
 namespace {
@@ -97,7 +98,7 @@ Json comparable(const Job& job) {
   tidy_plugins(job.framework, json["plugins"]);
   for (const Role& role : plain.roles) tidy_role(job, role, json["roles"][role.name]);
   // These are compared by what they do.
-  json.erase("rules");
+  erase_keys(json, {"rules", "resumable"});
   if (!json["retries"].is_object()) json["retries"] = Json::object();
   erase_keys(json["retries"], {"max", "scope", "onExitCodes"});
   return json;
@@ -136,6 +137,11 @@ Strings find_losses(const Job& original, const Job& read_back, std::string_view 
   Strings losses;
   compare(comparable(original), comparable(read_back), "", format_name, losses);
   std::ranges::move(find_rule_losses(original, read_back, format_name), std::back_inserter(losses));
+  // Where it only follows from the restarts, their loss says it all.
+  if (original.resumable && *original.resumable != is_resumable(read_back)) {
+    losses.push_back(format("{} cannot say resumable: {}; by its restart policy it becomes {}",
+                            format_name, dump(*original.resumable), dump(!*original.resumable)));
+  }
   return losses;
 }
 

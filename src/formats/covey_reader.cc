@@ -154,8 +154,9 @@ Role read_role(const Field& field) {
   }
   Fields fields(field);
   fields.redirect({"gpu", "gpus", "cpu", "memory"}, "this goes under `resources`");
-  fields.redirect({"framework", "retries", "timeout", "gracePeriod", "params", "output"},
-                  "this goes at the top level, for the whole job");
+  fields.redirect(
+      {"framework", "resumable", "retries", "timeout", "gracePeriod", "params", "output"},
+      "this goes at the top level, for the whole job");
   if (const Field elastic = fields["elastic"]) {
     Fields bounds(elastic);
     role.elastic = {bounds.required("min").integer(1).value_or(1),
@@ -292,6 +293,7 @@ void read_fields(const Field& root, Job& job) {
   read_roles(fields["roles"], job);
   job.plugins = read_plugins(fields["plugins"]);
 
+  job.resumable = fields["resumable"].boolean();
   job.retries = read_retries(fields["retries"]);
   job.rules = read_rules(fields["rules"]);
   job.success = read_success(fields["success"]);

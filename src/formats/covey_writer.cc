@@ -121,6 +121,7 @@ Json write_covey(const Job& job) {
   put(json, "env", write_env(job.env));
   put(json, "hostname", job.hostname);
   put(json, "plugins", write_plugins(job.plugins));
+  if (job.resumable) json["resumable"] = *job.resumable;
   put(json, "retries", write_retries(job.retries));
   put(json, "rules", write_rules(job.rules));
   put(json, "success", write_success(job.success));

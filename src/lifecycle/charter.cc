@@ -1,7 +1,9 @@
 #include "lifecycle/charter.h"
 
+#include <algorithm>
+
 #include "base/json.h"
-#include "spec/job.h"
+#include "spec/restarts.h"
 
 namespace covey {
 
@@ -13,7 +15,8 @@ Charter charter_of(const Job& job) {
                   .start_timeout = job.start_timeout,
                   .grace_period = job.grace_period,
                   .stall_timeout = job.stall_timeout,
-                  .metrics = job.metrics};
+                  .metrics = job.metrics,
+                  .resumable = is_resumable(job)};
   if (const Role* role = job.elastic_role()) {
     charter.elastic = {static_cast<size_t>(role - job.roles.data()), role->elastic.value().min,
                        role->elastic.value().max, role->replicas};
@@ -38,7 +41,22 @@ COVEY_JSON_MEMBERS(Rule, when, then, exit_codes, replica, max, after)
 COVEY_JSON_MEMBERS(SuccessPolicy, after, at_least)
 COVEY_JSON_MEMBERS(RoleCharter, name, replicas, completion, min_succeeded, depends_on, rules)
 COVEY_JSON_MEMBERS(ElasticRole, role, min, max, initial)
+
+namespace charter_members {
 COVEY_JSON_MEMBERS(Charter, roles, retries, rules, success, timeout, start_timeout, grace_period,
-                   stall_timeout, elastic, trainers, metrics)
+                   stall_timeout, elastic, trainers, metrics, resumable)
+}  // namespace charter_members
+
+void to_json(Json& json, const Charter& value) { charter_members::to_json(json, value); }
+
+void from_json(const Json& json, Charter& value) {
+  charter_members::from_json(json, value);
+  if (json.contains("resumable")) return;
+  // It was stored before jobs could say, and so has the default.
+  value.resumable = value.elastic || std::ranges::any_of(value.roles, [&](const RoleCharter& role) {
+                      return role.replicas > 0 && role.completion != Completion::kService &&
+                             asks_for_restarts(role.rules, value.rules, value.retries);
+                    });
+}
 
 }  // namespace covey

@@ -42,6 +42,7 @@ struct Charter {
   // The training roles in the order of their ranks, with the ranks in each replica.
   std::vector<std::pair<std::string, int>> trainers;
   std::vector<std::string> metrics;  // For whoever stores the logs, who is given no more than this.
+  bool resumable = false;
 };
 
 Charter charter_of(const Job& job);

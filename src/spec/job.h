@@ -172,6 +172,7 @@ struct Job {
   std::vector<Role> roles;
   std::vector<PluginChoice> plugins;
 
+  std::optional<bool> resumable;  // Absent: see is_resumable.
   Retries retries;
   std::vector<Rule> rules;
   SuccessPolicy success;

@@ -1,17 +1,16 @@
 #include "spec/restarts.h"
 
+#include <algorithm>
+
 namespace covey {
+namespace {
 
-bool catches_all(const Rule& rule) {
-  return rule.exit_codes.empty() && !rule.replica && rule.max.value_or(kUnlimited) == kUnlimited;
-}
-
-std::vector<Rule> effective_rules(const Job& job, const Role& role, Trigger trigger) {
-  std::vector<Rule> written = role.rules;
-  written.insert(written.end(), job.rules.begin(), job.rules.end());
+std::vector<Rule> rules_for_trigger(std::vector<Rule> written, const std::vector<Rule>& of_job,
+                                    const Retries& retries, Trigger trigger) {
+  written.insert(written.end(), of_job.begin(), of_job.end());
   const Action retry =
-      job.retries.scope == RetryScope::kJob ? Action::kRestartJob : Action::kRestartReplica;
-  written.insert(written.end(), {{Trigger::kFailed, retry, job.retries.on_exit_codes},
+      retries.scope == RetryScope::kJob ? Action::kRestartJob : Action::kRestartReplica;
+  written.insert(written.end(), {{Trigger::kFailed, retry, retries.on_exit_codes},
                                  {Trigger::kFailed, Action::kFail},
                                  {Trigger::kLost, retry}});
   std::vector<Rule> rules;
@@ -19,14 +18,42 @@ std::vector<Rule> effective_rules(const Job& job, const Role& role, Trigger trig
     if (rule.when != trigger || rule.max == 0) continue;
     if (is_restart(rule.then) && !rule.max) {
       // The job fails once its retries are used up.
-      if (job.retries.max > 0) rules.emplace_back(rule).max = job.retries.max;
-      if (job.retries.max > 0 && catches_all(rules.back())) break;
+      if (retries.max > 0) rules.emplace_back(rule).max = retries.max;
+      if (retries.max > 0 && catches_all(rules.back())) break;
       rule.then = Action::kFail;
     }
     rules.push_back(rule);
     if (catches_all(rule)) break;
   }
   return rules;
+}
+
+}  // namespace
+
+bool catches_all(const Rule& rule) {
+  return rule.exit_codes.empty() && !rule.replica && rule.max.value_or(kUnlimited) == kUnlimited;
+}
+
+std::vector<Rule> effective_rules(const Job& job, const Role& role, Trigger trigger) {
+  return rules_for_trigger(role.rules, job.rules, job.retries, trigger);
+}
+
+bool asks_for_restarts(const std::vector<Rule>& of_role, const std::vector<Rule>& of_job,
+                       const Retries& retries) {
+  const auto answers = [&](Trigger trigger) {
+    return rules_for_trigger(of_role, of_job, retries, trigger);
+  };
+  return retries.infrastructure > 0 ||
+         std::ranges::any_of(answers(Trigger::kFailed), is_restart, &Rule::then) ||
+         std::ranges::count(answers(Trigger::kLost), Action::kRestartJob, &Rule::then) > 0;
+}
+
+bool is_resumable(const Job& job) {
+  if (job.resumable) return *job.resumable;
+  return std::ranges::any_of(job.roles, [&](const Role& role) {
+    return role.elastic || (role.replicas > 0 && role.completion != Completion::kService &&
+                            asks_for_restarts(role.rules, job.rules, job.retries));
+  });
 }
 
 void limit_restarts(Job& job, int count) {

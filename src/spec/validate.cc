@@ -62,6 +62,13 @@ void check_role(const Job& job, const Role& role, Diagnostics& diagnostics) {
     diagnostics.error(job.where_in(role, "elastic"),
                       format("only one role can be elastic, and {} is", first->name));
   }
+  if (&role == job.elastic_role() && job.resumable == false) {
+    diagnostics.error(job.where("resumable"),
+                      format("cannot be false: {} is elastic, and each change of its size starts "
+                             "the job again",
+                             role.name),
+                      "remove `resumable` or `elastic`");
+  }
   if (role.min_succeeded.value_or(0) > role.replicas) {
     diagnostics.error(job.where_in(role, "minSucceeded"),
                       "is more than the role's " + counted(role.replicas, "replica"));

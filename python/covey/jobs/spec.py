@@ -76,6 +76,7 @@ class Job(_Section):
     roles: Mapping[str, Role] | None = None
     plugins: Mapping[str, bool | Mapping[str, Any]] | None = None
     output: Output | None = None
+    resumable: bool | None = None
     retries: Retries | None = None
     rules: Sequence[Mapping[str, Any]] | None = None
     success: Mapping[str, int] | None = None
