@@ -132,8 +132,11 @@ class PyTorchPlugin final : public Plugin {
     wiring.set("GROUP_RANK", wiring.node_rank());
     wiring.set("GROUP_WORLD_SIZE", wiring.gang.node_count);
     wiring.set("ROLE_WORLD_SIZE", wiring.gang.world_size);
-    // Lightning takes this as the sign that its processes have been started for it.
-    wiring.set("TORCHELASTIC_RUN_ID", wiring.site.facts().job_id);
+    // Lightning takes this as the sign that its processes have been started for it. But it then
+    // ignores Slurm's variables, which say the same and make it save on SIGUSR1.
+    const Site::Facts& facts = wiring.site.facts();
+    if (!facts.warns_with_sigusr1 || wiring.gang.rank_count != wiring.gang.world_size)
+      wiring.set("TORCHELASTIC_RUN_ID", facts.job_id);
   }
 
   Dialect dialect_ = Dialect::kCovey;

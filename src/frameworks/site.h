@@ -22,6 +22,8 @@ class Site {
     std::string executable;  // Covey itself, as the job's processes can run it.
     std::string interface;   // The network interface for collectives. Empty: theirs to choose.
     bool one_machine = false;
+    // Ranks have Slurm's variables, and get SIGUSR1 before the time limit.
+    bool warns_with_sigusr1 = false;
   };
   virtual const Facts& facts() const = 0;
 

@@ -106,8 +106,8 @@ def test_before_its_time_limit_a_job_is_warned_and_requeued(slurm: Slurm) -> Non
     covey.write("saves.py", SAVES)
     spec = SAVING + "gracePeriod: 40s"
     slurm.set_target(timeLimit="1m", warningSignal="SIGUSR1")
-    requeued = slurm.detach(spec)
-    slurm.set_target(timeLimit="1m", requeue=False)
+    requeued = slurm.detach(spec + "\nresumable: true")
+    slurm.set_target(timeLimit="1m")
     ended = slurm.detach(spec)
     slurm.set_target(timeLimit="1m", setup=["for i in $(seq 600); do sleep 1; done"])
     slow = slurm.detach("command: 'true'\ngracePeriod: 40s")
@@ -118,6 +118,7 @@ def test_before_its_time_limit_a_job_is_warned_and_requeued(slurm: Slurm) -> Non
 
     status = await_state(covey, ended, "Failed")
     assert (status["cause"], status["attempt"]) == ("timeout", 1)
+    assert "only a `resumable` job is requeued" in status["reason"]
     assert len(list(Path(status["output"]).iterdir())) == 4
     assert "still running near the time limit" in await_state(covey, slow, "Failed")["reason"]
     status = await_state(covey, requeued, "Succeeded")
@@ -132,7 +133,7 @@ def test_a_preempted_job_saves_and_carries_on_at_no_cost_in_retries(slurm: Slurm
     covey = slurm.covey
     covey.write("saves.py", SAVES)
     slurm.set_target(partition="scavenge")
-    running = slurm.start(SAVING)
+    running = slurm.start(SAVING + "resumable: true")
     running.await_output("ready", 4)
     slurm("sbatch", "--nodes=2", "--exclusive", "--wrap", "sleep 600")
     job = f"Slurm job {slurm.number(1)}"
@@ -143,6 +144,43 @@ def test_a_preempted_job_saves_and_carries_on_at_no_cost_in_retries(slurm: Slurm
     assert result.values("resumed") == ["SIGTERM"] * 4
     status = covey.status()
     assert (status["attempt"], status["preemptions"], status["failures"]) == (2, 1, [])
+
+
+def test_a_job_that_is_not_resumable_never_runs_twice(slurm: Slurm) -> None:
+    covey = slurm.covey
+    spec = WAITS + "resumable: false\nretries: {infrastructure: 1}"
+
+    def start(**target: str) -> str:
+        slurm.set_target(**target)
+        job = slurm.detach(spec)
+        await_ready(covey, job, 2)
+        return job
+
+    def cause_of(job: str) -> str:
+        status = await_state(covey, job, "Failed")
+        assert covey("logs", job).values("attempt") == ["1", "1"]
+        return str(status["cause"])
+
+    preempted = start(partition="scavenge")
+    slurm("scontrol", "requeue", slurm.number(1), code=1)
+    slurm("sbatch", "--nodes=2", "--exclusive", "--wrap", "true")
+    assert cause_of(preempted) == "preempted"
+
+    # Slurm is made to run the script again, and its first supervisor has had no say.
+    forced = start()
+    slurm("scontrol", "update", f"jobid={slurm.number(3)}", "requeue=1")
+    slurm.kill_login_node()
+    os.kill(slurm.find("__allocation", "node1")[0], signal.SIGKILL)
+    wait_until(lambda: slurm.jobs()[2] == "FAILED", "Slurm to see the end")
+    slurm("scontrol", "requeue", slurm.number(3))
+    wait_until(lambda: slurm.jobs()[2] == "FAILED", "the second run to end")
+    assert cause_of(forced) == "preempted"
+
+    lost = start()
+    slurm("scontrol", "update", "nodename=node2", "state=down", "reason=test")
+    assert cause_of(lost) == "node-lost"
+    wait_until(lambda: slurm.jobs()[3] == "NODE_FAIL", "Slurm to give the job up")
+    slurm.await_nothing_left()
 
 
 def test_a_failed_node_is_not_the_programs_failure(slurm: Slurm) -> None:
@@ -160,7 +198,7 @@ def test_a_failed_node_is_not_the_programs_failure(slurm: Slurm) -> None:
     slurm("scontrol", "update", "nodename=node2", "state=resume")
     status = await_state(covey, spared, "Succeeded")
     assert [failure["cause"] for failure in status["failures"]] == ["node-lost"]
-    slurm.await_jobs("CANCELLED", "COMPLETED")
+    slurm.await_jobs("NODE_FAIL", "COMPLETED")
     slurm.await_nothing_left()
 
 

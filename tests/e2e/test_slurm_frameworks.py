@@ -65,6 +65,55 @@ def test_a_framework_that_reads_slurms_variables(
     assert_trained_one_model(result, 2)
 
 
+# It knows nothing of Covey or of checkpoints. Its first run waits at step 5 for the warning.
+LIGHTNING = """
+import glob, os, time
+import lightning, torch
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(2, 1)
+    def on_train_start(self):
+        print(f"first_step={self.global_step} world={self.trainer.world_size}")
+    def on_train_batch_end(self, *_):
+        if self.global_step == 5 and is_first_run:
+            print("waiting")
+            time.sleep(600)
+    def training_step(self, batch):
+        return self.layer(batch).sum()
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.01)
+
+is_first_run = not glob.glob("hpc_ckpt_*")
+trainer = lightning.Trainer(
+    num_nodes=int(os.environ["WORLD_SIZE"]), max_steps=8, enable_progress_bar=False
+)
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(64, 2)))
+print(f"last_step={trainer.global_step}")
+"""
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_lightning_saves_on_the_warning_and_resumes_by_itself(slurm: Slurm, ranks: int) -> None:
+    covey = slurm.covey
+    covey.use_conda_env("torch")
+    covey.write("train.py", LIGHTNING)
+    slurm.set_target(warningSignal="SIGUSR1")
+    spec = "framework: pytorch\ncommand: python train.py\nresumable: true\ngracePeriod: 2m"
+    running = slurm.start(spec, "--replicas", ranks)
+    running.await_output("waiting", ranks, covey.patience)
+    # This is how Slurm warns of the time limit.
+    slurm("scancel", "--batch", "--signal=USR1", slurm.number(1))
+    result = running.finish(0, covey.patience)
+    assert result.values("first_step") == ["0"] * ranks + ["5"] * ranks
+    assert result.values("last_step") == ["8"] * ranks
+    assert set(result.values("world")) == {str(ranks)}
+    status = covey.status()
+    assert (status["attempt"], status["failures"]) == (2, [])
+    slurm.await_jobs("COMPLETED")
+
+
 def test_tensorflow_with_a_parameter_server(slurm: Slurm) -> None:
     result = run_across_nodes(slurm, "tensorflow", EXAMPLES / "tensorflow/parameter-server.yaml")
     [cluster] = result.records("weights_on")

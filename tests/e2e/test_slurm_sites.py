@@ -53,8 +53,22 @@ def test_a_job_outlasts_signals_from_scancel_and_a_long_suspension(slurm: Slurm)
 
 def test_requeues_at_the_time_limit_come_to_an_end(slurm: Slurm) -> None:
     slurm.set_target(timeLimit="1m", maxRequeues=0)
-    assert "`maxRequeues` is 0" in slurm.run("command: sleep 600\ngracePeriod: 50s", code=1).err
+    spec = "command: sleep 600\ngracePeriod: 50s\nresumable: true"
+    assert "`maxRequeues` is 0" in slurm.run(spec, code=1).err
     assert slurm.covey.status()["cause"] == "timeout"
+
+
+def test_a_program_that_requeues_its_own_job_is_held_to_the_same_end(slurm: Slurm) -> None:
+    slurm.set_target(maxRequeues=0)
+    spec = """
+        resumable: true
+        command: trap 'scontrol requeue $SLURM_JOB_ID; exit' TERM; echo ready; sleep 600 & wait
+        """
+    running = slurm.start(spec)
+    running.await_output("ready")
+    slurm("scancel", "--batch", "--signal=USR1", slurm.number(1))
+    assert "`maxRequeues` is 0" in running.finish(1).err
+    slurm.await_jobs("CANCELLED")
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,14 @@ class Steward {
     Journal journal(open_file(spool_.dir().journal(), O_WRONLY | O_APPEND));
     write_all(journal.fd(), "\n");
     State state = close_last_allocation(spool_.dir(), charter_, journal);
+    // --no-requeue can be overruled, by `scontrol update` or by the site.
+    const Notice requeued{.kind = Notice::Kind::kRequeued};
+    if (const auto objection = objection_to_requeue(job_, requeued);
+        objection && own_restart_count() > 0 && !is_final(state.phase) && !spool_.stop_request()) {
+      state = ended_from_afar(charter_, state,
+                              {Phase::kFailed, requeued.cause(),
+                               requeued.text(tenancy_.slurm_job) + "; " + *objection});
+    }
     if (!is_final(state.phase) && !spool_.stop_request())
       state = supervise_from(state, std::move(journal), failed_step);
     if (const auto stop = is_parked(state.phase) ? spool_.stop_request() : std::nullopt) {
@@ -124,10 +132,6 @@ class Steward {
       const bool may_be_cancelled = first.is_running || first.kind == Notice::Kind::kUnknown;
       if (may_be_cancelled && !notice.is_running && notice.kind != Notice::Kind::kTimeLimit)
         return Verdict{Phase::kCancelled, "cancelled", Notice{Notice::Kind::kCancelled}.text(job)};
-      // A program that saves no checkpoint would start afresh for ever.
-      if (first.kind == Notice::Kind::kTimeLimit &&
-          own_restart_count() >= job_.options.max_requeues)
-        refusal = format("`maxRequeues` is {}", job_.options.max_requeues);
       if (!refusal.empty())
         return Verdict{Phase::kFailed, first.cause(), first.text(job) + "; " + refusal};
       try {
@@ -140,12 +144,20 @@ class Steward {
     }
   }
 
+  // A program may answer the warning by requeueing its own job, as Lightning does.
+  bool is_requeued() const {
+    const Notice& first = tenancy_.notice;
+    return first.is_requeued ||
+           (first.is_running &&
+            ask_for_notice(client_, tenancy_.slurm_job, {}, own_restart_count()).is_requeued);
+  }
+
   void finish(const State& state) const {
     unlink(spool_.secrets().c_str());
     if (has_deputy_) mark_feed_over(spool_.dir(), state);
     if (!has_deputy_) remove_tree(spool_.path);
     const bool has_run_out = state.phase == Phase::kSucceeded || state.phase == Phase::kFailed;
-    if (has_run_out && !tenancy_.notice.is_requeued) return;
+    if (has_run_out && !is_requeued()) return;
     // Only for Slurm's record: the job ends with this process anyway.
     try {
       client_.run({"scancel", tenancy_.slurm_job});

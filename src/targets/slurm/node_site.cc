@@ -53,8 +53,13 @@ NodeSite::NodeSite(const NodeJob& job, NodeLayout layout, std::string files, int
       layout_(std::move(layout)),
       attempt_(attempt),
       claim_(std::move(claim)),
-      facts_{job.local.id, job.local.output, std::move(files), job.executable,
-             job.options.interface},
+      facts_{job.local.id,
+             job.local.output,
+             std::move(files),
+             job.executable,
+             job.options.interface,
+             false,
+             job.options.warning_signal == SIGUSR1},
       cpus_asked_(layout_.nodes.size()) {
   for (const Role& role : job.local.gang.job.roles) {
     deals_gpus_ = deals_gpus_ || role.resources.gpus > 0;

@@ -5,6 +5,7 @@
 
 #include "base/utf8.h"
 #include "spec/field.h"
+#include "spec/restarts.h"
 
 namespace covey {
 namespace {
@@ -14,7 +15,7 @@ constexpr std::array<std::pair<std::string_view, const char*>, 22> kTakenOptions
     {"--partition", "set `partition` beside `sbatch`"},
     {"--time", "set `timeLimit` beside `sbatch`"},
     {"--signal", "set `warningSignal` beside `sbatch`, and the job's `gracePeriod`"},
-    {"--requeue", "set `requeue` beside `sbatch`"},
+    {"--requeue", "a job is requeued if it is `resumable`"},
     {"--no-requeue", "set `requeue: false` beside `sbatch`"},
     {"--ntasks", "it follows from the roles' `replicas`"},
     {"--cpus-per-task", "it follows from the roles' `resources`"},
@@ -73,7 +74,7 @@ SlurmOptions read_slurm_options(const Job& job, Diagnostics& diagnostics) {
                        .gpu_type = one_line(fields["gpuType"]),
                        .pack = fields["pack"].boolean().value_or(false),
                        .time_limit = fields["timeLimit"].duration(),
-                       .requeue = fields["requeue"].boolean().value_or(true),
+                       .requeue = fields["requeue"].boolean().value_or(true) && is_resumable(job),
                        .interface = one_line(fields["interface"]),
                        .shared_dir = path_on_nodes(fields["sharedDir"]),
                        .executable = path_on_nodes(fields["executable"])};

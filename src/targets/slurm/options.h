@@ -24,7 +24,7 @@ struct SlurmOptions {
   bool pack = false;
 
   std::optional<Duration> time_limit;
-  bool requeue = true;
+  bool requeue = true;  // Never for a job that is not resumable.
   int max_requeues = 20;
   int warning_signal = SIGTERM;
 

@@ -220,7 +220,7 @@ void fit_request(SlurmRequest& request, const Job& job, const SlurmOptions& opti
     diagnostics.error(place_of_option(job, "timeLimit"),
                       format("is over the {} that partition {} allows", format_duration(*longest),
                              offers.front().partition),
-                      "ask for less: at the limit the job is requeued, and carries on");
+                      "ask for less: at the limit a `resumable` job is requeued, and carries on");
   }
   if (longest && request.time_limit > longest) request.time_limit = ceil<minutes>(*longest);
   check_grace(job, request, longest, diagnostics);

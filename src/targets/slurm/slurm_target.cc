@@ -7,6 +7,7 @@
 #include "base/overloaded.h"
 #include "os/system.h"
 #include "remote/tether.h"
+#include "spec/restarts.h"
 #include "targets/slurm/keepers.h"
 #include "targets/slurm/node_orders.h"
 
@@ -304,10 +305,12 @@ class SlurmTarget final : public Target {
     const std::string reason = notice.text(tenancy_.slurm_job);
     if (notice.kind == Notice::Kind::kCancelled) {
       listener_.on_event(CancelRequested{reason});
-    } else if (tenancy_.is_own && job_.options.requeue) {
-      listener_.on_event(SuspendRequested{reason, true});
-    } else {
+    } else if (!tenancy_.is_own) {
       listener_.on_event(Evicted{reason, notice.cause()});
+    } else if (const auto objection = objection_to_requeue(job_, notice)) {
+      listener_.on_event(Evicted{reason + "; " + *objection, notice.cause()});
+    } else {
+      listener_.on_event(SuspendRequested{reason, true});
     }
   }
 
@@ -331,6 +334,15 @@ class SlurmTarget final : public Target {
 };
 
 }  // namespace
+
+std::optional<std::string> objection_to_requeue(const NodeJob& job, const Notice& notice) {
+  if (!is_resumable(job.local.gang.job)) return "only a `resumable` job is requeued";
+  if (!job.options.requeue) return "`requeue` is false";
+  // A program that saves no checkpoint would start afresh for ever.
+  if (notice.kind == Notice::Kind::kTimeLimit && own_restart_count() >= job.options.max_requeues)
+    return format("`maxRequeues` is {}", job.options.max_requeues);
+  return std::nullopt;
+}
 
 std::unique_ptr<Target> make_slurm_target(EventLoop& loop, TargetListener& listener,
                                           const NodeJob& job, Tenancy& tenancy) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "os/event_loop.h"
 #include "store/job_dir.h"
@@ -20,6 +22,9 @@ struct Tenancy {
 
 // Where the target puts the static agent, for a job whose keepers run in images.
 inline std::string pyxis_agent(const JobDir& dir) { return dir.path + "/files/agent"; }
+
+// Why a job that was submitted for its allocation ends at `notice`, and does not wait for another.
+std::optional<std::string> objection_to_requeue(const NodeJob& job, const Notice& notice);
 
 // Runs replicas on the nodes of an allocation, each under an agent that its node's keeper starts.
 std::unique_ptr<Target> make_slurm_target(EventLoop& loop, TargetListener& listener,
