@@ -20,7 +20,10 @@ class QueueCommand final : public CliCommand {
             {"--ceiling,--capacity", &ceiling_,
              "The most that it may hold, like gpu=4; `none` for no limit", "AMOUNTS"},
             {"--time-slicing", &time_slicing_,
-             "Whether a backlog may preempt jobs that have run for hours (default: on)", "on|off"},
+             "Whether a backlog may preempt resumable jobs that have run for hours (default: on)",
+             "on|off"},
+            {"--priority-scope", &priority_scope_,
+             "Whose jobs a priority can pass or preempt (default: the same owner's)", "owner|all"},
             {"--target", &target_, "Where its jobs run: local (the default), kubernetes or slurm",
              "TARGET"},
             json_argument(&json_)};
@@ -36,7 +39,8 @@ class QueueCommand final : public CliCommand {
       throw Error("a queue's settings are for create and set");
     if (action == "set" && body.empty())
       throw Error(
-          "say what to change: --weight, --guarantee, --ceiling, --target or --time-slicing");
+          "say what to change: --weight, --guarantee, --ceiling, --target, --time-slicing or "
+          "--priority-scope");
     const auto jobs = open_jobs();
     ServerClient& server = jobs->server();
     const std::string path = "/queues/" + url_encode(name_.value_or(""));
@@ -65,6 +69,7 @@ class QueueCommand final : public CliCommand {
                                      {"guarantee", guarantee_},
                                      {"ceiling", ceiling_},
                                      {"timeSlicing", time_slicing_},
+                                     {"priorityScope", priority_scope_},
                                      {"target", target_}}) {
       if (value) body[key] = *value == "none" ? Json::object() : Json(*value);
     }
@@ -91,6 +96,7 @@ class QueueCommand final : public CliCommand {
   std::optional<std::string> ceiling_;
   std::optional<std::string> target_;
   std::optional<std::string> time_slicing_;
+  std::optional<std::string> priority_scope_;
   bool json_ = false;
 };
 

@@ -31,6 +31,7 @@ Json replay_json(const SimulatedCluster& cluster, const ReplaySummary& summary) 
   Json json = with_figures({{"policy", name_of(cluster.policy)},
                             {"nodes", cluster.nodes},
                             {"gpusPerNode", cluster.gpus_per_node},
+                            {"resumable", cluster.resumable},
                             {"makespanSeconds", to_seconds(summary.makespan)}},
                            summary.all);
   for (const auto& [queue, figures] : summary.by_queue) {
@@ -72,9 +73,12 @@ std::string replay_text(const SimulatedCluster& cluster, const ReplaySummary& su
   for (const auto& [gpus, figures] : summary.by_gpus) {
     sizes.push_back(figures_row(std::to_string(gpus), figures));
   }
-  return format("Policy {} on {} of {}, over {}\n\n{}\n{}\n{}", name_of(cluster.policy),
+  return format("Policy {} on {} of {}, over {}\n{}\n\n{}\n{}\n{}", name_of(cluster.policy),
                 counted(cluster.nodes, "node"), counted(cluster.gpus_per_node, "GPU"),
                 format_elapsed(summary.makespan),
+                cluster.resumable
+                    ? "Every job is taken as resumable; with `--resumable no`, none is"
+                    : "No job is taken as resumable, so none is preempted",
                 format_table({headings(""), figures_row("all", summary.all)}), format_table(queues),
                 format_table(sizes));
 }
@@ -89,6 +93,8 @@ class Simulate final : public CliCommand {
         {"--nodes", &nodes_, "How many nodes the cluster has", "N", true, 1},
         {"--gpus", &gpus_, "GPUs on each node (default 8)", "N", false, 1},
         {"--policy", &policy_, "fair (default) or fifo", "POLICY"},
+        {"--resumable", &resumable_,
+         "Whether the jobs may be preempted and carry on (default: yes)", "yes|no"},
         json_argument(&json_)};
   }
 
@@ -96,13 +102,16 @@ class Simulate final : public CliCommand {
     Diagnostics diagnostics;
     const Node name = Node::plain(policy_);
     const auto policy = Field(name, "--policy", diagnostics).choice<Policy>();
+    const Node answer = Node::plain(resumable_);
+    const auto resumable = Field(answer, "--resumable", diagnostics).boolean();
     print_diagnostics(diagnostics);
     if (diagnostics.has_errors()) return kExitBadInput;
     if (*nodes_ > kMostSimulatedNodes) {
       throw Error(format("--nodes is at most {}, found {}", kMostSimulatedNodes, *nodes_));
     }
 
-    const SimulatedCluster cluster{*nodes_, gpus_.value_or(8), policy.value_or(Policy::kFair)};
+    const SimulatedCluster cluster{*nodes_, gpus_.value_or(8), policy.value_or(Policy::kFair),
+                                   resumable.value_or(true)};
     const Trace trace = path_ == "-"
                             ? read_trace("<stdin>", read_all(STDIN_FILENO, kMaxTraceBytes + 1))
                             : read_trace(path_, read_file(path_, kMaxTraceBytes + 1));
@@ -120,6 +129,7 @@ class Simulate final : public CliCommand {
   std::optional<int> nodes_;
   std::optional<int> gpus_;
   std::string policy_ = "fair";
+  std::string resumable_ = "yes";
   bool json_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "scheduler/explanation.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/format.h"
 #include "base/text.h"
@@ -35,21 +36,53 @@ struct Ahead {
   std::vector<const Entry*> first;  // In order.
 };
 
+// Of the other waiting jobs of its queue, those that go before `entry` if owners take turns.
+std::vector<const Entry*> ahead_in_queue(const Ledger& ledger, const Entry& entry,
+                                         const std::vector<const Entry*>& others, Instant now) {
+  const Standing standing = standing_of(ledger, entry, now);
+  const OwnerOrder order = owner_order_of(ledger, entry, now);
+  const bool by_priority = entry.queue->terms.priority_scope == PriorityScope::kAll;
+  std::vector<const Entry*> ahead;
+  std::map<const Owner*, std::vector<std::pair<Standing, const Entry*>>> rivals;
+  ptrdiff_t turns = 0;
+  for (const Entry* other : others) {
+    const Standing theirs = standing_of(ledger, *other, now);
+    if (by_priority && theirs.minus_priority != standing.minus_priority) {
+      if (theirs < standing) ahead.push_back(other);
+    } else if (other->owner != entry.owner) {
+      rivals[other->owner].emplace_back(theirs, other);
+    } else if (theirs < standing) {
+      ahead.push_back(other);
+      ++turns;
+    }
+  }
+  for (auto& [owner, jobs] : rivals) {
+    const bool leads = owner_order_of(ledger, *std::ranges::min(jobs).second, now) < order;
+    const auto end = jobs.begin() + std::min(turns + (leads ? 1 : 0), std::ssize(jobs));
+    std::ranges::nth_element(jobs, end);
+    for (auto it = jobs.begin(); it != end; ++it) ahead.push_back(it->second);
+  }
+  return ahead;
+}
+
 // The jobs that go before `entry` as things stand. The shares of the queues will change.
 Ahead jobs_ahead(const Ledger& ledger, const Entry& entry, Instant now) {
   constexpr ptrdiff_t kSorted = 1000;
-  const Standing standing = standing_of(ledger, entry, now);
   const Precedence precedence = precedence_of(ledger, entry, now);
   const bool held = is_held(ledger, entry);
   std::vector<std::pair<Precedence, const Entry*>> ranked;
+  std::vector<const Entry*> in_queue;
   for (const auto& [ticket, other] : ledger.entries()) {
     if (other.stage != Stage::kWaiting || (!held && is_held(ledger, other))) continue;
-    const Precedence others = precedence_of(ledger, other, now);
-    if (other.queue == entry.queue ? standing_of(ledger, other, now) < standing
-                                   : !held && others < precedence) {
+    if (other.queue == entry.queue) {
+      in_queue.push_back(&other);
+    } else if (const Precedence others = precedence_of(ledger, other, now);
+               !held && others < precedence) {
       ranked.emplace_back(others, &other);
     }
   }
+  for (const Entry* other : ahead_in_queue(ledger, entry, in_queue, now))
+    ranked.emplace_back(precedence_of(ledger, *other, now), other);
   const auto end = ranked.begin() + std::min(kSorted, std::ssize(ranked));
   std::partial_sort(ranked.begin(), end, ranked.end());
   const auto& heirs = ledger.heirs();
@@ -61,9 +94,12 @@ Ahead jobs_ahead(const Ledger& ledger, const Entry& entry, Instant now) {
 // The earlier job of its queue, if any, whose room under the ceiling `entry` would take.
 const Entry* ceiling_kept_from(const Ledger& ledger, const Entry& entry, Instant now) {
   const Amount headroom = entry.queue->headroom();
-  for (const Entry* other : entry.queue->line.fronts()) {
-    if (standing_of(ledger, *other, now) < standing_of(ledger, entry, now) &&
-        !other->total.fits_in(headroom) && other->waited(now) >= kPatience) {
+  for (const Entry* other : entry.queue->fronts()) {
+    const bool is_earlier =
+        other->owner == entry.owner
+            ? standing_of(ledger, *other, now) < standing_of(ledger, entry, now)
+            : owner_order_of(ledger, *other, now) < owner_order_of(ledger, entry, now);
+    if (is_earlier && !other->total.fits_in(headroom) && other->waited(now) >= kPatience) {
       return entry.total.fits_in(beyond(headroom, other->total)) ? nullptr : other;
     }
   }
@@ -100,7 +136,7 @@ void explain_fitting_job(const Ledger& ledger, const Entry& entry,
       !Reservation(ledger, *head, now).backfill(entry, room, now)) {
     favoured = head;
   }
-  auto fronts = entry.queue->line.fronts();
+  auto fronts = entry.owner->line.fronts();
   if (favoured != nullptr) {
     why.obstacle = Obstacle::kReservation;
     why.reserved_for = favoured->claim.ticket;

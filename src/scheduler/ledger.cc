@@ -10,6 +10,24 @@ Amount Queue::headroom() const {
   return least(beyond(ceiling, usage.used), beyond(ceiling, settled()));
 }
 
+std::vector<Entry*> Queue::fronts() const {
+  std::vector<Entry*> all;
+  for (const auto& [name, owner] : owners) {
+    for (Entry* entry : owner.line.fronts()) all.push_back(entry);
+  }
+  return all;
+}
+
+bool Queue::has_fronts() const {
+  return std::ranges::any_of(owners,
+                             [](const auto& named) { return named.second.line.has_fronts(); });
+}
+
+bool share_priorities(const Entry& a, const Entry& b) {
+  return a.claim.owner == b.claim.owner || (a.queue->terms.priority_scope == PriorityScope::kAll &&
+                                            b.queue->terms.priority_scope == PriorityScope::kAll);
+}
+
 bool CheapestFirst::operator()(const Entry* a, const Entry* b) const {
   return std::tie(a->claim.priority, b->since, b->claim.ticket) <
          std::tie(b->claim.priority, a->since, a->claim.ticket);
@@ -38,14 +56,21 @@ void Ledger::set_queue(const QueueTerms& terms) {
 void Ledger::remove_queue(const std::string& name) {
   const auto found = queues_.find(name);
   if (found == queues_.end()) return;
-  const QueueUsage& usage = found->second.usage;
-  if (usage.running + usage.waiting == 0) queues_.erase(found);
+  if (found->second.owners.empty()) queues_.erase(found);
+}
+
+const std::string& Ledger::owner_key(const Claim& claim) const {
+  static const std::string kEverybody;
+  return policy_ == Policy::kFifo ? kEverybody : claim.owner;
 }
 
 Entry& Ledger::create(const Claim& claim) {
   remove(claim.ticket);
   if (!queues_.contains(claim.queue)) set_queue({.name = claim.queue});
-  return entries_[claim.ticket] = {claim, total_of(claim.parts), &queues_.at(claim.queue)};
+  Queue& queue = queues_.at(claim.queue);
+  Owner& owner = queue.owners[owner_key(claim)];
+  ++owner.entry_count;
+  return entries_[claim.ticket] = {claim, total_of(claim.parts), &queue, &owner};
 }
 
 void Ledger::add_waiting(const Claim& claim) { return_to_line(create(claim)); }
@@ -57,7 +82,9 @@ void Ledger::add_running(const Claim& claim, Placement placement, Instant since)
 void Ledger::remove(Ticket ticket) {
   const auto found = entries_.find(ticket);
   if (found == entries_.end()) return;
-  leave(found->second);
+  Entry& entry = found->second;
+  leave(entry);
+  if (--entry.owner->entry_count == 0) entry.queue->owners.erase(owner_key(entry.claim));
   entries_.erase(found);
 }
 
@@ -65,6 +92,7 @@ void Ledger::start(Entry& entry, Placement placement, Instant now) {
   leave(entry);
   entry.placement = std::move(placement);
   entry.since = now;
+  entry.owner->last_start = ++start_count_;
   enter(entry, Stage::kRunning);
 }
 
@@ -95,13 +123,14 @@ void Ledger::enter(Entry& entry, Stage stage) {
   if (!entry.claim.is_loan)
     ++(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
   if (stage >= Stage::kHeir) count_in_sweep(entry.claim, 1);
+  if (stage == Stage::kHeir || stage == Stage::kRunning) entry.owner->held += entry.total;
   if (stage >= Stage::kRunning) {
     queue.usage.used += entry.total;
     take_from(free_, entry.placement);
   }
   if (stage == Stage::kWaiting) {
-    entry.spot =
-        queue.line.add(&entry, entry.claim, turn_of(entry.claim), sweep_is_full(entry.claim));
+    entry.spot = entry.owner->line.add(&entry, entry.claim, turn_of(entry.claim),
+                                       sweep_is_full(entry.claim));
   } else if (stage == Stage::kHeir) {
     queue.promised += entry.total;
     take_from(free_later_, entry.placement);
@@ -122,12 +151,13 @@ void Ledger::leave(Entry& entry) {
   if (!entry.claim.is_loan)
     --(stage >= Stage::kRunning ? queue.usage.running : queue.usage.waiting);
   if (stage >= Stage::kHeir) count_in_sweep(entry.claim, -1);
+  if (stage == Stage::kHeir || stage == Stage::kRunning) entry.owner->held -= entry.total;
   if (stage >= Stage::kRunning) {
     queue.usage.used -= entry.total;
     add_to(free_, entry.placement);
   }
   if (stage == Stage::kWaiting) {
-    queue.line.remove(entry.spot);
+    entry.owner->line.remove(entry.spot);
   } else if (stage == Stage::kHeir) {
     queue.promised -= entry.total;
     add_to(free_later_, entry.placement);
@@ -149,7 +179,11 @@ void Ledger::count_in_sweep(const Claim& claim, int change) {
   int& active = active_in_sweep_[claim.group];
   active += change;
   if (active == 0) active_in_sweep_.erase(claim.group);
-  for (auto& [name, queue] : queues_) queue.line.hold_sweep(claim.group, sweep_is_full(claim));
+  for (auto& [name, queue] : queues_) {
+    const auto owner = queue.owners.find(owner_key(claim));
+    if (owner != queue.owners.end())
+      owner->second.line.hold_sweep(claim.group, sweep_is_full(claim));
+  }
 }
 
 bool Ledger::sweep_is_full(const Claim& claim) const {

@@ -16,16 +16,24 @@ namespace covey::scheduling {
 enum class Stage : uint8_t {
   kNowhere,
   kMisfit,   // Waits outside the line, because it could never run.
-  kWaiting,  // In its queue's line.
+  kWaiting,  // In its owner's line.
   kHeir,     // Has been promised a placement that victims have yet to leave.
   kRunning,
   kLeaving,  // A victim.
 };
 
+// One user's part of a queue. Under `fifo` a queue has one for all of its jobs.
+struct Owner {
+  Line line;
+  Amount held;             // By its heirs and running jobs, without victims.
+  int64_t last_start = 0;  // The count of all starts, when it last had one.
+  int64_t entry_count = 0;
+};
+
 struct Queue {
   QueueTerms terms;
   Amount ceiling;  // That of the terms, but boundless where the nodes have no more anyway.
-  Line line;
+  std::map<std::string, Owner> owners;  // Those who have jobs in it.
   QueueUsage usage;
   Amount leaving;
   Amount promised;
@@ -36,12 +44,16 @@ struct Queue {
   // What it will hold once its victims have left and its heirs have started.
   Amount settled() const { return usage.used - leaving + promised; }
   Amount headroom() const;
+  // Those of every owner's line.
+  std::vector<Entry*> fronts() const;
+  bool has_fronts() const;
 };
 
 struct Entry {
   Claim claim;
   Amount total;
   Queue* queue = nullptr;
+  Owner* owner = nullptr;
   Stage stage = Stage::kNowhere;
   bool just_started = false;  // In the round that is being decided.
   bool passed_over = false;   // Likewise.
@@ -55,7 +67,10 @@ struct Entry {
   Duration waited(Instant now) const { return now - claim.submitted - claim.served; }
 };
 
-// The order in which running jobs are chosen as victims: low priority first, then the youngest.
+// Whether the priorities of two jobs count against each other.
+bool share_priorities(const Entry& a, const Entry& b);
+
+// Low priority first, then the youngest.
 struct CheapestFirst {
   bool operator()(const Entry* a, const Entry* b) const;
 };
@@ -97,6 +112,7 @@ class Ledger {
   double weighted_share(const Queue& queue, const Amount& held) const;
 
  private:
+  const std::string& owner_key(const Claim& claim) const;
   Entry& create(const Claim& claim);
   void enter(Entry& entry, Stage stage);
   void leave(Entry& entry);
@@ -112,6 +128,7 @@ class Ledger {
   std::set<Entry*, CheapestFirst> running_;
   std::vector<Entry*> heirs_;
   int victim_count_ = 0;
+  int64_t start_count_ = 0;
   std::unordered_map<int64_t, int> active_in_sweep_;  // Heirs, running jobs and victims.
 };
 

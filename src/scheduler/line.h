@@ -1,6 +1,7 @@
 #pragma once
 
-// The waiting jobs of one queue, arranged so that the scheduler need not look at most of them.
+// The waiting jobs of one owner in one queue, arranged so that the scheduler need not look at most
+// of them.
 //
 // Jobs that ask for the same thing share a lane, and so do the jobs of a capped sweep. If the first
 // job of a lane cannot start then the rest wait too, so only the first is looked at. Long
@@ -21,7 +22,7 @@ struct Entry;
 
 inline bool is_long_runner(const Claim& claim) { return claim.served >= kSlice; }
 
-// A job's place in its queue. The least goes first.
+// A job's place in its line. The least goes first.
 struct Turn {
   int64_t minus_priority = 0;
   Instant submitted;

@@ -13,6 +13,20 @@ Standing standing_of(const Ledger& ledger, const Entry& entry, Instant now) {
   return {turn.minus_priority, yields, turn};
 }
 
+OwnerOrder owner_order_of(const Ledger& ledger, const Entry& entry, Instant now) {
+  using enum OwnerOrder::Tier;
+  const Standing standing = standing_of(ledger, entry, now);
+  OwnerOrder order{.tier = entry.has_reserved ? kReserved : kByShare,
+                   .share = dominant_share(entry.owner->held, ledger.capacity()),
+                   .last_start = entry.owner->last_start,
+                   .submitted = standing.turn.submitted,
+                   .ticket = standing.turn.ticket};
+  if (standing.yields) order.tier = kYielding;
+  if (entry.queue->terms.priority_scope == PriorityScope::kAll)
+    order.minus_priority = standing.minus_priority;
+  return order;
+}
+
 Precedence precedence_of(const Ledger& ledger, const Entry& entry, Instant now) {
   using enum Precedence::Tier;
   const Turn turn = ledger.turn_of(entry.claim);
@@ -36,7 +50,7 @@ void update_leads(Ledger& ledger, const Entry& started) {
   for (auto& [name, queue] : ledger.queues()) {
     const double lead = queue.lead + ledger.weighted_share(queue, queue.settled()) - origin;
     const double bound = kJobsRemembered * std::max(queue.last_job_share, latest.last_job_share);
-    queue.lead = queue.line.has_fronts() ? std::clamp(lead, -bound, bound) : 0;
+    queue.lead = queue.has_fronts() ? std::clamp(lead, -bound, bound) : 0;
   }
 }
 

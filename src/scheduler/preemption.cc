@@ -1,6 +1,11 @@
 #include "scheduler/preemption.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
 
 #include "base/format.h"
 #include "scheduler/tuning.h"
@@ -35,10 +40,9 @@ class Trial {
   // Whether `victim` may be stopped besides those that are, and frees something that is short.
   bool may_stop(const Entry& victim) const {
     if (victim.just_started || !overlap(victim.total, contested_)) return false;
-    const bool outranked = ground_ == Ground::kSliceOver
-                               ? victim.claim.priority <= claimant_.claim.priority
-                               : victim.claim.priority < claimant_.claim.priority;
+    const bool outranked = outranks(victim);
     const Queue& own = *claimant_.queue;
+    if (!victim.claim.resumable && (!reclaims_ || victim.queue == &own)) return false;
     if (victim.queue == &own) return outranked && ground_ != Ground::kGuarantee;
     const Amount left = held_by(*victim.queue) - victim.total;
     if (!keeps_guarantee(victim, left)) return false;
@@ -69,6 +73,19 @@ class Trial {
   }
 
  private:
+  bool outranks(const Entry& victim) const {
+    if (victim.claim.is_loan) return true;
+    const bool by_priority = share_priorities(victim, claimant_);
+    if (ground_ != Ground::kSliceOver)
+      return by_priority && victim.claim.priority < claimant_.claim.priority;
+    if (by_priority && victim.claim.priority != claimant_.claim.priority)
+      return victim.claim.priority < claimant_.claim.priority;
+    // A slice does not end for the sake of an owner who has more of the queue already.
+    return victim.queue != claimant_.queue ||
+           dominant_share(victim.owner->held, ledger_.capacity()) >=
+               dominant_share(claimant_.owner->held, ledger_.capacity());
+  }
+
   Amount held_by(const Queue& queue) const {
     const auto found = stopped_.find(&queue);
     return queue.settled() - (found == stopped_.end() ? Amount{} : found->second);
@@ -119,24 +136,59 @@ std::optional<Eviction> evict_in_order(Trial trial, const Entries& candidates) {
   return eviction;
 }
 
-Entries largest_first(Entries entries, const Amount& capacity) {
-  std::ranges::stable_sort(entries, {}, [&](const Entry* entry) {
-    return std::pair(entry->claim.priority, -dominant_share(entry->total, capacity));
+// Loans go first, and jobs that cannot resume last. Otherwise the order stays, except that jobs
+// whose priorities count against each other trade places, so that the lowest comes first.
+Entries cheapest_first(Entries entries) {
+  std::map<std::optional<std::string_view>, std::vector<size_t>> places;
+  for (size_t index = 0; const Entry* entry : entries) {
+    std::optional<std::string_view> owner;
+    if (entry->queue->terms.priority_scope == PriorityScope::kOwner) owner = entry->claim.owner;
+    places[owner].push_back(index++);
+  }
+  for (const auto& [owner, indices] : places) {
+    Entries own;
+    for (const size_t index : indices) own.push_back(entries[index]);
+    std::ranges::stable_sort(own, {}, [](const Entry* entry) { return entry->claim.priority; });
+    for (size_t i = 0; i < own.size(); ++i) entries[indices[i]] = own[i];
+  }
+  std::ranges::stable_sort(entries, {}, [](const Entry* entry) {
+    return std::pair(!entry->claim.is_loan, !entry->claim.resumable);
   });
   return entries;
 }
 
-// The youngest jobs of the lowest priorities, unless fewer and larger ones will do.
+Entries youngest_first(Entries entries) {
+  std::ranges::sort(entries, std::greater{}, [](const Entry* entry) {
+    return std::pair(entry->since, entry->claim.ticket);
+  });
+  return entries;
+}
+
+Entries largest_first(Entries entries, const Amount& capacity) {
+  std::ranges::stable_sort(entries, std::greater{}, [&](const Entry* entry) {
+    return dominant_share(entry->total, capacity);
+  });
+  return entries;
+}
+
+// The jobs that would have to wait for their owners, and then all that would be stopped.
+std::pair<ptrdiff_t, ptrdiff_t> cost_of(const Eviction& eviction) {
+  const auto stays_stopped = [](const Victim& victim) { return !victim.entry->claim.resumable; };
+  return {std::ranges::count_if(eviction.victims, stays_stopped), std::ssize(eviction.victims)};
+}
+
+// The youngest of the cheapest jobs, unless fewer and larger ones will do.
 std::optional<Eviction> evict_fewest(const Ledger& ledger, const Entry& claimant, Ground ground) {
   const Trial trial(ledger, claimant, ground);
-  const Entries running(ledger.running().begin(), ledger.running().end());
-  auto youngest = evict_in_order(trial, running);
+  Entries candidates = youngest_first({ledger.running().begin(), ledger.running().end()});
+  auto youngest = evict_in_order(trial, cheapest_first(candidates));
   const auto is_loan = [](const auto& victim) { return victim.entry->claim.is_loan; };
   if (youngest &&
       (youngest->victims.size() == 1 || std::ranges::all_of(youngest->victims, is_loan)))
     return youngest;
-  auto largest = evict_in_order(trial, largest_first(running, ledger.capacity()));
-  if (largest && (!youngest || largest->victims.size() < youngest->victims.size())) return largest;
+  auto largest = evict_in_order(
+      trial, cheapest_first(largest_first(std::move(candidates), ledger.capacity())));
+  if (largest && (!youngest || cost_of(*largest) < cost_of(*youngest))) return largest;
   return youngest;
 }
 
@@ -165,7 +217,8 @@ std::optional<Eviction> plan_eviction(const Ledger& ledger, const Entry& entry) 
 }
 
 std::optional<Instant> end_of_slice(const Entry& running) {
-  if (running.claim.time_limit || !running.queue->terms.time_slicing) return std::nullopt;
+  if (!running.claim.resumable || running.claim.time_limit || !running.queue->terms.time_slicing)
+    return std::nullopt;
   if (running.waited(running.since) >= kOverdueAfter) return std::nullopt;
   return running.since + kSlice;
 }
@@ -176,8 +229,9 @@ std::optional<Eviction> plan_slicing(const Ledger& ledger, const Entry& entry, I
     if (const auto end = end_of_slice(*running); end && *end <= now) candidates.push_back(running);
   }
   // One large job that waits makes room for many small ones.
-  return evict_in_order(Trial(ledger, entry, Ground::kSliceOver),
-                        largest_first(std::move(candidates), ledger.capacity()));
+  return evict_in_order(
+      Trial(ledger, entry, Ground::kSliceOver),
+      cheapest_first(largest_first(youngest_first(std::move(candidates)), ledger.capacity())));
 }
 
 }  // namespace covey::scheduling

@@ -1,6 +1,8 @@
 #include "scheduler/round.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "scheduler/precedence.h"
 #include "scheduler/preemption.h"
@@ -9,12 +11,19 @@
 namespace covey::scheduling {
 namespace {
 
-// How far a round has got in one queue's line.
+// How far a round has got in one queue.
 struct Cursor {
   Queue* queue = nullptr;
-  Entry* next = nullptr;
-  bool blocked = false;  // A job of this queue waits for resources, so later ones preempt nobody.
-  Amount kept;           // Room under the ceiling, for a job that it has held too long.
+  std::map<OwnerOrder, Entry*> next;  // Of each owner.
+  // Owners with a job that waits for resources, so that their later ones preempt nobody.
+  std::set<const Owner*> blocked;
+  Amount kept;  // Room under the ceiling, for a job that it has held too long.
+
+  Entry& first() const { return *next.begin()->second; }
+  bool is_blocked(const Entry& entry) const {
+    return queue->terms.priority_scope == PriorityScope::kAll ? !blocked.empty()
+                                                              : blocked.contains(entry.owner);
+  }
 };
 
 class Round {
@@ -25,20 +34,21 @@ class Round {
     settle_heirs();
     take_stock();
     for (auto& [name, queue] : ledger_.queues()) {
-      if (queue.line.has_fronts()) cursors_.push_back({&queue});
+      if (queue.has_fronts()) cursors_.push_back({&queue});
     }
-    for (Cursor& cursor : cursors_) advance(cursor);
+    for (Cursor& cursor : cursors_) refill(cursor);
     while (Cursor* cursor = foremost()) {
-      Entry& entry = *cursor->next;
+      Entry& entry = cursor->first();
       if (admit(entry, *cursor)) {
-        for (Cursor& any : cursors_) advance(any);  // A sweep may have filled in any queue.
+        for (Cursor& any : cursors_) refill(any);  // A sweep may have filled in any queue.
         continue;
       }
       if (head_ != nullptr && ledger_.policy() == Policy::kFifo) break;
       entry.passed_over = true;
       passed_over_.push_back(&entry);
       wake_at(now_ + kOverdueAfter - entry.waited(now_));
-      advance(*cursor);
+      cursor->next.erase(cursor->next.begin());
+      add_next(*cursor, *entry.owner);
     }
     for (Entry* entry : passed_over_) entry->passed_over = false;
     for (Entry* entry : started_) entry->just_started = false;
@@ -73,28 +83,38 @@ class Round {
     available_total_ = total_of(available_);
   }
 
-  void advance(Cursor& cursor) const {
-    cursor.next = nullptr;
+  void refill(Cursor& cursor) const {
+    cursor.next.clear();
+    for (const auto& [name, owner] : cursor.queue->owners) add_next(cursor, owner);
+  }
+
+  void add_next(Cursor& cursor, const Owner& owner) const {
+    Entry* next = nullptr;
     Standing best;
-    for (Entry* entry : cursor.queue->line.fronts()) {
+    for (Entry* entry : owner.line.fronts()) {
       if (entry->passed_over) continue;
       const Standing standing = standing_of(ledger_, *entry, now_);
-      if (cursor.next == nullptr || standing < best) {
-        cursor.next = entry;
+      if (next == nullptr || standing < best) {
+        next = entry;
         best = standing;
       }
       if (!standing.yields) break;
     }
+    if (next != nullptr) cursor.next.emplace(owner_order_of(ledger_, *next, now_), next);
   }
 
   Cursor* foremost() {
     Cursor* best = nullptr;
     Precedence best_precedence;
     for (Cursor& cursor : cursors_) {
-      const Entry* entry = cursor.next;
-      if (entry == nullptr) continue;
-      const Precedence precedence = precedence_of(ledger_, *entry, now_);
-      if (best != nullptr && best_precedence <= precedence) continue;
+      if (cursor.next.empty()) continue;
+      const Precedence precedence = precedence_of(ledger_, cursor.first(), now_);
+      if (best != nullptr) {
+        Precedence rival = precedence;
+        if (!share_priorities(best->first(), cursor.first()))
+          rival.turn.minus_priority = best_precedence.turn.minus_priority;
+        if (best_precedence <= rival) continue;
+      }
       best = &cursor;
       best_precedence = precedence;
     }
@@ -108,13 +128,13 @@ class Round {
       if (auto placement = place(entry.claim.parts, available_)) {
         if (head_ != nullptr) placement = backfill(entry);
         if (placement) start(entry, std::move(*placement));
-        cursor.blocked |= !placement;
+        if (!placement) cursor.blocked.insert(entry.owner);
         return placement.has_value();
       }
     }
-    if (!cursor.blocked && cursor.kept == Amount{} && preempt_for(entry)) return true;
+    if (!cursor.is_blocked(entry) && cursor.kept == Amount{} && preempt_for(entry)) return true;
     if (under_ceiling) {
-      cursor.blocked = true;
+      cursor.blocked.insert(entry.owner);
       if (head_ == nullptr) head_ = &entry;
     } else if (entry.waited(now_) >= kPatience && cursor.kept == Amount{}) {
       cursor.kept = entry.total;
@@ -134,6 +154,7 @@ class Round {
     auto eviction = plan_eviction(ledger_, entry);
     // What others' victims leave over goes to the head of the line.
     if (eviction && eviction->victims.empty() && head_ != nullptr) return false;
+    if (eviction && robs_head(entry, *eviction)) return false;
     if (!eviction && head_ == nullptr && entry.total.fits_in(entry.queue->headroom()))
       eviction = slice_for(entry);
     if (!eviction) {
@@ -153,6 +174,17 @@ class Round {
     return true;
   }
 
+  // A job may take the place of its owner's others, but its priority is no claim on the free room
+  // that another owner's job waits for.
+  bool robs_head(const Entry& entry, const Eviction& eviction) const {
+    if (head_ == nullptr || is_guaranteed(entry) || share_priorities(entry, *head_)) return false;
+    Amount freed;
+    for (const Victim& victim : eviction.victims) freed += victim.entry->total;
+    const Amount lacking = beyond(head_->total, available_total_);
+    return least(beyond(entry.total, freed), lacking == Amount{} ? head_->total : lacking) !=
+           Amount{};
+  }
+
   std::optional<Eviction> slice_for(const Entry& entry) {
     if (standing_of(ledger_, entry, now_).yields || !has_backlog()) return std::nullopt;
     if (entry.waited(now_) < kPatience) {
@@ -168,7 +200,7 @@ class Round {
     size_t count = 0;
     for (const Cursor& cursor : cursors_) {
       const Amount headroom = cursor.queue->headroom();
-      for (const Entry* entry : cursor.queue->line.fronts()) {
+      for (const Entry* entry : cursor.queue->fronts()) {
         if (entry->total.fits_in(headroom)) count += Line::length_of_lane(entry->spot);
       }
     }

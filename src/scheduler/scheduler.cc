@@ -36,7 +36,7 @@ bool Scheduler::lend(const Claim& claim, Instant now) {
   const Amount total = scheduling::total_of(claim.parts);
   for (const auto& [name, queue] : ledger.queues()) {
     if (name == claim.queue && !total.fits_in(queue.headroom())) return false;
-    for (const scheduling::Entry* entry : queue.line.fronts()) {
+    for (const scheduling::Entry* entry : queue.fronts()) {
       const bool competes = least(entry->total, total) != Amount{};
       if (competes && (name == claim.queue || entry->total.fits_in(queue.headroom()))) return false;
     }

@@ -22,12 +22,17 @@ using Ticket = int64_t;
 enum class Policy : uint8_t { kFair, kFifo };
 constexpr auto names_of(Policy) { return enum_names("fair", "fifo"); }
 
+// Whose jobs a priority counts against: those of the same owner, or everybody's.
+enum class PriorityScope : uint8_t { kOwner, kAll };
+constexpr auto names_of(PriorityScope) { return enum_names("owner", "all"); }
+
 struct QueueTerms {
   std::string name;
   double weight = 1;
   Amount guarantee;
   Amount ceiling = kBoundless;
   bool time_slicing = true;  // In a backlog, its jobs may be preempted for having run many hours.
+  PriorityScope priority_scope = PriorityScope::kOwner;
 };
 
 // `count` replicas, each of which needs `each` on one node.
@@ -48,7 +53,9 @@ struct Claim {
   int parallel = 0;
   Duration
       served{};  // How long it ran before it was preempted. The rest of its age counts as waiting.
-  bool is_loan = false;  // A part of another job, and not counted as one.
+  bool is_loan = false;   // A part of another job, and not counted as one.
+  std::string owner;      // The same for all jobs of a group.
+  bool resumable = true;  // If not, it is stopped only for another queue's guarantee.
 };
 
 // The job holds its resources from now until remove().

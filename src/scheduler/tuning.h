@@ -6,7 +6,7 @@
 
 namespace covey::scheduling {
 
-// How many lanes of each queue a round looks at. It keeps the cost of a round flat.
+// How many lanes of each line a round looks at. It keeps the cost of a round flat.
 inline constexpr int kLanesInView = 32;
 
 // A job that has waited this long may reserve room under its ceiling, or end another's slice.

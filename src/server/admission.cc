@@ -47,8 +47,9 @@ void Dispatcher::check_admissible(const Applicant& applicant) {
     throw HttpError(422, format("queue {} is on {}, and the job is for {}", queue, name_of(target),
                                 applicant.demand.target));
   }
-  if (const auto refusal = scheduler_for(applicant.demand.target)
-                               .refusal(claim_of(applicant.demand, 0, queue, {}))) {
+  if (const auto refusal =
+          scheduler_for(applicant.demand.target)
+              .refusal(claim_of(applicant.demand, 0, queue, applicant.record.owner, {}))) {
     throw HttpError(422, "the job can never fit: " + *refusal);
   }
 }
@@ -96,7 +97,8 @@ Receipt Dispatcher::submit(Submission submission) {
     last_ticket_ = first - 1;
     for (const Applicant& applicant : submission.jobs) {
       scheduler_for(applicant.demand.target)
-          .enqueue(claim_of(applicant.demand, ++last_ticket_, applicant.record.queue, {}));
+          .enqueue(claim_of(applicant.demand, ++last_ticket_, applicant.record.queue,
+                            applicant.record.owner, {}));
       publish(applicant.record, name_of(Phase::kQueued), 0);
     }
     counts_.submitted += std::ssize(submission.jobs);

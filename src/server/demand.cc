@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "spec/restarts.h"
 
 namespace covey {
 
 COVEY_JSON_MEMBERS(Amount, cpu_millis, memory_bytes, gpus)
 COVEY_JSON_MEMBERS(Part, each, count)
 COVEY_JSON_MEMBERS(Demand, parts, processes, priority, time_limit, group, parallel, target,
-                   elastic_each)
+                   elastic_each, resumable)
 
 int64_t Demand::gpus() const {
   int64_t total = 0;
@@ -18,7 +19,9 @@ int64_t Demand::gpus() const {
 }
 
 Demand demand_of(const Job& job) {
-  Demand demand{.priority = job.priority, .target = std::string(name_of(job.target.type))};
+  Demand demand{.priority = job.priority,
+                .target = std::string(name_of(job.target.type)),
+                .resumable = is_resumable(job)};
   if (job.timeout) demand.time_limit = *job.timeout + job.grace_period;
   for (const Role& role : job.roles) {
     const bool stretches = &role == job.elastic_role() && job.target.type == TargetType::kLocal;
@@ -33,12 +36,14 @@ Demand demand_of(const Job& job) {
   return demand;
 }
 
-Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, const State& state,
-                const Amount& most) {
+Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, std::string owner,
+                const State& state, const Amount& most) {
   const Instant submitted{Duration(ticket)};
   Claim claim{ticket,       std::move(queue), demand.priority,
               submitted,    demand.parts,     demand.time_limit,
               demand.group, demand.parallel,  running_time(state, submitted)};
+  claim.owner = std::move(owner);
+  claim.resumable = demand.resumable.value_or(false);
   if (claim.time_limit) *claim.time_limit -= claim.served;
   if (claim.parts.empty()) {
     claim.parts.push_back(

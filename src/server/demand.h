@@ -22,6 +22,7 @@ struct Demand {
   std::string target = "local";
   // For each further replica of a local job's elastic role. The rest is for its least size.
   std::optional<Amount> elastic_each;
+  std::optional<bool> resumable;  // Absent if it was stored before jobs could say.
 
   int64_t gpus() const;
 };
@@ -30,8 +31,8 @@ Demand demand_of(const Job& job);
 
 // A job that names no resource counts as a CPU for each process, up to all of `most`. Otherwise
 // any number of them would start at once.
-Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, const State& state,
-                const Amount& most);
+Claim claim_for(const Demand& demand, Ticket ticket, std::string queue, std::string owner,
+                const State& state, const Amount& most);
 
 std::string encode_demand(const Demand& demand);
 Demand decode_demand(const std::string& text);

@@ -17,6 +17,7 @@ namespace covey {
 namespace {
 
 constexpr Duration kDiskRetry = std::chrono::seconds(1);
+constexpr const char* kLeftToOwner = "; it is not `resumable`, so it waits for `covey resume`";
 
 Event event_for(Intent intent, const std::string& reason) {
   switch (intent) {
@@ -79,14 +80,16 @@ void Dispatcher::recover() {
   last_ticket_ =
       parse_integer(database.run("SELECT max(ticket) FROM jobs").at(0).at(0)).value_or(0);
 
+  std::vector<Ticket> interrupted;
   const auto take_up = [&](const Strings& row) {
     const Ticket ticket = parse_integer(row[0]).value_or(0);
     try {
       const State state = row[3].empty() ? State() : Json::parse(row[3]).get<State>();
-      const Demand demand = decode_demand(row[2]);
-      const Claim claim = claim_of(demand, ticket, row[1], state);
+      const Demand demand = stored_demand(ticket, row[2]);
+      const Claim claim = claim_of(demand, ticket, row[1], row[5], state);
       if (row[4].empty()) {
         scheduler_for(demand.target).enqueue(claim);
+        if (!claim.resumable && state.pause) interrupted.push_back(ticket);
         return;
       }
       const Lease lease =
@@ -96,20 +99,38 @@ void Dispatcher::recover() {
       scheduler_for(demand.target).adopt(claim, std::vector<int>(replicas), lease.since);
       for (const std::string& gpu : lease.gpus) ++gpu_users_[gpu];
       adopt_loans(leased_.at(ticket));
+      if (!claim.resumable) interrupted.push_back(ticket);
     } catch (const std::exception& error) {
       write_all(STDERR_FILENO,
                 format("covey: setting row {} of server.db aside: {}\n", ticket, error.what()));
     }
   };
   for (const char* phase : {"Leased", "Queued"}) {
-    database.each_row("SELECT ticket, queue, claim, state, lease FROM jobs WHERE phase = ?",
+    database.each_row("SELECT ticket, queue, claim, state, lease, owner FROM jobs WHERE phase = ?",
                       {phase}, take_up);
+  }
+  for (const Ticket ticket : interrupted) suspend_if_preempted(ledger_.at(ticket));
+}
+
+// An earlier release also preempted jobs that cannot resume. They too wait for their owners.
+void Dispatcher::suspend_if_preempted(LedgerJob job) {
+  if (job.lease && job.lease->intent == Intent::kPreempt) {
+    change_leased(leased_.at(job.ticket), Intent::kSuspend, job.lease->reason + kLeftToOwner);
+  } else if (!job.lease && job.state.pause && job.state.pause->requeue) {
+    const std::string reason = job.state.pause->reason + kLeftToOwner;
+    change_parked(std::move(job), Intent::kSuspend, reason);
   }
 }
 
+Demand Dispatcher::stored_demand(Ticket ticket, const std::string& text) {
+  Demand demand = decode_demand(text);
+  if (!demand.resumable) demand.resumable = ledger_.at(ticket).record.charter.resumable;
+  return demand;
+}
+
 Claim Dispatcher::claim_of(const Demand& demand, Ticket ticket, const std::string& queue,
-                           const State& state) {
-  return claim_for(demand, ticket, queue, state,
+                           const std::string& owner, const State& state) {
+  return claim_for(demand, ticket, queue, owner, state,
                    capacity_of(queue_named(queue),
                                demand.target == "local" ? settings_.capacity : kClusterCapacity));
 }
@@ -120,8 +141,8 @@ Scheduler& Dispatcher::scheduler_for(const std::string& target) {
 
 void Dispatcher::enqueue(const LedgerJob& job) {
   scheduler_for(job.record.target)
-      .enqueue(claim_of(decode_demand(ledger_.papers(job.ticket).claim), job.ticket,
-                        job.record.queue, job.state));
+      .enqueue(claim_of(stored_demand(job.ticket, ledger_.papers(job.ticket).claim), job.ticket,
+                        job.record.queue, job.record.owner, job.state));
 }
 
 void Dispatcher::save(const LedgerJob& job) {
@@ -332,9 +353,13 @@ void Dispatcher::preempt(const PreemptJob& decision) {
   const auto victim = leased_.find(decision.ticket);
   if (victim == leased_.end() || victim->second.job.lease.value().intent != Intent::kRun) return;
   ++counts_.preempted;
-  change_leased(victim->second, Intent::kPreempt,
-                format("preempted for job {}: {}", ledger_.at(decision.in_favour_of).record.id,
-                       decision.reason));
+  const std::string reason = format("preempted for job {}: {}",
+                                    ledger_.at(decision.in_favour_of).record.id, decision.reason);
+  if (victim->second.job.record.charter.resumable) {
+    change_leased(victim->second, Intent::kPreempt, reason);
+  } else {
+    change_leased(victim->second, Intent::kSuspend, reason + kLeftToOwner);
+  }
 }
 
 Strings Dispatcher::take_gpus(int64_t count) {

@@ -132,10 +132,13 @@ class Dispatcher {
   void note_size(Leased& leased, const PhaseChanged& change);
 
   void recover();
+  void suspend_if_preempted(LedgerJob job);
   Scheduler& scheduler_for(const std::string& target);
   Assignment assignment_for(LedgerJob job);
   Queue& queue_named(const std::string& name);
-  Claim claim_of(const Demand& demand, Ticket ticket, const std::string& queue, const State& state);
+  Demand stored_demand(Ticket ticket, const std::string& text);
+  Claim claim_of(const Demand& demand, Ticket ticket, const std::string& queue,
+                 const std::string& owner, const State& state);
   void enqueue(const LedgerJob& job);
   void check_admissible(const Applicant& applicant);
   std::optional<Receipt> receipt_for(const std::string& owner, const std::string& key,

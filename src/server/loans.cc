@@ -29,7 +29,8 @@ Claim Dispatcher::loan_for(const LedgerJob& job, const Stretch& stretch) {
           .priority = std::numeric_limits<int>::min(),
           .submitted = now(),
           .parts = {{stretch.each}},
-          .is_loan = true};
+          .is_loan = true,
+          .owner = job.record.owner};
 }
 
 // False if there was no room.

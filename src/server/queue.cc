@@ -50,6 +50,8 @@ void change_queue(Queue& queue, const Field& fields, const Amount& capacity) {
   if (known["guarantee"]) terms.guarantee = read_amount(known["guarantee"], {});
   if (known["ceiling"]) terms.ceiling = read_amount(known["ceiling"], kBoundless);
   terms.time_slicing = known["timeSlicing"].boolean().value_or(terms.time_slicing);
+  terms.priority_scope =
+      known["priorityScope"].choice<PriorityScope>().value_or(terms.priority_scope);
   queue.open = known["state"].one_of({"open", "closed"}).value_or(queue.open ? 0 : 1) == 0;
   queue.target = known["target"].choice<TargetType>().value_or(queue.target);
   if (queue.target == TargetType::kYarn) known["target"].error("YARN is not a target of Covey");
@@ -69,7 +71,8 @@ Json queue_json(const Queue& queue) {
           {"weight", queue.terms.weight},
           {"guarantee", amount_json(queue.terms.guarantee)},
           {"ceiling", amount_json(queue.terms.ceiling)},
-          {"timeSlicing", queue.terms.time_slicing}};
+          {"timeSlicing", queue.terms.time_slicing},
+          {"priorityScope", name_of(queue.terms.priority_scope)}};
 }
 
 Queue queue_from_json(const Json& json) {

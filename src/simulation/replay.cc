@@ -56,7 +56,8 @@ class Replay {
             .priority = job.priority,
             .submitted = job.submitted,
             .parts = {part},
-            .served = progress_[ticket].served};
+            .served = progress_[ticket].served,
+            .resumable = cluster_.resumable};
   }
 
   void refuse_misfits() const {

@@ -16,6 +16,7 @@ struct SimulatedCluster {
   int nodes = 0;
   int gpus_per_node = 0;
   Policy policy = Policy::kFair;
+  bool resumable = true;  // Of every job. A trace does not say.
 };
 
 struct ReplayedJob {

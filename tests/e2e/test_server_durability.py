@@ -94,7 +94,7 @@ def test_a_stop_in_flight_is_completed(
 def test_a_preemption_in_flight_is_completed(covey: Covey, bench: Bench) -> None:
     bench.serve("cpu=2")
     bench.run("older")
-    bench.run("victim", before=SLOW_TO_STOP)
+    bench.run("victim", before=SLOW_TO_STOP, resumable=True)
     bench.submit("urgent", priority=1)
     bench.await_file("warned")
     bench.kill_server()

@@ -1,12 +1,14 @@
 """The server's decisions, seen in real processes on GPUs that are only declared."""
 
+import os
+import pwd
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from harness import Covey, wait_until
 from queueing import SLOW_TO_STOP, Bench, tidy_bench
-from serving import await_state, submit
+from serving import Server, await_state, submit
 
 
 @pytest.fixture
@@ -58,7 +60,7 @@ def test_fifo_ignores_priority(covey: Covey, bench: Bench) -> None:
 
 def test_preemption_stops_a_whole_gang_with_grace_and_no_retry(covey: Covey, bench: Bench) -> None:
     bench.serve("cpu=8,gpu=2")
-    bench.submit("victim", "gpu=1", replicas=2, before=SLOW_TO_STOP)
+    bench.submit("victim", "gpu=1", replicas=2, before=SLOW_TO_STOP, resumable=True)
     bench.await_start("victim", replicas=2)
     urgent = bench.submit("urgent", "gpu=1", priority=5)
     bench.await_file("warned")
@@ -76,7 +78,7 @@ def test_preemption_stops_a_whole_gang_with_grace_and_no_retry(covey: Covey, ben
 
 def test_a_victim_that_outstays_its_grace_is_killed(covey: Covey, bench: Bench) -> None:
     bench.serve("cpu=1")
-    bench.run("victim", before="trap '' TERM", gracePeriod="0.2s")
+    bench.run("victim", before="trap '' TERM", gracePeriod="0.2s", retries=1)
     bench.run("urgent", priority=1)
     bench.finish("urgent", "victim")
     assert covey.status("victim")["failures"] == []
@@ -84,7 +86,7 @@ def test_a_victim_that_outstays_its_grace_is_killed(covey: Covey, bench: Bench) 
 
 def test_a_victim_that_exits_0_on_sigterm_has_not_finished(covey: Covey, bench: Bench) -> None:
     bench.serve("cpu=1")
-    bench.run("victim", before="trap 'exit 0' TERM")
+    bench.run("victim", before="trap 'exit 0' TERM", resumable=True)
     bench.run("urgent", priority=1)
     bench.finish("urgent", "victim")
     assert bench.order() == ["victim", "urgent", "victim"]
@@ -94,12 +96,69 @@ def test_a_queue_takes_back_its_guarantee_and_no_more(covey: Covey, bench: Bench
     bench.serve("cpu=8,gpu=3")
     covey("queue", "create", "lab", "--guarantee", "gpu=1")
     for name in ("oldest", "older", "youngest"):
-        bench.run(name, "gpu=1", priority=9)
+        bench.run(name, "gpu=1", priority=9, resumable=True)
     bench.run("owner", "gpu=1", queue="lab")
     bench.submit("extra", "gpu=1", queue="lab")
     assert bench.waiting("extra")["obstacle"] == "resources"
     assert [job["name"] for job in covey.jobs() if job["preemptions"]] == ["youngest"]
     assert bench.gpus_of("owner") == bench.gpus_of("youngest")
+
+
+def test_a_job_that_is_not_resumable_is_stopped_only_for_a_guarantee(
+    covey: Covey, bench: Bench
+) -> None:
+    bench.serve("cpu=8,gpu=2")
+    covey("queue", "create", "lab", "--guarantee", "gpu=2")
+    bench.run("saves", "gpu=1", resumable=True, priority=5)
+    bench.run("plain", "gpu=1")
+    urgent = bench.submit("urgent", "gpu=1", priority=5)
+    bench.run("beside")
+    assert bench.waiting(urgent)["obstacle"] == "resources"
+    covey("cancel", urgent)
+
+    bench.run("first", "gpu=1", queue="lab")
+    assert [bench.states()[name] for name in ("saves", "plain")] == ["Queued", "Running"]
+    bench.run("second", "gpu=1", queue="lab")
+    reason = await_state(covey, "plain", "Suspended")["reason"]
+    assert "lab takes back its guarantee; it is not `resumable`" in reason
+    bench.kill_server()
+    covey("server", "start")
+    bench.finish("first", "second", "saves")
+    assert (bench.states()["plain"], bench.order().count("plain")) == ("Suspended", 1)
+    covey("resume", "plain")
+    bench.finish("plain")
+
+
+def test_owners_share_a_queue_and_an_admin_lets_priorities_pass_them(
+    covey: Covey, bench: Bench
+) -> None:
+    server = Server(covey, "--capacity", "cpu=1")
+    user = ("--unix-user", pwd.getpwuid(os.geteuid()).pw_name)
+    alice, bob = (covey("server", "token", "create", name, *user).out.strip() for name in "ab")
+    server.use_remotely(alice)
+    bench.run("a0", resumable=True)
+    for name in ("a1", "a2"):
+        bench.submit(name, resumable=True)
+    server.use_remotely(bob)
+    bench.submit("b0")
+    assert bench.waiting("b0")["aheadCount"] == 0
+    bench.submit("b1", priority=9)
+    assert {job["name"] for job in bench.waiting("b0")["ahead"]} == {"b1", "a1"}
+    covey("queue", "set", "default", "--priority-scope", "all", code=None)
+    server.use_remotely()
+    assert covey("queue", "list", "--json").json[0]["priorityScope"] == "owner"
+    bench.finish("a0", "b1", "a1", "b0")
+    bench.await_start("a2")
+    assert bench.order() == ["a0", "b1", "a1", "b0", "a2"]
+
+    assert "owner" in covey("queue", "set", "default", "--priority-scope", "any", code=2).err
+    covey("queue", "set", "default", "--priority-scope", "all")
+    server.use_remotely(bob)
+    bench.run("urgent", priority=1)
+    server.use_remotely()
+    assert covey.status("a2")["preemptions"] == 1
+    bench.finish("urgent", "a2")
+    covey.env.pop("COVEY_TOKEN")
 
 
 def test_a_ceiling_holds_on_an_idle_server_until_it_is_raised(covey: Covey, bench: Bench) -> None:

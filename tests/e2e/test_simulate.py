@@ -56,6 +56,14 @@ def test_a_preemption_costs_ten_minutes_and_time_requeued_is_waiting(covey: Cove
     result = simulate(covey, trace, "--nodes", 1)
     assert (result["preemptions"], result["maxWaitSeconds"]) == (1, 50)
     assert result["makespanSeconds"] == 2000 + 50 + 600
+    assert result["resumable"]
+    assert "Every job is taken as resumable" in covey("simulate", "t.csv", "--nodes", 1).out
+    result = simulate(covey, trace, "--nodes", 1, "--resumable", "no")
+    assert (result["resumable"], result["preemptions"], result["maxWaitSeconds"]) == (
+        False,
+        0,
+        1000,
+    )
 
 
 def test_the_scheduler_does_not_see_how_short_a_job_is(covey: Covey) -> None:
@@ -117,6 +125,7 @@ def test_a_bad_trace_is_refused_with_its_line(covey: Covey, trace: bytes, messag
         ("t.csv --nodes 0", "from 1 up"),
         ("t.csv --nodes 2000000000", "at most 100000"),
         ("t.csv --nodes 1 --policy fiffo", "did you mean 'fifo'?"),
+        ("t.csv --nodes 1 --resumable some", "--resumable: expected true or false"),
         ("missing.csv --nodes 1", "missing.csv"),
     ],
 )

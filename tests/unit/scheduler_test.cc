@@ -351,6 +351,105 @@ TEST(Preemption, FreesThePromiseOfACancelledJob) {
   EXPECT_EQ(pool.end(victim), Tickets{victim});
 }
 
+TEST(Preemption, ForAPriorityLeavesAJobThatCannotResume) {
+  Pool pool({gpus(2)});
+  const Ticket saves = pool.run(gpus(1));
+  pool.run(gpus(1), {.resumable = false});
+  pool.submit_many(2, gpus(1), {.priority = 9});
+  pool.step();
+  EXPECT_EQ(pool.victims(), Tickets{saves});
+}
+
+TEST(Guarantees, StopJobsThatCannotResumeLastAndAsFewAsWillDo) {
+  const auto victims_for = [](int wanted) {
+    Pool pool({gpus(5)});
+    pool.scheduler.set_queue({.name = "b", .guarantee = gpus(5)});
+    pool.run(gpus(1), {.priority = 9});
+    pool.run(gpus(1), {.priority = 9});
+    pool.run(gpus(2), {.resumable = false});
+    pool.run(gpus(1), {.resumable = false});
+    pool.submit(gpus(wanted), {.queue = "b"});
+    pool.step();
+    return pool.victims();
+  };
+  EXPECT_EQ(victims_for(2), (Tickets{1, 2}));
+  EXPECT_EQ(victims_for(3), (Tickets{1, 2, 4}));
+  EXPECT_EQ(victims_for(4), (Tickets{1, 2, 3}));
+}
+
+TEST(Owners, TakeTurnsOnOneGpuHoweverLongOneHasWaited) {
+  Pool pool({gpus(1)});
+  const Tickets many = pool.submit_many(12, gpus(1), {.owner = "ann", .resumable = false});
+  ASSERT_EQ(pool.step(), Tickets{many[0]});
+  pool.now += 100h;
+  const Tickets few = pool.submit_many(2, gpus(1), {.time_limit = 1h, .owner = "bo"});
+  EXPECT_EQ(pool.why(few[0]).ahead, Tickets{});
+  EXPECT_EQ(pool.why(few[1]).ahead_count, 2);
+  EXPECT_EQ(pool.end(many[0]), Tickets{few[0]});
+  EXPECT_EQ(pool.end(few[0]), Tickets{many[1]});
+  EXPECT_EQ(pool.end(many[1]), Tickets{few[1]});
+}
+
+TEST(Owners, GetEqualSharesWhateverTheirJobsSizesAndPriorities) {
+  Pool pool({gpus(8)});
+  const Tickets large = pool.submit_many(8, gpus(2), {.priority = 9, .owner = "ann"});
+  const Tickets small = pool.submit_many(8, gpus(1), {.owner = "bo"});
+  Tickets started = pool.step();
+  std::ranges::sort(started);
+  EXPECT_EQ(started, (Tickets{large[0], large[1], small[0], small[1], small[2], small[3]}));
+}
+
+TEST(Owners, CannotStarveALargeJobWithSmallOnes) {
+  Pool pool({gpus(8)});
+  pool.run(gpus(2), {.owner = "ann"});
+  const Tickets stream = pool.submit_many(50, gpus(1), {.owner = "bo"});
+  ASSERT_EQ(pool.step().size(), 6U);
+  const Ticket large = pool.submit(gpus(6), {.owner = "ann"});
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(pool.end(stream[i]), Tickets{});
+  EXPECT_EQ(pool.end(stream[5]), Tickets{large});
+}
+
+TEST(Owners, ArePreemptedForAnothersPriorityOnlyWhereBothQueuesAllowIt) {
+  const auto is_preempted = [](const std::string& allowing, const std::string& queue) {
+    Pool pool({gpus(2)});
+    for (const char name : allowing)
+      pool.scheduler.set_queue({.name = {name}, .priority_scope = PriorityScope::kAll});
+    for (int i = 0; i < 2; ++i) pool.run(gpus(1), {.owner = "ann"});
+    pool.submit(gpus(1), {.queue = queue, .priority = 1, .owner = "bo"});
+    pool.step();
+    return !pool.victims().empty();
+  };
+  EXPECT_FALSE(is_preempted("", "a"));
+  EXPECT_TRUE(is_preempted("a", "a"));
+  EXPECT_FALSE(is_preempted("a", "b"));
+  EXPECT_FALSE(is_preempted("b", "b"));
+  EXPECT_TRUE(is_preempted("ab", "b"));
+}
+
+TEST(Owners, ReplaceTheirOwnJobsButTakeNothingThatAnotherWaitsFor) {
+  Pool pool({gpus(4)});
+  const Ticket own = pool.run(gpus(2), {.owner = "ann"});
+  pool.submit(gpus(4), {.owner = "bo"});
+  const Ticket larger = pool.submit(gpus(3), {.priority = 1, .owner = "ann"});
+  pool.step();
+  EXPECT_EQ(pool.victims(), Tickets{});
+  pool.release(larger);
+  pool.submit(gpus(2), {.priority = 1, .owner = "ann"});
+  pool.step();
+  EXPECT_EQ(pool.victims(), Tickets{own});
+}
+
+TEST(Owners, CannotTurnAGuaranteeOnOthersWithAPriority) {
+  Pool pool({gpus(3)});
+  pool.scheduler.set_queue({.name = "b", .guarantee = gpus(1)});
+  pool.run(gpus(1), {.owner = "bo"});
+  const Ticket lesser = pool.run(gpus(1), {.priority = 8, .owner = "ann"});
+  pool.run(gpus(1), {.priority = 9, .owner = "ann"});
+  pool.submit(gpus(1), {.queue = "b"});
+  pool.step();
+  EXPECT_EQ(pool.victims(), Tickets{lesser});
+}
+
 TEST(Ceilings, HoldAJobWithoutBlockingOthers) {
   Pool pool({gpus(8)});
   pool.scheduler.set_queue({.name = "a", .ceiling = gpus(3)});
@@ -441,6 +540,8 @@ TEST(Slices, SpareAJobWithAnyOfTheExemptions) {
   EXPECT_TRUE(is_sliced(10, {}, {.name = "a"}));
   EXPECT_FALSE(is_sliced(9, {}, {.name = "a"}));
   EXPECT_FALSE(is_sliced(10, {.priority = 1}, {.name = "a"}));
+  EXPECT_TRUE(is_sliced(10, {.priority = 1, .owner = "another"}, {.name = "a"}));
+  EXPECT_FALSE(is_sliced(10, {.resumable = false}, {.name = "a"}));
   EXPECT_FALSE(is_sliced(10, {.time_limit = 48h}, {.name = "a"}));
   EXPECT_FALSE(is_sliced(10, {}, {.name = "a", .time_slicing = false}));
   EXPECT_FALSE(is_sliced(10, {.queue = "b"}, {.name = "b"}));  // It has no more than its share.
@@ -457,6 +558,7 @@ class Storm {
     for (const char* name : {"a", "b", "c"}) {
       QueueTerms terms{name, 1.0 + below(3), gpus(below(3))};
       if (below(3) == 0) terms.ceiling.gpus = 2 + below(4);
+      if (below(2) == 0) terms.priority_scope = PriorityScope::kAll;
       pool_.scheduler.set_queue(queues_[name] = terms);
     }
   }
@@ -493,6 +595,8 @@ class Storm {
     if (below(4) == 0) claim.time_limit = 1h * (1 + below(6));
     claim.group = below(4) == 0 ? 1 + below(2) : 0;
     claim.parallel = kParallel;
+    claim.owner = std::to_string(claim.group != 0 ? claim.group : below(3));
+    claim.resumable = below(4) != 0;
     const Amount each{.cpu_millis = int64_t{1000} * below(4), .gpus = below(4)};
     const Ticket ticket = pool_.submit(each, claim, 1 + below(2));
     if (!pool_.scheduler.refusal(pool_.claims[ticket])) {
@@ -549,7 +653,13 @@ class Storm {
     ++preemptions;
     const Claim& victim = pool_.claims[preempt.ticket];
     const Claim& heir = pool_.claims[preempt.in_favour_of];
-    EXPECT_TRUE(victim.queue != heir.queue || victim.priority <= heir.priority);
+    const auto is_open = [&](const Claim& claim) {
+      return queues_[claim.queue].priority_scope == PriorityScope::kAll;
+    };
+    const bool by_priority = victim.owner == heir.owner || (is_open(victim) && is_open(heir));
+    EXPECT_TRUE(victim.queue != heir.queue || !by_priority || victim.priority <= heir.priority);
+    EXPECT_TRUE(by_priority || !preempt.reason.ends_with("priority"));
+    EXPECT_TRUE(victim.resumable || preempt.reason.ends_with("guarantee"));
     if (victim.queue == heir.queue || victim.parts[0].each.gpus == 0) return;
     // What the queue keeps or is promised, not counting what it gives up to its own jobs.
     int64_t kept = 0;
