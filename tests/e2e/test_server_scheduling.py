@@ -133,21 +133,20 @@ def test_owners_share_a_queue_and_an_admin_lets_priorities_pass_them(
     covey: Covey, bench: Bench
 ) -> None:
     server = Server(covey, "--capacity", "cpu=1")
-    user = ("--unix-user", pwd.getpwuid(os.geteuid()).pw_name)
+    user = ("--admin", "--unix-user", pwd.getpwuid(os.geteuid()).pw_name)
     alice, bob = (covey("server", "token", "create", name, *user).out.strip() for name in "ab")
     server.use_remotely(alice)
     bench.run("a0", resumable=True)
-    for name in ("a1", "a2"):
-        bench.submit(name, resumable=True)
+    bench.submit("a1")
+    last = bench.submit("a2", resumable=True)
     server.use_remotely(bob)
     bench.submit("b0")
     assert bench.waiting("b0")["aheadCount"] == 0
     bench.submit("b1", priority=9)
     assert {job["name"] for job in bench.waiting("b0")["ahead"]} == {"b1", "a1"}
-    covey("queue", "set", "default", "--priority-scope", "all", code=None)
     server.use_remotely()
     assert covey("queue", "list", "--json").json[0]["priorityScope"] == "owner"
-    bench.finish("a0", "b1", "a1", "b0")
+    bench.release("a0", "b1", "a1", "b0")
     bench.await_start("a2")
     assert bench.order() == ["a0", "b1", "a1", "b0", "a2"]
 
@@ -155,9 +154,9 @@ def test_owners_share_a_queue_and_an_admin_lets_priorities_pass_them(
     covey("queue", "set", "default", "--priority-scope", "all")
     server.use_remotely(bob)
     bench.run("urgent", priority=1)
-    server.use_remotely()
-    assert covey.status("a2")["preemptions"] == 1
-    bench.finish("urgent", "a2")
+    assert covey.status(last)["preemptions"] == 1
+    bench.release("urgent", "a2")
+    covey("wait", last)
     covey.env.pop("COVEY_TOKEN")
 
 
