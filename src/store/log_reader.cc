@@ -1,7 +1,6 @@
 #include "store/log_reader.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -17,12 +16,6 @@ constexpr size_t kLongestLookBack = size_t{64} << 10U;
 
 // What a cut leaves; though a process may print zeros too.
 bool has_zeros(std::string_view bytes) { return bytes.find('\0') != std::string_view::npos; }
-
-bool was_replaced(const Fd& file, uint64_t least_size) {
-  struct stat info{};
-  return fstat(file.get(), &info) != 0 || info.st_nlink == 0 ||
-         static_cast<uint64_t>(info.st_size) < least_size;
-}
 
 }  // namespace
 
@@ -103,8 +96,13 @@ uint64_t LogReader::stop_at_present_end() {
 // False if the logs may have been cut since they were opened.
 bool LogReader::read_index_block(std::string& block) {
   const uint64_t end = cut_ && position_ < cut_->start ? std::min(end_, cut_->start) : end_;
-  read_at(index_.get(), position_, std::min<uint64_t>(kIndexBlock, end - position_), block);
-  return block.empty() ? !was_replaced(index_, position_) : !has_zeros(block);
+  // With the byte before, which tells a file that was replaced and emptied from one with no news.
+  const size_t before = position_ > 0 ? 1 : 0;
+  read_at(index_.get(), position_ - before,
+          before + std::min<uint64_t>(kIndexBlock, end - position_), block);
+  if (block.empty()) return false;
+  block.erase(0, before);
+  return !has_zeros(block);
 }
 
 bool LogReader::read_some(const Sink& sink, const GapSink& on_gap) {

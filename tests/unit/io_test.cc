@@ -34,7 +34,7 @@ TEST(Journal, WithALiveWriterIsARunningJobThatNobodyElseMayWrite) {
 }
 
 TEST(Journal, CutAtAnyByteEndsTheJobAsFarAsItsWholeLinesGo) {
-  const TempDir temp;
+  const TempDir temp(kInMemory);
   const JobDir dir{temp.path()};
   const ReplicaRun run{0, 0, 1};
   Lifecycle lifecycle(one_worker());

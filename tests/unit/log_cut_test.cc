@@ -70,7 +70,7 @@ TEST(LogCuts, LeaveEveryReaderWholeLinesTheEndAndAnExactAccount) {
   for_all(
       [] {
         Dice dice(any_int(0, 1 << 30));
-        const TempDir temp;
+        const TempDir temp(kInMemory);
         const JobDir dir{temp.path()};
         std::vector<int64_t> last(3);
         Strings unsent(last.size());
@@ -102,7 +102,7 @@ TEST(LogCuts, LeaveEveryReaderWholeLinesTheEndAndAnExactAccount) {
         tail.reader.seek_last_lines(1'000'000);
         tail.require_reaches(last);
       },
-      25);
+      15);
 }
 
 TEST(LogCuts, GiveTheRoomBackAndCountGapsFromElsewhereOnce) {

@@ -8,9 +8,13 @@
 
 namespace covey::testing {
 
+// For a test that syncs files thousands of times.
+inline constexpr const char* kInMemory = "/dev/shm";
+
 class TempDir {
  public:
-  TempDir() : path_(std::filesystem::temp_directory_path() / "covey-test-XXXXXX") {
+  explicit TempDir(const std::filesystem::path& parent = std::filesystem::temp_directory_path())
+      : path_(parent / "covey-test-XXXXXX") {
     if (mkdtemp(path_.data()) == nullptr) throw_errno("making " + path_);
   }
   TempDir(const TempDir&) = delete;
