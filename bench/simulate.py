@@ -16,9 +16,9 @@ TUNED_NODES = 160
 UNTUNED_NODES = (150, 170)
 
 
-def replay(bench: Bench, nodes: int, policy: str) -> dict[str, float]:
-    options = ["--nodes", str(nodes), "--gpus", "8", "--policy", policy, "--json"]
-    command = [str(bench.binary), "simulate", str(TRACE), *options]
+def replay(bench: Bench, nodes: int, policy: str, resumable: str = "yes") -> dict[str, float]:
+    options = ["--nodes", str(nodes), "--gpus", "8", "--policy", policy, "--resumable", resumable]
+    command = [str(bench.binary), "simulate", str(TRACE), *options, "--json"]
     with bench.running(command, subprocess.PIPE) as process:
         output = process.communicate()[0]
     return dict(json.loads(output))
@@ -30,6 +30,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         return
     for nodes in (TUNED_NODES, *(() if bench.quick else UNTUNED_NODES)):
         fair, fifo = (replay(bench, nodes, policy) for policy in ("fair", "fifo"))
+        unsliced = replay(bench, nodes, "fair", "no")
         for what, key, target in (
             ("Mean", "meanWaitSeconds", Fraction(1, 4)),
             ("Longest", "maxWaitSeconds", Fraction(11, 10)),
@@ -42,3 +43,5 @@ def measure(bench: Bench) -> Iterator[Row]:
                 fifo[key] / 3600,
                 target if nodes == TUNED_NODES else None,
             )
+            label = f"{what} wait on {nodes} nodes, no job resumable"
+            yield Row(label, "h", unsliced[key] / 3600, "fifo", fifo[key] / 3600, None)
