@@ -201,6 +201,6 @@ NB_MODULE(_native, module) {
   bind_inbox(module);
   bind_line(module);
   bind_ticket(module);
-  module.def("prepare_tls", prepare_tls);
+  module.def("prepare_tls", covey::PskSession::prepare);
   module.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
 }

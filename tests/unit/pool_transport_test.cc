@@ -57,6 +57,7 @@ enum class Wire : uint8_t { kLocal, kTls };
 
 // Two links over a socket pair, each with a key of its own.
 struct Ends {
+  Ends() = default;
   Ends(Wire wire, const Credentials& dialling, const Credentials& listening) {
     auto [one, other] = make_socket_pair();
     const auto stream = [&](Fd fd, const Credentials& credentials, Side side) {
@@ -123,6 +124,16 @@ TEST(Links, AnotherKeyOrNameGetsNothingThrough) {
       EXPECT_EQ(ends.near.failure()->reason, wrong_key().reason);
     }
   }
+}
+
+TEST(Links, AHandshakeOnAUnixSocketCannotBeRelayedToAPort) {
+  auto [one, other] = make_socket_pair();
+  Ends ends;
+  ends.near.attach(local_stream(std::move(one), {"key", "name"}, Side::kDialling));
+  ends.far.attach(tls_stream(std::move(other), {"key", "name"}, Side::kListening));
+  ends.exchange();
+  ASSERT_TRUE(ends.near.failure());
+  EXPECT_EQ(ends.near.failure()->reason, wrong_key().reason);
 }
 
 TEST(Links, NonsenseFromAMemberClosesTheLinkAfterWhatCameBefore) {

@@ -53,8 +53,7 @@ def _warm_up(settings: Note) -> None:
         importlib.import_module("numpy")
     for module in [classes.__name__, *filter(None, settings["preload"])]:
         importlib.import_module(module)
-    if not settings["address"].startswith("@"):
-        _native.prepare_tls()
+    _native.prepare_tls()
     sys.stdout.flush()
     # Or a child's first collection would copy every page that has an object on it.
     gc.collect()

@@ -1,20 +1,14 @@
-#include <openssl/crypto.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
 
-#include "base/sha256.h"
 #include "pool/transport/packet.h"
 #include "pool/transport/stream.h"
 
 namespace covey::pool {
 namespace {
-
-constexpr size_t kChallengeSize = 32;
-constexpr size_t kProofSize = 64;
 
 // A buffer with room for one descriptor.
 struct FileEnvelope {
@@ -68,84 +62,31 @@ class UnixStream : public Stream {
   }
 };
 
-// The listener sends its challenge. The dialler answers with a proof and a challenge of its own,
-// and only a good proof gets one in return.
-class ChallengedStream final : public UnixStream {
+// Its scope differs from that of TCP, or whoever took the socket's name could relay the handshake
+// to the port of the real listener, and then talk in the clear.
+class KeyedUnixStream final : public UnixStream {
  public:
-  ChallengedStream(Fd socket, Credentials credentials, Side side)
-      : UnixStream(std::move(socket)), credentials_(std::move(credentials)), side_(side) {}
+  KeyedUnixStream(Fd socket, const Credentials& credentials, Side side)
+      : UnixStream(std::move(socket)) {
+    session_.emplace(fd(), side,
+                     PskSession::Terms{kWireVersion, credentials.key, "unix " + credentials.name});
+  }
 
   Handshake shake_hands() override {
-    const bool is_done = side_ == Side::kListening ? listen_for_proof() : offer_proof();
-    return is_done ? Handshake::kDone : Handshake::kAwaitsData;
+    if (!session_) return Handshake::kDone;
+    const Handshake state = or_broken([&] { return session_->shake_hands(); });
+    if (state == Handshake::kDone) session_.reset();
+    return state;
   }
 
  private:
-  bool listen_for_proof() {
-    if (ours_.empty()) say(std::string(kWireVersion) + make_challenge());
-    if (!hear(kChallengeSize + kProofSize)) return false;
-    theirs_ = heard_.substr(0, kChallengeSize);
-    const bool is_good = heard_proof_of(Side::kDialling);
-    say(is_good ? proof_of(Side::kListening) : std::string(kProofSize, '-'));
-    if (!is_good) throw wrong_key();
-    return true;
-  }
-
-  bool offer_proof() {
-    const size_t greeting = kWireVersion.size() + kChallengeSize;
-    if (ours_.empty()) {
-      if (!hear(greeting)) return false;
-      if (!heard_.starts_with(kWireVersion)) throw Broken{"it runs another release of Covey", true};
-      theirs_ = heard_.substr(kWireVersion.size());
-      const std::string challenge = make_challenge();
-      say(challenge + proof_of(Side::kDialling));
-    }
-    if (!hear(greeting + kProofSize)) return false;
-    if (!heard_proof_of(Side::kListening)) throw wrong_key();
-    return true;
-  }
-
-  const std::string& make_challenge() {
-    ours_.resize(kChallengeSize);
-    if (getrandom(ours_.data(), ours_.size(), 0) != kChallengeSize) throw Broken{error_text(errno)};
-    return ours_;
-  }
-
-  std::string proof_of(Side side) const {
-    const std::string challenges = side_ == Side::kListening ? ours_ + theirs_ : theirs_ + ours_;
-    return hmac_sha256(credentials_.key,
-                       (side == Side::kListening ? "L" : "D") + challenges + credentials_.name);
-  }
-
-  bool heard_proof_of(Side side) const {
-    const char* heard = heard_.data() + heard_.size() - kProofSize;
-    return CRYPTO_memcmp(heard, proof_of(side).data(), kProofSize) == 0;
-  }
-
-  // A new socket has room for all of a handshake.
-  void say(std::string_view bytes) {
-    if (write(bytes, Fd()) != bytes.size()) throw closed_by_peer();
-  }
-
-  // Reads no further than `total`, so that nothing is taken from a stranger.
-  bool hear(size_t total) {
-    std::string more(total - heard_.size(), '\0');
-    std::deque<Fd> unwanted;
-    heard_.append(more.data(), read(more, unwanted));
-    return heard_.size() == total;
-  }
-
-  Credentials credentials_;
-  Side side_;
-  std::string ours_;
-  std::string theirs_;
-  std::string heard_;
+  std::optional<PskSession> session_;
 };
 
 }  // namespace
 
-std::unique_ptr<Stream> local_stream(Fd socket, Credentials credentials, Side side) {
-  return std::make_unique<ChallengedStream>(std::move(socket), std::move(credentials), side);
+std::unique_ptr<Stream> local_stream(Fd socket, const Credentials& credentials, Side side) {
+  return std::make_unique<KeyedUnixStream>(std::move(socket), credentials, side);
 }
 
 std::unique_ptr<Stream> inherited_stream(Fd socket) {

@@ -16,7 +16,7 @@
 namespace covey::pool {
 
 // Both ends must say the same. It changes when an older peer would misread a message.
-inline constexpr std::string_view kWireVersion = "covey-pool/1";
+inline constexpr std::string_view kWireVersion = "covey-pool/2";
 
 // What a message is to the programs at the ends. From kReply on, it answers the one with its id.
 enum class Kind : uint8_t { kNote, kBlob, kCall, kReply, kFailure };

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "http/psk_session.h"
 #include "os/fd.h"
 
 namespace covey::pool {
@@ -24,7 +25,7 @@ struct Credentials {
   std::string name;
 };
 
-enum class Side : bool { kDialling, kListening };
+using Side = PskSession::Side;
 
 class Stream {
  public:
@@ -34,7 +35,7 @@ class Stream {
   int fd() const { return socket_.get(); }
   virtual bool passes_files() const = 0;
 
-  enum class Handshake : uint8_t { kDone, kAwaitsData, kAwaitsRoom };
+  using Handshake = PskSession::Handshake;
   virtual Handshake shake_hands() = 0;
 
   // These two return 0 when they would have to wait.
@@ -48,17 +49,24 @@ class Stream {
   Fd socket_;
 };
 
-// A Unix socket. The ends exchange HMACs of each other's challenges.
-std::unique_ptr<Stream> local_stream(Fd socket, Credentials credentials, Side side);
+// A Unix socket. TLS only proves the key: what follows stays on this machine, and goes as it is.
+std::unique_ptr<Stream> local_stream(Fd socket, const Credentials& credentials, Side side);
 // One end of a socket pair, which only a parent can have given.
 std::unique_ptr<Stream> inherited_stream(Fd socket);
 // TLS 1.3 with a pre-shared key. `socket` may still be connecting.
 std::unique_ptr<Stream> tls_stream(Fd socket, const Credentials& credentials, Side side);
 
-// Takes some milliseconds, which a process that forks can spare its children.
-void prepare_tls();
-
 inline Broken wrong_key() { return {"it has another pool key", true}; }
 inline Broken closed_by_peer() { return {"the connection was closed"}; }
+Broken broken_by(const PskError& error);
+
+template <typename Step>
+auto or_broken(const Step& step) {
+  try {
+    return step();
+  } catch (const PskError& error) {
+    throw broken_by(error);
+  }
+}
 
 }  // namespace covey::pool
