@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "os/file.h"
 #include "os/system.h"
 #include "remote/gate.h"
 #include "remote/wire.h"
@@ -46,6 +47,21 @@ void hold_ports(const Fd& visitor, const Json& /*request*/) {
   }
 }
 
+std::string read_job_key() {
+  std::string line;
+  for (char c = 0; read(STDIN_FILENO, &c, 1) == 1 && c != '\n';) line += c;
+  const Json path = Json::parse(line, nullptr, false);
+  if (!path.is_string())
+    throw Error("the job's supervisor is of another release of Covey; start the job again");
+  std::string key = try_read_file(path.get<std::string>()).value_or("");
+  if (key.empty()) {
+    throw Error(
+        format("{} cannot read {}; the store or `sharedDir` has to be on a shared file system",
+               host_name(), path.get<std::string>()));
+  }
+  return key;
+}
+
 std::vector<Fd> listen_near(HostPort& address) {
   try {
     return listen_tcp(address);
@@ -62,8 +78,12 @@ COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus)
 int keep_node(const std::string& port) {
   (void)signal(SIGPIPE, SIG_IGN);
   std::string key;
-  for (char c = 0; read(STDIN_FILENO, &c, 1) == 1 && c != '\n';) key += c;
-  if (key.empty()) return kExitBadInput;
+  try {
+    key = read_job_key();
+  } catch (const Error& error) {
+    write_all(STDERR_FILENO, format("covey: {}\n", error.what()));
+    return error.exit_code();
+  }
   forget_step();
   HostPort address{"", static_cast<int>(parse_integer(port).value_or(0))};
   std::vector<Fd> listeners = listen_near(address);

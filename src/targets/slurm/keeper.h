@@ -22,8 +22,9 @@ struct KeeperReport {
   std::vector<int> cpus;        // Those that it may run on.
 };
 
-// `covey __node PORT`: listens there if it can. The job's key is the first line of its input, and
-// it ends with that input.
+// `covey __node PORT`: listens there if it can. The first line of its input is a JSON string, the
+// path of a file with the job's key, since srun does not encrypt what it forwards. It ends with
+// that input.
 //
 // A visitor of type `ports` sends {"port": N} and hears {"free": true} if that is now the job's. An
 // empty frame gives them all back.

@@ -1,5 +1,7 @@
 #include "targets/slurm/keepers.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/format.h"
@@ -16,6 +18,8 @@ Keepers::Keepers(EventLoop& loop, const NodeJob& job, const Tenancy& tenancy, Ha
       tenancy_(tenancy),
       handlers_(std::move(handlers)),
       key_(random_hex(32)),
+      // A new name, of which no node's NFS client remembers anything.
+      key_file_(format("{}/key-{}", parent_of(tenancy.dir.files(1)), random_hex(16))),
       review_(loop),
       pause_(loop) {}
 
@@ -24,6 +28,7 @@ Keepers::~Keepers() {
   for (const auto& [node, step] : steps_) step->dismiss();
   const Instant give_up = now() + std::chrono::seconds(5);
   for (const auto& [node, step] : steps_) step->await_end(give_up);
+  unlink(key_file_.c_str());
 }
 
 void Keepers::survey() {
@@ -33,6 +38,8 @@ void Keepers::survey() {
   const Job& job = job_.local.gang.job;
   Diagnostics reported_before;
   if (tenancy_.is_own) components_ = request_for_job(job, job_.options, reported_before).components;
+  make_directories(parent_of(key_file_));
+  write_file(key_file_, key_);
   // An image has no reason to have the libraries of this program.
   if (job_.options.container == ImageRunner::kPyxis) {
     make_directories(parent_of(job_.executable));
@@ -134,7 +141,7 @@ void Keepers::start(size_t node) {
                               parent_of(tenancy_.dir.files(1)), layout_.keepers[node].port),
                client_.environment(), "/"};
   srun.environment.push_back("SLURM_JOB_ID=" + tenancy_.slurm_job);
-  steps_[node] = std::make_unique<KeeperStep>(loop_, std::move(srun), key_,
+  steps_[node] = std::make_unique<KeeperStep>(loop_, std::move(srun), key_, key_file_,
                                               [this] { review_.set({}, [this] { review(); }); });
 }
 

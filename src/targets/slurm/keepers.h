@@ -63,6 +63,7 @@ class Keepers {
   Handlers handlers_;
   SlurmClient client_ = SlurmClient::of_this_process();
   std::string key_;
+  std::string key_file_;  // Where keepers read it.
   NodeLayout layout_;
   std::optional<Instant> time_limit_;
   std::map<size_t, std::unique_ptr<KeeperStep>> steps_;  // Null where one is missing.

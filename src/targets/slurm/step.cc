@@ -11,11 +11,12 @@
 
 namespace covey {
 
-KeeperStep::KeeperStep(EventLoop& loop, Program srun, std::string key, Callback on_change)
+KeeperStep::KeeperStep(EventLoop& loop, Program srun, std::string key, const std::string& key_file,
+                       Callback on_change)
     : key_(std::move(key)), on_change_(std::move(on_change)) {
   Pipe input = make_pipe();
   Pipe output = make_pipe();
-  write_all(input.writer.get(), key_ + "\n");
+  write_all(input.writer.get(), dump(Json(key_file)) + "\n");
   srun.descriptors = {input.reader.get(), output.writer.get(), output.writer.get()};
   srun.detached = true;
   // srun answers SIGTERM by killing its step, which would cut the grace period short. As an orphan

@@ -16,8 +16,9 @@ namespace covey {
 class KeeperStep {
  public:
   // `on_change` is called when it is ready and when it has ended, and may not destroy the step.
-  // Throws Error.
-  KeeperStep(EventLoop& loop, Program srun, std::string key, Callback on_change);
+  // The node has to find `key` in `key_file`. Throws Error.
+  KeeperStep(EventLoop& loop, Program srun, std::string key, const std::string& key_file,
+             Callback on_change);
 
   // Absent until it is ready.
   const std::optional<KeeperReport>& report() const { return report_; }
