@@ -31,24 +31,6 @@ std::string sha256_of(std::string_view bytes) {
   return hash.finish();
 }
 
-std::string hmac_sha256(std::string_view key, std::string_view message) {
-  const auto bytes_of = [](std::string_view text) {
-    std::string digest(SHA256_DIGEST_LENGTH, '\0');
-    SHA256_CTX state;
-    SHA256_Init(&state);
-    SHA256_Update(&state, text.data(), text.size());
-    SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &state);
-    return digest;
-  };
-  const auto padded = [&](char pad) {
-    std::string block = key.size() > SHA256_CBLOCK ? bytes_of(key) : std::string(key);
-    block.resize(SHA256_CBLOCK);
-    for (char& c : block) c = static_cast<char>(c ^ pad);
-    return block;
-  };
-  return sha256_of(padded(0x5c) + bytes_of(padded(0x36).append(message)));
-}
-
 bool is_sha256(std::string_view text) {
   return text.size() == size_t{2} * SHA256_DIGEST_LENGTH &&
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;

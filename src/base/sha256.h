@@ -22,8 +22,6 @@ class Sha256 {
 };
 
 std::string sha256_of(std::string_view bytes);
-// HMAC, also as 64 hexadecimal digits.
-std::string hmac_sha256(std::string_view key, std::string_view message);
 bool is_sha256(std::string_view text);
 
 }  // namespace covey

@@ -8,7 +8,7 @@
 #include "agent/door.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "http/connection.h"
+#include "http/psk_session.h"
 #include "os/file.h"
 #include "os/mailbox.h"
 #include "os/system.h"
@@ -23,7 +23,12 @@ Fd await_gate(const HostPort& gate, const std::string& key) {
     try {
       return dial_gate(gate, key);
     } catch (const ConnectionError& error) {
-      if (now() > give_up) throw Error(format("cannot reach {}: {}", gate.host, error.what()), 255);
+      // Another key may be that of a pod which has the address that this name had before.
+      const auto* refusal = dynamic_cast<const PskError*>(&error);
+      const bool is_hopeless =
+          refusal != nullptr && refusal->kind() == PskError::Kind::kOtherProtocol;
+      if (is_hopeless || now() > give_up)
+        throw Error(format("cannot reach {}: {}", gate.host, error.what()), 255);
     }
   }
 }

@@ -13,23 +13,25 @@
 #include "remote/far_shell.h"
 #include "remote/parcels.h"
 #include "remote/tether.h"
+#include "remote/tunnel.h"
 
 namespace covey {
 namespace {
 
 constexpr size_t kMostVisitors = 2048;
 
-int serve_visitor(Fd visitor, const GateTerms& terms) {
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
+// A visit ends by itself, and a replica that is being stopped or signalled may need it to.
+void ignore_signals_for_the_job() {
+  for (const int number : {SIGTERM, SIGUSR1, SIGUSR2}) (void)signal(number, SIG_IGN);
+}
+
+// A tether takes the socket over.
+int serve_request(Fd& visitor, const GateTerms& terms) {
   try {
-    prove_key_as_gate(visitor.get(), terms.key);
     const Json request = read_frame(visitor.get());
     const std::string type = request.value("type", "");
     if (type == "tether") return serve_tether(std::move(visitor), request);
-    // These end by themselves, and a replica that is being stopped may need them to.
-    (void)signal(SIGTERM, SIG_IGN);
+    ignore_signals_for_the_job();
     if (type == "put") {
       serve_put(visitor, request);
     } else if (type == "get") {
@@ -39,8 +41,27 @@ int serve_visitor(Fd visitor, const GateTerms& terms) {
     } else if (terms.serve_other) {
       terms.serve_other(visitor, request);
     }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the visitor has left, or is a stranger.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the visitor has left.
   }
+  return kExitSuccess;
+}
+
+int serve_visitor(Fd connection, const GateTerms& terms) {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  Tunnel tunnel;
+  try {
+    tunnel = open_tunnel(std::move(connection), PskSession::Side::kListening, terms.key);
+  } catch (const Error&) {
+    return kExitSuccess;  // A stranger.
+  }
+  if (const int code = serve_request(tunnel.socket, terms); code != kExitSuccess) return code;
+  ignore_signals_for_the_job();
+  // Closing would not do, since a shell's thread may still be reading.
+  if (tunnel.socket) shutdown(tunnel.socket.get(), SHUT_RDWR);
+  // Also for as long as another process uses the socket that a tether has handed to it.
+  tunnel.closed.wait();
   return kExitSuccess;
 }
 
@@ -116,6 +137,7 @@ class Gate {
 
 int keep_gate(std::vector<Fd> listeners, GateTerms terms) {
   adopt_orphans();
+  PskSession::prepare();
   const int code = Gate(std::move(listeners), std::move(terms)).run();
   if (has_children()) kill_descendants();
   return code;

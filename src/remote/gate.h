@@ -1,8 +1,8 @@
 #pragma once
 
-// A gate is how a job's other machines reach one of its pods or nodes: a TCP port for whoever has
-// the job's key. Each visitor gets a process of its own, and asks for a tether to an agent, a file
-// or a shell command.
+// A gate is how a job's other machines reach one of its pods or nodes: a TCP port that speaks TLS
+// under the job's key. Each visitor gets a process of its own, and asks for a tether to an agent, a
+// file or a shell command.
 
 #include <functional>
 #include <optional>

@@ -13,12 +13,10 @@
 
 namespace covey {
 
-// Opens a connection to one gate, on which both ends have proved the job's key.
+// Opens a connection to one gate, on which both ends have proved the job's key. One that breaks
+// reads as closed, so a conversation marks its own end. The last bytes that are written before the
+// process exits may not be sent.
 using Dial = std::function<Fd()>;
-
-// Each end signs the other's random number. Nothing that a peer sends is parsed before that.
-void prove_key_as_visitor(int socket, const std::string& key);
-void prove_key_as_gate(int socket, const std::string& key);
 
 Fd dial_gate(const HostPort& address, const std::string& key);
 

@@ -2,17 +2,13 @@
 
 #include <gtest/gtest.h>
 
-#include <future>
-
 #include "base/base64.h"
 #include "base/json.h"
-#include "base/sha256.h"
 #include "http/url.h"
 #include "http/websocket.h"
 #include "kube/objects.h"
 #include "kube/pod_status.h"
 #include "os/socket.h"
-#include "remote/wire.h"
 #include "support/property.h"
 
 namespace covey::testing {
@@ -49,28 +45,6 @@ TEST(Url, HasItsSchemesPortUnlessItNamesOne) {
   EXPECT_EQ(parts("https://api.example/k8s/clusters/c-1/"), " api.example:443 /k8s/clusters/c-1");
   EXPECT_EQ(parts("http://a:b%40c@[::1]:3128"), "a:b@c [::1]:3128 ");
   EXPECT_EQ(parts("socks5://proxy"), "none");
-}
-
-TEST(Gate, OpensOnlyWhenBothEndsHaveOneKey) {
-  // From RFC 4231.
-  EXPECT_EQ(hmac_sha256("Jefe", "what do ya want for nothing?"),
-            "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
-  const auto agreeing_ends = [](const std::string& visitors_key) {
-    const auto agrees = [](auto prove, Fd socket, const std::string& key) {
-      try {
-        prove(socket.get(), key);
-        return 1;
-      } catch (const ConnectionError&) {
-        return 0;
-      }
-    };
-    auto [gate, visitor] = make_socket_pair();
-    auto far_end = std::async(std::launch::async, agrees, &prove_key_as_gate, std::move(gate), "k");
-    const int own = agrees(&prove_key_as_visitor, std::move(visitor), visitors_key);
-    return own + far_end.get();
-  };
-  EXPECT_EQ(agreeing_ends("k"), 2);
-  EXPECT_EQ(agreeing_ends("another"), 0);
 }
 
 TEST(WebSocket, ReadsMessagesWhereverTheyAreCut) {

@@ -15,6 +15,7 @@
 #include "remote/alone.h"
 #include "remote/gate.h"
 #include "remote/stand_ins.h"
+#include "remote/tunnel.h"
 #include "remote/wire.h"
 #include "targets/kubernetes/pod_job.h"
 
@@ -33,11 +34,12 @@ int keep_pod_gate(const Strings& words) {
 
 // Joins standard input and output to this pod's gate, for a visitor who comes by `exec`.
 int relay_to_gate(const Strings& words) {
-  Fd gate;
+  Tunnel tunnel;
+  const Fd& gate = tunnel.socket;
   // The gate may have been started a moment ago.
   for (const Instant give_up = now() + std::chrono::seconds(3); !gate; usleep(gate ? 0 : 2000)) {
     try {
-      gate = dial_gate({"127.0.0.1", port_in_words(words)}, read_file(kPodKey));
+      tunnel = tunnel_to_gate({"127.0.0.1", port_in_words(words)}, read_file(kPodKey));
     } catch (const Error&) {
       if (now() > give_up) throw;
     }
@@ -50,6 +52,8 @@ int relay_to_gate(const Strings& words) {
   read_pieces(gate.get(), [](std::string_view piece) {
     if (!write_all(STDOUT_FILENO, piece)) _exit(kExitUnavailable);
   });
+  shutdown(gate.get(), SHUT_RDWR);
+  tunnel.closed.wait();
   _exit(kExitSuccess);
 }
 

@@ -17,7 +17,8 @@ class UnsuitableImage : public Error {
 // To a container that waits for it.
 void upload_program(KubeApi& api, const ContainerAddress& where, PodProgram program);
 
-// The pod's own gate, for one who cannot reach the pods' network.
+// The pod's own gate, for one who cannot reach the pods' network. The way to the pod is under the
+// cluster's own TLS, and the pod's agent proves the key, so the caller needs none.
 Dial dial_through_api(SharedCluster cluster, ContainerAddress where, int port);
 
 // What to add to the reason for which a container that waits for its agent has failed.
