@@ -10,12 +10,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
 #include <filesystem>
 
 #include "base/format.h"
 #include "os/file.h"
+#include "os/mount_point.h"
 #include "os/process.h"
 
 namespace covey {
@@ -65,8 +67,14 @@ void make_mount_point(const std::string& path, bool directory) {
 
 std::string path_of(const Fd& fd) { return format("/proc/self/fd/{}", fd.get()); }
 
-// Puts a directory in memory over `target`, with each entry of `original` bound into it.
-void mirror(const std::string& original, const std::string& target) {
+std::string nearest_existing(std::string path) {
+  while (!exists(path)) path = parent_of(path);
+  return path;
+}
+
+// Puts a directory in memory over `target`, with each entry of `original` bound into it, and
+// returns it.
+Fd mirror(const std::string& original, const std::string& target) {
   const Fd directory = open_file(original, O_PATH | O_DIRECTORY);
   struct stat info{};
   fstat(directory.get(), &info);
@@ -90,6 +98,7 @@ void mirror(const std::string& original, const std::string& target) {
     }
   }
   mount(nullptr, target.c_str(), nullptr, MS_PRIVATE, nullptr);
+  return open_file(target, O_PATH);
 }
 
 void make_read_only(const std::string& path) {
@@ -107,52 +116,66 @@ void make_read_only(const std::string& path) {
 
 class Builder {
  public:
-  explicit Builder(const std::string& stage) {
-    mirror("/", stage);
+  void mirror_root(const std::string& stage) {
+    mirrors_.push_back(mirror("/", stage));
     const std::string host_root = stage + kHostRoot;
     make_directories(host_root);
     if (syscall(SYS_pivot_root, stage.c_str(), host_root.c_str()) != 0 || chdir("/") != 0) {
       throw_errno("cannot change the root");
     }
+    has_own_root_ = true;
   }
 
   // Returns the target with its links resolved.
   std::string add(const Fd& source, const std::string& wanted) {
     std::string target = absolute_path(wanted);
-    const bool directory = is_directory(path_of(source));
-    if (!exists(target)) {
-      std::string holder = parent_of(target);
-      while (!exists(holder)) holder = parent_of(holder);
-      if (!may_write_in(holder)) {
-        mirror(holder, holder);
-        in_memory_.push_back(holder);
-      }
-      make_mount_point(target, directory);
-      for (std::string made = parent_of(target); made != holder; made = parent_of(made))
-        in_memory_.push_back(made);
+    const std::string holder = nearest_existing(target);
+    if (holder != target && !is_mirror(holder) && !may_write_in(holder)) {
+      if (holder == "/") throw Error("cannot mount " + wanted + ": a link leads it to " + target);
+      mirrors_.push_back(mirror(holder, holder));
     }
+    // Held until this process ends.
+    for (Fd& held : hold_mount_point(target, is_directory(path_of(source)))) held.release();
     if (!try_bind(path_of(source), target)) throw_errno("cannot mount " + wanted);
     volumes_.push_back(target);
     return target;
   }
 
-  static void finish() {
-    umount2(kHostRoot, MNT_DETACH);
-    rmdir(kHostRoot);
+  void finish() const {
+    if (has_own_root_) {
+      umount2(kHostRoot, MNT_DETACH);
+      rmdir(kHostRoot);
+    }
+    // What was written in one would go with the view.
+    for (const Fd& directory : mirrors_) {
+      if (mount(nullptr, path_of(directory).c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr) != 0)
+        throw_errno("cannot make a directory in memory read-only");
+    }
   }
 
  private:
-  // Inside a volume, a mount point is made for real, as Kubernetes would.
-  bool may_write_in(const std::string& directory) const {
-    const auto holds = [&](const std::string& volume) {
-      return (directory + "/").starts_with(volume + "/");
+  bool is_mirror(const std::string& directory) const {
+    const auto device_of = [](const std::string& path) {
+      struct stat info{};
+      stat(path.c_str(), &info);
+      return info.st_dev;
     };
-    return std::ranges::count(in_memory_, directory) > 0 ||
-           (std::ranges::any_of(volumes_, holds) && access(directory.c_str(), W_OK) == 0);
+    return std::ranges::any_of(mirrors_, [&](const Fd& other) {
+      return device_of(path_of(other)) == device_of(directory);
+    });
   }
 
-  Strings in_memory_{"/"};
+  bool may_write_in(const std::string& directory) const {
+    // Root could, but every program on the machine would find an /etc/mpi or a /data.
+    constexpr std::array<std::string_view, 4> kSystem{"/", "/etc", "/opt", "/usr"};
+    const bool is_systems =
+        std::ranges::count(kSystem, directory) > 0 && std::ranges::count(volumes_, directory) == 0;
+    return !is_systems && access(directory.c_str(), W_OK) == 0;
+  }
+
+  std::vector<Fd> mirrors_;
   Strings volumes_;
+  bool has_own_root_ = false;
 };
 
 }  // namespace
@@ -168,21 +191,36 @@ void enter_view(const View& view) {
       mounts, {}, [](const Mount& entry) { return std::ranges::count(entry.target, '/'); });
   std::vector<Fd> sources;
   for (const Mount& entry : mounts) sources.push_back(open_file(entry.source, O_PATH));
-  Builder builder(view.stage);
+  Builder builder;
+  const auto needs_entry_in_root = [](const Mount& entry) {
+    const std::string target = absolute_path(entry.target);
+    return !exists(target) && nearest_existing(target) == "/";
+  };
+  if (std::ranges::any_of(mounts, needs_entry_in_root)) builder.mirror_root(view.stage);
   Strings read_only;
   for (size_t i = 0; i < mounts.size(); ++i) {
     const std::string target = builder.add(sources[i], mounts[i].target);
     if (mounts[i].read_only) read_only.push_back(target);
   }
   std::ranges::for_each(read_only, make_read_only);
-  Builder::finish();
+  builder.finish();
+}
+
+void remove_mount_points(const std::vector<Mount>& mounts) {
+  for (const Mount& inner : mounts) {
+    remove_mount_point(absolute_path(inner.target));
+    for (const Mount& outer : mounts) {
+      if (inner.target.starts_with(outer.target + "/"))
+        remove_mount_point(absolute_path(outer.source + inner.target.substr(outer.target.size())));
+    }
+  }
 }
 
 std::optional<std::string> why_views_are_forbidden() {
   Pipe report = make_pipe();
   const pid_t pid = fork_process("probe", {report.writer.get()}, [&] {
     try {
-      enter_view({"probe", "/tmp"});
+      enter_view({"probe", "/tmp", {{"/proc", "/.covey-probe"}}});
     } catch (const Error& error) {
       write_all(report.writer.get(), error.what());
     }

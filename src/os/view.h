@@ -1,7 +1,7 @@
 #pragma once
 
 // A private view of the machine: its own host name and mounts, over the host's files. It needs no
-// root where user namespaces are allowed, and it leaves nothing on the host.
+// root where user namespaces are allowed.
 
 #include <optional>
 #include <string>
@@ -23,9 +23,13 @@ struct View {
 
 // For this process and what it starts. It must have one thread. Throws Error.
 //
-// A mount point that does not exist is not made on the host. The directory that would hold it is
-// replaced by one in memory with the same entries, so new entries directly in it are not kept.
+// A missing mount point is made on the disk, so that what is written beside it gets there too. If
+// its directory is the system's or cannot be written in, that is replaced by a read-only one with
+// the same entries.
 void enter_view(const View& view);
+
+// From outside the view, once its processes have ended. Those that other views use stay.
+void remove_mount_points(const std::vector<Mount>& mounts);
 
 // Why this process could not enter a view, or nothing if it can.
 std::optional<std::string> why_views_are_forbidden();

@@ -82,17 +82,20 @@ class LocalTarget final : public Target {
       ReplicaPlan plan = planner_->plan(role, run.index, run.attempt);
       if (!job_.options.engine) drop_entry_points(plan);
       LaunchReplica launch = launch_order(job_, *site_, run, plan);
+      std::vector<Mount> mounts;
       if (is_staged()) {
         View view = stage_replica(job_, *site_, role, run.index, plan);
         if (job_.options.engine) {
           run_in_containers(job_, *site_, plan, view, launch);
           launch.python_directory.clear();
         } else {
+          mounts = view.mounts;
           enter_on_host(std::move(view), launch);
         }
       }
       Agent& agent = engage(run);
       agent.cleanup = launch.cleanup;
+      agent.mounts = std::move(mounts);
       agent.channel->send(encode(AgentOrder{launch}));
     } catch (const Error& error) {
       listener_.on_event(ReplicaFailed{run,
@@ -134,6 +137,7 @@ class LocalTarget final : public Target {
     std::unique_ptr<Countdown> patience;
     int64_t earlier_memory_kills = 0;
     Strings cleanup;
+    std::vector<Mount> mounts;  // Of its view.
   };
 
   bool is_staged() const { return job_.share.has_views || job_.options.engine; }
@@ -226,6 +230,7 @@ class LocalTarget final : public Target {
       for (const auto& [other, living] : idle_) others.insert(living->pid);
       kill_descendants(others);
     }
+    remove_mount_points(agent.mapped()->mounts);
     listener_.on_event(ReplicaEnded{run});
   }
 
