@@ -21,6 +21,7 @@
 #include "os/process.h"
 #include "os/system.h"
 #include "store/store.h"
+#include "targets/local/python_path.h"
 
 namespace covey {
 namespace {
@@ -43,7 +44,9 @@ Json environment_json() {
   for (const std::string& entry : current_environment()) {
     const size_t equals = entry.find('=');
     const std::string name = entry.substr(0, equals);
-    if (equals == std::string::npos || name.empty() || name == "COVEY_TOKEN") continue;
+    if (equals == std::string::npos || name.empty() || name == "COVEY_TOKEN" ||
+        name == kSnapshotVariable || name == kSnapshotOfVariable)
+      continue;
     if (is_utf8(entry)) {
       variables[name] = entry.substr(equals + 1);
     } else {
@@ -166,7 +169,10 @@ class Submit final : public CliCommand {
                  ".coveyignore, or pass --no-snapshot",
                  quote(directory), printable(directory)));
     }
+    if (!inventory.ignored.empty()) print_remark(describe_ignored(inventory));
     request_["snapshot"] = upload_snapshot(jobs_->server(), inventory);
+    if (const std::string root = absolute_path(root_); is_utf8(root))
+      request_["environment"][kSnapshotOfVariable] = root;
   }
 
   bool take(Job job) {

@@ -42,7 +42,7 @@ void IgnoreRules::add(const std::string& directory, std::string_view text) {
   }
 }
 
-bool IgnoreRules::ignores(const std::string& path, bool is_directory) const {
+std::optional<bool> IgnoreRules::verdict(const std::string& path, bool is_directory) const {
   Strings steps;
   std::string_view base;
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
@@ -51,7 +51,16 @@ bool IgnoreRules::ignores(const std::string& path, bool is_directory) const {
     base = rule->base;
     if (steps_match(rule->steps, steps)) return !rule->negated;
   }
-  return false;
+  return std::nullopt;
+}
+
+std::string rule_to_ship(std::string_view path) {
+  std::string rule = "!/";
+  for (const char c : path) {
+    if (contains("*?[\\ ", {&c, 1})) rule += '\\';
+    rule += c;
+  }
+  return rule;
 }
 
 }  // namespace covey

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,7 +16,12 @@ class IgnoreRules {
   void add(const std::string& directory, std::string_view text);
 
   // Says nothing of the directories above `path`: a caller does not enter an ignored one.
-  bool ignores(const std::string& path, bool is_directory) const;
+  bool ignores(const std::string& path, bool is_directory) const {
+    return verdict(path, is_directory).value_or(false);
+  }
+
+  // The same, but absent if no pattern matches.
+  std::optional<bool> verdict(const std::string& path, bool is_directory) const;
 
   size_t size() const { return rules_.size(); }
   void keep_first(size_t count) { rules_.resize(count); }
@@ -30,5 +36,8 @@ class IgnoreRules {
 
   std::vector<Rule> rules_;
 };
+
+// The line that brings back exactly this path, which is relative to the file's directory.
+std::string rule_to_ship(std::string_view path);
 
 }  // namespace covey

@@ -4,57 +4,34 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/utf8.h"
 #include "os/file.h"
 #include "snapshot/ignore.h"
+#include "snapshot/selection.h"
 #include "spec/diagnostics.h"
 
 namespace covey {
 namespace {
 
-// Covey's own file has the last word, at whatever depth git's is.
-struct BothRules {
-  IgnoreRules rules;
-  std::vector<std::pair<std::string, std::string>> own_files;
-
-  void enter(const std::string& directory) {
-    if (const auto text = try_read_file(directory + "/.gitignore")) {
-      rules.add(directory, *text);
-      for (const auto& [place, own] : own_files) rules.add(place, own);
-    }
-    if (auto text = try_read_file(directory + "/.coveyignore")) {
-      rules.add(directory, *text);
-      own_files.emplace_back(directory, std::move(*text));
-    }
-  }
-};
-
-// The rules of a repository do not apply inside a directory that it ignores altogether.
-BothRules rules_above(const std::string& root) {
-  Strings ancestors{root};
-  while (!exists(ancestors.back() + "/.git")) {
-    if (ancestors.back() == "/") return {};
-    ancestors.push_back(parent_of(ancestors.back()));
-  }
-  BothRules above;
-  above.rules.add(ancestors.back(),
-                  try_read_file(ancestors.back() + "/.git/info/exclude").value_or(""));
-  for (size_t i = ancestors.size() - 1; i > 0; --i) {
-    above.enter(ancestors[i]);
-    if (above.rules.ignores(ancestors[i - 1], true)) return {};
-  }
-  return above;
+bool is_tool_cache(const std::string& name) {
+  constexpr std::array<std::string_view, 8> kNames{
+      "__pycache__", ".ipynb_checkpoints", ".mypy_cache", ".pytest_cache",
+      ".ruff_cache", ".DS_Store",          ".idea",       ".vscode"};
+  return std::ranges::count(kNames, name) > 0 || name.ends_with(".pyc");
 }
 
 class Walk {
  public:
   Walk(const std::string& root, const Strings& left_out, int64_t limit)
-      : inventory_{root}, limit_(limit), ignored_(rules_above(root)) {
+      : inventory_{root}, limit_(limit), selection_(root) {
     for (const std::string& path : left_out) {
       struct stat info{};
       if (stat(path.c_str(), &info) == 0) left_out_.emplace(info.st_dev, info.st_ino);
@@ -62,29 +39,32 @@ class Walk {
   }
 
   Walk(const std::string& root, Strings* unreadable)
-      : inventory_{root},
-        limit_(std::numeric_limits<int64_t>::max()),
-        takes_all_(true),
-        unreadable_(unreadable) {}
+      : inventory_{root}, limit_(std::numeric_limits<int64_t>::max()), unreadable_(unreadable) {}
 
   Inventory finish() && {
     visit(inventory_.root, "");
+    std::ranges::stable_sort(inventory_.ignored, {}, [](const std::string& path) {
+      return std::count(path.begin(), path.end() - 1, '/');
+    });
     return std::move(inventory_);
   }
 
  private:
   void visit(const std::string& directory, const std::string& prefix) {
     if (access(directory.c_str(), R_OK | X_OK) != 0) throw_errno("cannot read " + directory);
-    const std::pair before(ignored_.rules.size(), ignored_.own_files.size());
-    if (!takes_all_) ignored_.enter(directory);
+    if (selection_) selection_->enter(directory);
     Strings names = list_directory(directory);
     std::ranges::sort(names);
     for (const std::string& name : names) {
       const std::string path = (std::filesystem::path(directory) / name).string();
       struct stat info{};
-      if ((name == ".git" && !takes_all_) || lstat(path.c_str(), &info) != 0 ||
-          left_out_.contains({info.st_dev, info.st_ino}) ||
-          ignored_.rules.ignores(path, S_ISDIR(info.st_mode))) {
+      if ((name == ".git" && selection_) || lstat(path.c_str(), &info) != 0 ||
+          left_out_.contains({info.st_dev, info.st_ino})) {
+        continue;
+      }
+      if (selection_ && !selection_->takes(path, S_ISDIR(info.st_mode))) {
+        if (!is_tool_cache(name))
+          inventory_.ignored.push_back(prefix + name + (S_ISDIR(info.st_mode) ? "/" : ""));
         continue;
       }
       if (unreadable_ != nullptr && !S_ISLNK(info.st_mode) &&
@@ -101,8 +81,7 @@ class Walk {
         add({prefix + name, Inventory::Kind::kFile, info.st_size, (info.st_mode & S_IXUSR) != 0});
       }
     }
-    ignored_.rules.keep_first(before.first);
-    ignored_.own_files.resize(before.second);
+    if (selection_) selection_->leave();
   }
 
   // A link that leads out of the root, to a data set say, has to get there from the copy too. One
@@ -140,8 +119,7 @@ class Walk {
   Inventory inventory_;
   std::set<std::pair<dev_t, ino_t>> left_out_;  // Not by name: a path may go through a link.
   int64_t limit_;
-  BothRules ignored_;
-  bool takes_all_ = false;
+  std::optional<Selection> selection_;  // Absent: everything is taken.
   Strings* unreadable_ = nullptr;
 };
 
@@ -158,6 +136,20 @@ Inventory list_everything(const std::string& path, Strings* unreadable) {
 
 Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit) {
   return Walk(root, left_out, limit).finish();
+}
+
+std::string describe_ignored(const Inventory& inventory) {
+  constexpr size_t kMostNamed = 5;
+  const Strings& ignored = inventory.ignored;
+  if (ignored.empty()) return {};
+  Strings named;
+  for (size_t i = 0; i < std::min(ignored.size(), kMostNamed); ++i)
+    named.push_back(printable(ignored[i]));
+  const size_t others = ignored.size() - named.size();
+  return format(
+      "ignore rules left out of the snapshot: {}{}; a line like {} in .coveyignore ships one",
+      join(named, ", "), others > 0 ? format(" and {} more", others) : "",
+      printable(rule_to_ship(ignored.front())));
 }
 
 }  // namespace covey

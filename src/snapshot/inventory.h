@@ -26,14 +26,21 @@ struct Inventory {
   std::string root;
   std::vector<Entry> entries;  // Sorted, each directory before its contents.
   int64_t bytes = 0;
+  // What ignore rules left out, but for tools' caches; the shallowest first. A directory ends with
+  // a slash, and stands for its contents.
+  Strings ignored;
 };
 
-// Honours .gitignore and .coveyignore, also those above `root` in its git repository. `left_out`
-// has absolute paths. Past `limit` bytes it throws Error, naming what is largest.
+// Honours .coveyignore, and .gitignore for what git does not track, also those above `root` in its
+// git repository. `left_out` has absolute paths. Past `limit` bytes it throws Error, naming what is
+// largest.
 Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit);
 
 // All that is in a directory, with no file ignored; or one file alone. What cannot be read goes
 // into `unreadable`, or without that is an Error.
 Inventory list_everything(const std::string& path, Strings* unreadable = nullptr);
+
+// One line for the user about `ignored`. Empty if nothing was.
+std::string describe_ignored(const Inventory& inventory);
 
 }  // namespace covey

@@ -123,6 +123,65 @@ def test_coveyignore_has_the_last_word(covey: Covey) -> None:
     assert files_seen(covey) == {"built.so", "sub/built.so"}
 
 
+def commit_all(covey: Covey, directory: Path, *names: str) -> None:
+    git(covey, directory, "init")
+    git(covey, directory, "add", "--force", *names)
+    git(covey, directory, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-m.")
+
+
+@pytest.mark.parametrize("seed", [3])
+def test_what_git_tracks_is_shipped_whatever_it_ignores(covey: Covey, seed: int) -> None:
+    rng = random.Random(seed)
+    for number in range(40):
+        grow_tree(rng, covey.cwd / str(number), 0)
+    files = sorted(str(path) for path in covey.cwd.rglob("*") if path.is_file())
+    covey.env["GIT_LITERAL_PATHSPECS"] = "1"
+    commit_all(covey, covey.cwd, *rng.sample(files, len(files) // 3))
+    assert len(git(covey, covey.cwd, "ls-files", "-ci", "--exclude-standard").splitlines()) > 20
+    listed = git(covey, covey.cwd, "ls-files", "-zco", "--exclude-standard")
+    assert files_seen(covey) == set(listed.split("\0")[:-1])
+
+
+def test_submodules_and_worktrees_ship_what_they_track(covey: Covey) -> None:
+    library = covey.root / "library"
+    touch(covey, "../library/table.bin", "data/small.bin", "data/large.bin", "data/private.bin")
+    commit_all(covey, library, ".")
+    covey.write(".gitignore", "*.bin\ndata/\nvendor/\n.*\n")
+    covey.write(".coveyignore", "private.bin\n")
+    top, allow = covey.cwd, ("-c", "protocol.file.allow=always")
+    git(covey, top, "init")
+    git(covey, top, *allow, "submodule", "add", "--force", str(library), "vendor/library")
+    commit_all(covey, top, ".gitignore", ".coveyignore", "data/small.bin", "data/private.bin")
+    touch(covey, "vendor/library/built.o")
+    rules = {".gitignore", ".coveyignore", ".gitmodules"}
+    tracked = {"data/small.bin", "vendor/library/table.bin"}
+    assert files_seen(covey) == rules | tracked
+
+    covey.cwd = covey.root / "tree"
+    git(covey, top, "worktree", "add", str(covey.cwd))
+    git(covey, covey.cwd, *allow, "submodule", "update", "--init")
+    (top / ".git/info").mkdir(exist_ok=True)
+    (top / ".git/info/exclude").write_text("notes\n")
+    touch(covey, "notes", "new.bin")
+    assert files_seen(covey) == rules | tracked
+
+
+def test_one_line_says_what_was_left_out(covey: Covey) -> None:
+    covey.write(".gitignore", "*.bin\nout\n__pycache__\n")
+    touch(covey, "__pycache__/a.pyc")
+    assert "left out" not in covey("submit", "--", "true").err
+    touch(covey, "out/a", "out/b", *(f"data/{number}.bin" for number in range(6)))
+    [line] = [line for line in covey("submit", "--", "true").err.splitlines() if "left out" in line]
+    assert "out/, data/0.bin, data/1.bin, data/2.bin, data/3.bin and 2 more" in line
+    assert "!/out/ in .coveyignore" in line
+
+
+def test_coveyignore_may_be_saved_as_windows_does(covey: Covey) -> None:
+    touch(covey, "train.py", "clé")
+    (covey.cwd / ".coveyignore").write_bytes("clé\r\n.coveyignore\r\n".encode("utf-16"))
+    assert files_seen(covey) == {"train.py"}
+
+
 def test_the_repositorys_rules_apply_to_a_workdir_inside_it(covey: Covey) -> None:
     touch(covey, "sub/train.py", "sub/x.log", "sub/data/big", "sub/private", "scratch/x.log")
     covey.write(".gitignore", "*.log\n/sub/data\n/scratch\n")
