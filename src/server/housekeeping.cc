@@ -51,15 +51,14 @@ void empty_log(Database& database, const std::string& home) {
 void do_chores(const Service& service) {
   Store store(service.home);
   if (store.ledger() == nullptr) return;
+  // First, since the other chores write.
+  service.snapshots.make_room();
   if (const auto retention = service.settings.retention)
     remove_old_jobs(service, store, now() - *retention);
   Database& database = store.ledger()->database();
   store.ledger()->prune_submissions();
   Sessions(database).forget_expired();
-  std::set<std::string> in_use;
-  database.each_row("SELECT DISTINCT snapshot FROM submissions", {},
-                    [&](const Strings& row) { in_use.insert(row.front()); });
-  service.snapshots.collect(in_use);
+  service.snapshots.collect();
   database.run("DELETE FROM receipts WHERE created < ?",
                {std::to_string((now() - kReceiptLife).time_since_epoch().count())});
   empty_log(database, service.home);
