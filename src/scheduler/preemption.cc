@@ -171,10 +171,11 @@ Entries largest_first(Entries entries, const Amount& capacity) {
   return entries;
 }
 
-// The jobs that would have to wait for their owners, and then all that would be stopped.
-std::pair<ptrdiff_t, ptrdiff_t> cost_of(const Eviction& eviction) {
-  const auto stays_stopped = [](const Victim& victim) { return !victim.entry->claim.resumable; };
-  return {std::ranges::count_if(eviction.victims, stays_stopped), std::ssize(eviction.victims)};
+// How many jobs would have to wait for their owners or, if none would, how many would be stopped.
+std::pair<bool, ptrdiff_t> cost_of(const Eviction& eviction) {
+  const auto suspended = std::ranges::count_if(
+      eviction.victims, [](const Victim& victim) { return !victim.entry->claim.resumable; });
+  return {suspended > 0, suspended > 0 ? suspended : std::ssize(eviction.victims)};
 }
 
 // The youngest of the cheapest jobs, unless fewer and larger ones will do.

@@ -428,13 +428,13 @@ TEST(Owners, ArePreemptedForAnothersPriorityOnlyWhereBothQueuesAllowIt) {
 
 TEST(Owners, ReplaceTheirOwnJobsButTakeNothingThatAnotherWaitsFor) {
   Pool pool({gpus(4)});
-  const Ticket own = pool.run(gpus(2), {.owner = "ann"});
+  const Ticket own = pool.run(gpus(3), {.owner = "ann"});
   pool.submit(gpus(4), {.owner = "bo"});
-  const Ticket larger = pool.submit(gpus(3), {.priority = 1, .owner = "ann"});
+  const Ticket larger = pool.submit(gpus(4), {.priority = 1, .owner = "ann"});
   pool.step();
   EXPECT_EQ(pool.victims(), Tickets{});
   pool.release(larger);
-  pool.submit(gpus(2), {.priority = 1, .owner = "ann"});
+  pool.submit(gpus(3), {.priority = 1, .owner = "ann"});
   pool.step();
   EXPECT_EQ(pool.victims(), Tickets{own});
 }
