@@ -116,7 +116,8 @@ TEST(Tunnel, DeliversNothingFromAChangedByteOnAndCloses) {
   constexpr int kSize = 40'000;
   for (int seed = 0; seed < 40; ++seed) {
     Dice dice(seed);
-    const std::string text = random_text(dice, kSize);
+    // A record whose length has grown is checked once that many bytes have come.
+    const std::string text = random_text(dice, kSize) + std::string(20'000, 'x');
     // The first ones are a record's header.
     const auto place = static_cast<size_t>(seed < 8 ? seed : dice.below(kSize));
     const auto bit = static_cast<char>(1U << static_cast<unsigned>(dice.below(8)));
