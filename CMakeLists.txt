@@ -81,7 +81,7 @@ file(CONFIGURE OUTPUT ${generated}/starters_text.h CONTENT "@starters@" @ONLY)
 
 # Folders of src/, with their subfolders, that use the same headers. Any other folder is a layer by
 # itself. A program links a layer whole, so keep the server and the operator apart from the agent.
-set(layers "base|http|os" "diagnosis|frameworks|lifecycle|metrics|protocol|snapshot|spec"
+set(layers "base|http|os" "diagnosis|frameworks|lifecycle|metrics|protocol|results|snapshot|spec"
            "formats" "agent|display|remote|store|supervisor" "kube|targets" "convert|launch"
            "operator|simulation" "scheduler|server" "pool" "cli|client")
 

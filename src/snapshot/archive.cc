@@ -7,10 +7,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
+#include <filesystem>
 #include <memory>
 #include <set>
+#include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -111,15 +115,44 @@ Fd enter_or_make(const Fd& parent, const std::string& name) {
   return Fd(openat(parent.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
+std::array<timespec, 2> times_of(archive_entry* entry) {
+  return {{{0, UTIME_OMIT}, {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)}}};
+}
+
 bool extract(archive* reader, archive_entry* entry, const Fd& parent, const std::string& name) {
   if (archive_entry_filetype(entry) == AE_IFDIR)
     return static_cast<bool>(enter_or_make(parent, name));
   if (archive_entry_filetype(entry) == AE_IFLNK) {
     return symlinkat(archive_entry_symlink(entry), parent.get(), name.c_str()) == 0;
   }
-  const mode_t mode = (archive_entry_perm(entry) & S_IXUSR) != 0 ? 0777 : 0666;
-  const Fd file(openat(parent.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  return file && archive_read_data_into_fd(reader, file.get()) == ARCHIVE_OK;
+  const mode_t stated = archive_entry_perm(entry);
+  const mode_t mode =
+      ((stated & S_IXUSR) != 0 ? 0777U : 0666U) & ((stated & 077U) == 0 ? 0700U : 0777U);
+  Fd file(openat(parent.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  if (!file || archive_read_data_into_fd(reader, file.get()) != ARCHIVE_OK) return false;
+  if (archive_entry_mtime(entry) != 0) futimens(file.get(), times_of(entry).data());
+  // A network file system may report a full disk no sooner.
+  return close(file.release()) == 0;
+}
+
+bool has_content_of(archive* reader, archive_entry* entry, const std::string& path) {
+  if (std::error_code ignored; archive_entry_filetype(entry) == AE_IFLNK)
+    return std::filesystem::read_symlink(path, ignored) == archive_entry_symlink(entry);
+  const Fd file = try_open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const uint64_t size = file_size(file.get());
+  if (!file || std::cmp_not_equal(size, archive_entry_size(entry))) return false;
+  std::string ours;
+  std::string theirs;
+  for (uint64_t at = 0; at < size; at += ours.size()) {
+    read_at(file.get(), at, std::min<uint64_t>(size - at, kBlockBytes), ours);
+    theirs.resize(ours.size());
+    if (ours.empty() ||
+        archive_read_data(reader, theirs.data(), theirs.size()) != std::ssize(ours) ||
+        ours != theirs) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -175,15 +208,37 @@ void check_archive(int file, int64_t limit) {
 }
 
 void unpack_archive(int file, const std::string& directory) {
+  Fd parent;
+  Strings steps_to_parent;
+  std::vector<std::pair<std::string, std::array<timespec, 2>>> directories;
   for_each_entry(file, [&](archive* reader, archive_entry* entry, const Strings& steps) {
     if (steps.empty()) return;
-    Fd parent = open_file(directory, O_PATH | O_DIRECTORY);
-    for (size_t i = 0; parent && i + 1 < steps.size(); ++i)
-      parent = enter_or_make(parent, steps[i]);
+    if (!parent || !std::ranges::equal(steps_to_parent, std::span(steps).first(steps.size() - 1))) {
+      steps_to_parent.assign(steps.begin(), steps.end() - 1);
+      parent = open_file(directory, O_PATH | O_DIRECTORY);
+      for (size_t i = 0; parent && i + 1 < steps.size(); ++i)
+        parent = enter_or_make(parent, steps[i]);
+    }
     if (!parent || !extract(reader, entry, parent, steps.back())) {
       throw_errno("cannot unpack " + quote(join(steps, "/")));
     }
+    if (archive_entry_filetype(entry) == AE_IFDIR && archive_entry_mtime(entry) != 0)
+      directories.emplace_back(directory + "/" + join(steps, "/"), times_of(entry));
   });
+  for (const auto& [path, times] : directories)
+    utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+}
+
+Strings unchanged_since_unpacking(int file, const std::string& directory) {
+  Strings paths;
+  for_each_entry(file, [&](archive* reader, archive_entry* entry, const Strings& steps) {
+    std::string path = join(steps, "/");
+    if (archive_entry_filetype(entry) != AE_IFDIR &&
+        has_content_of(reader, entry, directory + "/" + path)) {
+      paths.push_back(std::move(path));
+    }
+  });
+  return paths;
 }
 
 }  // namespace covey

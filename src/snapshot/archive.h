@@ -27,7 +27,11 @@ void stream_archive(const Inventory& inventory, const std::function<void(std::st
 // or through a link, and contents of more than `limit` bytes. It may be compressed with gzip.
 void check_archive(int file, int64_t limit);
 
-// Makes the same checks, and never follows a link. `directory` exists and is empty.
+// Makes the same checks, and never follows a link. `directory` exists and is empty, and `file` may
+// be a pipe. Files keep their times, if the archive has any.
 void unpack_archive(int file, const std::string& directory);
+
+// The paths of the files and links in `directory` that still have the content of the archive's.
+Strings unchanged_since_unpacking(int file, const std::string& directory);
 
 }  // namespace covey
