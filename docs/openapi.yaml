@@ -128,7 +128,7 @@ paths:
       summary: Removes a job that has ended, with its logs.
       parameters:
         - {name: force, in: query, description: Kill it first., schema: {type: boolean}}
-        - {name: output, in: query, description: "Also the output, if Covey made it.", schema: {type: boolean}}
+        - {name: output, in: query, description: "Also the results of its working directory, and the output if Covey made it.", schema: {type: boolean}}
       responses:
         "200":
           description: Removed.
@@ -143,6 +143,23 @@ paths:
       responses:
         "200": {description: The spec., content: {application/json: {schema: {type: object, required: [name, roles]}}}}
         default: *error
+  /api/v1/jobs/{job}/output:
+    parameters: *job
+    get:
+      summary: The files of the job's output. For its owner.
+      parameters: &files-path
+        - {name: path, in: query, description: "One file or directory. If there is none, the answer is 404.", schema: {type: string}}
+      responses: &files
+        "200":
+          description: A tar archive. If some files could not be read, a JSON array of remarks follows its end.
+          content: {application/x-tar: {schema: {type: string}}}
+        default: *error
+  /api/v1/jobs/{job}/workdir:
+    parameters: *job
+    get:
+      summary: The files that the job made or changed in its working directory, or 404 if there are none. For its owner.
+      parameters: *files-path
+      responses: *files
   /api/v1/jobs/{job}/why:
     parameters: *job
     get:
@@ -562,6 +579,7 @@ components:
         directory: {type: string, description: "Where relative paths start; without a snapshot, workdirs too. Default: the user's home, and an empty workdir."}
         file: {type: string, description: The path that `status` shows.}
         output: {type: string, description: "An absolute path, or on Kubernetes `claim:NAME`."}
+        workdirFrom: {type: string, description: "A job of yours. This one starts with what that made or changed in its working directory."}
         volumes: {<<: *text-map, description: "Absolute paths, by the name of a claim or volume."}
         container: {type: boolean}
         mountWorkdir: {type: boolean, description: "As --workdir does for a manifest: the workdir takes the place of the image's."}
@@ -635,12 +653,16 @@ components:
         file: *text-or-null
         ranks: {type: integer}
         logs: {type: string}
+        workdir: {type: [object, "null"], required: [path, files, bytes, names], description: "What the job made or changed in a working directory of Covey's, with the first 20 names."}
+        workdirFrom: *text-or-null
         replicas: {type: array, items: {type: object, required: [role, replica, state, attempt, host, pids, ranks]}}
         failure: {oneOf: [{$ref: "#/components/schemas/Failure"}, {type: "null"}]}
         failures: {type: array, items: {$ref: "#/components/schemas/Failure"}}
         attempts: {type: array, items: {type: object, required: [attempt, replicas, startedAt, endedAt, cause, reason]}}
         lostSeconds: {type: number}
         lostShare: {type: number}
+        logGap: {type: [object, "null"], required: [bytes, from, until], description: Output that was not kept for lack of room.}
+        metricGap: {type: [object, "null"], required: [from, until], description: When reports may be missing for the same reason.}
         elastic: {type: [object, "null"], required: [role, min, max, wanted, replicas]}
     Why:
       allOf: [{$ref: "#/components/schemas/Failure"}]

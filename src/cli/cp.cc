@@ -1,8 +1,10 @@
+#include <sys/xattr.h>
 #include <unistd.h>
 
-#include <filesystem>
+#include <array>
+#include <cstdio>
+#include <cstring>
 
-#include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -11,85 +13,156 @@
 #include "cli/outcome.h"
 #include "cli/terminal.h"
 #include "os/file.h"
-#include "os/system.h"
-#include "snapshot/inventory.h"
-#include "targets/kubernetes/leftovers.h"
-#include "targets/kubernetes/output_copy.h"
+#include "results/staging.h"
 
 namespace covey {
 namespace {
 
-Strings copy_on_this_machine(const std::string& from, const std::string& to) {
-  namespace fs = std::filesystem;
-  make_directories(to);
-  if ((fs::canonical(to).string() + "/").starts_with(fs::canonical(from).string() + "/"))
-    throw Error(format("{} is within the output itself", to));
-  Strings remarks;
-  const Inventory inventory = list_everything(from, &remarks);
-  for (std::string& text : remarks) text = printable(text) + " cannot be read, and was not copied";
-  if (inventory.entries.empty()) remarks.emplace_back("there was nothing to copy");
-  for (const Inventory::Entry& entry : inventory.entries) {
-    const std::string source = inventory.root + "/" + entry.path;
-    const std::string copy = to + "/" + entry.path;
-    std::error_code error;
-    if (fs::equivalent(source, copy, error) && !fs::is_symlink(source, error)) continue;
-    // Nothing is written through a link that an earlier copy left.
-    if (entry.kind == Inventory::Kind::kFile || fs::is_symlink(copy, error)) unlink(copy.c_str());
-    if (entry.kind == Inventory::Kind::kDirectory) fs::create_directory(copy, error);
-    if (entry.kind == Inventory::Kind::kLink) fs::create_symlink(entry.target, copy, error);
-    if (entry.kind == Inventory::Kind::kFile) fs::copy_file(source, copy, error);
-    if (error) throw Error(format("cannot write {}: {}", printable(copy), error.message()));
+constexpr const char* kWorkdirFolder = "workdir";
+
+// Each copy carries an attribute with its job, size and time. While these hold, a later `cp` of the
+// same job may bring the copy up to date.
+constexpr const char* kCopyAttribute = "user.covey.copy";
+
+std::string copy_label(const std::string& job, const std::string& file) {
+  const FileStamp stamp = is_directory(file) ? FileStamp() : stamp_of(file);
+  return format("{} {} {}", job, stamp.size, stamp.modified);
+}
+
+void label_copies(const std::string& job, const std::string& directory) {
+  for (const FileEntry& entry : list_files(directory).entries) {
+    const std::string file = directory + "/" + entry.path;
+    const std::string label = copy_label(job, file);
+    lsetxattr(file.c_str(), kCopyAttribute, label.data(), label.size(), 0);
   }
-  return remarks;
+}
+
+// A link cannot have the attribute, so it goes by what it leads to.
+bool is_copy_from(const std::string& job, const std::string& path) {
+  const std::string file = absolute_path(path);
+  std::array<char, 128> label{};
+  const ssize_t size = getxattr(file.c_str(), kCopyAttribute, label.data(), label.size());
+  return size > 0 &&
+         std::string_view(label.data(), static_cast<size_t>(size)) == copy_label(job, file);
 }
 
 class Cp final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
-    return {{"JOB[:PATH]", &source_, "A job, and perhaps a file or directory within its output", "",
-             true},
-            {"DIR", &destination_, "The directory to copy into (default: NAME-ID)"}};
+    return {{"JOB[:PATH]", &source_,
+             "A job, and perhaps a file or directory of its output, or under workdir/", "", true},
+            {"DIR", &destination_, "The directory to copy into (default: NAME-ID)"},
+            {"-f,--force", &force_, "Replace different files that are there"}};
   }
 
   int run() override {
     const size_t colon = std::min(source_.find(':'), source_.size());
     const std::string part = source_.substr(std::min(colon + 1, source_.size()));
-    if (part.starts_with('/') || contains("/" + part + "/", "/../"))
+    if (!is_inner_path(part))
       throw Error(format("{} is not a path within the output", quote(part)));
-    const auto jobs = open_jobs();
-    const Json job = jobs->status(jobs->resolve(source_.substr(0, colon)));
+    jobs_ = open_jobs();
+    const Json job = jobs_->status(jobs_->resolve(source_.substr(0, colon)));
+    id_ = job["id"];
     const std::string here =
-        destination_.value_or(format("{}-{}", dns_label(shown(job, "name")), shown(job, "id")));
-    const std::string output = job["output"];
-    const JobDir dir{parent_of(job["logs"])};
-    clear_leftovers(dir, LeftOutput::kCollect);
-    Strings remarks;
-    if (!output.starts_with('/')) {
-      remarks = copy_from_output_volume(dir, part, absolute_path(here));
-    } else if (exists(output + "/" + part)) {
-      remarks = copy_on_this_machine(output + "/" + part, here);
-      if (job["target"] == "kubernetes" && !is_final(phase_of(job)))
-        print_remark("without a claim, the pods' output arrives when the job ends");
-    } else {
-      throw Error(format(
-          "there is no {}{}", quote(part.empty() ? output : output + "/" + part),
-          job["host"] == host_name() ? "" : " here; the job's files are on " + shown(job, "host")));
+        destination_.value_or(format("{}-{}", dns_label(shown(job, "name")), id_));
+    const bool is_new = !exists(here);
+    refuse_to_copy_into_itself(job, part, absolute_path(here));
+    try {
+      copy(part, here);
+    } catch (const Error&) {
+      if (is_new) rmdir(here.c_str());
+      throw;
     }
-    for (const std::string& text : remarks) print_remark(text);
+    if (job["target"] == "kubernetes" && !is_final(phase_of(job)))
+      print_remark("the job has not ended, so its pods may have newer files");
     print_data(here + "\n");
     return kExitSuccess;
   }
 
  private:
+  static void refuse_to_copy_into_itself(const Json& job, const std::string& part,
+                                         const std::string& here) {
+    const std::string output = job.value("output", "");
+    if (output.starts_with('/') && lies_within(here, absolute_path(output + "/" + part)))
+      throw Error(format("{} is within the output itself", here));
+  }
+
+  void copy(const std::string& part, const std::string& here) {
+    const Staging staging(here);
+    if (part.empty()) {
+      fetch_everything(staging.path());
+    } else {
+      fetch_part(part, staging.path());
+    }
+    if (list_directory(staging.path()).empty()) print_remark("there was nothing to copy");
+    const Strings conflicts =
+        staging.find_conflicts([&](const std::string& file) { return is_copy_from(id_, file); });
+    if (!conflicts.empty() && !force_) {
+      throw Error(
+          format("{} has other content in {}, so nothing was copied; choose another directory, or "
+                 "pass --force to replace it",
+                 printable(here), some_of(conflicts)));
+    }
+    label_copies(id_, staging.path());
+    staging.commit();
+  }
+
+  void fetch(const FileRequest& request, const std::string& directory) {
+    for (const std::string& text : jobs_->fetch_files(id_, request, directory)) print_remark(text);
+  }
+
+  // Returns why there are none, or nothing.
+  std::string try_to_fetch(const FileRequest& request, const std::string& directory) {
+    try {
+      fetch(request, directory);
+      return {};
+    } catch (const NoSuchFile& error) {
+      return error.what();
+    }
+  }
+
+  void fetch_everything(const std::string& directory) {
+    const std::string no_output = try_to_fetch({FileArea::kOutput}, directory);
+    const Staging results(directory);
+    if (!try_to_fetch({FileArea::kWorkdir}, results.path()).empty()) {
+      if (!no_output.empty()) throw Error(no_output);
+      return;
+    }
+    const std::string folder = directory + "/" + kWorkdirFolder;
+    if (stamp_of(folder) != FileStamp()) {
+      if (rename(folder.c_str(), (folder + ".from-output").c_str()) != 0)
+        throw_errno("cannot write " + folder);
+      print_remark(format("the output has a {0} of its own, which is copied as {0}.from-output",
+                          kWorkdirFolder));
+    }
+    if (rename(results.path().c_str(), folder.c_str()) != 0) throw_errno("cannot write " + folder);
+  }
+
+  // A path is as in a copy of everything. One that the output lacks may also leave out `workdir/`.
+  void fetch_part(const std::string& part, const std::string& directory) {
+    const bool names_workdir = lies_within(part, kWorkdirFolder);
+    const FileRequest in_output{FileArea::kOutput, part};
+    const FileRequest in_workdir{FileArea::kWorkdir,
+                                 names_workdir ? "." + part.substr(strlen(kWorkdirFolder)) : part};
+    const std::string missing = try_to_fetch(names_workdir ? in_workdir : in_output, directory);
+    if (!missing.empty() &&
+        !try_to_fetch(names_workdir ? in_output : in_workdir, directory).empty())
+      throw Error(missing);
+  }
+
   std::string source_;
   std::optional<std::string> destination_;
+  bool force_ = false;
+  std::unique_ptr<Jobs> jobs_;
+  std::string id_;
 };
 
 }  // namespace
 
-const CommandEntry kCpCommand{"cp", "Copy a job's output to a directory here",
+const CommandEntry kCpCommand{"cp", "Copy a job's output and results to a directory here",
                               "  covey cp last results\n"
-                              "  covey cp resnet:checkpoints/best.pt .",
+                              "  covey cp resnet:checkpoints/best.pt .\n"
+                              "  covey cp resnet:workdir/lightning_logs logs",
                               make_command<Cp>};
 
 }  // namespace covey

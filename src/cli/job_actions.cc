@@ -167,7 +167,8 @@ class Rm final : public CliCommand {
   std::vector<Argument> arguments() override {
     return {jobs_argument(&jobs_),
             {"-f,--force", &force_, "Kill a job that has not ended"},
-            {"--output", &with_output_, "Also delete the output directory, if Covey made it"}};
+            {"--output", &with_output_,
+             "Also delete the job's results, and its output if Covey made that"}};
   }
 
   int run() override {
@@ -221,7 +222,7 @@ const CommandEntry kResumeCommand{"resume", "Put suspended jobs back in their qu
                                   "  covey resume $(covey ls -q --state suspended)",
                                   make_command<Pause<false>>};
 
-const CommandEntry kRmCommand{"rm", "Delete jobs' records and logs, keeping their output",
+const CommandEntry kRmCommand{"rm", "Delete jobs' records and logs, keeping what they wrote",
                               "  covey rm last\n"
                               "  covey rm --output $(covey ls -q --state failed)",
                               make_command<Rm>};

@@ -43,6 +43,35 @@ Role& role_to_resize(Job& job) {
   return *worker;
 }
 
+// The status of the job that --output names in full, or null. The start of an id is also what a
+// directory might be called, so it names none.
+Json job_meant_by(Jobs& jobs, const std::string& word) {
+  Json job;
+  try {
+    job = jobs.status(jobs.resolve(word));
+  } catch (const Error& error) {
+    const bool names_none = std::string_view(error.what()).starts_with("there is no job");
+    if (error.exit_code() != kExitBadInput) throw;
+    if (is_directory(word) || (names_none && word != "last")) return nullptr;
+    throw;
+  }
+  if (word == "last" || job["id"] == word || job["name"] == word) return job;
+  if (is_directory(word)) return nullptr;
+  throw Error(format("--output {0} could be job {1} or a new directory; write {1} or ./{0}",
+                     printable(word), job["id"].get<std::string>()));
+}
+
+std::string output_of(const LocalJob& local, const std::optional<std::string>& stated,
+                      const Store& store) {
+  if (stated && !stated->starts_with('/'))
+    throw Error(format("--output: {} is on a cluster; `covey cp` brings it here", *stated));
+  if (stated) return *stated;
+  const Job& job = local.gang.job;
+  if (!job.output.path.empty()) return job.absolute(job.output.path);
+  const auto claim = local.options.volumes.find(job.output.claim);
+  return claim != local.options.volumes.end() ? claim->second : store.default_output(local.id);
+}
+
 }  // namespace
 
 Duration duration_argument(std::string_view flag, const std::string& text) {
@@ -95,7 +124,8 @@ std::vector<Argument> JobInput::arguments() {
       {"--container", &container_, "Run each process in its image, through podman or docker"},
       {"--retries", &retries_, "How often to restart after a failure", "N"},
       {"--timeout", &timeout_, "Fail the job after this long, like 90s or 1h30m", "DURATION"},
-      {"--output", &output_, "Use this directory, or an earlier job's, as the output", "DIR|JOB"},
+      {"--output", &output_,
+       "Use this directory as the output, or carry on with an earlier job's files", "DIR|JOB"},
       {"--on", &target_,
        "Where to run, whatever the file says: local, kubernetes, slurm or a profile", "TARGET"}};
   for (Argument& argument : reading_.arguments()) all.push_back(std::move(argument));
@@ -209,34 +239,33 @@ LocalOptions JobInput::local_options(bool runs_here) const {
   return options;
 }
 
-std::optional<std::string> JobInput::stated_output(Jobs& jobs) const {
-  if (!output_) return std::nullopt;
-  if (output_->starts_with("claim:")) return output_;
-  if (contains(*output_, "/") || is_directory(*output_)) return absolute_path(*output_);
-  std::string earlier;
-  try {
-    earlier = jobs.resolve(*output_);
-  } catch (const Error& error) {
-    if (*output_ == "last" || !std::string_view(error.what()).starts_with("there is no job")) throw;
+JobInput::StatedOutput JobInput::stated_output(Jobs& jobs) const {
+  if (!output_) return {};
+  const std::string& word = *output_;
+  if (word.starts_with("claim:")) return {word};
+  const std::string directory = absolute_path(word);
+  if (contains(word, "/")) return {directory};
+  const Json job = job_meant_by(jobs, word);
+  if (job.is_null()) {
     // A mistyped job would otherwise start again from nothing, unnoticed.
-    print_remark(format("there is no job or directory {}, so the output is a new directory",
-                        quote(*output_)));
-    return absolute_path(*output_);
+    if (!is_directory(directory))
+      print_remark(
+          format("there is no job or directory {}, so the output is a new directory", quote(word)));
+    return {directory};
   }
-  std::string output = jobs.status(earlier)["output"];
-  print_remark(format("using the output of job {}, {}", earlier, output));
-  return output;
-}
-
-std::string JobInput::choose_output(const LocalJob& local, const Store& store) const {
-  if (const auto stated = output_ ? stated_output(*open_local_jobs()) : std::nullopt) {
-    if (stated->starts_with('/')) return *stated;
-    throw Error(format("--output: {} is on a cluster; `covey cp` brings it here", *stated));
+  const std::string id = job["id"];
+  const std::string output = job["output"];
+  if (is_directory(directory) && output == directory) return {directory};
+  if (is_directory(directory)) {
+    throw Error(format("--output {0} could be job {1} or a directory; write {1} or ./{0}",
+                       printable(word), id));
   }
-  const Job& job = local.gang.job;
-  if (!job.output.path.empty()) return job.absolute(job.output.path);
-  const auto claim = local.options.volumes.find(job.output.claim);
-  return claim != local.options.volumes.end() ? claim->second : store.default_output(local.id);
+  print_remark(format("using the output of job {}, {}", id, output));
+  // One that ended before it began has not taken the files that it was to start with.
+  const bool is_skipped = job["attempt"] == 0 && is_final(phase_of(job)) &&
+                          job.value("workdir", Json()).is_null() &&
+                          job.value("workdirFrom", Json()).is_string();
+  return {output, is_skipped ? job["workdirFrom"].get<std::string>() : id};
 }
 
 Json JobInput::origin(const Job& job) const {
@@ -280,7 +309,10 @@ std::optional<Job> JobInput::load(const Params& set, Severity obstacles,
 JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obstacles) const {
   Diagnostics diagnostics;
   Prepared prepared;
+  StatedOutput stated;
   if (std::optional<Job> job = load(set(), obstacles, diagnostics)) {
+    if (output_) stated = stated_output(*open_local_jobs());
+    prepared.workdir_from = stated.workdir_from;
     narrow_sweep(*job, set());
     if (!target_ && job->target.type == TargetType::kLocal && !container_ &&
         surrounding_allocation())
@@ -295,11 +327,12 @@ JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obst
                                               id,
                                               dir,
                                               local_options(true),
-                                              stated_output(*open_local_jobs()),
+                                              stated.output,
                                               store.default_output(id),
                                               0,
                                               obstacles == Severity::kError,
-                                              {store.home()}},
+                                              {store.home()},
+                                              stated.workdir_from},
                                              diagnostics);
     }
   }
@@ -307,7 +340,7 @@ JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obst
   if (diagnostics.has_errors()) return {};
   if (!prepared.local) return prepared;
   if (no_gpu_) prepared.local->share.gpus.emplace();
-  prepared.local->output = choose_output(*prepared.local, store);
+  prepared.local->output = output_of(*prepared.local, stated.output, store);
   return prepared;
 }
 

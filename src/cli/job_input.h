@@ -45,6 +45,7 @@ class JobInput {
     std::optional<LocalJob> local;
     std::unique_ptr<ClusterJob> cluster;
     std::string spec;  // As it is stored.
+    std::string workdir_from;
   };
   // Reads and checks the job for its target. Prints what is wrong.
   Prepared prepare(Store& store, std::string id, Severity obstacles) const;
@@ -58,8 +59,12 @@ class JobInput {
   LocalOptions local_options(bool runs_here) const;
   bool wants_container() const { return container_; }
 
-  // The directory that --output means.
-  std::optional<std::string> stated_output(Jobs& jobs) const;
+  // What --output means.
+  struct StatedOutput {
+    std::optional<std::string> output;
+    std::string workdir_from;  // A job's id, or empty.
+  };
+  StatedOutput stated_output(Jobs& jobs) const;
 
   // What has to be said beside the job's spec to submit it again.
   Json origin(const Job& job) const;
@@ -73,7 +78,6 @@ class JobInput {
   Job job_from_command() const;
   void apply_overrides(Job& job, Diagnostics& diagnostics) const;
   void choose_target(Job& job, Severity obstacles, Diagnostics& diagnostics) const;
-  std::string choose_output(const LocalJob& local, const Store& store) const;
 
   std::optional<std::string> file_;
   Strings command_;

@@ -10,6 +10,7 @@
 
 #include "client/server_client.h"
 #include "display/log_printer.h"
+#include "launch/file_export.h"
 #include "store/job_query.h"
 #include "store/log_reader.h"
 #include "store/measurements.h"
@@ -43,6 +44,10 @@ class Jobs {
   // Returns the job once it has ended, or as it is at `deadline`.
   virtual Json await_end(const std::string& id, std::optional<Instant> deadline) = 0;
   virtual void begin_cancel(const std::string& id, bool force) = 0;
+  // Into an empty directory. Returns remarks, and throws NoSuchFile if there is nothing of the
+  // kind.
+  virtual Strings fetch_files(const std::string& id, const FileRequest& request,
+                              const std::string& directory) = 0;
   // Returns a remark, which may be empty.
   virtual std::string remove(const std::string& id, bool force, bool with_output) = 0;
 

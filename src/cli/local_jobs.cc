@@ -85,9 +85,21 @@ class LocalJobs final : public Jobs {
     }
   }
 
+  Strings fetch_files(const std::string& id, const FileRequest& request,
+                      const std::string& directory) override {
+    const JobView job = store_.load(id);
+    Strings remarks;
+    receive_files(
+        [&](const ByteSink& sink) {
+          remarks = export_files(job.dir, job.record.output, request, sink);
+        },
+        directory);
+    return remarks;
+  }
+
   std::string remove(const std::string& id, bool force, bool with_output) override {
     clear_cluster(id, force, with_output);
-    if (const auto job = store_.ledger() != nullptr ? store_.ledger()->find(id) : std::nullopt) {
+    if (const auto job = is_submitted(id) ? store_.ledger()->find(id) : std::nullopt) {
       // On a full disk, only a server has room set aside to record the removal.
       const bool needs_server = job->lease || !is_final(job->state.phase) ||
                                 look_for_server(store_.home()).pid || !has_room(store_.home());
@@ -123,7 +135,7 @@ class LocalJobs final : public Jobs {
   }
 
   bool is_submitted(const std::string& id) {
-    return store_.ledger() != nullptr && store_.ledger()->has(id);
+    return !store_.is_run(id) && store_.ledger() != nullptr && store_.ledger()->has(id);
   }
 
   bool is_running(const std::string& id) {

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "launch/cluster_job.h"
+#include "launch/file_export.h"
 #include "launch/order.h"
 #include "launch/slurm/allocation.h"
 #include "os/file.h"
@@ -59,6 +60,7 @@ int dispatch(Strings words) {
   if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
   if (name == "__complete" && !words.empty()) return complete_words(words);
   if (name == "__supervise") return carry_out_order();
+  if (name == "__export") return export_as_ordered();
   if (name == "__pool") return pool::serve_pool_as_ordered(print_remark);
   if (name == "__allocation") return supervise_in_allocation(words);
   if (name == "__node" && words.size() == 1) return keep_node(words[0]);

@@ -141,6 +141,36 @@ class RemoteJobs final : public Jobs {
     client_.call({"POST", format("{}/cancel?force={}", job_path(id), force)});
   }
 
+  Strings fetch_files(const std::string& id, const FileRequest& request,
+                      const std::string& directory) override {
+    constexpr size_t kMostRemarkBytes = size_t{64} << 10U;
+    const std::string path =
+        format("{}/{}?path={}", job_path(id), name_of(request.area), url_encode(request.path));
+    std::string tail;  // What follows the archive, which ends with NULs.
+    try {
+      receive_files(
+          [&](const ByteSink& sink) {
+            client_.stream(path, [&](std::string_view bytes) {
+              sink(bytes);
+              const size_t last = bytes.rfind('\0');
+              if (last != std::string_view::npos) tail.clear();
+              if (tail.size() < kMostRemarkBytes) tail += bytes.substr(last + 1);
+            });
+          },
+          directory);
+    } catch (const HttpError& error) {
+      if (error.status() != 404) throw;
+      throw NoSuchFile(error.what());
+    } catch (const ConnectionError& error) {
+      throw Error(format("the copy broke off, and nothing was changed: {}", error.what()),
+                  kExitUnavailable);
+    }
+    if (tail.empty()) return {};
+    const Json remarks = Json::parse(tail, nullptr, false);
+    return remarks.is_array() ? remarks.get<Strings>()
+                              : Strings{"many files cannot be read, and were not copied"};
+  }
+
   std::string remove(const std::string& id, bool force, bool with_output) override {
     return client_
         .call({"DELETE", format("{}?force={}&output={}", job_path(id), force, with_output)})

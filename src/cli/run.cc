@@ -14,12 +14,14 @@
 #include "cli/signal_relay.h"
 #include "cli/terminal.h"
 #include "frameworks/planner.h"
+#include "launch/job_files.h"
 #include "launch/local_job.h"
 #include "os/file.h"
 #include "os/process.h"
 #include "os/process_tree.h"
 #include "os/socket.h"
 #include "os/system.h"
+#include "store/workdir.h"
 #include "supervisor/supervisor.h"
 #include "targets/local/checkout.h"
 #include "targets/local/local_target.h"
@@ -34,13 +36,19 @@ void try_external_plugins(const LocalJob& job, const JobDir& dir) {
   const Planner trial(job.gang, site, 1);
 }
 
-// If it cannot be fetched, there never was a job.
-void fetch_code(const Job& job, const std::string& id, Store& store) {
-  const GitCode& code = job.code.value();
-  print_remark("fetching " + printable(without_credentials(code.url)));
+// If that fails, there never was a job.
+void prepare_workdir(const JobInput::Prepared& job, const Job& spec, const std::string& id,
+                     Store& store) {
+  const JobDir dir = store.dir_of(id);
   try {
-    check_out(code, job.directory, store.dir_of(id).code());
+    if (spec.code) {
+      print_remark("fetching " + printable(without_credentials(spec.code->url)));
+      check_out(*spec.code, spec.directory, dir.code());
+      mark_workdir(dir);
+    }
+    if (job.local) start_with_results_of(job.workdir_from, spec, dir);
   } catch (const Error&) {
+    remove_tree(dir.code());
     store.remove(id);
     rmdir(store.default_output(id).c_str());
     throw;
@@ -73,6 +81,9 @@ pid_t fork_supervisor(const JobInput::Prepared& job, Supervision supervision) {
     supervision.make_target = [&job, dir = supervision.dir](EventLoop& loop,
                                                             TargetListener& listener) {
       return make_local_target(loop, listener, *job.local, dir);
+    };
+    supervision.wind_up = [&job, dir = supervision.dir](State& state) {
+      keep_results(dir, job.local->output, state);
     };
     supervise(std::move(supervision));
     return kExitSuccess;
@@ -123,11 +134,12 @@ class Run final : public CliCommand {
     record.output = job.local ? job.local->output : job.cluster->output();
     record.created = now();
     record.origin = dump(input_.origin(spec));
+    record.workdir_from = job.workdir_from;
 
-    if (!spec.code) SignalRelay::hold_signals();
+    if (!spec.code && job.workdir_from.empty()) SignalRelay::hold_signals();
     Supervision supervision{dir, Lifecycle(record.charter),
                             store.create(record, Json::parse(job.spec))};
-    if (spec.code) fetch_code(spec, id, store);
+    prepare_workdir(job, spec, id, store);
     SignalRelay::hold_signals();
     supervision.listener = try_listen(dir.control());
     if (detach_) {

@@ -11,8 +11,7 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "os/file.h"
-#include "store/job_dir.h"
+#include "store/log_gaps.h"
 
 namespace covey {
 namespace {
@@ -91,10 +90,15 @@ std::string format_status(const Json& job, bool colour) {
   }
   add("File:", shown(job, "file"));
   add("Output:", shown(job, "output"));
+  if (const Json results = job.value("workdir", Json()); results.is_object()) {
+    add("Workdir:", format("{} made or changed, {}, in {}", counted(results["files"], "file"),
+                           format_size(results["bytes"]), shown(results, "path")));
+    for (const Json& name : results["names"]) add("", "  " + printable(name.get<std::string>()));
+    if (results["files"] > results["names"].size()) add("", "  ...");
+  }
   add("Logs:", shown(job, "logs"));
-  // What a job writes beside its code is in this copy, and not where it was submitted from.
-  const std::string code = JobDir{parent_of(job.value("logs", ""))}.code();
-  if (!list_directory(code).empty()) add("Code:", printable(code));
+  add("Log gap:", describe_log_gap(job));
+  add("Metric gap:", describe_metric_gap(job));
   std::string text = format_table(facts) + "\n" + format_replicas(job["replicas"]);
   if (const Json metrics = job.value("metrics", Json()); !metrics.empty())
     text += "\n" + format_metrics(metrics);

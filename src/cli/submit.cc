@@ -89,9 +89,10 @@ class Submit final : public CliCommand {
     }
     if (queue_) request_["queue"] = *queue_;
     if (priority_) request_["priority"] = *priority_;
-    if (const auto output = input_.stated_output(*jobs_)) {
+    if (const auto [output, earlier] = input_.stated_output(*jobs_); output) {
       request_["output"] = *output;
       left_out_.insert(*output);
+      if (!earlier.empty()) request_["workdirFrom"] = earlier;
     }
     if (template_) use_template();
     if (!template_ && !read_jobs()) return kExitBadInput;

@@ -25,6 +25,7 @@ struct ClusterRequest {
   int earlier_attempts = 0;
   bool has_secrets_here = true;  // False where the job is only looked at.
   Strings left_out;              // Of a workdir that is shipped.
+  std::string workdir_from;      // The job whose results it is still to be given. May be empty.
 };
 
 class ClusterJob {

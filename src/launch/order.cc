@@ -4,12 +4,15 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include <csignal>
 
 #include "base/format.h"
 #include "base/json.h"
 #include "formats/covey_reader.h"
 #include "launch/cluster_job.h"
+#include "launch/job_files.h"
 #include "launch/local_job.h"
 #include "os/file.h"
 #include "os/process.h"
@@ -17,6 +20,7 @@
 #include "os/user.h"
 #include "snapshot/archive.h"
 #include "store/store.h"
+#include "store/workdir.h"
 #include "supervisor/supervisor.h"
 #include "targets/local/checkout.h"
 #include "targets/local/container.h"
@@ -41,6 +45,7 @@ class OrderedJob {
   void run() {
     Supervision supervision{dir_, Lifecycle(order_.record.charter, order_.state),
                             Journal(Fd(kJournalFd)), Fd(kListenerFd)};
+    supervision.journal.open_directories(dir_);
     try {
       read_job();
       if (job_.target.type == TargetType::kLocal) make_control_groups();
@@ -49,19 +54,24 @@ class OrderedJob {
         resume_as_deputy(std::move(supervision));
         return;
       }
-      const bool needs_code =
-          order_.state.attempt == 0 && (job_.code || !order_.context.snapshot.empty());
+      const bool is_new = order_.state.attempt == 0;
+      const bool needs_code = is_new && (job_.code || !order_.context.snapshot.empty());
+      const bool needs_results = is_new && !order_.record.workdir_from.empty();
       if (job_.target.type != TargetType::kLocal) {
         if (needs_code) fetch_code();
         const auto job = prepare_for_cluster();
         job->carry(std::move(supervision));
         return;
       }
-      if (needs_code && !job_.code && file_size(kSnapshotFd) <= kQuicklyUnpacked) {
-        fetch_code();
-      } else if (needs_code) {
-        supervision.prepare = [this] { fetch_code(); };
+      if (needs_results ||
+          (needs_code && (job_.code || file_size(kSnapshotFd) > kQuicklyUnpacked))) {
+        supervision.prepare = [this, needs_code] {
+          if (needs_code) fetch_code();
+          start_with_results_of(order_.record.workdir_from, job_, dir_);
+        };
         supervision.needed_to_prepare = {kSnapshotFd};
+      } else if (needs_code) {
+        fetch_code();
       }
       supervision.make_target = [this](EventLoop& loop, TargetListener& listener) {
         return make_target(loop, listener);
@@ -71,6 +81,10 @@ class OrderedJob {
         throw Error(error);
       };
     }
+    supervision.wind_up = [this](State& state) {
+      if (state.attempt == 0 && !is_workdir_marked(dir_)) discard_code();
+      keep_results(dir_, order_.record.output, state);
+    };
     supervise(std::move(supervision));
   }
 
@@ -119,15 +133,21 @@ class OrderedJob {
     replace_environment(order_.context.environment);
   }
 
-  void fetch_code() const {
-    // An earlier try may have been cut short.
+  // What has arrived of it, before the job has run.
+  void discard_code() const {
+    std::error_code ignored;
     for (const std::string& name : list_directory(dir_.code()))
-      remove_tree(dir_.code() + "/" + name);
+      std::filesystem::remove_all(dir_.code() + "/" + name, ignored);
+  }
+
+  void fetch_code() const {
+    discard_code();
     if (job_.code) {
       check_out(*job_.code, job_.directory, dir_.code());
     } else {
       unpack_archive(kSnapshotFd, dir_.code());
     }
+    mark_workdir(dir_);
   }
 
   LocalOptions options() const {
@@ -147,7 +167,14 @@ class OrderedJob {
     const std::string& output = order_.record.output;
     Diagnostics diagnostics;
     auto job = prepare_cluster_job(
-        {job_, order_.record.id, dir_, options(), output, output, order_.state.attempt},
+        {.job = job_,
+         .id = order_.record.id,
+         .dir = dir_,
+         .options = options(),
+         .stated_output = output,
+         .default_output = output,
+         .earlier_attempts = order_.state.attempt,
+         .workdir_from = order_.state.attempt == 0 ? order_.record.workdir_from : ""},
         diagnostics);
     throw_if_errors(diagnostics);
     make_output(output);

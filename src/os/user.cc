@@ -42,6 +42,8 @@ std::optional<Account> find_account(const std::string& name) {
   return look_up(getpwnam_r, name.c_str());
 }
 
+std::optional<Account> find_account(uid_t uid) { return look_up(getpwuid_r, uid); }
+
 Account own_account() {
   const std::optional<Account> listed = look_up(getpwuid_r, geteuid());
   return (listed ? listed : own_account_by_getent())

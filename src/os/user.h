@@ -15,6 +15,7 @@ struct Account {
 };
 
 std::optional<Account> find_account(const std::string& name);
+std::optional<Account> find_account(uid_t uid);
 
 // Made up from the user id if the system has no entry for it, as in many containers.
 Account own_account();

@@ -32,10 +32,8 @@ int serve_request(Fd& visitor, const GateTerms& terms) {
     const std::string type = request.value("type", "");
     if (type == "tether") return serve_tether(std::move(visitor), request);
     ignore_signals_for_the_job();
-    if (type == "put") {
-      serve_put(visitor, request);
-    } else if (type == "get") {
-      serve_get(visitor, request);
+    if (type == "put" || type == "get") {
+      serve_files(visitor, request);
     } else if (type == "shell") {
       serve_shell(visitor, request);
     } else if (terms.serve_other) {

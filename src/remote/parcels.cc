@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <filesystem>
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
 
 #include "base/format.h"
 #include "base/json.h"
@@ -11,99 +14,228 @@
 #include "http/connection.h"
 #include "os/file.h"
 #include "os/system.h"
-#include "remote/wire.h"
-#include "snapshot/archive.h"
+#include "results/baseline.h"
 
 namespace covey {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr size_t kParcelPiece = size_t{256} << 10U;
+
+// A stream is any number of pieces and then a verdict, which has the `problem` if there was one.
+ByteSink pieces_to(const Fd& peer) {
+  return [&peer](std::string_view piece) { send_frame(peer.get(), {{"type", "piece"}}, piece); };
+}
 
 void send_pieces(const Fd& peer, int file) {
   std::string piece;
   for (uint64_t at = 0; read_at(file, at, kParcelPiece, piece), !piece.empty(); at += piece.size())
-    send_frame(peer.get(), {{"type", "piece"}}, piece);
+    pieces_to(peer)(piece);
 }
 
-// Until the sender's verdict.
-Strings receive_pieces(const Fd& peer, int file) {
+struct StreamEnd {
+  Strings remarks;
+  std::string deleted;  // Paths, with a NUL behind each.
+};
+
+StreamEnd receive_pieces(const Fd& peer, const ByteSink& sink) {
   for (std::string piece;;) {
     const Json header = read_frame(peer.get(), &piece);
-    if (header.contains("problem")) throw Error(header["problem"].get<std::string>());
-    if (header.value("type", "") != "piece") return header.value("unreadable", Strings());
-    if (!write_all(file, piece)) throw_errno("cannot store what arrives");
+    if (header.value("missing", false)) throw NoSuchPath(header.value("problem", ""));
+    if (header.contains("problem")) throw Error(header.value("problem", ""));
+    if (header.value("type", "") != "piece") return {header.value("unreadable", Strings()), piece};
+    if (sink) sink(piece);
   }
 }
 
-void send_verdict(const Fd& peer, const std::function<void()>& work,
-                  const Strings& unreadable = {}) {
+// False if the work failed.
+bool send_verdict(const Fd& peer, const std::function<StreamEnd()>& work) {
   Json verdict{{"type", "done"}};
+  StreamEnd end;
   try {
-    work();
+    end = work();
+    verdict["unreadable"] = end.remarks;
   } catch (const std::exception& error) {
     verdict["problem"] = error.what();
+    verdict["missing"] = dynamic_cast<const NoSuchPath*>(&error) != nullptr;
   }
-  verdict["unreadable"] = unreadable;
-  send_frame(peer.get(), verdict);
+  send_frame(peer.get(), verdict, end.deleted);
+  return !verdict.contains("problem");
 }
 
-void move_contents(const fs::path& from, const fs::path& to) {
-  for (const std::string& name : list_directory(from)) {
-    const auto is_folder = [&](const fs::path& base) {
-      return fs::is_directory(fs::symlink_status(base / name));
-    };
-    if (is_folder(from) != is_folder(to))
-      rename((to / name).c_str(), format("{}.old-{}", (to / name).string(), random_hex(3)).c_str());
-    // Others may be moving the same names in.
-    if (rename((from / name).c_str(), (to / name).c_str()) == 0) continue;
-    if (!is_folder(from) || !is_folder(to)) throw_errno("cannot write " + (to / name).string());
-    move_contents(from / name, to / name);
-  }
+void put(const Fd& gate, Json request, const std::function<void()>& send) {
+  request["type"] = "put";
+  send_frame(gate.get(), request);
+  send_verdict(gate, [&] {
+    send();
+    return StreamEnd();
+  });
+  receive_pieces(gate, {});
 }
 
-Strings receive_tree(const Fd& peer, const std::string& directory) {
-  Strings unreadable;
-  const std::string landing = format("{}/.covey-{}", directory, random_hex(6));
-  make_directories(landing + "/tree");
+Json request_for(const FarDirectory& directory) {
+  return {{"path", directory.path}, {"workdir", directory.scope != Scope::kEverything}};
+}
+
+FarDirectory directory_in(const Json& request) {
+  return {request.at("path"),
+          request.value("workdir", false) ? Scope::kWorkdir : Scope::kEverything};
+}
+
+std::string baseline_beside(const FarDirectory& directory) { return directory.path + ".baseline"; }
+
+// The kernel refuses a read lease while anybody has the file open for writing. Where it has no
+// leases, a file has to have been left alone for a while.
+bool is_being_written(const std::string& root, const FileEntry& entry) {
+  constexpr int64_t kQuietSeconds = 10;
+  if (entry.kind != FileEntry::Kind::kFile) return false;
+  const Fd file = try_open(root + "/" + entry.path, O_RDONLY | O_NONBLOCK);
+  if (fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0) return false;
+  return errno == EAGAIN || entry.stamp.changed / 1'000'000'000 > time(nullptr) - kQuietSeconds;
+}
+
+bool serve_put(const Fd& visitor, const Json& request) {
+  bool is_read = false;
+  const auto receive = [&](const ByteSink& sink) {
+    std::exception_ptr failure;
+    // The sender listens only once it has sent everything, so the rest is taken and dropped.
+    is_read = true;
+    receive_pieces(visitor, [&](std::string_view piece) {
+      try {
+        if (!failure) sink(piece);
+      } catch (const Error&) {
+        failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
+  };
+  const auto store = [&] {
+    const std::string path = request.at("path");
+    if (request.value("unpack", false)) {
+      const Staging staging(path);
+      receive_files(receive, staging.path());
+      staging.commit();
+      if (const FarDirectory directory = directory_in(request); request.contains("workdir"))
+        Baseline::take(path, directory.scope).save(baseline_beside(directory));
+      return;
+    }
+    make_directories(parent_of(path));
+    const std::string part = path + "." + random_hex(6);
+    const Fd file = open_file(part, O_WRONLY | O_CREAT);
+    receive([&](std::string_view piece) {
+      if (!write_all(file.get(), piece)) throw_errno("cannot write " + path);
+    });
+    if (rename(part.c_str(), path.c_str()) != 0) throw_errno("cannot write " + path);
+  };
+  return send_verdict(visitor, [&] {
+    try {
+      store();
+    } catch (const Error&) {
+      if (!is_read) receive_pieces(visitor, {});
+      throw;
+    }
+    return StreamEnd();
+  });
+}
+
+bool serve_whole(const Fd& visitor, const std::string& path) {
+  return send_verdict(visitor, [&] {
+    if (!exists(path)) throw NoSuchPath("there is no " + printable(path));
+    return StreamEnd{send_files(list_files(path), pieces_to(visitor))};
+  });
+}
+
+bool serve_changes(const Fd& visitor, const FarDirectory& directory, Writers writers) {
+  (void)signal(SIGIO, SIG_IGN);  // Sent if a writer comes during a lease.
+  Baseline baseline = Baseline::load(baseline_beside(directory));
+  FileList files = list_files(directory.path, directory.scope);
+  const Strings deleted = baseline.missing_from(files);
+  files = baseline.changes_in(std::move(files));
+  if (writers == Writers::kRunning) {
+    std::erase_if(files.entries,
+                  [&](const FileEntry& entry) { return is_being_written(files.root, entry); });
+  }
+  const bool was_sent = send_verdict(visitor, [&] {
+    StreamEnd end{send_files(files, pieces_to(visitor))};
+    for (const FileEntry& entry : files.entries) {
+      if (writers == Writers::kRunning && !entry.is_directory() &&
+          stamp_of(files.root + "/" + entry.path) != entry.stamp) {
+        throw Error(printable(entry.path) + " changed while it was read");
+      }
+    }
+    for (const std::string& path : deleted) end.deleted += path + '\0';
+    return end;
+  });
+  if (!was_sent) return false;
+  read_frame(visitor.get());  // They are on the collector's disk.
+  for (const FileEntry& entry : files.entries) {
+    // One that could not be read is tried again, and remarked on again.
+    if (entry.kind != FileEntry::Kind::kFile ||
+        access((files.root + "/" + entry.path).c_str(), R_OK) == 0)
+      baseline.add(entry);
+  }
+  for (const std::string& path : deleted) baseline.forget(path);
   try {
-    const Fd archive = open_file(landing + "/archive", O_RDWR | O_CREAT);
-    unreadable = receive_pieces(peer, archive.get());
-    unpack_archive(archive.get(), landing + "/tree");
-    move_contents(landing + "/tree", directory);
-  } catch (const Error&) {
-    remove_tree(landing);
-    throw;
+    if (!files.entries.empty() || !deleted.empty()) baseline.save(baseline_beside(directory));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the same files are then sent again.
   }
-  remove_tree(landing);
-  return unreadable;
-}
-
-void put(const Fd& gate, int file, const std::string& path, bool unpacks) {
-  send_frame(gate.get(), {{"type", "put"}, {"path", path}, {"unpack", unpacks}});
-  send_verdict(gate, [&] { send_pieces(gate, file); });
-  receive_pieces(gate, -1);
+  return send_verdict(visitor, [] { return StreamEnd(); });
 }
 
 }  // namespace
 
-void put_file(const Fd& gate, int file, const std::string& path) { put(gate, file, path, false); }
-
-void put_archive(const Fd& gate, int archive, const std::string& directory) {
-  put(gate, archive, directory, true);
+void put_file(const Fd& gate, int file, const std::string& path) {
+  put(gate, {{"path", path}}, [&] { send_pieces(gate, file); });
 }
 
-Strings fetch_tree(const Dial& dial, const std::string& there, const std::string& here) {
+void put_archive(const Fd& gate, int archive, const std::string& directory) {
+  put(gate, {{"path", directory}, {"unpack", true}}, [&] { send_pieces(gate, archive); });
+}
+
+Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory) {
+  Json request = request_for(directory);
+  request["unpack"] = true;
+  Strings remarks;
+  put(gate, request, [&] { remarks = send_files(files, pieces_to(gate)); });
+  return remarks;
+}
+
+Strings get_files(const Fd& gate, const std::string& path, const ByteSink& sink) {
+  send_frame(gate.get(), {{"type", "get"}, {"path", path}});
+  return receive_pieces(gate, sink).remarks;
+}
+
+Strings collect_changes(const Fd& gate, const FarDirectory& directory, Writers writers,
+                        Collection& collection, const Contributor& who) {
+  const Staging staging(collection.directory());
+  Json request = request_for(directory);
+  request.update({{"type", "get"}, {"changes", true}, {"running", writers == Writers::kRunning}});
+  send_frame(gate.get(), request);
+  StreamEnd end;
+  receive_files([&](const ByteSink& sink) { end = receive_pieces(gate, sink); }, staging.path());
+  Strings deleted = split(end.deleted, '\0');
+  std::erase(deleted, "");
+  sync_files(staging.path());
+  collection.accept(who, staging, deleted);
+  try {
+    send_frame(gate.get(), {{"type", "stored"}});
+    receive_pieces(gate, {});
+  } catch (const ConnectionError&) {  // NOLINT(bugprone-empty-catch): the files are here.
+  }
+  return end.remarks;
+}
+
+bool has_uncollected_files(const FarDirectory& directory) {
+  return Baseline::load(baseline_beside(directory))
+      .changes_in(list_files(directory.path, directory.scope))
+      .has_files();
+}
+
+void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work) {
   constexpr int kMostTries = 6;
   for (int tries = 1;; usleep(100'000U << tries++)) {
     try {
-      const Fd gate = dial();
-      send_frame(gate.get(), {{"type", "get"}, {"path", there}});
-      Strings remarks = receive_tree(gate, here);
-      for (std::string& text : remarks)
-        text = printable(text) + " cannot be read, and was not copied";
-      return remarks;
+      work(dial());
+      return;
     } catch (const Error& error) {
       const bool may_pass = dynamic_cast<const ConnectionError*>(&error) != nullptr ||
                             error.exit_code() == kExitUnavailable;
@@ -112,28 +244,15 @@ Strings fetch_tree(const Dial& dial, const std::string& there, const std::string
   }
 }
 
-void serve_put(const Fd& visitor, const Json& request) {
-  send_verdict(visitor, [&] {
-    const std::string path = request.at("path");
-    if (request.value("unpack", false)) {
-      receive_tree(visitor, path);
-      return;
-    }
-    make_directories(parent_of(path));
-    const std::string part = path + "." + random_hex(6);
-    receive_pieces(visitor, open_file(part, O_WRONLY | O_CREAT).get());
-    if (rename(part.c_str(), path.c_str()) != 0) throw_errno("cannot write " + path);
-  });
-}
-
-void serve_get(const Fd& visitor, const Json& request) {
-  Strings unreadable;
-  const auto send = [&] {
-    stream_archive(list_everything(request.at("path"), &unreadable), [&](std::string_view piece) {
-      send_frame(visitor.get(), {{"type", "piece"}}, piece);
-    });
-  };
-  send_verdict(visitor, send, unreadable);
+void serve_files(const Fd& visitor, Json request) {
+  for (;; request = read_frame(visitor.get())) {
+    const auto writers = request.value("running", false) ? Writers::kRunning : Writers::kGone;
+    const bool worked = request["type"] == "put" ? serve_put(visitor, request)
+                        : request.value("changes", false)
+                            ? serve_changes(visitor, directory_in(request), writers)
+                            : serve_whole(visitor, request.at("path"));
+    if (!worked) return;
+  }
 }
 
 }  // namespace covey

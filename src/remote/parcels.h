@@ -1,26 +1,55 @@
 #pragma once
 
-// Files through a gate. Failures throw Error.
+// Files through a gate. One connection takes any number of these, in turn. Failures throw Error.
 
 #include <string>
 
-#include "base/json_fwd.h"
-#include "base/text.h"
-#include "os/fd.h"
+#include "base/error.h"
 #include "remote/wire.h"
+#include "results/collection.h"
+#include "results/transfer.h"
 
 namespace covey {
 
 // The file appears whole or not at all. Threads may send the same `file` at once.
 void put_file(const Fd& gate, int file, const std::string& path);
+
 // `archive` is a snapshot. Its files join those of the directory.
 void put_archive(const Fd& gate, int archive, const std::string& directory);
-// `there` may be one file, which then arrives within `here`. Links are never followed. It
-// tries a few times, and returns a remark for each file that could not be read.
-Strings fetch_tree(const Dial& dial, const std::string& there, const std::string& here);
 
-// The gate's side of these.
-void serve_put(const Fd& visitor, const Json& request);
-void serve_get(const Fd& visitor, const Json& request);
+// A directory at the far end whose changes can be fetched.
+struct FarDirectory {
+  std::string path;
+  Scope scope = Scope::kEverything;
+};
+
+// The files join those of the directory, and all that it then holds counts as unchanged. Returns a
+// remark for each file that could not be read.
+Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory);
+
+class NoSuchPath : public Error {
+ public:
+  using Error::Error;
+};
+
+// A directory's contents or one file, as a tar stream. Returns remarks.
+Strings get_files(const Fd& gate, const std::string& path, const ByteSink& sink);
+
+// While a job runs, a file that is being written is left for the next time.
+enum class Writers : bool { kGone, kRunning };
+
+// Brings what has changed since the last put_files or collect_changes into the collection, and
+// syncs it. Returns remarks.
+Strings collect_changes(const Fd& gate, const FarDirectory& directory, Writers writers,
+                        Collection& collection, const Contributor& who);
+
+// Whether collect_changes would bring a file, asked at the far end.
+bool has_uncollected_files(const FarDirectory& directory);
+
+// Calls `work` with a new connection, a few times if that breaks.
+void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work);
+
+// The gate's side of these, from the first request on.
+void serve_files(const Fd& visitor, Json request);
 
 }  // namespace covey

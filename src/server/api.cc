@@ -131,9 +131,10 @@ JobView ApiCall::own_job() const {
 const Routes& all_routes() {
   static const Routes routes = [] {
     Routes all;
-    for (const Routes& some : {job_routes(), submit_routes(), stream_routes(), measurement_routes(),
-                               queue_routes(), pool_routes(), session_routes(), template_routes(),
-                               submarine_routes(), submarine_shelf_routes(), server_routes()}) {
+    for (const Routes& some :
+         {job_routes(), file_routes(), submit_routes(), stream_routes(), measurement_routes(),
+          queue_routes(), pool_routes(), session_routes(), template_routes(), submarine_routes(),
+          submarine_shelf_routes(), server_routes()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;
@@ -156,6 +157,7 @@ Store& ApiSession::store() {
     service_.spare_stores.pop_back();
   }
   if (!store_) store_ = std::make_unique<Store>(service_.home);
+  store_->insist_on_ledger();
   if (store_->ledger() == nullptr) throw HttpError(503, "the server's store has been removed");
   return *store_;
 }

@@ -76,6 +76,7 @@ struct Route {
 using Routes = std::vector<Route>;
 
 Routes job_routes();
+Routes file_routes();
 Routes submit_routes();
 Routes stream_routes();
 Routes measurement_routes();

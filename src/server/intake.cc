@@ -99,6 +99,7 @@ class Intake {
     const bool is_on_cluster = target_ == TargetType::kKubernetes &&
                                (output.starts_with("claim:") || output.starts_with("pod:/"));
     output_ = is_on_cluster ? fields["output"].text() : absolute_text(fields["output"]);
+    workdir_from_ = fields["workdirFrom"].text().value_or("");
     directory_ = absolute_text(fields["directory"]);
     file_ = fields["file"].text().value_or("");
     read_context(fields);
@@ -292,6 +293,7 @@ class Intake {
     const Job& job = gang.job;
     JobRecord record = record_of(gang);
     record.file = file_;
+    record.workdir_from = workdir_from_;
     if (const auto claim = context_.volumes.find(job.output.claim); claim != context_.volumes.end())
       record.output = claim->second;
     if (!job.output.path.empty()) record.output = job.absolute(job.output.path);
@@ -330,6 +332,7 @@ class Intake {
   std::optional<int> priority_;
   std::optional<TargetType> target_;
   std::string file_;
+  std::string workdir_from_;
   bool drops_gpus_ = false;
 
   Diagnostics diagnostics_;

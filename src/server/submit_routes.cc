@@ -142,6 +142,11 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
   Submission submission = read_submission(request, call.caller, call.service.snapshots,
                                           call.service.dispatcher.queue_targets());
   call.confirm_caller();
+  if (const std::string earlier = submission.jobs.front().record.workdir_from; !earlier.empty()) {
+    call.name = earlier;
+    const std::string id = call.own_job().record.id;
+    for (Applicant& job : submission.jobs) job.record.workdir_from = id;
+  }
   submission.key = key;
   submission.digest = digest;
   submission.jobs.front().papers.source = source;

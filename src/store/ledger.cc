@@ -184,8 +184,25 @@ Strings Ledger::ids_in_group(const std::string& group) {
 }
 
 std::optional<std::string> Ledger::user_of_output(const std::string& output) {
-  const auto rows = database_.run("SELECT id FROM jobs WHERE output = ? LIMIT 1", {output});
+  // '0' is the character after '/'.
+  const auto rows =
+      database_.run("SELECT id FROM jobs WHERE output = ? OR (output > ? AND output < ?) LIMIT 1",
+                    {output, output + "/", output + "0"});
   return rows.empty() ? std::nullopt : std::optional(rows.front().front());
+}
+
+std::optional<std::string> Ledger::open_job_starting_with(const std::string& id) {
+  const auto rows =
+      database_.run("SELECT id FROM jobs WHERE ended IS NULL AND instr(record, ?) > 0 LIMIT 1",
+                    {R"("workdir_from":")" + id + '"'});
+  return rows.empty() ? std::nullopt : std::optional(rows.front().front());
+}
+
+std::string Ledger::snapshot_of(const std::string& id) {
+  const auto rows = database_.run(
+      "SELECT snapshot FROM submissions WHERE ticket = (SELECT submission FROM jobs WHERE id = ?)",
+      {id});
+  return rows.empty() ? "" : rows.front().front();
 }
 
 Strings Ledger::ended_before(Instant time, int most) {

@@ -69,7 +69,12 @@ class Ledger {
   // The longest waiting first.
   std::vector<LedgerJob> waiting_in(const std::string& queue, int most);
   Strings ids_in_group(const std::string& group);
+  // A job whose output is this directory or lies in it.
   std::optional<std::string> user_of_output(const std::string& output);
+  // One that has not ended, and starts with the results of job `id`.
+  std::optional<std::string> open_job_starting_with(const std::string& id);
+  // Its name. Empty if the job has none.
+  std::string snapshot_of(const std::string& id);
   Strings ended_before(Instant time, int most);
 
   // `context` is what the jobs of one submission share. It holds secrets, so all but its `origin`

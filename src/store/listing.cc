@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "results/file_list.h"
 #include "spec/diagnostics.h"
 #include "store/store.h"
 
@@ -106,7 +107,9 @@ void Store::list(const JobQuery& query, const Visitor& visit, const Complaint& c
   Pager<LedgerJob> submitted(query.after, [&](const std::optional<JobCursor>& after) {
     JobQuery rest = query;
     rest.after = after;
-    return ledger() != nullptr ? ledger()->page(rest, kPageSize) : std::vector<LedgerJob>();
+    std::vector<LedgerJob> page;
+    consult_ledger([&](Ledger& jobs) { page = jobs.page(rest, kPageSize); });
+    return page;
   });
   while (const auto place = std::max({runs.next_place(), submitted.next_place()})) {
     Json summary;
@@ -131,11 +134,11 @@ std::optional<std::string> Store::newest(const std::optional<std::string>& name,
       index().remove(rows.front().id);  // Its directory was deleted by hand.
     }
   }
-  if (ledger() != nullptr) {
-    for (const LedgerJob& job : ledger()->page({.name = name, .owner = among.owner}, 1)) {
+  consult_ledger([&](Ledger& jobs) {
+    for (const LedgerJob& job : jobs.page({.name = name, .owner = among.owner}, 1)) {
       best = std::max(best, std::optional(place_of(job)));
     }
-  }
+  });
   return best ? std::optional(best->id) : std::nullopt;
 }
 
@@ -149,9 +152,9 @@ std::optional<std::string> Store::try_resolve(const std::string& reference,
   }
   Strings ids = index().ids_starting_with(reference, kMostNamed);
   std::erase_if(ids, [&](const std::string& id) { return !exists(dir_of(id).record()); });
-  if (ledger() != nullptr) {
-    std::ranges::move(ledger()->ids_starting_with(reference, kMostNamed), std::back_inserter(ids));
-  }
+  consult_ledger([&](Ledger& jobs) {
+    std::ranges::move(jobs.ids_starting_with(reference, kMostNamed), std::back_inserter(ids));
+  });
   if (ids.size() > 1) {
     throw Error(format("{} is the start of several ids: {}", quote(reference), join(ids, ", ")));
   }
@@ -185,12 +188,17 @@ std::string Store::resolve(const std::string& reference, const Namesakes& among)
 }
 
 std::optional<std::string> Store::user_of_output(const std::string& output) {
-  if (auto id = ledger() != nullptr ? ledger()->user_of_output(output) : std::nullopt) return id;
+  // A path that a user gave has been resolved, and the store's own has not.
+  const std::string resolved = absolute_path(output);
+  for (const std::string& path : {output, resolved}) {
+    if (auto id = ledger() != nullptr ? ledger()->user_of_output(path) : std::nullopt) return id;
+  }
   for (auto rows = index().page(nullptr, kPageSize); !rows.empty();
        rows = index().page(&rows.back(), kPageSize)) {
     for (const IndexRow& row : rows) {
       const Json summary = summary_of_run(row, [](const std::string&) {});
-      if (summary.is_object() && summary.at("output") == output) return row.id;
+      const std::string used = summary.is_object() ? summary.value("output", "") : "";
+      if (lies_within(used, output) || lies_within(used, resolved)) return row.id;
     }
   }
   return std::nullopt;

@@ -10,7 +10,8 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(JobRecord, id, name, framework, target, host, file, directory, output, created,
-                   charter, ranks, labels, params, queue, priority, owner, group, uid, gid, origin)
+                   charter, ranks, labels, params, queue, priority, owner, group, uid, gid, origin,
+                   workdir_from)
 
 Json lasting_variables(const Strings& environment) {
   constexpr std::array<std::string_view, 9> kNames{"PATH",        "PYTHONPATH",   "LD_LIBRARY_PATH",

@@ -31,6 +31,7 @@ struct JobRecord {
   std::map<std::string, std::string> params;
   // Of a job of `covey run`, as JSON: the keys of a submission that would run it again.
   std::string origin;
+  std::string workdir_from;  // The job whose results it starts with. May be empty.
 
   // The rest is for a server's jobs.
   std::string queue;

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "diagnosis/symptoms.h"
 #include "store/measurements.h"
+#include "store/workdir.h"
 
 namespace covey {
 namespace {
@@ -122,8 +123,13 @@ Json status_json(const JobView& job, Instant now) {
   json["file"] = text_or_null(job.record.file);
   json["ranks"] = job.record.ranks;
   json["logs"] = job.dir.logs();
+  // Until then, the code may still be arriving.
+  json["workdir"] =
+      job.state.attempt > 0 || is_workdir_marked(job.dir) ? results_json(job.dir) : Json();
+  json["workdirFrom"] = text_or_null(job.record.workdir_from);
   json["replicas"] = replicas_json(job);
   json["metrics"] = latest_values_json(job.logs());
+  json.update(gaps_json(job.logs().gaps()));
   const Failure* fatal = fatal_failure(job.state);
   json["failure"] = fatal != nullptr ? failure_json(*fatal) : Json();
   json["failures"] = Json::array();

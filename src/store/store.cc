@@ -8,9 +8,11 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "os/disk.h"
 #include "os/file.h"
 #include "os/process_tree.h"
 #include "os/system.h"
+#include "store/ledger_file.h"
 #include "store/revival.h"
 
 namespace covey {
@@ -102,6 +104,19 @@ Ledger* Store::ledger() {
   return ledger_ ? &*ledger_ : nullptr;
 }
 
+void Store::consult_ledger(const std::function<void(Ledger&)>& ask) {
+  try {
+    if (ledger() != nullptr) ask(*ledger());
+  } catch (const DamagedDatabase& damage) {
+    if (insists_on_ledger_) throw;
+    warn_of_damaged_ledger(damage);
+  }
+}
+
+bool Store::is_run(const std::string& id) const {
+  return could_be_id(id) && exists(dir_of(id).record());
+}
+
 void Store::create_home() {
   try {
     if (!exists_) {
@@ -110,7 +125,9 @@ void Store::create_home() {
       exists_ = true;
       index_.reset();
     }
+    if (is_directory(home_ + "/jobs")) return;
     make_directories(home_ + "/jobs", 0700);
+    sync_directories_above(home_ + "/jobs");
   } catch (const Error& error) {
     throw Error(format("{}; COVEY_HOME chooses where jobs are kept", error.what()));
   }
@@ -143,12 +160,20 @@ Journal Store::create(const JobRecord& record, const Json& spec) {
 }
 
 bool Store::has(const std::string& id) {
-  return could_be_id(id) &&
-         (exists(dir_of(id).record()) || (ledger() != nullptr && ledger()->has(id)));
+  bool found = is_run(id);
+  if (!found && could_be_id(id)) consult_ledger([&](Ledger& jobs) { found = jobs.has(id); });
+  return found;
 }
 
 JobView Store::load(const std::string& id) {
-  if (is_compute_node() && could_be_id(id) && exists(dir_of(id).record())) return load_run(id);
+  JobView job = load_as_stored(id);
+  // Before that, its code may still be arriving.
+  if (job.state.attempt > 0 || is_final(job.state.phase)) mark_workdir_if_unmarked(id);
+  return job;
+}
+
+JobView Store::load_as_stored(const std::string& id) {
+  if (is_run(id)) return load_run(id);
   if (auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt)
     return view_of(std::move(*job));
   if (!has(id)) throw NoSuchJob(format("job {} has been removed", id));
@@ -195,7 +220,7 @@ JobView Store::view_of(LedgerJob job) const {
 }
 
 Json Store::spec_of(const std::string& id) {
-  if (const auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt) {
+  if (const auto job = !is_run(id) && ledger() != nullptr ? ledger()->find(id) : std::nullopt) {
     return Json::parse(ledger()->papers(job->ticket).spec);
   }
   return Json::parse(read_file(dir_of(id).record())).value("spec", Json::object());
@@ -203,38 +228,11 @@ Json Store::spec_of(const std::string& id) {
 
 Json Store::origin_of(const JobRecord& record) {
   Json text = record.origin;
-  if (const auto job = ledger() != nullptr ? ledger()->find(record.id) : std::nullopt)
+  if (const auto job = record.is_submitted() ? ledger()->find(record.id) : std::nullopt)
     text = Json::parse(ledger()->context_of(job->ticket)).value("origin", Json());
   const Json origin =
       text.is_string() ? Json::parse(text.get<std::string>(), nullptr, false) : Json();
   return origin.is_object() ? origin : Json::object();
-}
-
-void Store::remove(const std::string& id) {
-  if (const auto job = ledger() != nullptr ? ledger()->find(id) : std::nullopt) {
-    if (job->lease || !is_final(job->state.phase)) throw Error(format("job {} has not ended", id));
-    remove_tree(dir_of(id).path);
-    ledger()->remove(id);
-    return;
-  }
-  // The record first: without it the job is gone, however far the rest gets.
-  remove_tree(dir_of(id).record());
-  index().remove(id);
-  remove_tree(dir_of(id).path);
-}
-
-std::string Store::remove_output(const std::string& id, bool even_with_files) {
-  const std::string output = default_output(id);
-  if (!exists(output)) return {};
-  const bool empty = list_directory(output).empty();
-  const auto heir = empty || even_with_files ? user_of_output(output) : std::nullopt;
-  if (!heir && (empty || even_with_files)) {
-    remove_tree(output);
-    return {};
-  }
-  if (empty) return {};
-  return format("kept the output of {} in {}{}", id, output,
-                heir ? format(", which job {} uses", *heir) : "");
 }
 
 }  // namespace covey

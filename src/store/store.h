@@ -69,11 +69,12 @@ class Store {
   // Newest first, until `visit` returns false. A job that cannot be read goes to `complain`.
   void list(const JobQuery& query, const Visitor& visit, const Complaint& complain);
 
-  // For a job that has ended. Leaves its output alone.
+  // For a job that has ended. Leaves its output alone, and sets its other results aside.
   void remove(const std::string& id);
 
-  // Removes the output that Covey made for a job that is gone, if it is empty or `even_with_files`,
-  // and no other job uses it. Returns a remark if files were kept.
+  // For a job that is gone: removes the output that Covey made and the results that it set aside,
+  // each if it is empty or `even_with_files`, and no other job needs it. Returns remarks on the
+  // rest.
   std::string remove_output(const std::string& id, bool even_with_files);
 
   // For a store that is kept long: another command may make the index anew meanwhile.
@@ -82,19 +83,31 @@ class Store {
   // Null if no server has ever run here.
   Ledger* ledger();
 
+  // For a server, whose clients would see no warning: lists and look-ups then fail on a damaged
+  // ledger, and do not go on with the jobs of `covey run`.
+  void insist_on_ledger() { insists_on_ledger_ = true; }
+  // Without asking the ledger, so that such a job does not depend on it.
+  bool is_run(const std::string& id) const;
+
  private:
+  // Does nothing if there is no ledger, and only warns if it is damaged.
+  void consult_ledger(const std::function<void(Ledger&)>& ask);
   Index& index();
   std::vector<IndexRow> scan() const;
   bool has(const std::string& id);
   std::optional<std::string> newest(const std::optional<std::string>& name, const Namesakes& among);
+  JobView load_as_stored(const std::string& id);
+  void mark_workdir_if_unmarked(const std::string& id);
   JobView load_run(const std::string& id) const;
   JobView view_of(LedgerJob job) const;
   // Null if it is gone or cannot be read.
   Json summary_of_run(IndexRow row, const Complaint& complain);
+  // A job whose output is this directory or lies in it.
   std::optional<std::string> user_of_output(const std::string& output);
 
   std::string home_;
   bool exists_ = false;
+  bool insists_on_ledger_ = false;
   std::optional<Index> index_;
   std::optional<Ledger> ledger_;
 };

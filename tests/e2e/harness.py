@@ -64,6 +64,12 @@ def unshare(flag: str, *probe: str) -> tuple[str, ...]:
     return words if tried.returncode == 0 else ()
 
 
+def files_in(directory: Path) -> dict[str, str]:
+    """Return the text of every file below a directory, by its path."""
+    files = (path for path in directory.rglob("*") if path.is_file())
+    return {str(path.relative_to(directory)): path.read_text() for path in files}
+
+
 def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
@@ -305,6 +311,12 @@ class Covey:
 
     def jobs(self, *words: Word) -> list[dict[str, Any]]:
         return list(self("ls", "--json", *words).json)
+
+    def fetch(self, job: str = "last") -> dict[str, str]:
+        """Return the files that `cp` brings into a new directory."""
+        directory = self.root / "copies" / str(len(self._started))
+        self("cp", job, directory)
+        return files_in(directory)
 
     def await_file(self, name: str) -> None:
         wait_until((self.cwd / name).exists, f"the file {name}")

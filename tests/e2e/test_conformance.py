@@ -1,9 +1,13 @@
-"""The same specs on every target: each must give the same ranks, outcomes and attempts."""
+"""The same specs on every target: each must give the same ranks, outcomes, attempts and files."""
 
+import hashlib
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pytest
-from harness import Covey
+from harness import Covey, files_in
+from queueing import tidy_bench
 
 WHO = "echo who=$COVEY_ROLE-$COVEY_REPLICA/${COVEY_RANK:-none}@$COVEY_ATTEMPT"
 
@@ -102,3 +106,101 @@ def test_every_target_agrees(covey: Covey, request: pytest.FixtureRequest, targe
         assert sorted(covey("logs", started[name]).texts) == case.lines, name
         why = covey("why", started[name], "--json").json
         assert {key: why[key] for key in case.why} == case.why, name
+
+
+@pytest.fixture(params=["local", "kubernetes", "slurm", "slurm with sharedDir"])
+def target(covey: Covey, request: pytest.FixtureRequest) -> Iterator[str]:
+    """Jobs that are submitted there have the `torch` environment, and no place named for files."""
+    name = request.param.split()[0]
+    if name == "kubernetes":
+        kube = request.getfixturevalue("kube")
+        kube.set_target(pod=kube.conda_pod("torch"))
+    else:
+        covey.use_conda_env("torch")
+    if name == "slurm":
+        shared = {"sharedDir": str(covey.root / "shared")} if name != request.param else {}
+        request.getfixturevalue("slurm").set_target(**shared)
+    for _ in tidy_bench(covey):
+        yield name
+
+
+def test_every_target_keeps_what_a_job_writes(covey: Covey, target: str) -> None:
+    covey.write(".gitignore", "ckpt/")
+    covey.write(".coveyignore", "cache/")
+    covey.write("config", "a\n")
+    covey.write("unchanged", "")
+    script = """
+        mkdir -p ckpt cache; touch cache/big
+        for file in ckpt/m.pt config $COVEY_OUTPUT/log; do echo $COVEY_ATTEMPT >>$file; done
+        test $COVEY_ATTEMPT = 2
+    """
+    submit = ("submit", covey.job(json.dumps({"command": script, "retries": 1})), "--on", target)
+
+    def after(runs: int) -> dict[str, str]:
+        text = "1\n2\n" * runs
+        return {"log": text, "workdir/ckpt/m.pt": text, "workdir/config": f"a\n{text}"}
+
+    first = covey(*submit).out.strip()
+    covey("wait", first)
+    assert covey.status(first)["workdir"]["names"] == ["ckpt/m.pt", "config"]
+    assert covey.fetch(first) == after(1)
+    second = covey(*submit, "--output", first).out.strip()
+    covey("wait", second)
+    covey("rm", first)
+    assert covey.fetch(second) == after(2)
+    kept = files_in(covey.store / "workdirs" / first)
+    assert kept == {"ckpt/m.pt": "1\n2\n", "config": "a\n1\n2\n"}
+    assert not list(covey.root.glob("s*/**/unchanged"))
+
+
+# Lightning's defaults: it saves under ./lightning_logs, and has never heard of Covey.
+LIGHTNING = """
+import glob, os, time
+import lightning, torch
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 1)
+
+    def training_step(self, batch, index):
+        return self.layer(batch).square().mean()
+
+    def on_train_epoch_start(self):
+        print(f"begins={self.current_epoch}", flush=True)
+        while self.current_epoch == 2 and not saved:
+            time.sleep(0.1)
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+
+saved = sorted(glob.glob("lightning_logs/*/checkpoints/*.ckpt"), key=os.path.getmtime)
+data = torch.utils.data.DataLoader(torch.ones(8, 4), batch_size=2)
+trainer = lightning.Trainer(max_epochs=4, enable_progress_bar=False)
+trainer.fit(Model(), data, ckpt_path=saved[-1] if saved else None)
+os.system("find lightning_logs -type f | xargs sha256sum | sed 's/^/file=/; s/  /:/'")
+"""
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("target", ["local", "kubernetes", "slurm with sharedDir"], indirect=True)
+def test_lightning_is_interrupted_resumed_and_fetched_whole(covey: Covey, target: str) -> None:
+    covey.write("train.py", LIGHTNING)
+    covey.write(".gitignore", "lightning_logs/")
+    spec = covey.job("command: python train.py\ngracePeriod: 1s")
+    job = covey("submit", spec, "--on", target).out.strip()
+    covey.start("logs", "-f", job).await_output("begins=2", patience=covey.patience)
+    covey("suspend", job)
+    covey("resume", job)
+    covey("wait", job)
+    resumed = covey("logs", job, "--attempt", 2)
+    assert resumed.values("begins") == ["2", "3"]
+    covey("cp", job, "home")
+    home = covey.cwd / "home/workdir"
+    fetched = [
+        f"{hashlib.sha256(path.read_bytes()).hexdigest()}:{path.relative_to(home)}"
+        for path in home.rglob("*")
+        if path.is_file()
+    ]
+    assert sorted(fetched) == resumed.values("file")
+    assert any(name.endswith("epoch=3-step=16.ckpt") for name in fetched)

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import wait_until, files_in
 from manifests import core_object
 
 from kube import COVEY_IMAGE, IMAGE, Kube
@@ -166,7 +166,8 @@ def test_output_is_added_to_what_is_there_as_far_as_it_can_be_read(kube: Kube) -
     covey = kube.covey
     covey.write("results/latest/old", "kept")
     kube.set_target(pod={"spec": {"securityContext": {"runAsUser": 4321}}})
-    script = "cd $COVEY_OUTPUT; mkdir e1; echo good >e1/new; ln -s e1 latest; :>lock; chmod 0 lock"
+    script = "cd $COVEY_OUTPUT; rm -r latest; mkdir e1; echo good >e1/new; ln -s e1 latest"
+    script += "; umask 777; :>lock"
     assert "lock cannot be read" in kube.run(f"command: {script}", "--output", "results").err
     for _ in range(2):
         covey("cp", "last", "home")
@@ -187,9 +188,9 @@ def test_a_job_whose_output_does_not_get_home_has_failed(kube: Kube, supervisor:
     assert "its processes succeeded, but" in job.finish(1).err
     if supervisor == "cluster":
         assert "still has objects" in covey("rm", "last", code=3).err
+        assert covey.fetch() == {"model": "good\n"}
         obstacle.unlink()
-        covey("cp", "last", "home")
-        assert (covey.cwd / "home/model").read_text() == "good\n"
+        assert covey.fetch() == files_in(covey.cwd / "disk/results") == {"model": "good\n"}
     assert kube.leftovers() == []
 
 

@@ -1,6 +1,7 @@
 #include "launch/kubernetes/kube_deputy.h"
 
 #include "base/format.h"
+#include "launch/job_files.h"
 #include "os/system.h"
 #include "targets/kubernetes/leftovers.h"
 
@@ -10,8 +11,10 @@ KubeDeputy::KubeDeputy(Supervision supervision, Footprint footprint)
     : deputy_(std::move(supervision)),
       mailbox_(deputy_.loop()),
       footprint_(std::move(footprint)),
+      files_(files_of_supervisor(deputy_.dir(), footprint_)),
       pause_(deputy_.loop()),
-      start_limit_(deputy_.loop()) {}
+      start_limit_(deputy_.loop()),
+      next_collection_(deputy_.loop()) {}
 
 void KubeDeputy::run(const Strings& remarks) {
   for (const std::string& text : remarks) deputy_.remark(text);
@@ -65,25 +68,49 @@ void KubeDeputy::limit_start(std::function<bool()> has_started) {
   });
 }
 
+void KubeDeputy::keep_collecting(Duration last_pause, Duration last_collection) {
+  if (!footprint_.has_files()) return;
+  const Duration pause = next_collection_pause(last_pause, last_collection);
+  next_collection_.set(pause, [this, pause] {
+    if (is_ending_) return;
+    mailbox_.in_background(
+        [this, pause, footprint = footprint_, files = files_, turn = collecting_]() -> Callback {
+          const Instant began = now();
+          try {
+            const std::scoped_lock lock(*turn);
+            files.collect(dial_supervisor(footprint), {}, Writers::kRunning);
+          } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the last one reports.
+          }
+          return [this, pause, taken = now() - began] { keep_collecting(pause, taken); };
+        });
+  });
+}
+
 void KubeDeputy::end_as(Verdict verdict, bool at_once) {
   end_with(ended_from_afar(deputy_.charter(), deputy_.state(), std::move(verdict)), at_once);
 }
 
 void KubeDeputy::end_with(State state, bool at_once, bool collects) {
   if (std::exchange(is_ending_, true)) return;
-  mailbox_.in_background([this, dir = deputy_.dir(), footprint = footprint_,
-                          state = std::move(state), at_once, collects]() -> Callback {
+  mailbox_.in_background([this, dir = deputy_.dir(), footprint = footprint_, files = files_,
+                          turn = collecting_, state = std::move(state), at_once,
+                          collects]() -> Callback {
     State ending = state;
     Strings remarks;
     try {
-      if (collects && !footprint.collected.empty()) remarks = collect_output(footprint);
+      if (collects && footprint.has_files()) {
+        const std::scoped_lock lock(*turn);
+        remarks = files.collect(dial_supervisor(footprint), {}, Writers::kGone);
+      }
+      keep_results(dir, footprint.collected, ending);
       add_to_verdict(ending, clear_or_note(dir, footprint, at_once), false);
     } catch (const Error& error) {
       note_leftovers(dir, footprint);
-      add_to_verdict(ending,
-                     format("its output is still in the cluster, until `covey cp` can fetch it: {}",
-                            error.what()),
-                     true);
+      add_to_verdict(
+          ending,
+          format("its files are still in the cluster, until `covey cp` can fetch them: {}",
+                 error.what()),
+          true);
     }
     return [this, ending, remarks] {
       for (const std::string& text : remarks) deputy_.remark(text);

@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
 #include "kube/watch.h"
 #include "supervisor/deputy.h"
 #include "targets/kubernetes/footprint.h"
+#include "targets/kubernetes/pod_files.h"
 
 namespace covey {
 
@@ -29,8 +31,10 @@ class KubeDeputy {
   virtual void begin();
   virtual void serve(const ControlRequest& request);
 
-  // If it `collects` the output from the supervisor and that fails, nothing is cleared.
+  // If it `collects` the job's files from the supervisor and that fails, nothing is cleared.
   void end_with(State state, bool at_once, bool collects = false);
+  // From now on, so that little is lost with the supervisor's pod.
+  void keep_collecting(Duration last_pause = {}, Duration last_collection = {});
   // With the charter's startTimeout, for what comes before a supervisor.
   void limit_start(std::function<bool()> has_started);
   void note_trouble(const std::string& problem);
@@ -39,6 +43,7 @@ class KubeDeputy {
   Mailbox mailbox_;
   Footprint footprint_;
   SharedCluster cluster_;
+  PodFiles files_;
   bool is_ending_ = false;
 
  private:
@@ -46,6 +51,8 @@ class KubeDeputy {
 
   Countdown pause_;
   Countdown start_limit_;
+  Countdown next_collection_;
+  std::shared_ptr<std::mutex> collecting_ = std::make_shared<std::mutex>();
   bool has_trouble_ = false;
 };
 
@@ -55,6 +62,7 @@ struct Delivery {
   std::string order;
   std::shared_ptr<Fd> code;  // May be null.
   bool uploads = true;
+  bool has_files = false;
 };
 
 // For a job that is supervised in a pod. Without `delivery`, that pod has had it.

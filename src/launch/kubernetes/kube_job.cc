@@ -1,11 +1,14 @@
 #include "launch/kubernetes/kube_job.h"
 
+#include <set>
+
 #include <unistd.h>
 
 #include "base/format.h"
 #include "base/json.h"
 #include "convert/adapt.h"
 #include "kube/objects.h"
+#include "launch/job_files.h"
 #include "launch/kubernetes/kube_deputy.h"
 #include "launch/kubernetes/pod_checks.h"
 #include "launch/kubernetes/pod_supervisor.h"
@@ -14,6 +17,7 @@
 #include "snapshot/archive.h"
 #include "spec/pod.h"
 #include "store/log_index.h"
+#include "store/workdir.h"
 #include "targets/kubernetes/installation.h"
 #include "targets/kubernetes/leftovers.h"
 #include "targets/kubernetes/manifests.h"
@@ -128,9 +132,44 @@ class KubeJob final : public ClusterJob {
     const Job& job = job_.written;
     request_.left_out.push_back(output());
     const Inventory inventory =
-        job.code ? list_everything(request_.dir.code())
-                 : take_inventory(job.absolute(job.workdir), request_.left_out, kMostShippedBytes);
+        is_code_in_store()
+            ? code_without_results()
+            : take_inventory(job.absolute(job.workdir), request_.left_out, kMostShippedBytes);
     code_ = std::make_shared<Fd>(pack_archive(inventory, {}).file);
+  }
+
+  // Where in `code/` the pods' working directory belongs. Empty if it is not from there.
+  std::string part_of_code() const {
+    const Job& job = job_.written;
+    const std::string workdir = job.absolute(job.workdir);
+    const std::string code = job.absolute(request_.dir.code());
+    return job.code ? "/" : lies_within(workdir, code) ? workdir.substr(code.size()) + "/" : "";
+  }
+  bool is_code_in_store() const { return !part_of_code().empty(); }
+  std::string workdir_at_home() const {
+    std::string path = request_.dir.code() + part_of_code();
+    if (path.ends_with('/')) path.pop_back();
+    return path;
+  }
+
+  // The results of earlier attempts may be of any size, and go their own way.
+  Inventory code_without_results() const {
+    Inventory inventory = list_everything(workdir_at_home());
+    std::set<std::string> results;
+    for (const FileEntry& entry : results_of(request_.dir).entries) {
+      if (!entry.is_directory()) results.insert(request_.dir.code() + "/" + entry.path);
+    }
+    std::erase_if(inventory.entries, [&](const Inventory::Entry& entry) {
+      return results.contains(inventory.root + "/" + entry.path);
+    });
+    return inventory;
+  }
+
+  void prepare_workdir() const {
+    make_directories(request_.dir.code(), 0700);
+    if (request_.earlier_attempts == 0 && !is_workdir_marked(request_.dir))
+      mark_workdir(request_.dir);
+    copy_results_into_workdir(request_.workdir_from, request_.dir);
   }
 
   Format foreign_format() const {
@@ -201,11 +240,15 @@ class KubeJob final : public ClusterJob {
     supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
       for (const std::string& text : remarks)
         listener.on_output(remarks_of(request_.earlier_attempts + 1), text + "\n");
-      return make_pod_target(loop, listener, job_,
-                             {cluster_, "", code_, footprint.collected, &lost_output});
+      return make_pod_target(
+          loop, listener, job_,
+          {cluster_, "", code_,
+           files_at_home(request_.dir, footprint, {kPodOutput}, {kPodCode, Scope::kWorkdir}),
+           &lost_output});
     };
     supervision.wind_up = [&](State& state) {
       add_to_verdict(state, lost_output, true);
+      keep_results(request_.dir, footprint.collected, state);
       add_to_verdict(state, clear_or_note(request_.dir, footprint, true), false);
       unlink(request_.dir.deputy().c_str());
     };
@@ -264,7 +307,8 @@ Json KubeJob::rendered(Strings& notes) {
 
 void KubeJob::carry(Supervision supervision) {
   Footprint footprint{.selector = format("{}={}", kJobLabel, job_.terms.id),
-                      .collected = job_.terms.output_is_fleeting() ? output() : ""};
+                      .collected = job_.terms.output_is_fleeting() ? output() : "",
+                      .workdir = job_.terms.ships_code ? workdir_at_home() : ""};
   Strings remarks;
   std::optional<Delivery> delivery;
   try {
@@ -272,6 +316,7 @@ void KubeJob::carry(Supervision supervision) {
     footprint.context = cluster_->config().choice.context;
     footprint.pods = job_.path_of("pods");
     pack_code();
+    prepare_workdir();
     KubeApi api(cluster_, std::chrono::seconds(30));
     Installation installation(api, job_, request_.dir, footprint);
     if (!job_.options.via) secrets_["key"] = random_hex(32);

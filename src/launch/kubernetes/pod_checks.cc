@@ -65,16 +65,6 @@ void settle_output(PodJob& job, const std::optional<std::string>& stated,
                         "add that volume");
   }
   if (path.starts_with('/') && is_on_a_volume(spec, path)) job.terms.output = path;
-  if (!job.terms.output_is_fleeting() || job.options.via) return;
-  const char* advice = "checkpoints need `output: {claim: NAME}`";
-  if (spec.retries.max > 0 && spec.ship_workdir)
-    diagnostics.warning(spec.where("retries"),
-                        "without a claim, each attempt starts with an empty output", advice);
-  if (!path.empty() && !list_directory(spec.absolute(path)).empty()) {
-    diagnostics.warning(stated ? Place{{}, "--output"} : spec.where("output"),
-                        "the pods start with an empty output, and theirs is added to this one",
-                        advice);
-  }
 }
 
 void check_role(const PodJob& job, const Role& role, Diagnostics& diagnostics) {

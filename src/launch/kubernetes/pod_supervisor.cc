@@ -29,6 +29,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kOrderPatience = 30min;
+constexpr Duration kUsualKeeping = 7 * 24h;
 
 // True if the signal came.
 bool sleep_unless(int signal, Duration duration) {
@@ -70,10 +71,13 @@ int supervise_pods(const JobDir& dir, const PodJob& job, const State& state,
     }
   };
   supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
-    PodAccess access{std::make_shared<Cluster>(in_cluster_config()), key, nullptr,
-                     kSupervisorOutput, &lost_output};
-    if (job.terms.ships_code)
+    PodAccess access{
+        std::make_shared<Cluster>(in_cluster_config()), key, nullptr, {}, &lost_output};
+    if (job.terms.ships_code) {
       access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
+      access.files.add({kPodCode, Scope::kWorkdir}, kSupervisorWorkdir);
+    }
+    if (job.terms.output_is_fleeting()) access.files.add({kPodOutput}, kSupervisorOutput);
     return make_pod_target(loop, listener, job, std::move(access));
   };
   supervise(std::move(supervision));
@@ -127,6 +131,7 @@ std::string supervisor_order_for(const PodJob& job, const std::optional<std::str
 int supervise_in_pod() {
   const JobDir dir{parent_of(kSupervisorOrder)};
   make_directories(kSupervisorOutput);
+  make_directories(kSupervisorWorkdir);
   const std::string key = take_job_key();
   fork_process("covey-gate", {STDERR_FILENO}, [&] {
     HostPort address{"127.0.0.1", kUsualGatePort};
@@ -164,7 +169,14 @@ int supervise_in_pod() {
   KubeApi api(cluster, 10min);
   mark_feed_over(dir, clear_up(dir, job, api));
   if (!stays) sleep_unless(SIGTERM, 2s);
-  return !stays || sleep_unless(SIGTERM, job.options.keep_for) ? kExitSuccess : remove_everything();
+  if (!stays || sleep_unless(SIGTERM, job.options.keep_for.value_or(kUsualKeeping)))
+    return kExitSuccess;
+  // Unless the user has set a limit, this may be the only copy of a result.
+  while (!job.options.keep_for && (has_uncollected_files({kSupervisorOutput}) ||
+                                   has_uncollected_files({kSupervisorWorkdir}))) {
+    if (sleep_unless(SIGTERM, 24h)) return kExitSuccess;
+  }
+  return remove_everything();
 }
 
 }  // namespace covey

@@ -78,27 +78,34 @@ class SupervisorDeputy final : public KubeDeputy {
 
   // On another thread. What has been done is not done again.
   static void deliver(const SharedCluster& cluster, const ContainerAddress& where, const Dial& dial,
-                      Delivery& delivery) {
+                      const PodFiles& files, Delivery& delivery) {
     if (delivery.uploads) {
       KubeApi api(cluster, {});
       upload_program(api, where, PodProgram::kSupervisor);
       delivery.uploads = false;
     }
-    if (delivery.code) put_file(dial(), delivery.code->get(), kSupervisorCode);
+    const Fd gate = dial();
+    if (delivery.code) put_file(gate, delivery.code->get(), kSupervisorCode);
     delivery.code.reset();
-    put_file(dial(), memory_file(delivery.order).get(), kSupervisorOrder);
+    if (!delivery.has_files) files.deliver(gate, {}, true);
+    delivery.has_files = true;
+    put_file(gate, memory_file(delivery.order).get(), kSupervisorOrder);
   }
 
   void connect() {
     channel_.reset();
     if (is_ending_) return;
     mailbox_.in_background([this, cluster = cluster_, where = address(), dial = dial_,
-                            delivery = delivery_]() -> Callback {
+                            files = files_, delivery = delivery_]() -> Callback {
       try {
-        if (delivery) deliver(cluster, where, dial, *delivery);
+        if (delivery) deliver(cluster, where, dial, files, *delivery);
         return [this, socket = std::make_shared<Fd>(dial())] { follow(std::move(*socket)); };
       } catch (const UnsuitableImage& error) {
         return [this, problem = std::string(error.what())] { lose("could not start: " + problem); };
+      } catch (const UndeliverableFiles& error) {
+        return [this, problem = std::string(error.what())] {
+          lose("could not be given the job's files: " + problem);
+        };
       } catch (const Error& error) {
         return [this, problem = std::string(error.what())] { try_again(problem); };
       }
@@ -119,6 +126,7 @@ class SupervisorDeputy final : public KubeDeputy {
       footprint_.supervisor = name_;
       footprint_.save(deputy_.dir());
     }
+    if (!std::exchange(is_collecting_, true)) keep_collecting();
     channel_ = std::make_unique<Channel>(
         deputy_.loop(), std::move(socket),
         [this](const Json& header, std::string_view payload) {
@@ -159,6 +167,7 @@ class SupervisorDeputy final : public KubeDeputy {
   int failures_ = 0;
   bool was_seen_ = false;
   bool is_running_ = false;
+  bool is_collecting_ = false;
 };
 
 }  // namespace

@@ -7,10 +7,12 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "launch/job_files.h"
 #include "launch/slurm/spool.h"
 #include "os/file.h"
 #include "os/mailbox.h"
 #include "os/system.h"
+#include "store/workdir.h"
 #include "supervisor/mirror.h"
 #include "targets/slurm/reasons.h"
 #include "targets/slurm/script.h"
@@ -46,7 +48,8 @@ class SlurmDeputy {
     deputy_.run([this](const ControlRequest& request) { serve(request); });
     std::error_code ignored;
     std::filesystem::remove_all(spool_.path, ignored);
-    if (is_final(deputy_.state().phase)) std::filesystem::remove_all(note_.shared, ignored);
+    if (is_final(deputy_.state().phase) && !note_.shared.empty())
+      clear_shared_directory({note_.shared});
   }
 
  private:
@@ -58,6 +61,10 @@ class SlurmDeputy {
   void begin() {
     try {
       make_directories(parent_of(deputy_.dir().deputy()), 0700);
+      // Format 1 has jobs whose store does not say where they run.
+      if (const std::string code = JobDir{note_.shared}.code();
+          !note_.shared.empty() && exists(code))
+        move_workdir_root(deputy_.dir(), code);
       mirror_.emplace(deputy_, batch_.has_value());
       feed_.emplace(spool_.dir(), mirror_->restart());
       if (batch_) {
@@ -312,6 +319,7 @@ class SlurmDeputy {
   void end_with(State state) {
     if (std::exchange(has_ended_, true)) return;
     unlink(spool_.secrets().c_str());
+    keep_results(deputy_.dir(), "", state);
     deputy_.adopt(std::move(state));
     deputy_.leave();
   }
@@ -337,6 +345,15 @@ class SlurmDeputy {
 }  // namespace
 
 COVEY_JSON_MEMBERS(SlurmNote, spool, shared, client, poll_interval, job, submitted, cluster)
+
+void clear_shared_directory(const JobDir& shared) {
+  std::error_code ignored;
+  for (const std::string& name : list_directory(shared.path)) {
+    const std::string path = shared.path + "/" + name;
+    if (path != shared.code()) std::filesystem::remove_all(path, ignored);
+  }
+  rmdir(shared.path.c_str());
+}
 
 void act_as_slurm_deputy(Supervision supervision, SlurmNote note, std::optional<BatchJob> batch) {
   SlurmDeputy(std::move(supervision), std::move(note), std::move(batch)).run();

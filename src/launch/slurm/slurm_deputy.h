@@ -33,6 +33,9 @@ struct BatchJob {
   std::function<void()> prepare;
 };
 
+// Of an ended job's directory under `sharedDir`, only the results in its workdir stay.
+void clear_shared_directory(const JobDir& shared);
+
 // Without `batch`, an earlier deputy has submitted the job, or tried to.
 void act_as_slurm_deputy(Supervision supervision, SlurmNote note, std::optional<BatchJob> batch);
 

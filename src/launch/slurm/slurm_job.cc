@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "frameworks/planner.h"
+#include "launch/job_files.h"
 #include "launch/local_job.h"
 #include "launch/slurm/node_job.h"
 #include "launch/slurm/slurm_deputy.h"
@@ -13,6 +14,7 @@
 #include "os/file.h"
 #include "os/process.h"
 #include "os/system.h"
+#include "store/workdir.h"
 #include "targets/slurm/script.h"
 #include "targets/slurm/slurm_target.h"
 
@@ -58,7 +60,8 @@ class SlurmJob final : public ClusterJob {
   SlurmJob(const ClusterRequest& request, Diagnostics& diagnostics)
       : order_{request.job, request.id, request.dir, output_on_nodes(request), request.options},
         job_(settle_node_job(order_, request.has_secrets_here, diagnostics)),
-        store_dir_(request.dir) {
+        store_dir_(request.dir),
+        workdir_from_(request.workdir_from) {
     if (request.has_secrets_here && !request.options.queued) host_job_ = surrounding_allocation();
     if (!order_.output.empty() && !order_.output.starts_with('/'))
       diagnostics.error({{}, "--output"}, "is on Kubernetes", "`covey cp` brings it here");
@@ -123,7 +126,7 @@ class SlurmJob final : public ClusterJob {
     const Spool spool{format("{}/files/slurm-{}-{}", order_.dir.path, order_.id, random_hex(4))};
     BatchJob batch{script(), sbatch_environment(), workdir(),
                    [&, state = supervision.lifecycle.state()] {
-                     share_code();
+                     prepare_workdir();
                      spool.create(state);
                      write_file(spool.secrets(), secret_part_of(order_, job_));
                    }};
@@ -156,16 +159,29 @@ class SlurmJob final : public ClusterJob {
     order_.dir = std::move(dir);
   }
 
+  void prepare_workdir() const {
+    if (is_moved()) share_code();
+    start_with_results_of(workdir_from_, order_.job, store_dir_);
+  }
+
+  // The job then runs in that copy, and its results stay there.
   void share_code() const {
     namespace fs = std::filesystem;
-    if (!is_moved() || exists(order_.dir.code())) return;
     make_directories(order_.dir.path, 0700);
     if (!exists(store_dir_.code())) return;
+    const bool is_new = !exists(order_.dir.code());
     std::error_code error;
-    fs::copy(store_dir_.code(), order_.dir.code(),
-             fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
-    if (error)
-      throw Error(format("cannot copy the code to {}: {}", order_.dir.code(), error.message()));
+    if (is_new) {
+      fs::copy(store_dir_.code(), order_.dir.code(),
+               fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
+    }
+    if (error) {
+      const std::string problem = error.message();
+      fs::remove_all(order_.dir.code(), error);
+      throw Error(format("cannot copy the code to {}: {}", order_.dir.code(), problem));
+    }
+    move_workdir_root(store_dir_, order_.dir.code());
+    if (is_new) mark_workdir(store_dir_);
   }
 
   void fit() {
@@ -210,8 +226,8 @@ class SlurmJob final : public ClusterJob {
   void supervise_as_guest(Supervision supervision) {
     Tenancy tenancy{*host_job_, order_.dir};
     supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
+      prepare_workdir();
       if (is_moved()) {
-        share_code();
         Diagnostics found;
         job_ = settle_node_job(order_, true, found);
         throw_if_errors(found);
@@ -219,9 +235,9 @@ class SlurmJob final : public ClusterJob {
       if (job_.options.container == ImageRunner::kPyxis) job_.executable = pyxis_agent(order_.dir);
       return make_slurm_target(loop, listener, job_, tenancy);
     };
-    supervision.wind_up = [this](State&) {
-      std::error_code ignored;
-      if (is_moved()) std::filesystem::remove_all(order_.dir.path, ignored);
+    supervision.wind_up = [this](State& state) {
+      keep_results(store_dir_, order_.output, state);
+      if (is_moved()) clear_shared_directory(order_.dir);
     };
     supervise(std::move(supervision));
   }
@@ -229,6 +245,7 @@ class SlurmJob final : public ClusterJob {
   NodeOrder order_;
   NodeJob job_;
   JobDir store_dir_;
+  std::string workdir_from_;
   SlurmClient client_ = SlurmClient::of_this_process();
   SlurmRequest request_;
   std::optional<std::string> host_job_;  // The allocation that this process is in already.

@@ -23,6 +23,9 @@ struct Footprint {
   std::string foreign_uid;
   Strings masked;         // SECRET/KEY, for the logs of that object's pods.
   std::string collected;  // Where pods' own output goes on this machine.
+  std::string workdir;    // The same for what they change in their working directory.
+
+  bool has_files() const { return !supervisor.empty() && !(collected.empty() && workdir.empty()); }
 
   SharedCluster cluster() const;
   void save(const JobDir& dir) const;

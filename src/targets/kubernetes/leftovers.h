@@ -8,20 +8,23 @@
 
 #include "store/job_dir.h"
 #include "targets/kubernetes/footprint.h"
+#include "targets/kubernetes/pod_files.h"
 
 namespace covey {
 
-// Where a supervisor's pod gathers the other pods' own output.
-inline constexpr const char* kSupervisorOutput = "/covey/job/output";
-
-// With `collected`, the footprint's supervisor still has the output.
+// If the footprint has files, its supervisor still holds them.
 void note_leftovers(const JobDir& dir, const Footprint& footprint);
+std::optional<Footprint> leftovers_of(const JobDir& dir);
 
 // Deletes all that the job has. If it cannot, it notes that and returns what to tell the user.
 std::string clear_or_note(const JobDir& dir, Footprint footprint, bool at_once);
 
-// Fetches that output from the supervisor's pod. Returns remarks, and throws Error.
-Strings collect_output(const Footprint& footprint);
+Dial dial_supervisor(const Footprint& footprint);
+
+// The job's files on this machine, paired with these directories of a pod.
+PodFiles files_at_home(const JobDir& dir, const Footprint& footprint, const FarDirectory& output,
+                       const FarDirectory& workdir);
+PodFiles files_of_supervisor(const JobDir& dir, const Footprint& footprint);
 
 enum class LeftOutput : uint8_t { kCollect, kAbandon };
 

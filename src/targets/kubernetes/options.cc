@@ -34,7 +34,7 @@ KubeOptions read_kube_options(const Job& job, Diagnostics& diagnostics) {
     options.has_shm = yaml_boolean(shm).value_or(true);
   }
   options.supervisor = fields["supervisor"].choice<SupervisorPlace>().value_or(options.supervisor);
-  options.keep_for = fields["keepFor"].duration().value_or(options.keep_for);
+  options.keep_for = fields["keepFor"].duration();
   options.gang = fields["gang"].choice<GangScheduler>().value_or(options.gang);
   options.placement_timeout =
       std::max<Duration>(fields["placementTimeout"].duration().value_or(options.placement_timeout),

@@ -31,7 +31,7 @@ struct KubeOptions {
   SupervisorPlace supervisor = SupervisorPlace::kAuto;
   std::string supervisor_account;
   Node supervisor_pod;  // Lies over that pod.
-  Duration keep_for = std::chrono::days(7);
+  std::optional<Duration> keep_for;
 
   GangScheduler gang = GangScheduler::kNone;
   std::string queue;

@@ -56,8 +56,7 @@ void note_output_volume(const JobDir& dir, const PodJob& job, const Footprint& f
                                         {"uploads", job.options.agent_image.empty()}}));
 }
 
-Strings copy_from_output_volume(const JobDir& dir, const std::string& part,
-                                const std::string& here) {
+Strings export_output_volume(const JobDir& dir, const std::string& part, const ByteSink& sink) {
   const auto text = read_own_note(dir, "output.json");
   if (!text) throw Error("the job has not started, or was started from another machine");
   Json note = Json::parse(*text);
@@ -75,8 +74,17 @@ Strings copy_from_output_volume(const JobDir& dir, const std::string& part,
   const Fd keeper = remove_afterwards(api.cluster(), where.pod_path);
   await_start(api, where.pod_path);
   if (note["uploads"] == true) upload_program(api, where, PodProgram::kAgent);
-  return fetch_tree(dial_through_api(api.cluster(), where, kUsualGatePort),
-                    text_in(note, {"path"}) + (part.empty() ? "" : "/" + part), here);
+  Strings remarks;
+  bool has_begun = false;
+  with_gate(dial_through_api(api.cluster(), where, kUsualGatePort), [&](const Fd& gate) {
+    if (has_begun) throw Error("the connection to the cluster broke; try again");
+    remarks = get_files(gate, text_in(note, {"path"}) + (part.empty() ? "" : "/" + part),
+                        [&](std::string_view bytes) {
+                          has_begun = true;
+                          sink(bytes);
+                        });
+  });
+  return remarks;
 }
 
 }  // namespace covey

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "results/transfer.h"
 #include "store/job_dir.h"
 #include "targets/kubernetes/footprint.h"
 #include "targets/kubernetes/pod_job.h"
@@ -13,8 +14,7 @@ namespace covey {
 // Keeps what that will take, which the job's own objects do not outlast.
 void note_output_volume(const JobDir& dir, const PodJob& job, const Footprint& footprint);
 
-// `part` is a path within the output, or empty. Returns remarks, and throws Error.
-Strings copy_from_output_volume(const JobDir& dir, const std::string& part,
-                                const std::string& here);
+// As a tar stream. `part` is a path within the output, or empty. Returns remarks, and throws Error.
+Strings export_output_volume(const JobDir& dir, const std::string& part, const ByteSink& sink);
 
 }  // namespace covey

@@ -31,9 +31,16 @@ class PodTarget final : public Target {
         job_(job),
         site_(job_),
         planner_(std::in_place, job_.gang, site_, 1),
-        around_{loop,       mailbox_, requests_,
-                transfers_, listener, job_,
-                site_,      access_,  [this] { review_soon(); }},
+        around_{loop,
+                mailbox_,
+                requests_,
+                transfers_,
+                listener,
+                job_,
+                site_,
+                access_,
+                [this] { review_soon(); },
+                [this] { return is_collecting(); }},
         scouts_(around_),
         shrink_(loop),
         review_(loop),
@@ -109,6 +116,11 @@ class PodTarget final : public Target {
       around_.listener.on_event(ReplicaEnded{run});
     }
     review_soon();
+  }
+
+  bool is_collecting() const {
+    return std::ranges::any_of(
+        pods_, [](const auto& entry) { return entry.second.holds_up_deliveries(); });
   }
 
   void observe(const Json& pod, bool is_gone) {

@@ -5,6 +5,7 @@
 
 #include "kube/cluster.h"
 #include "os/event_loop.h"
+#include "targets/kubernetes/pod_files.h"
 #include "targets/kubernetes/pod_job.h"
 #include "targets/target.h"
 
@@ -15,9 +16,9 @@ struct PodAccess {
   SharedCluster cluster;
   std::string
       key;  // Empty outside the cluster, from where pods are reached through the API server.
-  std::shared_ptr<Fd> code;  // An archive, or null.
-  std::string collected;     // The directory for what pods leave in an output of their own.
-  std::string* lost_output = nullptr;  // Is told if that of a replica which succeeded is not saved.
+  std::shared_ptr<Fd> code;            // An archive, or null.
+  PodFiles files;                      // What pods write to their own disks is collected here.
+  std::string* lost_output = nullptr;  // Is told if a replica succeeded and they are not saved.
 };
 
 // A pod for each run of a replica. Pods that start together wait for each other before their

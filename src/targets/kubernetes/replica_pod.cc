@@ -1,5 +1,7 @@
 #include "targets/kubernetes/replica_pod.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "base/overloaded.h"
@@ -18,6 +20,12 @@ using namespace std::chrono_literals;
 constexpr Duration kKubeletPatience = 20s;
 constexpr Duration kLastLinesPatience = 5s;
 constexpr int kMostUploadFailures = 30;
+
+bool is_awaited(const Job& job, const Role& role) {
+  return std::ranges::any_of(job.roles, [&](const Role& other) {
+    return std::ranges::count(other.depends_on, role.name, &Dependency::role) > 0;
+  });
+}
 
 }  // namespace
 
@@ -38,6 +46,7 @@ ReplicaPod::ReplicaPod(const PodSurroundings& around, const ReplicaRun& run, Pod
       retry_(around.loop),
       patience_(around.loop),
       removal_(around.loop),
+      next_collection_(around.loop),
       has_agent_(!around.job.options.agent_image.empty()) {
   create();
 }
@@ -123,8 +132,8 @@ void ReplicaPod::observe(const Json& pod, bool is_gone) {
   }
   if (is_gone) {
     on_gone();
-  } else if (is_stopping_ && agent_has_ended_ && !is_collecting_) {
-    remove(1s);
+  } else if (is_stopping_ && agent_has_ended_) {
+    remove_once_collected();
   }
   around_.on_change();
 }
@@ -173,9 +182,7 @@ void ReplicaPod::tie() {
   const PodAccess& access = around_.access;
   if (tether_ || address_.empty()) return;
   const int port = around_.site.gate_port(role_, run_.index);
-  TetherTerms terms{.name = manifest_.name,
-                    .awaited_host = around_.site.host(role_, run_.index),
-                    .output = around_.job.terms.output_is_fleeting() ? kPodOutput : ""};
+  TetherTerms terms{.name = manifest_.name, .awaited_host = around_.site.host(role_, run_.index)};
   if (access.key.empty()) {
     dial_ = dial_through_api(access.cluster, {path(), manifest_.container}, port);
     terms.patience = 5min;  // An API server may be away that long.
@@ -185,35 +192,51 @@ void ReplicaPod::tie() {
   tether_ = std::make_unique<Tether>(
       around_.loop, around_.mailbox, dial_, std::move(terms),
       Tether::Handlers{
-          while_alive([this] { deliver_code(); }),
+          while_alive([this] { deliver_files(true); }),
           [this](const AgentReport& report, std::string_view payload) { hear(report, payload); },
           while_alive([this] {
             was_evicted_ = true;
-            if (is_idle_) remove(1s);
+            if (is_idle_) remove_once_collected();
             settle(Failure{.cause = Cause::kNodeLost, .detail = "its pod was evicted or deleted"});
           }),
-          while_alive([this](const std::string& problem, bool has_output) {
-            on_agent_end(problem, has_output);
-          })});
+          while_alive([this](const std::string& problem, bool) { on_agent_end(problem); })});
 }
 
-void ReplicaPod::deliver_code() {
-  if (!around_.access.code) {
+Contributor ReplicaPod::contributor() const {
+  const auto& standing = around_.job.gang.standing_of(role_);
+  // Ranks come first, and rank 0 before all.
+  constexpr int kPastAllRanks = 1'000'000;
+  return {(standing ? standing->first_rank : kPastAllRanks) + run_.index,
+          format("{}-{}", role_.name, run_.index)};
+}
+
+void ReplicaPod::deliver_files(bool is_new) {
+  const PodAccess& access = around_.access;
+  if (access.files.empty()) {
     become_ready();
     return;
   }
-  around_.transfers.add([dial = dial_, code = around_.access.code](
-                            KubeApi&) { put_archive(dial(), code->get(), kPodCode); },
-                        while_alive([this](const RequestPool::Result& result) {
-                          if (result.problem.empty()) {
-                            become_ready();
-                          } else if (++upload_failures_ < 5) {
-                            retry_.set(2s, [this] { deliver_code(); });
-                          } else {
-                            settle(Failure{.cause = Cause::kStartFailed,
-                                           .detail = "its code did not arrive: " + result.problem});
-                          }
-                        }));
+  if (around_.is_collecting()) {
+    retry_.set(50ms, [this, is_new] { deliver_files(is_new); });
+    return;
+  }
+  around_.transfers.add(
+      [dial = dial_, code = is_new ? access.code : nullptr, files = access.files,
+       who = contributor(), is_new](KubeApi&) {
+        const Fd gate = dial();
+        if (code) put_archive(gate, code->get(), kPodCode);
+        files.deliver(gate, who, is_new);
+      },
+      while_alive([this](const RequestPool::Result& result) {
+        if (result.problem.empty()) {
+          become_ready();
+        } else if (++upload_failures_ < 5) {
+          retry_.set(2s, [this] { deliver_files(true); });
+        } else {
+          settle(Failure{.cause = Cause::kStartFailed,
+                         .detail = "its code and files did not arrive: " + result.problem});
+        }
+      }));
 }
 
 void ReplicaPod::become_ready() {
@@ -226,6 +249,8 @@ void ReplicaPod::launch() {
   if (manifest_.launch) {
     tether_->send(*manifest_.launch);
     manifest_.launch->processes = {};
+    collection_pause_ = {};
+    after_collecting(Writers::kRunning, {});
   } else {
     around_.listener.on_event(ReplicaStarted{run_, node_});
   }
@@ -236,7 +261,11 @@ void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
                           around_.listener.on_event(ReplicaStarted{run_, node_, started.pids});
                         },
                         [&](const Output& output) { around_.listener.on_output(output, payload); },
-                        [&](const ProcessesSucceeded&) { settle({}); },
+                        [&](const ProcessesSucceeded&) {
+                          // A role that waits for this one starts with its files.
+                          if (is_awaited(around_.job.gang.job, role_)) collect(Writers::kRunning);
+                          settle({});
+                        },
                         [&](const Findings& findings) {
                           Findings here = findings;
                           for (Sighting& sighting : here.sightings) {
@@ -248,7 +277,8 @@ void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
                         [&](const Idle&) {
                           is_idle_ = is_stopping_ = true;
                           patience_.set(0s, [] {});
-                          if (has_succeeded_ || was_evicted_) remove(1s);
+                          collect(Writers::kGone);
+                          if (has_succeeded_ || was_evicted_) remove_once_collected();
                           around_.on_change();
                         },
                         [&](const ProcessFailed& failed) {
@@ -259,32 +289,65 @@ void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
              report);
 }
 
-void ReplicaPod::on_agent_end(const std::string& problem, bool has_output) {
+void ReplicaPod::on_agent_end(const std::string& problem) {
   agent_has_ended_ = true;
+  if (problem.empty() && !is_idle_) collect(Writers::kGone);
   if (!has_outcome_ && (!is_stopping_ || !problem.empty()))
     settle(
         Failure{.cause = Cause::kNodeLost, .detail = problem.empty() ? "its agent died" : problem});
   is_stopping_ = true;
-  if (!has_output) {
+  if (problem.empty()) {
+    remove_once_collected();
+  } else {
     remove(1s);
+  }
+}
+
+void ReplicaPod::collect(Writers writers) {
+  if (around_.access.files.empty() || !is_launched_ || is_gone_) return;
+  if (std::exchange(is_collecting_, true)) {
+    if (due_collection_ != Writers::kGone) due_collection_ = writers;
     return;
   }
-  is_collecting_ = true;
   const auto remarks = std::make_shared<Strings>();
-  around_.transfers.add([dial = dial_, here = around_.access.collected,
-                         remarks](KubeApi&) { *remarks = fetch_tree(dial, kPodOutput, here); },
-                        while_alive([this, remarks](const RequestPool::Result& result) {
-                          const std::string who = describe(id_of(manifest_.container));
-                          for (const std::string& text : *remarks) remark(who + ": " + text);
-                          if (!result.problem.empty()) note_lost_output(result.problem);
-                          is_collecting_ = false;
-                          remove(1s);
-                        }));
+  around_.transfers.add(
+      [dial = dial_, files = around_.access.files, who = contributor(), writers,
+       remarks](KubeApi&) { *remarks = files.collect(dial, who, writers); },
+      while_alive([this, writers, remarks, began = now()](const RequestPool::Result& result) {
+        // While the processes run there is always a next time.
+        if (writers == Writers::kGone) {
+          const std::string who = describe(id_of(manifest_.container));
+          for (const std::string& text : *remarks) remark(who + ": " + text);
+          if (!result.problem.empty()) note_lost_output(result.problem);
+          is_removal_due_ = is_removal_due_ || !result.problem.empty();
+        }
+        is_collecting_ = false;
+        after_collecting(writers, now() - began);
+      }));
+}
+
+// A pod can be lost without warning, so its files are collected now and then while it runs.
+void ReplicaPod::after_collecting(Writers writers, Duration taken) {
+  if (const std::optional<Writers> due = std::exchange(due_collection_, {})) {
+    collect(*due);
+  } else if (is_removal_due_) {
+    remove(1s);
+  } else if (writers == Writers::kRunning) {
+    collection_pause_ = next_collection_pause(collection_pause_, taken);
+    next_collection_.set(collection_pause_ + jittered(collection_pause_ / 4), [this] {
+      if (!is_stopping_ && !agent_has_ended_) collect(Writers::kRunning);
+    });
+  }
+}
+
+void ReplicaPod::remove_once_collected() {
+  is_removal_due_ = true;
+  if (!is_collecting_) remove(1s);
 }
 
 void ReplicaPod::note_lost_output(const std::string& problem) {
-  const std::string text =
-      format("the output of {} was not saved: {}", describe(id_of(manifest_.container)), problem);
+  const std::string text = format("the last files of {} were not saved: {}",
+                                  describe(id_of(manifest_.container)), problem);
   remark(text);
   if (has_succeeded_) *around_.access.lost_output = text;
 }
@@ -354,15 +417,18 @@ void ReplicaPod::stop() {
   if (is_idle_) return;
   if (is_launched_ && tether_ && !agent_has_ended_) {
     tether_->send(Terminate{});
-  } else if (!is_collecting_) {
-    remove(manifest_.launch ? 1s : around_.job.gang.job.grace_period);
+  } else if (manifest_.launch) {
+    remove_once_collected();
+  } else {
+    remove(around_.job.gang.job.grace_period);
   }
 }
 
 void ReplicaPod::reuse(const ReplicaRun& run, LaunchReplica launch) {
   run_ = run;
   manifest_.launch = std::move(launch);
-  is_idle_ = is_launched_ = is_stopping_ = has_outcome_ = false;
+  is_idle_ = is_launched_ = is_stopping_ = has_outcome_ = is_ready_ = false;
+  deliver_files(false);
   around_.on_change();
 }
 
@@ -370,11 +436,9 @@ void ReplicaPod::kill() {
   is_stopping_ = true;
   if (is_launched_ && tether_ && !agent_has_ended_ && !is_idle_) {
     tether_->send(Kill{});
-    patience_.set(5s, [this] {
-      if (!is_collecting_) remove(1s);
-    });
-  } else if (!is_collecting_) {
-    remove(1s);
+    patience_.set(5s, [this] { remove_once_collected(); });
+  } else {
+    remove_once_collected();
   }
 }
 

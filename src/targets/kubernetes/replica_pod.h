@@ -24,7 +24,8 @@ struct PodSurroundings {
   const PodJob& job;
   const PodSite& site;
   const PodAccess& access;
-  Callback on_change;  // It must not act at once.
+  Callback on_change;                   // It must not act at once.
+  std::function<bool()> is_collecting;  // From a pod whose processes have ended.
 };
 
 class ReplicaPod {
@@ -56,7 +57,10 @@ class ReplicaPod {
   bool is_ready() const { return is_ready_; }
   bool is_at_barrier() const { return !is_launched_ && !is_stopping_ && !has_outcome_; }
   // Its run is over, and its agent waits for another with the job's `preload` imported.
-  bool is_idle() const { return is_idle_ && !agent_has_ended_ && !removal_grace_; }
+  bool is_idle() const {
+    return is_idle_ && !agent_has_ended_ && !removal_grace_ && !is_collecting_;
+  }
+  bool holds_up_deliveries() const { return is_collecting_ && has_outcome_; }
   bool is_over() const { return is_gone_ && !is_collecting_ && open_logs_ == 0; }
 
  private:
@@ -66,10 +70,14 @@ class ReplicaPod {
   void create();
   void deliver_agent();
   void tie();
-  void deliver_code();
+  void deliver_files(bool is_new);
   void become_ready();
   void hear(const AgentReport& report, std::string_view payload);
-  void on_agent_end(const std::string& problem, bool has_output);
+  void on_agent_end(const std::string& problem);
+  void collect(Writers writers);
+  void after_collecting(Writers writers, Duration taken);
+  void remove_once_collected();
+  Contributor contributor() const;
   void note_lost_output(const std::string& problem);
   void follow_logs(const Json& pod);
   void settle(std::optional<Failure> failure);
@@ -93,6 +101,9 @@ class ReplicaPod {
   Countdown retry_;
   Countdown patience_;
   Countdown removal_;
+  Countdown next_collection_;
+  Duration collection_pause_{};
+  std::optional<Writers> due_collection_;  // Asked for during another.
   std::unique_ptr<Tether> tether_;
   Dial dial_;
   std::map<std::string, Log> logs_;
@@ -117,6 +128,7 @@ class ReplicaPod {
   bool has_outcome_ = false;
   bool has_succeeded_ = false;
   bool is_collecting_ = false;
+  bool is_removal_due_ = false;
   bool is_idle_ = false;
   bool was_evicted_ = false;
   bool is_gone_ = false;

@@ -1,0 +1,60 @@
+#include "launch/job_files.h"
+
+#include "base/format.h"
+#include "os/file.h"
+#include "results/staging.h"
+#include "results/transfer.h"
+#include "store/workdir.h"
+#include "supervisor/supervisor.h"
+
+namespace covey {
+namespace {
+
+enum class Owner : bool { kCovey, kUser };
+
+void copy_results(const std::string& earlier, const JobDir& dir, const std::string& destination,
+                  Owner owner) {
+  if (earlier.empty()) return;
+  const FileList results = results_of(parent_of(parent_of(dir.path)), earlier);
+  if (!results.has_files()) return;
+  const Staging staging(destination);
+  if (const Strings remarks = copy_files(results, staging.path()); !remarks.empty())
+    throw Error(format("cannot start with the files of job {}: {}", earlier, remarks.front()));
+  const Strings conflicts = owner == Owner::kUser ? staging.find_conflicts() : Strings();
+  if (!conflicts.empty()) {
+    throw Error(
+        format("job {} left {}, and {} has other content there; move yours away, or give --output "
+               "the path of that job's output to start without its files",
+               earlier, some_of(conflicts), destination));
+  }
+  staging.commit();
+}
+
+}  // namespace
+
+void start_with_results_of(const std::string& earlier, const Job& job, const JobDir& dir) {
+  const std::string workdir = job.absolute(job.workdir);
+  const std::string root = workdir_root(dir);
+  if (job.code || lies_within(workdir, absolute_path(root)) || lies_within(workdir, root)) {
+    copy_results_into_workdir(earlier, dir);
+  } else {
+    copy_results(earlier, dir, workdir, Owner::kUser);
+  }
+}
+
+void copy_results_into_workdir(const std::string& earlier, const JobDir& dir) {
+  copy_results(earlier, dir, workdir_root(dir), Owner::kCovey);
+}
+
+void keep_results(const JobDir& dir, const std::string& output, State& state) {
+  if (!is_final(state.phase)) return;
+  try {
+    prune_workdir(dir);
+    sync_files(workdir_root(dir));
+    if (output.starts_with('/')) sync_files(output);
+  } catch (const Error& error) {
+    add_to_verdict(state, format("its files may not be whole: {}", error.what()), true);
+  }
+}
+
+}  // namespace covey

@@ -1,0 +1,72 @@
+// How a Store removes a job without losing what the job wrote.
+
+#include <fcntl.h>
+
+#include "base/format.h"
+#include "os/file.h"
+#include "store/store.h"
+#include "store/workdir.h"
+
+namespace covey {
+
+// Format 1 has jobs without a mark, and so is one that ended while its code was arriving.
+void Store::mark_workdir_if_unmarked(const std::string& id) {
+  const JobDir dir = dir_of(id);
+  if (is_workdir_marked(dir) || list_directory(dir.code()).empty()) return;
+  try {
+    const std::string snapshot = is_run(id) || ledger() == nullptr ? "" : ledger()->snapshot_of(id);
+    const Fd archive =
+        snapshot.empty() ? Fd() : try_open(home_ + "/snapshots/" + snapshot, O_RDONLY);
+    mark_workdir_afterwards(dir, archive.get());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): all of its files then count as results.
+  }
+}
+
+void Store::remove(const std::string& id) {
+  const auto job = !is_run(id) && ledger() != nullptr ? ledger()->find(id) : std::nullopt;
+  if (job && (job->lease || !is_final(job->state.phase)))
+    throw Error(format("job {} has not ended", id));
+  mark_workdir_if_unmarked(id);
+  set_results_aside(dir_of(id), kept_workdir(home_, id));
+  if (job) {
+    remove_tree(dir_of(id).path);
+    ledger()->remove(id);
+    return;
+  }
+  // The record first: without it the job is gone, however far the rest gets.
+  remove_tree(dir_of(id).record());
+  index().remove(id);
+  remove_tree(dir_of(id).path);
+}
+
+std::string Store::remove_output(const std::string& id, bool even_with_files) {
+  const std::string results = kept_workdir(home_, id);
+  // Empty if nothing does.
+  const auto what_needs = [&](const std::string& path) -> std::string {
+    try {
+      std::optional<std::string> user = user_of_output(path);
+      // A job of `covey run` takes its copy as it starts.
+      if (!user && path == results && ledger() != nullptr)
+        user = ledger()->open_job_starting_with(id);
+      return user ? format(", which job {} uses", *user) : "";
+    } catch (const DamagedDatabase& damage) {
+      return format(", which a submitted job may use: {}", damage.what());
+    }
+  };
+  Strings remarks;
+  for (const std::string& path : {default_output(id), results}) {
+    if (!exists(path)) continue;
+    const bool is_empty = path != results && list_directory(path).empty();
+    const bool may_go = is_empty || even_with_files;
+    const std::string need = may_go ? what_needs(path) : "";
+    if (may_go && need.empty()) {
+      (path == results ? remove_kept_workdir : remove_tree)(path);
+    } else if (!is_empty) {
+      remarks.push_back(format("kept the {} of {} in {}{}", path == results ? "results" : "output",
+                               id, path == results ? absolute_path(path) : path, need));
+    }
+  }
+  return join(remarks, "; ");
+}
+
+}  // namespace covey

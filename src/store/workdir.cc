@@ -1,0 +1,219 @@
+#include "store/workdir.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <ranges>
+#include <unordered_set>
+
+#include "base/json.h"
+#include "base/utf8.h"
+#include "os/capture.h"
+#include "os/file.h"
+#include "os/system.h"
+#include "os/user.h"
+#include "results/baseline.h"
+#include "snapshot/archive.h"
+
+namespace covey {
+namespace {
+
+std::string baseline_path(const JobDir& dir) { return dir.path + "/files/baseline"; }
+std::string root_link_path(const JobDir& dir) { return dir.path + "/files/workdir"; }
+
+struct stat owner_of(const std::string& path) {
+  struct stat info{};
+  lstat(path.c_str(), &info);
+  return info;
+}
+
+// The job's user can fill that directory with links, and write the notes on it.
+FileIdentity as_owner_of(const std::string& path) {
+  const struct stat info = owner_of(path);
+  return {info.st_uid, info.st_gid};
+}
+
+std::string link_target(const std::string& link) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(link, ignored);
+}
+
+void remove_if_possible(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+// A moved workdir is alone in a directory that Covey made for it.
+void remove_moved_root(const std::string& root) {
+  remove_tree(root);
+  rmdir(parent_of(root).c_str());
+}
+
+// The paths that are as in the commit. git reads only a repository of its own user's.
+std::unordered_set<std::string> unchanged_in_checkout(const std::string& root) {
+  std::unordered_set<std::string> paths;
+  const auto ask = [&](Strings words) {
+    words.insert(words.begin(), {"git", "--no-optional-locks", "-c", "core.fsmonitor="});
+    const Captured answer = capture({words, {"PATH=" + get_env("PATH").value_or("")}, root}, {},
+                                    {std::chrono::minutes(1), size_t{256} << 20U});
+    if (!answer.status.ok()) throw Error(answer.errors);
+    return split(answer.output, '\0');
+  };
+  try {
+    for (std::string& path : ask({"ls-tree", "-rz", "--name-only", "FETCH_HEAD"}))
+      paths.insert(std::move(path));
+    for (const std::string& path : ask({"diff", "-z", "--name-only", "--no-renames", "FETCH_HEAD"}))
+      paths.erase(path);
+    return paths;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+// Returns whether there are results. Files that .coveyignore names stay, unless `drops_ignored`.
+bool prune(const JobDir& dir, bool drops_ignored) {
+  const FileList files = list_files(workdir_root(dir), Scope::kFreshWorkdir);
+  if (files.entries.empty() && files.ignored.empty() && files.disposable.empty())
+    return files.has_files();
+  const Baseline baseline = Baseline::load(baseline_path(dir));
+  const Fd root = open_file(files.root, O_PATH | O_DIRECTORY);
+  const bool has_ignored = !drops_ignored && !files.ignored.empty();
+  for (const std::string& path : files.disposable) remove_if_possible(files.root + "/" + path);
+  for (const std::string& path : drops_ignored ? files.ignored : Strings())
+    remove_if_possible(files.root + "/" + path);
+  Baseline left;
+  bool has_results = !files.unreadable.empty();
+  for (size_t i = files.entries.size(); i-- > 0;) {
+    const FileEntry& entry = files.entries[i];
+    if (!baseline.has(entry)) {
+      has_results = has_results || !entry.is_directory();
+    } else if ((has_ignored && entry.path.ends_with(kIgnoreFile)) ||
+               unlinkat(root.get(), entry.path.c_str(), entry.is_directory() ? AT_REMOVEDIR : 0) !=
+                   0) {
+      left.add(entry);
+    }
+  }
+  try {
+    left.save(baseline_path(dir));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the longer one says the same.
+  }
+  return has_results;
+}
+
+}  // namespace
+
+std::string workdir_root(const JobDir& dir) {
+  const std::string moved = link_target(root_link_path(dir));
+  return moved.empty() ? dir.code() : moved;
+}
+
+void move_workdir_root(const JobDir& dir, const std::string& root) {
+  make_directories(dir.code(), 0700);
+  make_directories(parent_of(root_link_path(dir)), 0700);
+  if (symlink(root.c_str(), root_link_path(dir).c_str()) != 0 && errno != EEXIST)
+    throw_errno("cannot write " + root_link_path(dir));
+}
+
+void mark_workdir(const JobDir& dir) {
+  make_directories(parent_of(baseline_path(dir)), 0700);
+  Baseline::take(workdir_root(dir), Scope::kWorkdir).save(baseline_path(dir));
+}
+
+bool is_workdir_marked(const JobDir& dir) { return exists(baseline_path(dir)); }
+
+void mark_workdir_afterwards(const JobDir& dir, int archive) {
+  const FileIdentity identity = as_owner_of(dir.code());
+  const FileList files = list_files(workdir_root(dir), Scope::kWorkdir);
+  std::unordered_set<std::string> unchanged;
+  if (archive >= 0) {
+    for (std::string& path : unchanged_since_unpacking(archive, files.root))
+      unchanged.insert(std::move(path));
+  } else if (exists(files.root + "/.git/FETCH_HEAD") && owner_of(dir.code()).st_uid == geteuid()) {
+    unchanged = unchanged_in_checkout(files.root);
+  }
+  Baseline baseline;
+  for (const FileEntry& entry : files.entries) {
+    const bool is_gits = archive < 0 && !unchanged.empty() && lies_within(entry.path, ".git");
+    if (entry.is_directory() || is_gits || unchanged.contains(entry.path)) baseline.add(entry);
+  }
+  make_directories(parent_of(baseline_path(dir)), 0700);
+  baseline.save(baseline_path(dir));
+}
+
+FileList results_of(const JobDir& dir) {
+  const FileIdentity identity = as_owner_of(dir.code());
+  FileList files = list_files(workdir_root(dir), Scope::kWorkdir);
+  if (files.entries.empty()) return files;
+  return Baseline::load(baseline_path(dir)).changes_in(std::move(files));
+}
+
+FileList results_of(const std::string& home, const std::string& id) {
+  const std::string kept = kept_workdir(home, id);
+  return exists(kept) ? list_files(kept) : results_of({home + "/jobs/" + id});
+}
+
+Json results_json(const JobDir& dir) {
+  constexpr size_t kMostResultsNamed = 20;
+  const FileList results = results_of(dir);
+  if (!results.has_files()) return nullptr;
+  int64_t files = 0;
+  int64_t bytes = 0;
+  Strings names;
+  for (const FileEntry& entry : results.entries) {
+    if (entry.is_directory()) continue;
+    ++files;
+    bytes += std::min(entry.stamp.size, std::numeric_limits<int64_t>::max() - bytes);
+    if (names.size() < kMostResultsNamed) names.push_back(entry.path);
+  }
+  return {{"path", results.root}, {"files", files}, {"bytes", bytes}, {"names", names}};
+}
+
+void prune_workdir(const JobDir& dir) {
+  const std::string root = workdir_root(dir);
+  prune(dir, false);
+  if (root == dir.code()) return;
+  for (const std::string& name : list_directory(dir.code()))
+    remove_if_possible(dir.code() + "/" + name);
+  if (rmdir(root.c_str()) == 0) rmdir(parent_of(root).c_str());
+}
+
+std::string kept_workdir(const std::string& home, const std::string& id) {
+  return home + "/workdirs/" + id;
+}
+
+void set_results_aside(const JobDir& dir, const std::string& kept) {
+  const std::string root = workdir_root(dir);
+  {
+    const FileIdentity identity = as_owner_of(dir.code());
+    if (!prune(dir, true)) {
+      if (root != dir.code()) remove_moved_root(root);
+      return;
+    }
+  }
+  // On a full disk, that makes room for a directory.
+  remove_tree(dir.logs());
+  make_directories(parent_of(kept), 0700);
+  let_others_pass(parent_of(kept));
+  const struct stat owner = owner_of(dir.code());
+  unlink(kept.c_str());  // A link from a removal that was cut short.
+  const bool is_kept = root == dir.code()
+                           ? rename(root.c_str(), kept.c_str()) == 0
+                           : symlink(root.c_str(), kept.c_str()) == 0 &&
+                                 lchown(kept.c_str(), owner.st_uid, owner.st_gid) == 0;
+  if (!is_kept) throw_errno("cannot keep the job's files in " + kept);
+  sync_path(parent_of(kept));
+}
+
+void remove_kept_workdir(const std::string& kept) {
+  if (const std::string root = link_target(kept); !root.empty()) {
+    const FileIdentity identity = as_owner_of(kept);
+    remove_moved_root(root);
+  }
+  remove_tree(kept);
+}
+
+}  // namespace covey

@@ -1,0 +1,52 @@
+#include "targets/kubernetes/pod_files.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "http/connection.h"
+
+namespace covey {
+
+void PodFiles::add(FarDirectory there, const std::string& here, std::function<FileList()> list) {
+  if (!list) list = [here] { return list_files(here); };
+  pairs_.emplace_back(std::move(there), std::make_shared<Collection>(here, std::move(list)));
+}
+
+void PodFiles::deliver(const Fd& gate, const Contributor& who, bool is_new) const {
+  for (const auto& [there, collection] : pairs_) {
+    try {
+      // A job that started without one of its files might replace that with a worse one.
+      const Strings remarks = put_files(gate, collection->files_for(who, is_new), there);
+      if (!remarks.empty()) throw Error(remarks.front());
+    } catch (const ConnectionError&) {
+      throw;
+    } catch (const Error& error) {
+      throw UndeliverableFiles(error.what());
+    }
+  }
+}
+
+Strings PodFiles::collect(const Dial& dial, const Contributor& who, Writers writers) const {
+  Strings remarks;
+  size_t done = 0;
+  const auto work = [&](const Fd& gate) {
+    for (; done < pairs_.size(); ++done) {
+      const auto& [there, collection] = pairs_[done];
+      std::ranges::move(collect_changes(gate, there, writers, *collection, who),
+                        std::back_inserter(remarks));
+    }
+  };
+  if (writers == Writers::kRunning) {
+    work(dial());
+  } else if (!empty()) {
+    with_gate(dial, work);
+  }
+  return remarks;
+}
+
+Duration next_collection_pause(Duration last_pause, Duration last_collection) {
+  using namespace std::chrono_literals;
+  return std::max(std::clamp<Duration>(2 * last_pause, 2s, 30s), 10 * last_collection);
+}
+
+}  // namespace covey

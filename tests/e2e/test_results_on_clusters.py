@@ -1,0 +1,125 @@
+"""The same rule for files where ranks share no disk with the store, or with each other."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from harness import files_in, wait_until
+from serving import Server
+
+from kube import Kube
+
+COUNT = "echo $COVEY_ATTEMPT >>count; echo $COVEY_ATTEMPT >>$COVEY_OUTPUT/count"
+
+
+@pytest.mark.parametrize("supervisor", ["cluster", "client"])
+def test_two_ranks_that_write_one_name_both_keep_their_file(kube: Kube, supervisor: str) -> None:
+    kube.set_target(supervisor=supervisor)
+    script = "for d in . $COVEY_OUTPUT; do echo $COVEY_RANK >>$d/results.csv; echo x >$d/same; done"
+    spec = f"command: {script}\nroles: {{worker: {{replicas: 2}}}}"
+    kube.run(spec)
+    kube.run(spec, "--output", "last")
+    files = {"results.csv": "0\n0\n", "results.csv.from-worker-1": "1\n1\n", "same": "x\n"}
+    assert kube.covey.fetch() == files | {f"workdir/{name}": files[name] for name in files}
+
+
+def test_a_role_starts_with_the_files_of_one_that_it_waited_for(kube: Kube) -> None:
+    result = kube.run("""
+        roles:
+          prepare: {command: echo rows >data}
+          train: {command: cat data, dependsOn: {prepare: succeeded}}
+    """)
+    assert result.texts == ["rows"]
+
+
+def test_pods_that_stay_for_the_next_attempt_get_each_others_files(kube: Kube) -> None:
+    kube.set_target(pod=kube.conda_pod("torch"))
+    kube.add_claim("out")
+    kube.covey.write(
+        "train.py",
+        """
+        import os, pathlib, time
+        saved = pathlib.Path("ckpt")
+        if os.environ["COVEY_ATTEMPT"] == "2":
+            print(saved.read_text())
+        elif os.environ["COVEY_RANK"] == "0":
+            saved.write_text("step 7")
+            raise SystemExit(1)
+        else:
+            time.sleep(600)
+        """,
+    )
+    spec = {"command": "python train.py", "preload": ["json"], "retries": 1}
+    spec |= {"output": {"claim": "out"}, "roles": {"worker": {"replicas": 2}}}
+    assert kube.run(json.dumps(spec)).texts == ["step 7", "step 7"]
+    assert kube.covey.fetch() == {"workdir/ckpt": "step 7"}
+
+
+@pytest.mark.parametrize("loss", ["evicted", "killed"])
+def test_a_lost_pods_files_reach_the_next_one(kube: Kube, loss: str) -> None:
+    covey = kube.covey
+    first = "echo 1 >old; exec 3>torn; echo half >&3; trap 'echo 3 >last; exit' TERM; echo up"
+    first += "; until [ -e /tmp/go ]; do sleep 0.1; done; rm old; echo 2 >new; sleep 600 & wait"
+    command = f"if [ $COVEY_ATTEMPT = 1 ]; then {first}; else rm -f job.yaml; ls; fi"
+    job = kube.start(json.dumps({"command": command, "retries": 1}))
+    job.await_output("] up")
+    [pod] = kube.names("pods", "-l", "covey.dev/role")
+    [supervisor] = set(kube.names("pods")) - {pod}
+
+    def await_collected(*names: str) -> None:
+        look = ("exec", supervisor, "--", "ls", "/covey/job/workdir")
+        wait_until(lambda: tuple(kube(*look).split()) == names, f"{names} to be collected")
+
+    await_collected("old")
+    kube("exec", pod, "--", "touch", "/tmp/go")
+    if loss == "killed":
+        await_collected("new")
+        kube("exec", pod, "--", "sh", "-c", "kill -9 -1", check=False)
+    else:
+        wait_until(lambda: "new" in kube("exec", pod, "--", "ls", "/covey/code"), "the next file")
+    kube("delete", "pod", pod, "--wait=false", check=False)
+    expected = ["last", "new", "torn"] if loss == "evicted" else ["new"]
+    assert job.finish().texts[1:] == expected
+    assert sorted(covey.fetch()) == [f"workdir/{name}" for name in expected]
+
+
+def test_files_come_home_before_the_supervisors_pod_is_lost(kube: Kube) -> None:
+    job = kube.start("command: echo w >m.pt; echo up; sleep 600")
+    job.await_output("] up")
+    wait_until(lambda: kube.covey.status()["workdir"], "the file to come home")
+    [supervisor] = kube.names("pods", "-l", "covey.dev/job,!covey.dev/role")
+    kube("delete", "pod", supervisor, "--force", "--grace-period=0")
+    job.finish(1)
+    assert kube.covey.fetch() == {"workdir/m.pt": "w\n"}
+
+
+def test_a_remote_server_brings_files_from_a_claim(kube: Kube) -> None:
+    covey = kube.covey
+    kube.add_claim("out")
+    Server(covey).use_remotely()
+    spec = covey.job(f"command: {COUNT}\noutput: {{claim: out}}")
+    covey("attach", covey("submit", spec, "--on", "kubernetes").out.strip())
+    assert covey.fetch() == {"count": "1\n", "workdir/count": "1\n"}
+
+
+def test_results_stay_in_the_shared_directory_until_rm_with_output(slurm) -> None:
+    covey = slurm.covey
+    shared = covey.root / "shared"
+    slurm.set_target(sharedDir=str(shared))
+    covey.write("train.py", "code")
+
+    def finish(script: str, *words: str) -> str:
+        job = covey("submit", "--on", "slurm", *words, "--", "sh", "-c", script).out.strip()
+        covey("wait", job)
+        return job
+
+    finish("true")
+    first = finish(COUNT)
+    second = finish(COUNT, "--output", first)
+    assert covey.fetch(second) == {"count": "1\n1\n", "workdir/count": "1\n1\n"}
+    assert files_in(Path(covey.status(first)["logs"]).with_name("code")) == {}
+    assert str(shared / "jobs" / first) in covey("rm", first).err
+    covey("rm", "--output", second)
+    wait_until(lambda: os.listdir(shared / "jobs") == [first], "the rest to be removed")
+    assert files_in(shared / "jobs") == {f"{first}/code/count": "1\n"}
