@@ -38,7 +38,7 @@ State state_after(const LedgerJob& job, const Lease& lease, const Ending& ending
       ending.state && (ending.state->attempt > job.state.attempt || is_final(ending.state->phase));
   Lifecycle lifecycle(job.record.charter, began ? *ending.state : job.state);
   if (!ending.problem.empty()) lifecycle.apply(StartRefused{ending.problem}, now());
-  // A journal is not synced. If the machine has stopped since, it may lack that the job began.
+  // Only a journal's end is synced. If the machine has stopped, it may lack that the job began.
   const bool surely_unstarted = ending.was_reported || (ending.was_adopted && lease.boot == boot);
   if (began ? !is_parked(lifecycle.state().phase) : !surely_unstarted) {
     lifecycle.apply(SupervisorLost{}, now());
@@ -145,9 +145,7 @@ void Dispatcher::enqueue(const LedgerJob& job) {
                         job.record.queue, job.record.owner, job.state));
 }
 
-void Dispatcher::save(const LedgerJob& job) {
-  ledger_.database().transact([&] { ledger_.update(job); });
-}
+void Dispatcher::save(const LedgerJob& job) { ledger_.save(job, true); }
 
 void Dispatcher::publish(const JobRecord& record, std::string_view state, int attempt) {
   events_.publish(
@@ -391,7 +389,8 @@ bool Dispatcher::settle(const Ending& ending) {
   const Lease lease = std::exchange(job.lease, std::nullopt).value();
   job.state = state_after(job, lease, ending, boot_);
   try {
-    save(job);
+    // A supervisor has synced the end that it reported.
+    ledger_.save(job, !ending.state || !is_final(ending.state->phase));
   } catch (const DatabaseError&) {
     return false;
   }
