@@ -584,6 +584,7 @@ components:
         container: {type: boolean}
         mountWorkdir: {type: boolean, description: "As --workdir does for a manifest: the workdir takes the place of the image's."}
         command: {type: string, description: In place of an image's entry point.}
+        carryOn: {type: string, description: "A shell line that submits this again with `--output {id}`. It is only shown, in `advice`."}
     JobSummary:
       type: object
       required: [id, name, state, attempt, reason, cause, framework, target, createdAt, startedAt, endedAt,
@@ -657,6 +658,8 @@ components:
         workdirFrom: *text-or-null
         replicas: {type: array, items: {type: object, required: [role, replica, state, attempt, host, pids, ranks]}}
         failure: {oneOf: [{$ref: "#/components/schemas/Failure"}, {type: "null"}]}
+        advice: {<<: *text-or-null, description: What to do about its end.}
+        resumable: {type: boolean}
         failures: {type: array, items: {$ref: "#/components/schemas/Failure"}}
         attempts: {type: array, items: {type: object, required: [attempt, replicas, startedAt, endedAt, cause, reason]}}
         lostSeconds: {type: number}
@@ -693,9 +696,10 @@ components:
         guarantee: &stated-amount {type: [object, string], description: "Like `{\"gpu\": 2}` or `cpu=8,memory=32Gi`. It replaces the whole."}
         ceiling: *stated-amount
         timeSlicing: {type: boolean}
+        priorityScope: {enum: [owner, all], description: Whose jobs a priority counts against.}
     Queue:
       type: object
-      required: [name, state, target, weight, guarantee, ceiling, timeSlicing, capacity, used, running, waiting]
+      required: [name, state, target, weight, guarantee, ceiling, timeSlicing, priorityScope, capacity, used, running, waiting]
       properties:
         name: {type: string}
         state: {enum: [open, closed]}
@@ -704,6 +708,7 @@ components:
         guarantee: *amount
         ceiling: *amount
         timeSlicing: {type: boolean}
+        priorityScope: {enum: [owner, all]}
         capacity: {<<: *amount, description: "The target's, cut to the ceiling."}
         used: *amount
         running: {type: integer}

@@ -122,6 +122,7 @@ std::vector<Argument> JobInput::arguments() {
       {"--volume", &volumes_, "Put a directory in place of a claim or volume; may be repeated",
        "NAME=DIR"},
       {"--container", &container_, "Run each process in its image, through podman or docker"},
+      {"--resumable", &resumable_, "It resumes from its checkpoints, so Covey may restart it"},
       {"--retries", &retries_, "How often to restart after a failure", "N"},
       {"--timeout", &timeout_, "Fail the job after this long, like 90s or 1h30m", "DURATION"},
       {"--output", &output_,
@@ -180,6 +181,7 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
     job.name = *name_;
     from_flag("name", "--name");
   }
+  if (resumable_) job.resumable = true;
   if (retries_) limit_restarts(job, *retries_);
   if (timeout_) {
     job.timeout = duration_argument("--timeout", *timeout_);
@@ -280,8 +282,8 @@ Json JobInput::origin(const Job& job) const {
 Json JobInput::as_template_request() const {
   if (file_ || !command_.empty())
     throw Error("give a template, a job file or a command, not several");
-  if (framework_ || processes_ || replicas_ || gpus_ || retries_ || timeout_ || workdir_ ||
-      !reading_.env.empty() || !reading_.runtimes.empty() || reading_.envsubst) {
+  if (framework_ || processes_ || replicas_ || gpus_ || resumable_ || retries_ || timeout_ ||
+      workdir_ || !reading_.env.empty() || !reading_.runtimes.empty() || reading_.envsubst) {
     throw Error(
         "a template is changed through its parameters, with --set; `covey template show` prints "
         "it");

@@ -96,6 +96,7 @@ class JobInput {
   std::optional<std::string> target_;
   std::optional<std::string> output_;
   bool no_gpu_ = false;
+  bool resumable_ = false;
   mutable std::optional<std::pair<Input, LoadOptions>> read_once_;
 };
 

@@ -74,7 +74,9 @@ std::string format_amount(const Json& amount, const char* if_none, bool with_zer
 }
 
 std::string format_diagnosis(const Json& failure) {
-  if (!failure.contains("who")) return {};
+  const std::string advice = shown(failure, "advice");
+  const std::string next = advice.empty() ? "" : format("Next: {}.\n", advice);
+  if (!failure.contains("who")) return next;
   std::string text;
   const std::string host = shown(failure, "host");
   const std::string who = shown(failure, "who") + (host.empty() ? "" : " on " + host);
@@ -98,8 +100,7 @@ std::string format_diagnosis(const Json& failure) {
             ? "It is unclear which process is to blame: no single one stands out.\n"
             : "It is unclear what went wrong first: this process only lost touch with another.\n";
   }
-  const std::string advice = shown(failure, "advice");
-  return advice.empty() ? text : format("{}Next: {}.\n", text, advice);
+  return text + next;
 }
 
 std::string closing_message(const Json& job, bool colour) {
@@ -110,9 +111,10 @@ std::string closing_message(const Json& job, bool colour) {
   text += job["attempt"] == 0 ? " before it started" : " after " + elapsed_of(job);
   if (job["attempt"] > 1) text += format(" and {} attempts", shown(job, "attempt"));
   if (const std::string reason = shown(job, "reason"); !reason.empty()) text += ": " + reason;
-  if (const std::string lines = format_diagnosis(job["failure"]); !lines.empty()) {
+  const Json& blamed = job["failure"].is_null() ? job : job["failure"];
+  if (const std::string lines = format_diagnosis(blamed); !lines.empty()) {
     text += "\n" + std::string(trim(lines));
-    if (!job["failure"]["lines"].empty())
+    if (!blamed.value("lines", Json()).empty())
       text += "\nAll of its output: " + logs_command(job, job["failure"]);
   }
   if (!list_directory(job["output"]).empty()) text += "\nOutput is in " + shown(job, "output");

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "cli/carry_on.h"
 #include "cli/commands.h"
 #include "cli/job_client.h"
 #include "cli/job_input.h"
@@ -135,6 +136,7 @@ class Run final : public CliCommand {
     record.created = now();
     record.origin = dump(input_.origin(spec));
     record.workdir_from = job.workdir_from;
+    record.carry_on = carry_on_line("run", arguments(), *trailing_words());
 
     if (!spec.code && job.workdir_from.empty()) SignalRelay::hold_signals();
     Supervision supervision{dir, Lifecycle(record.charter),

@@ -120,7 +120,7 @@ std::string format_status(const Json& job, bool colour) {
     for (const Json& failure : job["failures"])
       text += format("  attempt {}: {}\n", shown(failure, "attempt"), shown(failure, "message"));
   }
-  const std::string lines = format_diagnosis(job["failure"]);
+  const std::string lines = format_diagnosis(job["failure"].is_null() ? job : job["failure"]);
   return lines.empty() ? text : text + "\n" + lines;
 }
 

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "cli/carry_on.h"
 #include "cli/commands.h"
 #include "cli/job_input.h"
 #include "cli/jobs.h"
@@ -64,7 +65,8 @@ class Submit final : public CliCommand {
     all.insert(
         all.end(),
         {{"-q,--queue", &queue_, "The queue to wait in", "NAME"},
-         {"-p,--priority", &priority_, "Higher goes first, and preempts lower", "N", false,
+         {"-p,--priority", &priority_,
+          "Higher goes before your other jobs, and preempts resumable ones", "N", false,
           std::numeric_limits<int>::min()},
          {"-l,--label", &labels_, "A label to find it by; may be repeated", "NAME=VALUE"},
          {"--sweep", &sweep_, "One job for each value; repeat it for every combination",
@@ -87,6 +89,7 @@ class Submit final : public CliCommand {
       const auto [name, value] = assignment("--label", text);
       request_["labels"][name] = value;
     }
+    request_["carryOn"] = carry_on_line("submit", arguments(), *trailing_words());
     if (queue_) request_["queue"] = *queue_;
     if (priority_) request_["priority"] = *priority_;
     if (const auto [output, earlier] = input_.stated_output(*jobs_); output) {

@@ -28,6 +28,7 @@ namespace covey {
 namespace {
 
 constexpr size_t kMostSubmissionBytes = size_t{256} << 20U;
+constexpr size_t kLongestCarryOn = 4096;  // Each job of a sweep has a copy.
 constexpr Duration kMostReadingTime = std::chrono::minutes(2);
 
 std::map<std::string, std::string> text_map(const Field& field) {
@@ -102,6 +103,8 @@ class Intake {
     workdir_from_ = fields["workdirFrom"].text().value_or("");
     directory_ = absolute_text(fields["directory"]);
     file_ = fields["file"].text().value_or("");
+    carry_on_ = fields["carryOn"].text().value_or("");
+    if (carry_on_.size() > kLongestCarryOn) carry_on_.clear();
     read_context(fields);
   }
 
@@ -294,6 +297,7 @@ class Intake {
     JobRecord record = record_of(gang);
     record.file = file_;
     record.workdir_from = workdir_from_;
+    record.carry_on = carry_on_;
     if (const auto claim = context_.volumes.find(job.output.claim); claim != context_.volumes.end())
       record.output = claim->second;
     if (!job.output.path.empty()) record.output = job.absolute(job.output.path);
@@ -333,6 +337,7 @@ class Intake {
   std::optional<TargetType> target_;
   std::string file_;
   std::string workdir_from_;
+  std::string carry_on_;
   bool drops_gpus_ = false;
 
   Diagnostics diagnostics_;

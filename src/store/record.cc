@@ -11,7 +11,7 @@ namespace covey {
 
 COVEY_JSON_MEMBERS(JobRecord, id, name, framework, target, host, file, directory, output, created,
                    charter, ranks, labels, params, queue, priority, owner, group, uid, gid, origin,
-                   workdir_from)
+                   workdir_from, carry_on)
 
 Json lasting_variables(const Strings& environment) {
   constexpr std::array<std::string_view, 9> kNames{"PATH",        "PYTHONPATH",   "LD_LIBRARY_PATH",

@@ -32,6 +32,8 @@ struct JobRecord {
   // Of a job of `covey run`, as JSON: the keys of a submission that would run it again.
   std::string origin;
   std::string workdir_from;  // The job whose results it starts with. May be empty.
+  // A shell line that runs it again with `--output` and kIdToCome. Empty if none is known.
+  std::string carry_on;
 
   // The rest is for a server's jobs.
   std::string queue;

@@ -1,6 +1,8 @@
 #include "store/report.h"
 
+#include "base/format.h"
 #include "base/json.h"
+#include "base/shell.h"
 #include "diagnosis/symptoms.h"
 #include "store/measurements.h"
 #include "store/workdir.h"
@@ -37,6 +39,24 @@ Json failure_json(const Failure& failure) {
           {"unclear", failure.is_unclear || failure.guilt == Guilt::kVictim},
           {"peers", std::move(peers)},
           {"advice", advice_on(failure)}};
+}
+
+// For a job that was stopped with its work unfinished.
+std::string advice_to_carry_on(const JobView& job) {
+  const std::string cause = cause_of(job.state);
+  if (job.state.phase != Phase::kFailed || (cause != "timeout" && cause != "preempted")) return {};
+  const JobRecord& record = job.record;
+  const std::string flag = "--output " + record.id;
+  const std::string blank = format("--output {}", kIdToCome);
+  std::string line = record.carry_on;
+  const size_t at = line.find(blank);
+  if (at == std::string::npos)
+    return format("to carry on from its files, submit it again with `{}`", flag);
+  line.replace(at, blank.size(), flag);
+  for (const auto& [name, value] : record.params) {
+    if (!record.group.empty()) line += " --set " + shell_quote(name + "=" + value);
+  }
+  return format("to carry on from its files, run `{}`", line);
 }
 
 Json replicas_json(const JobView& job) {
@@ -132,6 +152,8 @@ Json status_json(const JobView& job, Instant now) {
   json.update(gaps_json(job.logs().gaps()));
   const Failure* fatal = fatal_failure(job.state);
   json["failure"] = fatal != nullptr ? failure_json(*fatal) : Json();
+  json["advice"] = text_or_null(fatal != nullptr ? advice_on(*fatal) : advice_to_carry_on(job));
+  json["resumable"] = job.record.charter.resumable;
   json["failures"] = Json::array();
   for (const Failure& failure : job.state.failures) {
     json["failures"].push_back(failure_json(failure));
@@ -150,11 +172,11 @@ Json why_json(const JobView& job) {
             {"state", name_of(state.phase)},
             {"reason", reason_of(state)},
             {"cause", text_or_null(was_preempted ? "preempted" : cause_of(state))}};
-  for (const char* key :
-       {"role", "replica", "rank", "exitCode", "signal", "detail", "advice", "waiting"})
+  for (const char* key : {"role", "replica", "rank", "exitCode", "signal", "detail", "waiting"})
     json[key] = nullptr;
   json["lines"] = json["peers"] = Json::array();
   json["unclear"] = false;
+  json["advice"] = text_or_null(advice_to_carry_on(job));
   if (failure != nullptr) json.update(failure_json(*failure));
   return json;
 }

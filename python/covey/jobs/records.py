@@ -196,6 +196,8 @@ class Status(Summary):
     logs: str
     replicas: list[Replica]
     failure: Failure | None  # The one that ended the job.
+    advice: str | None
+    resumable: bool
     failures: list[Failure]
     attempts: list[Attempt]
     lost_seconds: float
