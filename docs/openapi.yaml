@@ -582,6 +582,7 @@ components:
         workdirFrom: {type: string, description: "A job of yours. This one starts with what that made or changed in its working directory."}
         volumes: {<<: *text-map, description: "Absolute paths, by the name of a claim or volume."}
         container: {type: boolean}
+        leftOut: {type: array, items: {type: string}, description: "Paths that the snapshot lacks, with a slash after a directory. `why` names one that a failed job missed."}
         mountWorkdir: {type: boolean, description: "As --workdir does for a manifest: the workdir takes the place of the image's."}
         command: {type: string, description: In place of an image's entry point.}
         carryOn: {type: string, description: "A shell line that submits this again with `--output {id}`. It is only shown, in `advice`."}

@@ -19,6 +19,7 @@
 #include "server/server.h"
 #include "store/store.h"
 #include "targets/kubernetes/agent_pod.h"
+#include "targets/local/container_run.h"
 #include "targets/slurm/keeper.h"
 
 namespace covey {
@@ -61,6 +62,8 @@ int dispatch(Strings words) {
   if (name == "__complete" && !words.empty()) return complete_words(words);
   if (name == "__supervise") return carry_out_order();
   if (name == "__export") return export_as_ordered();
+  if (name == kRunContainerCommand && words.size() > 3) return run_container(words);
+  if (name == kEndContainersCommand && !words.empty()) return end_containers(words);
   if (name == "__pool") return pool::serve_pool_as_ordered(print_remark);
   if (name == "__allocation") return supervise_in_allocation(words);
   if (name == "__node" && words.size() == 1) return keep_node(words[0]);

@@ -127,6 +127,8 @@ class Run final : public CliCommand {
     const JobDir dir = store.dir_of(id);
     if (job.local) try_external_plugins(*job.local, dir);
     if (job.cluster) job.cluster->verify();
+    if (const std::string line = job.cluster ? job.cluster->remark_on_code() : ""; !line.empty())
+      print_remark(line);
     const Gang& gang = job.local ? job.local->gang : job.cluster->gang();
     const Job& spec = gang.job;
     JobRecord record = record_of(gang);

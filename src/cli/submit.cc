@@ -21,6 +21,7 @@
 #include "os/file.h"
 #include "os/process.h"
 #include "os/system.h"
+#include "store/left_out.h"
 #include "store/store.h"
 #include "targets/local/python_path.h"
 
@@ -175,6 +176,10 @@ class Submit final : public CliCommand {
     }
     if (!inventory.ignored.empty()) print_remark(describe_ignored(inventory));
     request_["snapshot"] = upload_snapshot(jobs_->server(), inventory);
+    for (const std::string& path : inventory.ignored) {
+      if (is_utf8(path) && request_["leftOut"].size() < kMostLeftOut)
+        request_["leftOut"].push_back(path);
+    }
     if (const std::string root = absolute_path(root_); is_utf8(root))
       request_["environment"][kSnapshotOfVariable] = root;
   }

@@ -43,6 +43,9 @@ class ClusterJob {
   // Asks the cluster whether it would take the job, and changes nothing.
   virtual void verify() = 0;
 
+  // After verify(): a line about what ignore rules left out of the code that it ships, if anything.
+  virtual std::string remark_on_code() const { return {}; }
+
   // What a fork has to keep for carry().
   virtual std::vector<int> descriptors() const { return {}; }
 

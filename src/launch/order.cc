@@ -19,6 +19,7 @@
 #include "os/system.h"
 #include "os/user.h"
 #include "snapshot/archive.h"
+#include "store/left_out.h"
 #include "store/store.h"
 #include "store/workdir.h"
 #include "supervisor/supervisor.h"
@@ -29,7 +30,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(SubmissionContext, unix_user, environment, secret_files, snapshot, runs_in_place,
-                   volumes, container, mounts_workdir, entry_point, origin)
+                   volumes, container, mounts_workdir, entry_point, origin, left_out)
 COVEY_JSON_MEMBERS(GroupParents, memory, cpu)
 COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, control_groups)
 
@@ -49,6 +50,7 @@ class OrderedJob {
     try {
       read_job();
       if (job_.target.type == TargetType::kLocal) make_control_groups();
+      note_left_out(dir_, order_.context.left_out);
       take_identity();
       if (exists(dir_.deputy())) {
         resume_as_deputy(std::move(supervision));

@@ -21,6 +21,7 @@ struct SubmissionContext {
   Strings environment;
   std::map<std::string, std::string> secret_files;
   std::string snapshot;
+  Strings left_out;            // Of the snapshot, by ignore rules.
   bool runs_in_place = false;  // Relative workdirs start at the record's directory.
   std::map<std::string, std::string> volumes;
   bool container = false;

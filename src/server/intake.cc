@@ -159,6 +159,7 @@ class Intake {
       if (!snapshots_.renew(context_.snapshot))
         fields["snapshot"].error("has not been uploaded", "PUT it under /snapshots first");
     }
+    context_.left_out = fields["leftOut"].texts();
     context_.runs_in_place = directory_ && context_.snapshot.empty();
     for (const Field& volume : fields["volumes"].entries())
       context_.volumes[volume.key()] = absolute_text(volume).value_or("");
@@ -168,6 +169,7 @@ class Intake {
     context_.origin = dump({{"environment", lasting_variables(context_.environment)},
                             {"directory", directory_},
                             {"snapshot", fields["snapshot"].text()},
+                            {"leftOut", context_.left_out},
                             {"volumes", context_.volumes},
                             {"container", context_.container},
                             {"mountWorkdir", context_.mounts_workdir},

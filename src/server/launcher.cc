@@ -70,6 +70,7 @@ void Launcher::run_round() {
     const bool is_over = !link->second.channel && reconnect_or_settle(link->first, link->second);
     link = is_over ? links_.erase(link) : std::next(link);
   }
+  snapshots_.make_room();
   const Round round = dispatcher_.next_round();
   for (const Assignment& assignment : round.starts) {
     const Ticket ticket = assignment.job.ticket;

@@ -139,6 +139,10 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
     digest = sha256_of(dump(Json::array({call.exchange.path(), query, sha256_of(body)})));
     if (auto receipt = dispatcher.find_receipt(call.caller.user, key, digest)) return *receipt;
   }
+  const Node* snapshot = request.find("snapshot");
+  const Snapshots::Hold held =
+      call.service.snapshots.hold(call.caller.user, snapshot != nullptr ? snapshot->text : "");
+  call.service.snapshots.make_room();
   Submission submission = read_submission(request, call.caller, call.service.snapshots,
                                           call.service.dispatcher.queue_targets());
   call.confirm_caller();

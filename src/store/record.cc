@@ -14,9 +14,9 @@ COVEY_JSON_MEMBERS(JobRecord, id, name, framework, target, host, file, directory
                    workdir_from, carry_on)
 
 Json lasting_variables(const Strings& environment) {
-  constexpr std::array<std::string_view, 9> kNames{"PATH",        "PYTHONPATH",   "LD_LIBRARY_PATH",
-                                                   "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME",
-                                                   "KUBECONFIG",  "SLURM_CONF",   "LANG"};
+  constexpr std::array<std::string_view, 10> kNames{
+      "PATH",      "PYTHONPATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX",
+      "CUDA_HOME", "KUBECONFIG", "SLURM_CONF",      "LANG",        "COVEY_SNAPSHOT_OF"};
   Json variables = Json::object();
   for (const std::string& entry : environment) {
     const std::string name = entry.substr(0, entry.find('='));

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/shell.h"
 #include "diagnosis/symptoms.h"
+#include "store/left_out.h"
 #include "store/measurements.h"
 #include "store/workdir.h"
 
@@ -16,7 +17,7 @@ Json time_or_null(std::optional<Instant> time) {
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json failure_json(const Failure& failure) {
+Json failure_json(const JobView& job, const Failure& failure) {
   const bool has_code = failure.signal == 0 && failure.exit_code != 0;
   Json peers = Json::array();
   for (const Peers& alike : failure.peers) {
@@ -38,7 +39,7 @@ Json failure_json(const Failure& failure) {
           {"detail", text_or_null(std::string(name_of(failure.symptom)))},
           {"unclear", failure.is_unclear || failure.guilt == Guilt::kVictim},
           {"peers", std::move(peers)},
-          {"advice", advice_on(failure)}};
+          {"advice", advice_on_left_out(job.dir, failure).value_or(advice_on(failure))}};
 }
 
 // For a job that was stopped with its work unfinished.
@@ -151,12 +152,13 @@ Json status_json(const JobView& job, Instant now) {
   json["metrics"] = latest_values_json(job.logs());
   json.update(gaps_json(job.logs().gaps()));
   const Failure* fatal = fatal_failure(job.state);
-  json["failure"] = fatal != nullptr ? failure_json(*fatal) : Json();
-  json["advice"] = text_or_null(fatal != nullptr ? advice_on(*fatal) : advice_to_carry_on(job));
+  json["failure"] = fatal != nullptr ? failure_json(job, *fatal) : Json();
+  json["advice"] =
+      fatal != nullptr ? json["failure"]["advice"] : text_or_null(advice_to_carry_on(job));
   json["resumable"] = job.record.charter.resumable;
   json["failures"] = Json::array();
   for (const Failure& failure : job.state.failures) {
-    json["failures"].push_back(failure_json(failure));
+    json["failures"].push_back(failure_json(job, failure));
   }
   add_history(job, now, json);
   return json;
@@ -177,7 +179,7 @@ Json why_json(const JobView& job) {
   json["lines"] = json["peers"] = Json::array();
   json["unclear"] = false;
   json["advice"] = text_or_null(advice_to_carry_on(job));
-  if (failure != nullptr) json.update(failure_json(*failure));
+  if (failure != nullptr) json.update(failure_json(job, *failure));
   return json;
 }
 

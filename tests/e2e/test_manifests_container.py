@@ -157,6 +157,57 @@ def test_a_native_job_has_its_workdir(covey: Covey) -> None:
     assert sorted(result.texts) == ["rank=0 baked=yes", "rank=1 baked=yes"]
 
 
+def files_in(directory: Path) -> dict[str, str]:
+    return {
+        str(path.relative_to(directory)): path.read_text()
+        for path in directory.rglob("*")
+        if path.is_file()
+    }
+
+
+@pytest.mark.parametrize("beside", ["/app/data", "/data"])
+def test_what_a_container_writes_is_kept_for_its_next_run(
+    covey: Covey, podman: Podman, beside: str
+) -> None:
+    covey.write("data/rows", "12")
+    script = """
+        busybox mkdir -p ckpt/__pycache__ /results; touch ckpt/__pycache__/a.pyc /tmp/junk
+        echo -n $COVEY_ATTEMPT >> ckpt/m.pt; echo -n $COVEY_REPLICA > /results/rank
+        busybox ln -sf ckpt/m.pt last; [ $COVEY_REPLICA$COVEY_ATTEMPT != 01 ]
+    """
+    main = container(script, volumeMounts=mounts(data=beside))
+    job = one_pod(main, count=2, restart="OnFailure", volumes=[claim("data", "data")])
+    job["spec"]["successPolicy"] = "AllWorkers"
+    run(covey, job, "--container", "--volume", "data=data", "--output", "./out", "--retries", 1)
+    for replica, attempts in (("0", "12"), ("1", "1")):
+        kept = covey.cwd / f"out/containers/worker-{replica}.0"
+        expected = {"app/ckpt/m.pt": attempts, "app/last": attempts, "results/rank": replica}
+        assert files_in(kept) == expected
+        assert (kept / "app/last").is_symlink()
+    assert podman.containers() == []
+
+
+def test_a_killed_containers_files_are_kept_and_never_replace_the_users(covey: Covey) -> None:
+    job = one_pod(container("echo -n saved > m.pt; echo up; exec sleep 600", workingDir="/app"))
+    running = covey.start("run", write(covey, job), "--container", "--output", "./out")
+    running.await_output("] up")
+    covey("cancel", "last", "--force")
+    running.finish(1)
+    assert files_in(covey.cwd / "out") == {"containers/worker-0.0/app/m.pt": "saved"}
+    covey.write("src/m.pt", "mine")
+    job = one_pod(container("cat m.pt", workingDir="/app"))
+    assert run(covey, job, "--container", "--output", "./out", "--workdir", "src").texts == ["mine"]
+
+
+def test_a_container_whose_files_cannot_be_saved_stays(covey: Covey, podman: Podman) -> None:
+    covey.write("out/containers", "a file in the way")
+    job = one_pod(container("touch m.pt"))
+    result = run(covey, job, "--container", "--output", "./out", code=1)
+    assert "cannot save what the container wrote" in result.err
+    [left] = podman.containers()
+    assert "A /app/m.pt" in podman("diff", left)
+
+
 def test_replicas_reach_each_other_by_name(covey: Covey) -> None:
     covey.isolate_network(required=True)
     send = "until echo from=`uname -n` | nc $VC_SERVER_HOSTS 2222; do sleep 0.05; done"

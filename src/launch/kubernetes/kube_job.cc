@@ -16,6 +16,7 @@
 #include "os/system.h"
 #include "snapshot/archive.h"
 #include "spec/pod.h"
+#include "store/left_out.h"
 #include "store/log_index.h"
 #include "store/workdir.h"
 #include "targets/kubernetes/installation.h"
@@ -109,6 +110,8 @@ class KubeJob final : public ClusterJob {
     return code_ ? std::vector{code_->get()} : std::vector<int>();
   }
 
+  std::string remark_on_code() const override { return describe_ignored({.ignored = ignored_}); }
+
   void carry(Supervision supervision) override;
 
   bool needs_this_machine() const override {
@@ -135,6 +138,7 @@ class KubeJob final : public ClusterJob {
         is_code_in_store()
             ? code_without_results()
             : take_inventory(job.absolute(job.workdir), request_.left_out, kMostShippedBytes);
+    ignored_ = inventory.ignored;
     code_ = std::make_shared<Fd>(pack_archive(inventory, {}).file);
   }
 
@@ -260,6 +264,7 @@ class KubeJob final : public ClusterJob {
   std::optional<Gang> reshaped_;                // With the roles that another operator is given.
   std::map<std::string, std::string> secrets_;  // By their keys in the job's Secret.
   SharedCluster cluster_;
+  Strings ignored_;
   std::shared_ptr<Fd> code_;
 };
 
@@ -317,6 +322,7 @@ void KubeJob::carry(Supervision supervision) {
     footprint.pods = job_.path_of("pods");
     pack_code();
     prepare_workdir();
+    note_left_out(request_.dir, ignored_);
     KubeApi api(cluster_, std::chrono::seconds(30));
     Installation installation(api, job_, request_.dir, footprint);
     if (!job_.options.via) secrets_["key"] = random_hex(32);

@@ -6,6 +6,7 @@
 #include "base/shell.h"
 #include "os/process.h"
 #include "os/system.h"
+#include "targets/local/container_run.h"
 
 namespace covey {
 namespace {
@@ -70,9 +71,9 @@ void run_in_containers(const LocalJob& job, const Site& site, const ReplicaPlan&
   const std::string engine = job.options.engine.value();
   const Job& spec = job.gang.job;
   launch.door.clear();
-  launch.cleanup = {engine, "rm", "--force"};
-  if (!engine.ends_with("docker"))
-    launch.cleanup.insert(launch.cleanup.end(), {"--ignore", "--time=0"});
+  // That of the agent or the supervisor, which stays valid when Covey is upgraded.
+  const std::string covey = "/proc/self/exe";
+  launch.cleanup = {covey, kEndContainersCommand, engine};
   for (size_t i = 0; i < plan.processes.size(); ++i) {
     const ProcessPlan& process = plan.processes[i];
     ProcessOrder& order = launch.processes.at(i);
@@ -80,9 +81,12 @@ void run_in_containers(const LocalJob& job, const Site& site, const ReplicaPlan&
     const ProcessId& id = order.id;
     const std::string name =
         format("covey-{}-{}-{}-{}-{}", job.id, id.attempt, id.role, id.replica, id.process);
-    launch.cleanup.push_back(name);
+    const std::string kept =
+        format("{}/containers/{}-{}.{}", job.output, id.role, id.replica, id.process);
+    launch.cleanup.insert(launch.cleanup.end(), {name, kept});
     // With --init, the program is not process 1, which would be deaf to SIGTERM.
-    Strings argv{engine, "run", "--rm", "--init", "--name=" + name, "--network=host", "--ipc=host"};
+    Strings argv{covey,    kRunContainerCommand, engine,      name, kept,
+                 "--init", "--network=host",     "--ipc=host"};
     if (!view.hostname.empty()) argv.push_back("--hostname=" + view.hostname.substr(0, 63));
     std::vector<Mount> mounts = view.mounts;
     mounts.push_back({site.facts().files, site.facts().files, true});

@@ -1,6 +1,7 @@
 #include "targets/local/launch_order.h"
 
 #include "os/file.h"
+#include "targets/local/python_path.h"
 #include "targets/local/stage.h"
 
 namespace covey {
@@ -54,6 +55,7 @@ LaunchReplica launch_order(const LocalJob& job, const Site& site, const ReplicaR
       order.environment.push_back(setting.name + "=" +
                                   (plain ? setting.value : site.secret(setting)));
     }
+    point_into_snapshot(job, order.environment);
     order.reads_input = process.rank == 0 || (is_first && process.name == "0");
     launch.processes.push_back(std::move(order));
   }
