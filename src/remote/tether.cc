@@ -65,8 +65,7 @@ void Tether::adopt(Fd socket) {
                   {"name", terms_.name},
                   {"isNew", !was_ready_},
                   {"patience", terms_.patience},
-                  {"awaitedHost", terms_.awaited_host},
-                  {"output", terms_.output}});
+                  {"awaitedHost", terms_.awaited_host}});
   channel_->send({{"link", "resume"}, {"received", received_}});
 }
 
@@ -90,10 +89,11 @@ void Tether::hear(const Json& header, std::string_view payload) {
       channel_->send(encode(orders_[next]));
     if (!std::exchange(was_ready_, true)) handlers_.on_ready();
   } else if (link == "evicted") {
+    was_evicted_ = true;
     handlers_.on_evicted();
   } else if (link == "end") {
-    channel_->send({{"link", "bye"}});
-    end({}, header.value("hasOutput", false));
+    if (!was_evicted_ || !terms_.outlasts_eviction) channel_->send({{"link", "bye"}});
+    end({});
   } else if (link == "gone") {
     end("its agent died");
   }
@@ -119,9 +119,9 @@ void Tether::beat() {
   heartbeat_.set(kHeartbeat, [this] { beat(); });
 }
 
-void Tether::end(const std::string& problem, bool has_output) {
+void Tether::end(const std::string& problem) {
   is_over_ = true;
-  handlers_.on_end(problem, has_output);
+  handlers_.on_end(problem);
 }
 
 }  // namespace covey

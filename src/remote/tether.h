@@ -19,7 +19,8 @@ struct TetherTerms {
   // After this long without a word, the far end kills the replica and the near end gives it up.
   Duration patience = std::chrono::seconds(90);
   std::string awaited_host;  // It is ready only once this name resolves there.
-  std::string output;        // A directory there, of which `on_end` says whether it has files.
+  // After an eviction, the far end then keeps its gate open, so that files can still be fetched.
+  bool outlasts_eviction = false;
 };
 
 class Tether {
@@ -30,7 +31,7 @@ class Tether {
     std::function<void(const AgentReport&, std::string_view payload)> on_report;
     Callback on_evicted;  // The machine is stopping the replica.
     // Nothing of the replica is left, or else `problem` says why it is out of reach.
-    std::function<void(const std::string& problem, bool has_output)> on_end;
+    std::function<void(const std::string& problem)> on_end;
   };
 
   Tether(EventLoop& loop, const Mailbox& mailbox, Dial dial, TetherTerms terms, Handlers handlers);
@@ -43,7 +44,7 @@ class Tether {
   void hear(const Json& header, std::string_view payload);
   void confirm();
   void beat();
-  void end(const std::string& problem, bool has_output = false);
+  void end(const std::string& problem);
 
   EventLoop& loop_;
   const Mailbox& mailbox_;
@@ -63,6 +64,7 @@ class Tether {
   bool was_ready_ = false;
   bool is_greeted_ = false;
   bool is_over_ = false;
+  bool was_evicted_ = false;
 };
 
 // The far end, in a process of its own. It starts the agent, or hands the connection to the process

@@ -47,8 +47,7 @@ class FarEnd {
                  [this](int signal, int) {
                    if (signal == SIGTERM) on_eviction();
                  }),
-        patience_(request.at("patience")),
-        output_(request.value("output", "")) {}
+        patience_(request.at("patience")) {}
 
   int run(Fd connection) {
     adopt(std::move(connection));
@@ -123,7 +122,7 @@ class FarEnd {
 
   void tell_news() {
     if (is_evicted_) tell({{"link", "evicted"}});
-    if (!agent_) tell({{"link", "end"}, {"hasOutput", !list_directory(output_).empty()}});
+    if (!agent_) tell({{"link", "end"}});
   }
 
   // A program that saves its state and exits with 0 has not succeeded, so the agent is told too.
@@ -148,7 +147,6 @@ class FarEnd {
   SignalWatch signals_;
   Countdown silence_{loop_};
   Duration patience_;
-  std::string output_;
   std::deque<std::pair<Json, std::string>> unconfirmed_;
   size_t unconfirmed_bytes_ = 0;
   int64_t confirmed_ = 0;

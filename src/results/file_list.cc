@@ -9,7 +9,9 @@
 #include <climits>
 #include <memory>
 
+#include "formats/encoding.h"
 #include "os/file.h"
+#include "os/mount_point.h"
 #include "snapshot/ignore.h"
 
 namespace covey {
@@ -50,7 +52,7 @@ class FileLister {
       const Fd file(openat(fd, kIgnoreFile, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
       std::string text;
       read_at(file.get(), 0, std::min(file_size(file.get()), kMostRuleBytes), text);
-      rules_.add("/" + prefix, text);
+      rules_.add("/" + prefix, normalise_text(text));
     }
     for (const std::string& name : names) add(fd, name, prefix + name);
     rules_.keep_first(rules_above);
@@ -90,6 +92,10 @@ class FileLister {
     const bool is_directory = S_ISDIR(info.stx_mode);
     if ((info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
         (is_directory && device_ != std::pair(info.stx_dev_major, info.stx_dev_minor))) {
+      return true;
+    }
+    if ((info.stx_mode & S_ISVTX) != 0 && !is_directory &&
+        is_made_mount_point(list_.root + "/" + path)) {
       return true;
     }
     // Even `git status` writes the index.

@@ -182,7 +182,9 @@ void ReplicaPod::tie() {
   const PodAccess& access = around_.access;
   if (tether_ || address_.empty()) return;
   const int port = around_.site.gate_port(role_, run_.index);
-  TetherTerms terms{.name = manifest_.name, .awaited_host = around_.site.host(role_, run_.index)};
+  TetherTerms terms{.name = manifest_.name,
+                    .awaited_host = around_.site.host(role_, run_.index),
+                    .outlasts_eviction = !access.files.empty()};
   if (access.key.empty()) {
     dial_ = dial_through_api(access.cluster, {path(), manifest_.container}, port);
     terms.patience = 5min;  // An API server may be away that long.
@@ -199,7 +201,7 @@ void ReplicaPod::tie() {
             if (is_idle_) remove_once_collected();
             settle(Failure{.cause = Cause::kNodeLost, .detail = "its pod was evicted or deleted"});
           }),
-          while_alive([this](const std::string& problem, bool) { on_agent_end(problem); })});
+          while_alive([this](const std::string& problem) { on_agent_end(problem); })});
 }
 
 Contributor ReplicaPod::contributor() const {

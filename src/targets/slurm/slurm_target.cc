@@ -166,7 +166,7 @@ class SlurmTarget final : public Target {
                   if (!own->is_idle) on_evicted(own->run);
                 },
             .on_end =
-                [this, own](const std::string& problem, bool) {
+                [this, own](const std::string& problem) {
                   own->has_gone = true;
                   if (!own->is_idle) on_end(own->run, problem);
                 }});
