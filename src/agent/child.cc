@@ -36,8 +36,10 @@ Strings merge_environments(std::initializer_list<const Strings*> layers) {
 const Strings& inherited_environment() {
   static const Strings environment = [] {
     Strings entries = current_environment();
-    // Only a job that runs inside another job has one, and its unranked roles must not.
-    std::erase_if(entries, [](const auto& entry) { return entry.starts_with("COVEY_RANK="); });
+    // Only a job that runs inside another job has a rank, and its unranked roles must not.
+    std::erase_if(entries, [](const auto& entry) {
+      return entry.starts_with("COVEY_RANK=") || entry.starts_with(kSecretCopyPrefix);
+    });
     return entries;
   }();
   return environment;

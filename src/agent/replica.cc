@@ -37,21 +37,6 @@ AgentReplica::~AgentReplica() {
   if (warm_) warm_->when_settled({});
 }
 
-void AgentReplica::learn_secrets(LaunchReplica& launch) {
-  for (const std::string& name : launch.secret_variables)
-    launch.secrets.push_back(get_env(name).value_or(""));
-  for (const std::string& path : launch.secret_files) {
-    if (!is_directory(path)) launch.secrets.push_back(try_read_file(path).value_or(""));
-    for (const std::string& name : list_directory(path)) {
-      if (!is_directory(path + "/" + name))
-        launch.secrets.push_back(try_read_file(path + "/" + name).value_or(""));
-    }
-  }
-  for (const std::string& secret : launch.secrets) {
-    std::ranges::move(forms_of_secret(secret), std::back_inserter(secrets_));
-  }
-}
-
 void AgentReplica::launch(LaunchReplica launch) {
   learn_secrets(launch);
   if (!launch.cpus.empty()) bind_to_cpus(launch.cpus);
@@ -130,6 +115,7 @@ bool AgentReplica::awaits_warmth(size_t index) {
 
 Program AgentReplica::program_of(size_t index, const Strings& extra) const {
   Program program = children_[index].program(extra);
+  list_secret_variables(program.environment);
   if (probes_) probes_->plant_in(program.environment, index);
   return program;
 }

@@ -39,7 +39,6 @@ class AgentReplica {
   void wind_up();
 
  private:
-  void learn_secrets(LaunchReplica& launch);
   void start_next();
   bool awaits_warmth(size_t index);
   Program program_of(size_t index, const Strings& extra = {}) const;
@@ -48,6 +47,8 @@ class AgentReplica {
   pid_t open_for(const ReleaseRank& request, const std::vector<Fd>& descriptors);
 
   // surroundings.cc.
+  void learn_secrets(const LaunchReplica& launch);
+  void list_secret_variables(Strings& environment) const;
   void report_environment();
   void start_metering();
 

@@ -1,10 +1,13 @@
-// What an AgentReplica says for the record: its processes' variables, and what they use.
+// What an AgentReplica finds around its processes: their secrets, their variables, and what they
+// use.
 
 #include <algorithm>
 
+#include "agent/credentials.h"
 #include "agent/replica.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "os/file.h"
 #include "os/system.h"
 
 namespace covey {
@@ -13,14 +16,50 @@ namespace {
 constexpr size_t kLongestShownValue = 8192;
 
 std::string masked_and_cut(std::string_view text, const Strings& secrets) {
-  Masker masker(secrets);
-  std::string masked(masker.feed(text));
-  masked += masker.finish();
+  const std::string masked = mask_secrets(text, secrets);
   const std::string_view start = first_characters(masked, kLongestShownValue);
   return start.size() < masked.size() ? std::string(start) + "..." : masked;
 }
 
+// A volume's `items` may lie in folders. The kubelet's own, such as `..data`, hold the same files.
+void add_secret_files(const std::string& path, Strings& values, int depth = 0) {
+  constexpr int kDeepest = 8;
+  if (!is_directory(path)) values.push_back(try_read_file(path).value_or(""));
+  for (const std::string& name : depth < kDeepest ? list_directory(path) : Strings()) {
+    if (!name.starts_with("..")) add_secret_files(path + "/" + name, values, depth + 1);
+  }
+}
+
 }  // namespace
+
+void AgentReplica::learn_secrets(const LaunchReplica& launch) {
+  const Strings inherited = current_environment();
+  Strings values = credentials_in_variables(inherited);
+  values.insert(values.end(), launch.secrets.begin(), launch.secrets.end());
+  for (const std::string& entry : inherited) {
+    if (entry.starts_with(kSecretCopyPrefix)) values.push_back(entry.substr(entry.find('=') + 1));
+  }
+  for (const std::string& name : launch.secret_variables)
+    values.push_back(get_env(name).value_or(""));
+  for (const std::string& path : launch.secret_files) add_secret_files(path, values);
+  secrets_ = forms_of_secrets(values);
+  const std::string patterns = join(launch.metric_patterns, "\n");
+  std::erase_if(secrets_, [&](const std::string& form) {
+    return is_commonplace(form) && contains(patterns, form);
+  });
+}
+
+void AgentReplica::list_secret_variables(Strings& environment) const {
+  std::erase_if(environment,
+                [](const auto& entry) { return entry.starts_with(kSecretNamesEntry); });
+  Strings names;
+  for (const std::string& entry : environment) {
+    const size_t equals = entry.find('=');
+    if (std::ranges::count(secrets_, trim(std::string_view(entry).substr(equals + 1))) > 0)
+      names.push_back(entry.substr(0, equals));
+  }
+  if (!names.empty()) environment.push_back(std::string(kSecretNamesEntry) + join(names, " "));
+}
 
 // Not what they inherit, among which there can be secrets that nobody has declared.
 void AgentReplica::report_environment() {
@@ -30,7 +69,9 @@ void AgentReplica::report_environment() {
     const ProcessOrder& order = child.order();
     Json variables = Json::object();
     const auto add = [&](const std::string& name, std::string_view value) {
-      if (!variables.contains(name)) append(variables, name, masked_and_cut(value, secrets_));
+      if (variables.contains(name)) return;
+      const bool is_secret = std::ranges::count(order_.secret_variables, name) > 0;
+      append(variables, name, is_secret ? std::string(kMask) : masked_and_cut(value, secrets_));
     };
     for (const std::string& entry : order.environment) {
       const size_t equals = entry.find('=');
@@ -39,7 +80,7 @@ void AgentReplica::report_environment() {
     for (const std::string& name : order_.pod_variables) add(name, get_env(name).value_or(""));
     lines += dump({{"process", order.id.process},
                    {"rank", order.id.rank},
-                   {"workdir", order.workdir},
+                   {"workdir", mask_secrets(order.workdir, secrets_)},
                    {"env", std::move(variables)}}) +
              "\n";
     if (lines.size() < kBatchBytes && &child != &children_.back()) continue;

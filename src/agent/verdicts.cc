@@ -105,7 +105,7 @@ void AgentReplica::report_start_failure(size_t index, const Error& error) {
   report_failure(index, {.cause = Cause::kStartFailed,
                          .at = now(),
                          .exit_code = code,
-                         .detail = error.what(),
+                         .detail = mask_secrets(error.what(), secrets_),
                          .symptom = code == 127 ? Symptom::kMissingCommand : Symptom::kNone});
 }
 

@@ -145,10 +145,8 @@ void WarmParent::settle(const Json& report) {
 void WarmParent::give_up(const std::string& reason) {
   control_.reset();
   if (pid() != 0) kill(-pid(), SIGKILL);
-  Masker masker(secrets_);
-  const std::string line(masker.feed(format("starting cold, because {}\n", reason)));
   supervisor_.send(encode(AgentReport{Output{id_, Stream::kStderr}}),
-                   line + std::string(masker.finish()));
+                   mask_secrets(format("starting cold, because {}\n", reason), secrets_));
 }
 
 pid_t WarmParent::fork(const Program& program, const ProcessId& id, Fd& lifeline) {

@@ -30,11 +30,7 @@ std::string source_line(const std::string& file, int line) {
 
 }  // namespace
 
-std::string Witness::masked(std::string_view text) const {
-  Masker masker(secrets_);
-  const std::string most(masker.feed(text));
-  return most + std::string(masker.finish());
-}
+std::string Witness::masked(std::string_view text) const { return mask_secrets(text, secrets_); }
 
 std::optional<int> Witness::inner_rank_of(const Probe& probe) const {
   return probe.rank != child_.order().id.rank ? probe.rank : std::nullopt;
@@ -47,7 +43,7 @@ Failure Witness::with_failure_of(const Probe& probe, Failure failure) const {
   if (probe.raised) {
     // Which Python will give, once it gets to exit.
     if (failure.shell_code() == 0) failure.exit_code = 1;
-    diagnose(failure, Raised{probe.raised->type, masked(probe.raised->traceback)});
+    diagnose(failure, Raised{masked(probe.raised->type), masked(probe.raised->traceback)});
   } else {
     failure.cause = Cause::kExit;
     failure.exit_code = probe.exit_code;
@@ -116,8 +112,12 @@ std::vector<Sighting> Witness::sightings(const std::string& hidden_directory) co
   for (const Probe* probe : probes_) {
     if (!probe->connection || (has_ranks && !probe->rank)) continue;
     Sighting& sighting = found.emplace_back(Sighting{child_.order().id, inner_rank_of(*probe)});
-    read_stack(probe->dump, hidden_directory, source_line, sighting);
-    sighting.code = masked(sighting.code);
+    // Before the line is cut to length, which could leave the start of a secret.
+    const auto masked_line = [this](const std::string& file, int line) {
+      return masked(source_line(file, line));
+    };
+    read_stack(probe->dump, hidden_directory, masked_line, sighting);
+    for (std::string& frame : sighting.frames) frame = masked(frame);
     if (probe->ended_at) sighting.condition = Condition::kLeaving;
     if (probe->has_failed()) sighting.failure = with_failure_of(*probe, {});
     note_state(probe->pid, sighting);

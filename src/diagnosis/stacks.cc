@@ -98,7 +98,8 @@ const Sighting* odd_one_of(const std::vector<Sighting>& sightings) {
 }  // namespace
 
 void read_stack(std::string_view dump, std::string_view hidden,
-                std::string (*read_line)(const std::string& file, int line), Sighting& sighting) {
+                const std::function<std::string(const std::string& file, int line)>& read_line,
+                Sighting& sighting) {
   constexpr std::string_view kStart = "  File \"";
   constexpr std::string_view kMiddle = "\", line ";
   bool has_begun = false;

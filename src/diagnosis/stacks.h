@@ -2,6 +2,7 @@
 
 // Where a job's processes are, and which of them is not like the others.
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -35,7 +36,8 @@ constexpr auto names_of(Sighting::Condition) {
 // Fills in frames, code and condition from what faulthandler wrote. Frames under `hidden` are left
 // out. `read_line` returns a line of a source file.
 void read_stack(std::string_view dump, std::string_view hidden,
-                std::string (*read_line)(const std::string& file, int line), Sighting& sighting);
+                const std::function<std::string(const std::string& file, int line)>& read_line,
+                Sighting& sighting);
 
 // The odd one first, and then by size.
 std::vector<StackGroup> group_stacks(const std::vector<Sighting>& sightings);

@@ -6,11 +6,14 @@
 #include <condition_variable>
 #include <unordered_map>
 
+#include "agent/masker.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "kube/api.h"
 #include "kube/objects.h"
+#include "kube/pod_secrets.h"
 #include "kube/pod_status.h"
+#include "os/system.h"
 
 namespace covey {
 
@@ -186,15 +189,67 @@ class Watcher {
   std::unordered_map<std::string, std::string> known_;  // Uids, by namespace and name.
 };
 
-void follow_log(KubeApi& api, StreamControl& control, const std::string& pod_path,
-                const std::string& container, const LogFollower::Sink& sink, Instant last) {
-  const auto read = [&] {
+class ContainerLogReader {
+ public:
+  ContainerLogReader(SharedCluster cluster, StreamControl& control, std::string pod_path,
+                     std::string container, LogFollower::Sink sink, Instant since)
+      : api_(std::move(cluster), {}),
+        control_(control),
+        pod_path_(std::move(pod_path)),
+        container_(std::move(container)),
+        sink_(std::move(sink)),
+        last_(since) {}
+
+  void run() {
+    for (Duration pause{}; control_.pause(pause) && !try_to_finish();)
+      pause = std::clamp<Duration>(2 * pause, 100ms, 5s);
+    pass_on(masker_.finish());
+    control_.deliver([sink = sink_] { sink({}, {}); });
+  }
+
+ private:
+  bool try_to_finish() {
+    try {
+      // In this order: what is read of a container that had ended is all that there is.
+      const Json pod = api_.find(pod_path_);
+      if (pod.is_null() || !learn_secrets(pod)) return true;
+      const bool had_ended = is_finished(pod) || termination_of(pod, container_).is_object();
+      try {
+        read();
+      } catch (const KubeError&) {
+        if (!had_ended) throw;
+      }
+      return had_ended;
+    } catch (const KubeError& error) {
+      return error.status() == 403;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  // False if the log cannot be masked.
+  bool learn_secrets(const Json& pod) {
+    try {
+      if (!knows_secrets_) secrets_ = forms_of_secrets(secrets_for_log(api_, pod, container_));
+      knows_secrets_ = true;
+    } catch (const KubeError& error) {
+      if (error.status() != 403 && error.status() != 404) throw;
+      last_ = now();
+      pass_on(
+          format("covey: this log is left out, since its secrets cannot be masked: {}; "
+                 "`kubectl logs {} -c {}` shows it while the pod exists\n",
+                 error.what(), name_in(pod), container_));
+    }
+    return knows_secrets_;
+  }
+
+  void read() {
     // The server rounds `sinceTime` down to a second, so some lines come again.
-    const Instant seen = last;
+    const Instant seen = last_;
     std::string path =
-        format("{}/log?container={}&follow=true&timestamps=true", pod_path, container);
+        format("{}/log?container={}&follow=true&timestamps=true", pod_path_, container_);
     if (seen != Instant()) path += "&sinceTime=" + url_encode(format_api_time(seen));
-    control.read_lines(api, path, 1h, [&](std::string_view lines) {
+    control_.read_lines(api_, path, 1h, [&](std::string_view lines) {
       std::string text;
       while (!lines.empty()) {
         const std::string_view line =
@@ -202,30 +257,28 @@ void follow_log(KubeApi& api, StreamControl& control, const std::string& pod_pat
         lines.remove_prefix(line.size());
         const auto at = parse_api_time(line.substr(0, line.find(' ')));
         if (!at || *at <= seen) continue;
-        last = std::max(last, *at);
+        last_ = std::max(last_, *at);
         text += line.substr(line.find(' ') + 1);
       }
-      if (!text.empty()) control.deliver([sink, text, last] { sink(text, last); });
+      pass_on(masker_.feed(text));
     });
-  };
-  for (Duration pause{}; control.pause(pause); pause = std::clamp<Duration>(2 * pause, 100ms, 5s)) {
-    try {
-      // In this order: what is read of a container that had ended is all that there is.
-      const Json pod = api.find(pod_path);
-      if (pod.is_null()) return;
-      const bool had_ended = is_finished(pod) || termination_of(pod, container).is_object();
-      try {
-        read();
-      } catch (const KubeError&) {
-        if (!had_ended) throw;
-      }
-      if (had_ended) return;
-    } catch (const KubeError& error) {
-      if (error.status() == 403) return;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is tried again.
-    }
   }
-}
+
+  void pass_on(std::string_view bytes) {
+    if (bytes.empty()) return;
+    control_.deliver([sink = sink_, text = std::string(bytes), at = last_] { sink(text, at); });
+  }
+
+  KubeApi api_;
+  StreamControl& control_;
+  std::string pod_path_;
+  std::string container_;
+  LogFollower::Sink sink_;
+  Instant last_;
+  Strings secrets_;
+  Masker masker_{secrets_};
+  bool knows_secrets_ = false;
+};
 
 }  // namespace
 
@@ -244,9 +297,7 @@ LogFollower::LogFollower(SharedCluster cluster, Mailbox::Sender post, std::strin
     : control_(std::make_shared<StreamControl>(std::move(post))) {
   start_thread([cluster = std::move(cluster), control = control_, pod_path = std::move(pod_path),
                 container = std::move(container), sink = std::move(sink), since] {
-    KubeApi api(cluster, {});
-    follow_log(api, *control, pod_path, container, sink, since);
-    control->deliver([sink] { sink({}, {}); });
+    ContainerLogReader(cluster, *control, pod_path, container, sink, since).run();
   });
 }
 

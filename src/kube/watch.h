@@ -40,7 +40,8 @@ class ObjectWatch {
   std::shared_ptr<StreamControl> control_;
 };
 
-// One container's log from its start, each line once, until the container has ended.
+// One container's log from its start, each line once, until the container has ended. The pod's
+// secrets are masked. If they cannot be read, a line that says so takes the place of the log.
 class LogFollower {
  public:
   // Empty `bytes` is the end. Only lines after `since` are passed on.

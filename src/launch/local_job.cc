@@ -43,12 +43,14 @@ void throw_if_errors(const Diagnostics& diagnostics) {
 
 std::string stored_form_of(Job job) {
   blank_secret_objects(job);
-  if (job.code) job.code->url = without_credentials(job.code->url);
+  drop_git_credentials(job);
   return dump(write_covey(job));
 }
 
 JobRecord record_of(const Gang& gang) {
   const Job& job = gang.job;
+  Job shown{.params = job.params, .code = job.code};
+  drop_git_credentials(shown);
   Charter charter = charter_of(job);
   for (const Role* role : gang.trainers())
     charter.trainers.emplace_back(role->name, launched_per_replica(*role));
@@ -60,7 +62,7 @@ JobRecord record_of(const Gang& gang) {
           .charter = std::move(charter),
           .ranks = gang.rank_count,
           .labels = job.labels,
-          .params = {job.params.begin(), job.params.end()}};
+          .params = {shown.params.begin(), shown.params.end()}};
 }
 
 void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics& diagnostics) {

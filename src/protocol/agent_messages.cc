@@ -12,7 +12,8 @@ COVEY_JSON_MEMBERS(Mount, source, target, read_only)
 COVEY_JSON_MEMBERS(View, hostname, stage, mounts)
 COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, door, view, cleanup,
                    secret_variables, secret_files, watches_memory, cpus, directories,
-                   python_directory, output, grace_period, preload, may_stay, pod_variables)
+                   python_directory, output, grace_period, preload, may_stay, pod_variables,
+                   metric_patterns)
 COVEY_JSON_MEMBERS(Inquire, number, quiet)
 COVEY_JSON_MEMBERS(Findings, number, output_age, sightings)
 COVEY_JSON_MEMBERS(PassSignal, signal)

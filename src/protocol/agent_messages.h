@@ -31,12 +31,18 @@ struct ProcessOrder {
   bool reads_input = false;
 };
 
+// An agent masks the values of its variables that start so, and does not pass them on. That is how
+// it learns those of a whole Secret, whose keys nobody else knows.
+inline constexpr std::string_view kSecretCopyPrefix = "COVEY_MASKED_";
+
 struct LaunchReplica {
   static constexpr const char* kType = "launch";
   int version = kProtocolVersion;
   std::vector<ProcessOrder> processes;
-  Strings secrets;   // Values to mask in the output.
-  std::string door;  // Where to listen for DoorRequests; empty for nowhere.
+  Strings secrets;           // Values to mask in the output.
+  Strings secret_variables;  // Theirs are masked too, where the agent has been given them.
+  Strings metric_patterns;   // The words that these look for have to stay readable.
+  std::string door;          // Where to listen for DoorRequests; empty for nowhere.
   std::optional<View> view;
   Strings cleanup;  // A command to run last, if the replica did not end by itself.
   std::string
@@ -47,8 +53,7 @@ struct LaunchReplica {
   bool may_stay = false;  // With a warm parent, the agent says Idle in place of exiting.
 
   // The rest is for an agent in a pod or on a node, whose surroundings the supervisor cannot see.
-  Strings pod_variables;  // The spec's, which the agent has been given itself.
-  Strings secret_variables;
+  Strings pod_variables;        // The spec's, which the agent has been given itself.
   Strings secret_files;         // Or directories of them.
   bool watches_memory = false;  // It has a control group to itself.
   std::vector<int> cpus;        // To bind it to. Empty: those that the agent has.

@@ -1,7 +1,7 @@
 #include "server/submarine_forms.h"
 
+#include "agent/credentials.h"
 #include "base/json.h"
-#include "targets/local/checkout.h"
 
 namespace covey {
 

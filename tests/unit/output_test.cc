@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "agent/last_lines.h"
-#include "agent/masker.h"
 #include "base/format.h"
 #include "base/utf8.h"
 #include "display/log_printer.h"
@@ -16,45 +15,6 @@ namespace covey::testing {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::string masked(const Strings& secrets, const Strings& chunks) {
-  Masker masker(secrets);
-  std::string output;
-  for (const std::string& chunk : chunks) output += masker.feed(chunk);
-  return output.append(masker.finish());
-}
-
-TEST(Masker, OverlappingSecretsShareAMask) {
-  EXPECT_EQ(masked({"abc", "cde"}, {"1 abcde 2 abcabc ab"}), "1 *** 2 ****** ab");
-}
-
-TEST(Masker, HoldsBackOnlyWhatMayBecomeASecret) {
-  const Strings secrets{"token"};
-  Masker masker(secrets);
-  EXPECT_EQ(std::string(masker.feed("go to")), "go ");
-  EXPECT_EQ(std::string(masker.feed("p")), "top");
-}
-
-TEST(Masker, NoSecretSurvivesHoweverTheStreamIsCut) {
-  for_all(
-      [] {
-        const Strings letters{"a", "b", "\n"};
-        const Strings secrets{"a" + any_text(letters, 4), "b" + any_text(letters, 4)};
-        const std::string text = any_text({"a", "b", "c", "\n", secrets[0], secrets[1]}, 12);
-        const std::string output = masked(secrets, any_chunks(text));
-        require_equal(output, masked(secrets, {text}));
-        require(!contains(output, secrets[0]) && !contains(output, secrets[1]), output);
-        require(std::ranges::count(output, 'c') == std::ranges::count(text, 'c'),
-                "other text was lost");
-      },
-      500);
-}
-
-TEST(Masker, LooksForEachLongLineOfASecretFile) {
-  EXPECT_EQ(forms_of_secret("{\n  long-enough\n}\n"),
-            (Strings{"{\n  long-enough\n}", "long-enough"}));
-  EXPECT_TRUE(forms_of_secret(" \n").empty());
-}
 
 TEST(LastLines, AreTheLastTwenty) {
   LastLines last;

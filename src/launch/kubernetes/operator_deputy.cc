@@ -4,11 +4,8 @@
 #include <sys/stat.h>
 
 #include <map>
-#include <set>
 
 #include "agent/last_lines.h"
-#include "agent/masker.h"
-#include "base/base64.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "kube/objects.h"
@@ -69,13 +66,11 @@ class OperatorDeputy final : public KubeDeputy {
 
  private:
   struct Log {
-    Masker masker;
     LastLines last_lines;
     std::unique_ptr<LogFollower> follower;
   };
 
   void begin() override {
-    read_secrets();
     const std::string& path = footprint_.foreign_job;
     const size_t slash = path.rfind('/');
     job_watch_.emplace(
@@ -88,23 +83,6 @@ class OperatorDeputy final : public KubeDeputy {
                 },
             .on_trouble = [this](const std::string& problem) { note_trouble(problem); }});
     limit_start([this] { return state_.phase != Phase::kStarting; });
-  }
-
-  void read_secrets() {
-    const std::string secrets = parent_of(footprint_.pods) + "/secrets/";
-    KubeApi api(cluster_, {});
-    for (const std::string& reference :
-         std::set(footprint_.masked.begin(), footprint_.masked.end())) {
-      const Strings parts = split(reference, '/');
-      try {
-        const std::string value =
-            text_in(api.find(secrets + parts.front()), {"data", parts.back()});
-        std::ranges::move(forms_of_secret(decode_base64(value).value_or("")),
-                          std::back_inserter(secrets_));
-      } catch (const Error& error) {
-        deputy_.remark(format("{} is not masked in this job's logs: {}", reference, error.what()));
-      }
-    }
   }
 
   void observe_job(const Json& job, bool is_gone) {
@@ -173,7 +151,7 @@ class OperatorDeputy final : public KubeDeputy {
 
   void follow(const Json& pod, const std::string& container, const ProcessId& id,
               const std::string& key) {
-    Log& log = logs_.try_emplace(key, Log{Masker(secrets_)}).first->second;
+    Log& log = logs_[key];
     // A container that restarts in place is still being followed.
     if (const auto last = following_.find(uid_in(pod));
         last != following_.end() && last->second->follower)
@@ -182,11 +160,9 @@ class OperatorDeputy final : public KubeDeputy {
     log.follower = std::make_unique<LogFollower>(
         cluster_, mailbox_.sender(), footprint_.pods + "/" + name_in(pod), container,
         [this, &log, id](std::string_view bytes, Instant at) {
-          const std::string text(bytes.empty() ? log.masker.finish() : log.masker.feed(bytes));
-          log.last_lines.add(text);
-          if (!text.empty()) deputy_.store({id}, text, bytes.empty() ? now() : at);
+          log.last_lines.add(bytes);
+          deputy_.store({id}, bytes, bytes.empty() ? now() : at);
           if (!bytes.empty()) return;
-          deputy_.store({id}, {}, now());
           log.follower.reset();
           review_soon();
         },
@@ -246,7 +222,6 @@ class OperatorDeputy final : public KubeDeputy {
   State state_;
   ForeignPhase foreign_;
   Instant logged_until_;
-  Strings secrets_;
   std::map<std::string, Log> logs_;  // By pod and restart.
   std::map<std::string, Log*> following_;
   std::map<std::string, std::string> delays_;

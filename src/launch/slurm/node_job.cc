@@ -7,6 +7,7 @@
 #include "formats/covey_writer.h"
 #include "launch/local_job.h"
 #include "os/system.h"
+#include "targets/local/checkout.h"
 #include "targets/local/stage.h"
 
 namespace covey {
@@ -69,7 +70,10 @@ std::string public_part_of(const NodeOrder& order) {
 }
 
 std::string secret_part_of(const NodeOrder& order, const NodeJob& job) {
-  Json part{{"spec", write_covey(order.job)}, {"files", Json::object()}, {"values", Json::array()}};
+  Job spec = order.job;
+  // The code has been fetched by now.
+  drop_git_credentials(spec);
+  Json part{{"spec", write_covey(spec)}, {"files", Json::object()}, {"values", Json::array()}};
   for (const auto& [reference, value] : job.local.share.secrets) {
     if (reference.first == EnvSource::kFromFile) part["files"][reference.second] = value;
     part["values"].push_back(value);

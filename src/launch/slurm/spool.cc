@@ -5,9 +5,11 @@
 
 #include <algorithm>
 
+#include "agent/credentials.h"
 #include "agent/masker.h"
 #include "base/json.h"
 #include "os/file.h"
+#include "os/system.h"
 #include "store/journal.h"
 
 namespace covey {
@@ -71,12 +73,9 @@ std::string Spool::take_output(const Strings& secret_values) const {
   read_at(file.get(), skipped, kMostKept, raw);
   if (skipped > 0) raw.erase(0, raw.find('\n'));
   [[maybe_unused]] const int ignored = ftruncate(file.get(), 0);
-  Strings forms;
-  for (const std::string& value : secret_values)
-    std::ranges::move(forms_of_secret(value), std::back_inserter(forms));
-  Masker masker(forms);
-  std::string text(masker.feed(raw));
-  return std::string(trim(text.append(masker.finish())));
+  Strings values = credentials_in_variables(current_environment());
+  values.insert(values.end(), secret_values.begin(), secret_values.end());
+  return std::string(trim(mask_secrets(raw, forms_of_secrets(values))));
 }
 
 }  // namespace covey

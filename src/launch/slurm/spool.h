@@ -38,7 +38,8 @@ struct Spool {
   // The cancellation or suspension among them that counts.
   std::optional<ControlRequest> stop_request() const;
 
-  // The output's last lines, with these values masked. It is emptied.
+  // The output's last lines, with these values and the credentials in variables masked. It is
+  // emptied.
   std::string take_output(const Strings& secret_values) const;
 };
 

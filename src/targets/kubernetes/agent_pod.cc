@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "kube/objects.h"
+#include "kube/pod_secrets.h"
 #include "spec/expansion.h"
 #include "targets/kubernetes/pod_job.h"
 
@@ -88,14 +89,29 @@ LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const Re
     }
     launch.processes.push_back(std::move(order));
   }
-  for (const EnvVar& variable : role.env) {
-    if (variable.is_secret()) launch.secret_variables.push_back(variable.name);
-  }
   return launch;
 }
 
-void run_alone_under_agent(Json& pod, const LaunchReplica& order, const std::string& agent_image) {
+void mask_pod_secrets(Json& pod, LaunchReplica& order) {
+  Json& main = pod["spec"]["containers"][0];
+  int copies = 0;
+  for (const SecretUse& use : secret_uses_of(pod)) {
+    if (use.container != text_in(main, {"name"})) continue;
+    if (!use.variable.empty()) {
+      order.secret_variables.push_back(use.variable);
+    } else if (!use.mount_path.empty()) {
+      order.secret_files.push_back(use.mount_path);
+    } else {
+      // Numbered, since two Secrets may have the same key.
+      main["envFrom"].push_back({{"prefix", format("{}{}_", kSecretCopyPrefix, copies++)},
+                                 {"secretRef", {{"name", use.secret}, {"optional", true}}}});
+    }
+  }
+}
+
+void run_alone_under_agent(Json& pod, LaunchReplica order, const std::string& agent_image) {
   if (agent_image.empty()) throw Error("an agent without a supervisor has to come from an image");
+  mask_pod_secrets(pod, order);
   start_with(pod, PodProgram::kAgent, {"__alone", dump(order)}, agent_image);
 }
 

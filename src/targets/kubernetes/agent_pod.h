@@ -29,8 +29,11 @@ Strings upload_command(PodProgram program, const std::string& architecture);
 // other containers to the kubelet. The processes start where the container does.
 LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const ReplicaPlan& plan);
 
+// Has the agent mask every Secret that the pod's first container is given.
+void mask_pod_secrets(Json& pod, LaunchReplica& order);
+
 // For a pod that has no supervisor. The container prints its processes' output with labels, and
 // exits with the code of the first failure.
-void run_alone_under_agent(Json& pod, const LaunchReplica& order, const std::string& agent_image);
+void run_alone_under_agent(Json& pod, LaunchReplica order, const std::string& agent_image);
 
 }  // namespace covey

@@ -1,10 +1,12 @@
 #include "targets/kubernetes/helper_pods.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/format.h"
 #include "base/json.h"
 #include "kube/objects.h"
+#include "kube/pod_secrets.h"
 #include "targets/kubernetes/agent_pod.h"
 #include "targets/kubernetes/manifests.h"
 
@@ -44,6 +46,17 @@ Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) 
     return stated;
   }
   return pod;
+}
+
+// Those that a supervisor reads, to mask the logs of containers that have no agent.
+std::set<std::string> secrets_to_mask(const PodJob& job) {
+  std::set<std::string> names;
+  for (const Role& role : job.gang.job.roles) {
+    Json pod = template_of(job, role);
+    if (takes_agent(job, role)) add_key(job, pod);
+    for (std::string& name : secrets_behind_logs(pod)) names.insert(std::move(name));
+  }
+  return names;
 }
 
 }  // namespace
@@ -105,6 +118,10 @@ Json supervisor_role_of(const PodJob& job) {
   role["rules"].back()["resourceNames"] = Strings{job.terms.base};
   if (job.options.agent_image.empty())
     role["rules"].push_back(rule({"pods/exec"}, {"create", "get"}));
+  if (const std::set<std::string> names = secrets_to_mask(job); !names.empty()) {
+    role["rules"].push_back(rule({"secrets"}, {"get"}));
+    role["rules"].back()["resourceNames"] = names;
+  }
   return role;
 }
 

@@ -92,6 +92,8 @@ class PodBuilder {
                  job_.options.agent_image);
       add_key(job_, pod_);
       manifest.launch = order();
+      mask_pod_secrets(pod_, *manifest.launch);
+      manifest.launch->metric_patterns = job_.gang.job.metrics;
       manifest.launch->python_directory = format("{}/python", kPodHome);
       manifest.launch->output = job_.terms.output;
       manifest.launch->grace_period = job_.gang.job.grace_period;
@@ -197,11 +199,6 @@ class PodBuilder {
     LaunchReplica launch = order_for_pod(role_, run_.index, run_.attempt, plan_);
     for (ProcessOrder& process : launch.processes) process.workdir = start_directory();
     if (plan_.opens_door) launch.door = site_.door(role_, run_.index);
-    const Strings& more = job_.terms.secret_variables;
-    launch.secret_variables.insert(launch.secret_variables.end(), more.begin(), more.end());
-    for (const Volume& volume : plan_.volumes) {
-      if (volume.secret) launch.secret_files.push_back(volume.mount_path);
-    }
     launch.directories = {job_.terms.output};
     return launch;
   }

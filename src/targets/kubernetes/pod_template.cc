@@ -7,6 +7,7 @@
 #include "base/sha256.h"
 #include "formats/kubernetes/pod_writer.h"
 #include "kube/objects.h"
+#include "kube/pod_secrets.h"
 
 namespace covey {
 namespace {
@@ -34,7 +35,7 @@ void lay_beneath(Json& own, const Json& site, bool is_containers) {
 
 void add_key(const PodJob& job, Json& pod) {
   pod["spec"]["containers"][0]["env"].push_back(
-      secret_reference("COVEY_JOB_KEY", job.terms.base, "key"));
+      secret_reference(kJobKeyVariable, job.terms.base, "key"));
 }
 
 std::string secret_key_of(const EnvVar& variable) {

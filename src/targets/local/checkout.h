@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "agent/credentials.h"
 #include "spec/job.h"
 
 namespace covey {
@@ -10,7 +11,7 @@ namespace covey {
 // starts at `base`. Throws Error.
 void check_out(const GitCode& code, const std::string& base, const std::string& directory);
 
-// The URL without a user name or password, for showing and storing.
-std::string without_credentials(const std::string& url);
+// Takes the credentials out of the job's git URL, and out of the parameters that put them there.
+void drop_git_credentials(Job& job);
 
 }  // namespace covey

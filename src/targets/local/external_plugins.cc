@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "agent/credentials.h"
+#include "agent/masker.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -35,8 +37,9 @@ Json call_external_plugin(const std::string& name, const Json& request,
   const Captured result =
       capture({{std::filesystem::absolute(*path)}, current_environment(), directory}, dump(request),
               {std::chrono::seconds(30), 8 * kMaxExpandedBytes});
+  const Strings inherited = forms_of_secrets(credentials_in_variables(current_environment()));
   if (!result.status.ok()) {
-    Strings lines = split(trim(result.errors), '\n');
+    Strings lines = split(mask_secrets(trim(result.errors), inherited), '\n');
     if (lines.size() > 10) lines.erase(lines.begin(), lines.end() - 10);
     std::string message =
         format("covey-plugin-{} exited with code {}", name, result.status.shell_code());
@@ -47,7 +50,7 @@ Json call_external_plugin(const std::string& name, const Json& request,
   Json answer = Json::parse(result.output, shallow, false);
   if (!answer.is_object()) {
     throw Error(format("covey-plugin-{} must print a JSON object, and printed {}", name,
-                       quote(trim(result.output))));
+                       quote(mask_secrets(trim(result.output), inherited))));
   }
   return answer;
 }

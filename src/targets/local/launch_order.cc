@@ -1,5 +1,9 @@
 #include "targets/local/launch_order.h"
 
+#include <algorithm>
+#include <iterator>
+
+#include "agent/credentials.h"
 #include "os/file.h"
 #include "targets/local/python_path.h"
 #include "targets/local/stage.h"
@@ -31,7 +35,8 @@ void enter_on_host(View view, LaunchReplica& launch) {
 LaunchReplica launch_order(const LocalJob& job, const Site& site, const ReplicaRun& run,
                            const ReplicaPlan& plan) {
   const Role& role = job.gang.job.roles.at(run.role);
-  LaunchReplica launch{.python_directory = parent_of(site.facts().files) + "/python",
+  LaunchReplica launch{.metric_patterns = job.gang.job.metrics,
+                       .python_directory = parent_of(site.facts().files) + "/python",
                        .output = job.output,
                        .grace_period = job.gang.job.grace_period,
                        .preload = job.gang.job.preload,
@@ -54,11 +59,17 @@ LaunchReplica launch_order(const LocalJob& job, const Site& site, const ReplicaR
       const bool plain = setting.source == EnvSource::kText;
       order.environment.push_back(setting.name + "=" +
                                   (plain ? setting.value : site.secret(setting)));
+      if (!plain && std::ranges::count(launch.secret_variables, setting.name) == 0)
+        launch.secret_variables.push_back(setting.name);
     }
     point_into_snapshot(job, order.environment);
+    std::ranges::move(credentials_in_variables(order.environment),
+                      std::back_inserter(launch.secrets));
     order.reads_input = process.rank == 0 || (is_first && process.name == "0");
     launch.processes.push_back(std::move(order));
   }
+  std::ranges::sort(launch.secrets);
+  launch.secrets.erase(std::ranges::unique(launch.secrets).begin(), launch.secrets.end());
   if (plan.opens_door) launch.door = site.door(role, run.index);
   return launch;
 }
