@@ -9,6 +9,7 @@
 #include "protocol/control_messages.h"
 #include "protocol/frame.h"
 #include "server/api.h"
+#include "server/visibility.h"
 #include "store/measurements.h"
 #include "store/steering.h"
 
@@ -20,22 +21,8 @@ using namespace std::chrono_literals;
 constexpr size_t kMostSearchTerms = 16;
 constexpr Duration kLongestWait = 10min;
 
-// What a job printed is its owner's business.
-Json as_seen_by(const Caller& caller, const JobView& job, Json json) {
-  if (caller.may_change(job.record.owner)) return json;
-  const auto hide_lines = [](Json& holder) {
-    if (holder.contains("lines")) holder["lines"] = Json::array();
-  };
-  hide_lines(json);
-  if (!json.contains("failures")) return json;
-  json["metrics"] = Json::object();
-  hide_lines(json["failure"]);
-  for (Json& failure : json["failures"]) hide_lines(failure);
-  return json;
-}
-
 void reply_status(const ApiCall& call, const JobView& job) {
-  call.reply(as_seen_by(call.caller, job, status_json(job, now())));
+  call.reply(as_seen_by(call.caller, status_json(job, now())));
 }
 
 // Returns the job once it has no processes and `reached` holds, or when `patience` has passed.
@@ -110,7 +97,7 @@ void list_jobs(ApiCall& call) {
           next = format("{}_{}", last.created.time_since_epoch().count(), last.id);
           return false;
         }
-        jobs.push_back(summary);
+        jobs.push_back(as_seen_by(call.caller, summary));
         last = place;
         return true;
       },
@@ -135,7 +122,7 @@ void get_why(ApiCall& call) {
   const std::string id = call.job().record.id;
   Json waiting = call.service.dispatcher.explain(id);
   const JobView job = call.store.load(id);
-  Json why = as_seen_by(call.caller, job, why_json(job));
+  Json why = as_seen_by(call.caller, job.record.owner, why_json(job));
   if (!waiting.is_null() && job.state.phase == Phase::kQueued) {
     const std::string earlier = why["reason"];
     why["reason"] = (earlier.empty() ? "" : earlier + "; ") + waiting.value("message", "");
