@@ -53,6 +53,88 @@ def test_a_link_starts_a_server_and_signs_in_one_browser(browser: Any, covey: Co
         first.shows("Sign in to Covey")
 
 
+DRAFT = "command: echo a-draft-of-mine"
+
+
+def link_for(api: Api) -> str:
+    return str(api("POST", "links", {"address": f"http://127.0.0.1:{api.server.port}"}, 201)["url"])
+
+
+def kept_in(tab: Tab) -> str:
+    return str(tab.evaluate("JSON.stringify([{...sessionStorage}, {...localStorage}])"))
+
+
+def write_draft(tab: Tab) -> None:
+    tab.open("submit")
+    tab.get_by_role("textbox", name="Job file").fill(DRAFT)
+    wait_until(lambda: DRAFT in kept_in(tab), "the draft to be saved")
+
+
+def assert_no_draft(tab: Tab, user: str) -> None:
+    expect(tab.locator(".who")).to_contain_text(f"{user}@")
+    tab.open("submit")
+    expect(tab.get_by_role("textbox", name="Job file")).to_have_value("")
+    assert DRAFT not in kept_in(tab)
+
+
+def test_a_draft_is_kept_for_its_author_and_shown_to_nobody_else(browser: Any, api: Api) -> None:
+    ann, bob = (api.as_user(name, "--admin") for name in ("ann", "bob"))
+    with signed_in(browser, link_for(ann)) as tab:
+        write_draft(tab)
+        tab.goto(link_for(ann))
+        tab.shows("No jobs yet")
+        tab.open("submit")
+        tab.reload()
+        expect(tab.get_by_role("textbox", name="Job file")).to_have_value(DRAFT)
+
+        tab.button("Sign out").click()
+        tab.shows("Sign in to Covey")
+        assert kept_in(tab) == "[{},{}]"
+        tab.goto(link_for(bob))
+        assert_no_draft(tab, "bob")
+
+        write_draft(tab)
+        tab.goto(link_for(ann))
+        assert_no_draft(tab, "ann")
+
+        # The first tab still has the draft on its screen.
+        write_draft(tab)
+        other = tab.context.new_page()
+        other.goto(link_for(bob))
+        assert_no_draft(tab, "bob")
+
+        write_draft(tab)
+        other.get_by_role("button", name="Sign out").click()
+        tab.shows("Sign in to Covey")
+        assert kept_in(tab) == "[{},{}]"
+
+        tab.goto(link_for(ann))
+        tab.shows("No jobs yet")
+        write_draft(tab)
+        api.covey("server", "token", "revoke", "ann")
+        tab.shows("Sign in to Covey")
+        assert DRAFT not in kept_in(tab)
+
+
+def test_signing_out_works_while_the_server_is_away(api: Api, tab: Tab) -> None:
+    write_draft(tab)
+    api.server.kill()
+    tab.button("Sign out").click()
+    tab.shows("Sign in to Covey")
+    assert kept_in(tab) == "[{},{}]"
+    api.server.start()
+
+
+def test_another_users_job_shows_its_cause_and_no_path(browser: Any, api: Api) -> None:
+    job = api.post("command: echo private >&2; exit 7")
+    api.finish(job, "Failed")
+    with signed_in(browser, link_for(api.as_user("bob"))) as tab:
+        expect(tab.locator(".reason")).to_have_text("exit")
+        tab.open(f"jobs/{job['id']}")
+        tab.shows("Exit code7", "Details")
+        assert not re.search("private|exited with|Output|/store", tab.locator("main").inner_text())
+
+
 def test_jobs_appear_by_themselves_and_can_be_searched_and_paged(api: Api, tab: Tab) -> None:
     api.covey("run", "--name", "by-hand", "--", "true")
     tab.shows("by-hand", "covey run")

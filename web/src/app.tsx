@@ -1,10 +1,11 @@
-import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
-import { get, signOut } from "./api/client";
-import { useAction, useLoaded } from "./api/live";
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { get, signOut, watchSession } from "./api/client";
+import { useLoaded } from "./api/live";
 import type { Server } from "./api/types";
-import { link, type Route, useRoute } from "./lib/route";
+import { forgetOthersThan } from "./lib/draft";
+import { link, replaceRoute, type Route, useRoute } from "./lib/route";
 import { switchTheme } from "./lib/theme";
-import { Empty, Loaded, Trouble } from "./parts/basics";
+import { Empty, Loaded } from "./parts/basics";
 import { JobPage } from "./views/job/page";
 import { Jobs } from "./views/jobs";
 import { ActorLog, Pools } from "./views/pools";
@@ -30,7 +31,7 @@ function View({ route: { path, query }, server }: { route: Route; server: Server
   if (section === "queues") return <Queues only={name} query={query} />;
   if (section === "pools")
     return name && part ? <ActorLog pool={name} actor={part} query={query} /> : <Pools />;
-  if (section === "submit") return <Submit from={query.from} />;
+  if (section === "submit") return <Submit from={query.from} user={server.user} />;
   return (
     <Empty title="There is no such page">
       <a href={link(["jobs"])}>Go to the jobs</a>
@@ -43,7 +44,30 @@ function Dashboard({ route }: { route: Route }) {
   const server = useLoaded("server", (signal) =>
     get<Server>("server", AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)])),
   );
-  const leaving = useAction();
+  const [hasLeft, setLeft] = useState(false);
+  const { refresh } = server;
+  useEffect(
+    () =>
+      watchSession((isSignedIn) => {
+        setLeft(!isSignedIn);
+        refresh();
+      }),
+    [refresh],
+  );
+  // Undefined until the server has said who this is.
+  const user = hasLeft || server.error?.status === 401 ? null : server.data?.user;
+  const lastUser = useRef(user);
+  useLayoutEffect(() => {
+    if (user === undefined) return;
+    forgetOthersThan(user);
+    // The address may hold what the last user searched for.
+    if (lastUser.current && lastUser.current !== user) replaceRoute(link(["jobs"]));
+    lastUser.current = user;
+  }, [user]);
+  const leave = () => {
+    setLeft(true);
+    void signOut();
+  };
   const main = useRef<HTMLElement>(null);
   const [section = "jobs", name] = route.path;
   const page = `${section}/${name}`;
@@ -54,7 +78,7 @@ function Dashboard({ route }: { route: Route }) {
     scrollTo(0, 0);
   }, [page]);
 
-  if (server.error?.status === 401) return <SignedOut />;
+  if (user === null) return <SignedOut />;
   return (
     <>
       <header class="top">
@@ -87,7 +111,7 @@ function Dashboard({ route }: { route: Route }) {
           title="Light or dark"
           onClick={switchTheme}
         />
-        <button class="quiet" onClick={() => leaving.run(() => signOut().then(server.refresh))}>
+        <button class="quiet" onClick={leave}>
           Sign out
         </button>
       </header>
@@ -100,8 +124,9 @@ function Dashboard({ route }: { route: Route }) {
         <p class="banner">The server's disk is full: no job is accepted or started.</p>
       )}
       <main ref={main} tabIndex={-1}>
-        <Trouble error={leaving.error} />
-        <Loaded live={server}>{(data) => <View key={page} route={route} server={data} />}</Loaded>
+        <Loaded live={server}>
+          {(data) => <View key={`${data.user}/${page}`} route={route} server={data} />}
+        </Loaded>
       </main>
     </>
   );

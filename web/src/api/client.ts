@@ -71,9 +71,28 @@ export async function signIn(code: string): Promise<void> {
   localStorage.setItem(KEY, (await post<{ key: string }>("session", { code })).key);
 }
 
+/** Without its key this browser is signed out, even if the server cannot be told. */
 export async function signOut(): Promise<void> {
-  await request("session", { method: "DELETE" });
+  const told = request("session", { method: "DELETE", keepalive: true });
   localStorage.removeItem(KEY);
+  await told.catch(() => undefined);
+}
+
+/** Calls `listener` when another tab signs in or out. Returns what ends that. */
+export function watchSession(listener: (isSignedIn: boolean) => void): () => void {
+  const hear = ({ key, newValue }: StorageEvent) => {
+    if (key === KEY || key === null) listener(newValue !== null);
+  };
+  // The Back button can bring back a page that slept through the change.
+  const wake = ({ persisted }: PageTransitionEvent) => {
+    if (persisted) listener(localStorage.getItem(KEY) !== null);
+  };
+  addEventListener("storage", hear);
+  addEventListener("pageshow", wake);
+  return () => {
+    removeEventListener("storage", hear);
+    removeEventListener("pageshow", wake);
+  };
 }
 
 export async function download(path: string, fileName: string): Promise<void> {

@@ -54,7 +54,9 @@ export interface Summary {
   name: string;
   state: State;
   attempt: number;
+  /** Empty for another user's job, as are paths and hosts. */
   reason: string;
+  cause: string | null;
   framework: string;
   target: string;
   createdAt: string;
@@ -113,6 +115,8 @@ export interface Attempt {
 
 export interface Job extends Summary {
   file: string | null;
+  /** What it made or changed in a working directory of Covey's. */
+  workdir?: { path: string; files: number; bytes: number; names: string[] } | null;
   ranks: number;
   replicas: Replica[];
   failure: Failure | null;

@@ -63,9 +63,9 @@ function JobRow({ job }: { job: Summary }) {
             pairs={Object.fromEntries(Object.entries({ ...job.params, ...job.labels }).slice(0, 4))}
           />
         </div>
-        {job.reason && (
+        {(job.reason || job.cause) && (
           <div class="muted reason" title={job.reason}>
-            {job.reason}
+            {job.reason || job.cause}
           </div>
         )}
       </td>

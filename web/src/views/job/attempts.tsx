@@ -50,7 +50,9 @@ export function Attempts({ job }: { job: Job }) {
               />
             </div>
             <span>{duration((to - from) / 1000)}</span>
-            {attempt.reason && <small class="muted">{attempt.reason}</small>}
+            {(attempt.reason || attempt.cause) && (
+              <small class="muted">{attempt.reason || attempt.cause}</small>
+            )}
           </li>
         ))}
       </ol>

@@ -101,13 +101,15 @@ export function currentFailure(job: Job): Failure | undefined {
 export function Diagnosis({ job }: { job: Job }) {
   if (job.state === "Queued") return <Wait job={job} />;
   const failure = currentFailure(job);
-  if (!failure && (!job.reason || job.state === "Succeeded")) return null;
+  // Other users than its owner get only the cause.
+  const reason = job.reason || failure?.message || job.cause || failure?.cause;
+  if (!failure && (!reason || job.state === "Succeeded")) return null;
   return (
     <section class="card verdict" data-state={job.state} aria-label="Diagnosis">
       <h2>
-        {job.state === "Cancelled"
+        {job.state === "Cancelled" && job.reason
           ? `Cancelled: ${job.reason}`
-          : sentence(job.reason || (failure?.message ?? ""))}
+          : sentence(reason ?? "")}
       </h2>
       {failure && <Evidence job={job} failure={failure} />}
     </section>

@@ -1,4 +1,5 @@
-import { counted, duration, moment } from "../../lib/format";
+import type { Job } from "../../api/types";
+import { bytes, counted, duration, moment } from "../../lib/format";
 import { link } from "../../lib/route";
 import { Card, Facts, Pairs } from "../../parts/basics";
 import { Attempts } from "./attempts";
@@ -6,6 +7,22 @@ import { Diagnosis } from "./diagnosis";
 import { Highlights } from "./metrics";
 import type { TabProps } from "./part";
 import { Ranks } from "./ranks";
+
+const MOST_NAMED = 5;
+
+function KeptFiles({ workdir }: { workdir: NonNullable<Job["workdir"]> }) {
+  const names = workdir.names.slice(0, MOST_NAMED);
+  return (
+    <>
+      <code>{workdir.path}</code>
+      <div class="muted">
+        {counted(workdir.files, "file")}, {bytes(workdir.bytes)}
+        {names.length > 0 && `: ${names.join(", ")}`}
+        {names.length > 0 && workdir.files > names.length && ", …"}
+      </div>
+    </>
+  );
+}
 
 export function Overview({ job }: TabProps) {
   const { elastic } = job;
@@ -40,7 +57,8 @@ export function Overview({ job }: TabProps) {
             Parameters: pairs(job.params),
             Labels: pairs(job.labels),
             File: job.file && <code>{job.file}</code>,
-            Output: <code>{job.output}</code>,
+            Output: job.output && <code>{job.output}</code>,
+            Workdir: job.workdir && <KeptFiles workdir={job.workdir} />,
           }}
         />
       </Card>

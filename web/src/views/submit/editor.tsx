@@ -61,6 +61,7 @@ export function Editor({ text, fileName, problems, onChange }: Props) {
           wrap="off"
           spellcheck={false}
           autocapitalize="off"
+          autocomplete="off"
           aria-invalid={problems.some(({ severity }) => severity === "error")}
           onInput={(event) => onChange(event.currentTarget.value)}
           onScroll={(event) => setTop(event.currentTarget.scrollTop)}

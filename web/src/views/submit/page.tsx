@@ -2,6 +2,7 @@ import { useEffect, useState } from "preact/hooks";
 import { address, type ApiError, get, post } from "../../api/client";
 import { ONCE, useAction, useLive, useLoaded } from "../../api/live";
 import type { Plan, Queue, Session, Summary, Texts } from "../../api/types";
+import { draftOf, saveDraft } from "../../lib/draft";
 import { link, useTitle } from "../../lib/route";
 import { specText } from "../../lib/spec-text";
 import { useSettled } from "../../lib/waits";
@@ -10,7 +11,6 @@ import { orAny, Select } from "../../parts/controls";
 import { Editor } from "./editor";
 import { PlanView } from "./plan";
 
-const DRAFT = "covey.draft";
 const FILLED_IN = "# Its parameters are filled in, and the data of any Secret is left out.\n";
 const LARGEST_FILE = 4 << 20;
 
@@ -72,6 +72,8 @@ function Options({
   const bind = (key: "directory" | "job" | "set" | "environment") => ({
     value: form[key],
     spellcheck: false,
+    // Or the browser would keep it in its history.
+    autocomplete: "off",
     onInput: (event: { currentTarget: { value: string } }) =>
       change({ [key]: event.currentTarget.value }),
   });
@@ -120,7 +122,7 @@ function Options({
   );
 }
 
-function SubmitForm({ initial, from }: { initial: Form; from?: string }) {
+function SubmitForm({ initial, from, user }: { initial: Form; from?: string; user: string }) {
   const [form, setForm] = useState(initial);
   const change = (changes: Partial<Form>) => setForm((last) => ({ ...last, ...changes }));
   const settled = useSettled(form, 300);
@@ -133,9 +135,8 @@ function SubmitForm({ initial, from }: { initial: Form; from?: string }) {
   const sending = useAction();
   const isBlank = !form.spec.trim();
   useEffect(() => {
-    if (!from && settled.spec.length < LARGEST_FILE / 4)
-      sessionStorage.setItem(DRAFT, settled.spec);
-  }, [from, settled.spec]);
+    if (!from && settled.spec.length < LARGEST_FILE / 4) saveDraft(user, settled.spec);
+  }, [from, user, settled.spec]);
 
   const send = async () => {
     const job = await post<Summary>(
@@ -215,7 +216,7 @@ function SubmitForm({ initial, from }: { initial: Form; from?: string }) {
 }
 
 /** With `from`, it starts from that job's spec, and the new job gets that job's code. */
-export function Submit({ from }: { from?: string }) {
+export function Submit({ from, user }: { from?: string; user: string }) {
   useTitle("Submit");
   const load = async (signal: AbortSignal): Promise<Form> => {
     const { defaults } = await get<Session>("session", signal);
@@ -223,7 +224,7 @@ export function Submit({ from }: { from?: string }) {
     return {
       spec: earlier
         ? FILLED_IN + specText({ ...earlier, params: undefined, sweep: undefined })
-        : (sessionStorage.getItem(DRAFT) ?? ""),
+        : draftOf(user),
       fileName: "",
       files: {},
       job: "",
@@ -242,6 +243,8 @@ export function Submit({ from }: { from?: string }) {
   return initial.isStale ? (
     <p class="loading">Loading…</p>
   ) : (
-    <Loaded live={initial}>{(form) => <SubmitForm initial={form} from={from} />}</Loaded>
+    <Loaded live={initial}>
+      {(form) => <SubmitForm initial={form} from={from} user={user} />}
+    </Loaded>
   );
 }
