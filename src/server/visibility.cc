@@ -52,9 +52,11 @@ constexpr auto kPublicKeys = std::to_array<std::string_view>({
 constexpr auto kMixedKeys =
     std::to_array<std::string_view>({"replicas", "attempts", "failure", "failures"});
 
-// An object without its required keys would not be of its type, so only a map stays one.
+// An object without its required keys would not be of its type, so only a map stays one. A text
+// that is null where there is none is null here too.
 Json emptied(std::string_view key, const Json& value) {
-  return value.is_object() && key != "metrics" ? Json() : Json(value.type());
+  const bool is_null = value.is_object() ? key != "metrics" : key == "file" || key == "advice";
+  return is_null ? Json() : Json(value.type());
 }
 
 void keep_only_public(Json& json) {
