@@ -16,6 +16,15 @@
 #include "targets/slurm/options.h"
 
 namespace covey {
+namespace {
+
+std::vector<std::pair<std::string, std::string>> shown_params_of(const Job& job) {
+  Job shown{.params = job.params, .code = job.code};
+  drop_git_credentials(shown);
+  return std::move(shown.params);
+}
+
+}  // namespace
 
 void start_in_checkout(Job& job, const std::string& checkout) {
   job.workdir = checkout;
@@ -47,10 +56,11 @@ std::string stored_form_of(Job job) {
   return dump(write_covey(job));
 }
 
+bool has_secret_params(const Job& job) { return shown_params_of(job) != job.params; }
+
 JobRecord record_of(const Gang& gang) {
   const Job& job = gang.job;
-  Job shown{.params = job.params, .code = job.code};
-  drop_git_credentials(shown);
+  const auto params = shown_params_of(job);
   Charter charter = charter_of(job);
   for (const Role* role : gang.trainers())
     charter.trainers.emplace_back(role->name, launched_per_replica(*role));
@@ -62,7 +72,7 @@ JobRecord record_of(const Gang& gang) {
           .charter = std::move(charter),
           .ranks = gang.rank_count,
           .labels = job.labels,
-          .params = {shown.params.begin(), shown.params.end()}};
+          .params = {params.begin(), params.end()}};
 }
 
 void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics& diagnostics) {

@@ -26,6 +26,9 @@ void start_in_checkout(Job& job, const std::string& checkout);
 // All of a record that follows from the job alone.
 JobRecord record_of(const Gang& gang);
 
+// Whether a parameter holds a git URL's credentials. Then so may the command line that set it.
+bool has_secret_params(const Job& job);
+
 // Gives the roles that have no command the one from --command.
 void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics& diagnostics);
 

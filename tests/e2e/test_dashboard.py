@@ -135,6 +135,13 @@ def test_another_users_job_shows_its_cause_and_no_path(browser: Any, api: Api) -
         assert not re.search("private|exited with|Output|/store", tab.locator("main").inner_text())
 
 
+def test_a_jobs_page_shows_the_files_that_it_made(api: Api, tab: Tab) -> None:
+    job = api.post("command: mkdir ckpt; echo w >ckpt/m.pt")
+    api.finish(job)
+    tab.open(f"jobs/{job['id']}")
+    tab.shows("1 file, 2 B: ckpt/m.pt")
+
+
 def test_jobs_appear_by_themselves_and_can_be_searched_and_paged(api: Api, tab: Tab) -> None:
     api.covey("run", "--name", "by-hand", "--", "true")
     tab.shows("by-hand", "covey run")
