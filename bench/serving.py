@@ -21,9 +21,12 @@ class Server:
         self.env = {"COVEY_HOME": str(home), "PATH": "/usr/bin:/bin"}
         self.connection = http.client.HTTPConnection("127.0.0.1", port)
 
-    def request(self, method: str, path: str, body: str = "") -> bytes:
+    def request(self, method: str, path: str, body: str | bytes = "", kind: str = "") -> bytes:
         headers = {"Authorization": f"Bearer {self.token}"}
-        self.connection.request(method, f"/api/v1{path}", body.encode(), headers)
+        if kind:
+            headers["Content-Type"] = kind
+        data = body.encode() if isinstance(body, str) else body
+        self.connection.request(method, f"/api/v1{path}", data, headers)
         response = self.connection.getresponse()
         answer = response.read()
         if response.status >= 300:
