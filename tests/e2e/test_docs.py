@@ -23,7 +23,8 @@ from manifests import (
 from schemas import validator_of_jobs
 from test_api_submarine import experiment
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md"]
+PAGES += sorted((REPOSITORY / "docs").rglob("*.md"))
 
 # Lines that build or install Covey, that need another machine or that never end. Other tests do
 # the like: test_dist.py, test_operator_deployed.py, test_actors_pool.py, test_api_access.py and

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import wait_until, files_in
+from harness import files_in, wait_until
 from manifests import core_object
 
 from kube import COVEY_IMAGE, IMAGE, Kube

@@ -27,6 +27,7 @@ from covey.jobs.records import (
     Summary,
     Waiting,
     Why,
+    Workdir,
 )
 from covey.jobs.spec import Job, Role
 
@@ -56,5 +57,6 @@ __all__ = [
     "WaitTimeout",
     "Waiting",
     "Why",
+    "Workdir",
     "run",
 ]

@@ -198,11 +198,13 @@ class Client:
         """Return all that a job's processes have reported, in order."""
         return [Reading.from_json(row) for row in self._program.ask("metrics", "--", _name_of(job))]
 
-    def copy_output(self, job: JobRef, directory: AnyPath, *, path: str = "") -> Path:
-        """Copy a job's output, or `path` within it, into a directory, and return that."""
+    def copy_output(
+        self, job: JobRef, directory: AnyPath, *, path: str = "", force: bool = False
+    ) -> Path:
+        """Copy a job's output and results, or `path` within them, into a directory. Return that."""
         target = os.path.abspath(directory)
         # By its id, since a name may have a colon in it.
-        self._program.call(["cp", f"{self.status(job).id}:{path}", target])
+        self._program.call(["cp", *options(force=force), f"{self.status(job).id}:{path}", target])
         return Path(target)
 
     def remove(self, job: JobRef, *, force: bool = False, output: bool = False) -> None:

@@ -189,6 +189,16 @@ class Reading(_Record):
 
 
 @dataclass(frozen=True)
+class Workdir(_Record):
+    """What a job made or changed in a working directory of Covey's."""
+
+    path: str
+    files: int
+    bytes: int
+    names: list[str]  # The first 20.
+
+
+@dataclass(frozen=True)
 class Status(Summary):
     host: str
     file: str | None
@@ -204,6 +214,7 @@ class Status(Summary):
     lost_share: float
     elastic: Elastic | None
     metrics: dict[str, Latest]
+    workdir: Workdir | None
 
 
 @dataclass(frozen=True)
