@@ -6,10 +6,12 @@
 #include <csignal>
 #include <cstring>
 
+#include "agent/credentials.h"
 #include "base/format.h"
 #include "http/tcp.h"
 #include "os/file.h"
 #include "os/socket.h"
+#include "os/system.h"
 #include "pool/transport/dial.h"
 
 namespace covey::pool {
@@ -39,12 +41,19 @@ std::string describe_end(const Json& report) {
                 code == -SIGKILL ? ", perhaps for lack of memory" : "");
 }
 
+// Actors inherit the worker's variables.
+const Strings& secrets_of_worker() {
+  static const Strings forms = forms_of_secrets(credentials_in_variables(current_environment()));
+  return forms;
+}
+
 }  // namespace
 
 Run::Run(const RunSurroundings& around, Json order, OnOutput on_output, Peer::OnMessage on_request)
     : nursery_(around.nursery),
       order_(std::move(order)),
       on_output_(std::move(on_output)),
+      outlets_{{{"stdout", Masker(secrets_of_worker())}, {"stderr", Masker(secrets_of_worker())}}},
       grace_(around.loop) {
   const std::string name = "covey-actor/" + order_.at("run").get<std::string>();
   std::vector<Fd> descriptors;
@@ -108,8 +117,10 @@ bool Run::read_output(Outlet& outlet) {
   std::array<char, size_t{60} << 10U> text;
   const ssize_t size = read(outlet.watch->fd(), text.data(), text.size());
   if (size == 0) outlet.watch.reset();
-  if (size > 0) outlet.is_paused = !pass_on(outlet, {text.data(), static_cast<size_t>(size)});
-  return size > 0;
+  if (size <= 0) return false;
+  const std::string_view masked = outlet.masker.feed({text.data(), static_cast<size_t>(size)});
+  if (!masked.empty()) outlet.is_paused = !pass_on(outlet, masked);
+  return true;
 }
 
 bool Run::pass_on(const Outlet& outlet, std::string_view text) {
@@ -127,6 +138,7 @@ void Run::resume_output() {
 Json Run::finish(const Json& report) {
   for (Outlet& outlet : outlets_) {
     for (int reads = 0; reads <= kLastReads && outlet.watch && read_output(outlet);) ++reads;
+    if (const std::string_view rest = outlet.masker.finish(); !rest.empty()) pass_on(outlet, rest);
     pass_on(outlet, "");  // Ends an unfinished line.
   }
   return {{"type", "exited"},

@@ -8,6 +8,7 @@
 #include <functional>
 #include <optional>
 
+#include "agent/masker.h"
 #include "base/json.h"
 #include "pool/nursery.h"
 #include "pool/peer.h"
@@ -48,6 +49,7 @@ class Run {
  private:
   struct Outlet {
     const char* name;
+    Masker masker;
     std::optional<FdWatch> watch;
     bool is_paused = false;
   };
@@ -62,7 +64,7 @@ class Run {
   Json place_;
   OnOutput on_output_;
   std::optional<Peer> peer_;
-  std::array<Outlet, 2> outlets_{{{"stdout"}, {"stderr"}}};
+  std::array<Outlet, 2> outlets_;
   Countdown grace_;
   pid_t pid_ = 0;
   bool is_stopping_ = false;

@@ -84,3 +84,13 @@ def test_the_cartpole_example_learns(pools: Pools) -> None:
     result = pools.covey("run", EXAMPLES / "actors/job.yaml")
     returns = [float(record["return"]) for record in result.records("return")]
     assert returns[0] < 50 and returns[-1] >= 400
+
+
+def test_an_actors_log_has_the_jobs_secrets_masked(pools: Pools) -> None:
+    covey = pools.covey
+    covey.env |= {"DECLARED": "declared-c7d8e9", "HF_TOKEN": "hf_c7d8e9"}
+    show = 'lambda: print(os.environ["DB"], os.environ["HF_TOKEN"], "shown", flush=True)'
+    covey.write("driver.py", f"{PRELUDE}\ncovey.connect()\ncovey.get(Eager().call({show}))")
+    covey.run("framework: actors\ncommand: python driver.py\nenv: {DB: {fromEnv: DECLARED}}")
+    [log] = (covey.store / "pools/logs").iterdir()
+    assert log.read_text() == "*** *** shown\n"
