@@ -138,7 +138,8 @@ class Run final : public CliCommand {
     record.created = now();
     record.origin = dump(input_.origin(spec));
     record.workdir_from = job.workdir_from;
-    record.carry_on = carry_on_line("run", arguments(), *trailing_words());
+    if (!has_secret_params(spec))
+      record.carry_on = carry_on_line("run", arguments(), *trailing_words());
 
     if (!spec.code && job.workdir_from.empty()) SignalRelay::hold_signals();
     Supervision supervision{dir, Lifecycle(record.charter),

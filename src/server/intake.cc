@@ -299,7 +299,7 @@ class Intake {
     JobRecord record = record_of(gang);
     record.file = file_;
     record.workdir_from = workdir_from_;
-    record.carry_on = carry_on_;
+    if (!has_secret_params(job)) record.carry_on = carry_on_;
     if (const auto claim = context_.volumes.find(job.output.claim); claim != context_.volumes.end())
       record.output = claim->second;
     if (!job.output.path.empty()) record.output = job.absolute(job.output.path);

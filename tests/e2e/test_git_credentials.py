@@ -5,6 +5,7 @@ import contextlib
 import functools
 import http.server
 import json
+import sqlite3
 import subprocess
 import threading
 from collections.abc import Iterator
@@ -129,6 +130,18 @@ def test_credentials_reach_the_server_and_no_command_line(
     assert any(b"remote-http" in line for line in git.command_lines)
     assert not any(TOKEN.encode() in line for line in git.command_lines)
     assert files_with_token(covey) == []
+
+
+def test_credentials_that_are_set_as_a_parameter_are_not_kept(covey: Covey, git: GitServer) -> None:
+    git.login = f"me:{TOKEN}"
+    spec = covey.job(spec_of(f"http://me:${{{{ key }}}}@{git.address}/x.git", params={"key": None}))
+    with serve(covey):
+        covey("run", spec, "--set", f"key={TOKEN}")
+        covey("wait", covey("submit", spec, "--set", f"key={TOKEN}").out.strip())
+    assert [job["params"] for job in covey.jobs()] == [{"key": "***"}] * 2
+    assert files_with_token(covey) == []
+    with contextlib.closing(sqlite3.connect(covey.store / "server.db")) as ledger:
+        assert TOKEN not in "".join(ledger.iterdump())
 
 
 def test_a_name_alone_gets_its_password_from_the_users_helper(covey: Covey, git: GitServer) -> None:
