@@ -69,6 +69,8 @@ std::string format_status(const Json& job, bool colour) {
     if (!text.empty()) facts.push_back({label, std::move(text)});
   };
   add("Reason:", shown(job, "reason"));
+  // That is all that another user is told.
+  if (shown(job, "reason").empty()) add("Cause:", shown(job, "cause"));
   add("Attempt:", shown(job, "attempt"));
   add("Framework:", shown(job, "framework"));
   add("Owner:", shown(job, "owner"));

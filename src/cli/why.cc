@@ -39,7 +39,8 @@ class Why final : public CliCommand {
       print_json(why);
       return kExitSuccess;
     }
-    const std::string reason = shown(why, "reason");
+    // Another user is told only the cause.
+    const std::string reason = shown(why, shown(why, "reason").empty() ? "cause" : "reason");
     std::string text = format("{} ({}) is {}{}\n", shown(why, "name"), shown(why, "id"),
                               styled_phase(phase_of(why), wants_colour(STDOUT_FILENO)),
                               reason.empty() ? "" : ": " + reason);

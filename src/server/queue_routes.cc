@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "os/system.h"
 #include "server/api.h"
+#include "server/visibility.h"
 
 namespace covey {
 namespace {
@@ -66,8 +67,9 @@ void get_waiting(ApiCall& call) {
   for (LedgerJob& job : call.store.ledger()->waiting_in(call.name, kMostExplained)) {
     Json waiting = call.service.dispatcher.explain(job.record.id);
     if (waiting.is_null()) continue;
-    jobs.emplace_back(summary_json({{}, std::move(job.record), std::move(job.state)},
-                                   now()))["waiting"] = std::move(waiting);
+    Json summary = summary_json({{}, std::move(job.record), std::move(job.state)}, now());
+    summary["waiting"] = std::move(waiting);
+    jobs.push_back(as_seen_by(call.caller, std::move(summary)));
   }
   call.reply({{"jobs", std::move(jobs)}, {"total", report["waiting"]}});
 }

@@ -41,6 +41,17 @@ def test_another_user_gets_the_cause_on_every_route_and_no_more(covey: Covey) ->
         api.server.use_remotely(bob.token)
         for words in (("ls",), ("status", ids[0]), ("why", ids[0]), ("status", ids[1], "--json")):
             shown = covey(*words).out
-            assert "Failed" in shown
+            assert "Failed" in shown and ("exception" in shown or words == ("ls",))
             assert_nothing_private(shown)
         assert "NotForBob" not in covey("wait", ids[0], code=1).err
+
+
+def test_a_queue_shows_no_path_of_another_users_waiting_job(covey: Covey) -> None:
+    with serve(covey) as api:
+        api.fill_capacity()
+        job = api.post("command: 'true'\nroles: {w: {resources: {cpu: 1}}}")
+        bob = api.as_user("bob")
+        assert api("GET", "queues/default/waiting")["jobs"][0]["output"]
+        [seen] = bob("GET", "queues/default/waiting")["jobs"]
+        assert (seen["id"], seen["waiting"]["obstacle"]) == (job["id"], "resources")
+        assert_nothing_private([seen, bob("GET", f"jobs/{job['id']}/why")])
