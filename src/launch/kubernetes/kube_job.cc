@@ -227,15 +227,6 @@ class KubeJob final : public ClusterJob {
     const Json object = foreign_object(remarks);
     footprint.foreign_uid = uid_in(api.create(collection_of(object), object));
     footprint.foreign_job = collection_of(object) + "/" + name_in(object);
-    for (const Role& role : gang().job.roles) {
-      for (const Env* env : {&gang().job.env, &role.env}) {
-        for (const EnvVar& variable : *env) {
-          if (variable.source == EnvSource::kSecret) footprint.masked.push_back(variable.value);
-          if (is_from_this_machine(variable))
-            footprint.masked.push_back(job_.terms.base + "/" + secret_key_of(variable));
-        }
-      }
-    }
     footprint.save(request_.dir);
   }
 

@@ -139,11 +139,6 @@ PodJob settle_pod_job(const ClusterRequest& request, Diagnostics& diagnostics) {
     check_role(job, role, diagnostics);
     terms.ships_code =
         terms.ships_code || ((spec.code || spec.ship_workdir) && takes_agent(job, role));
-    for (const Env* env : {&spec.env, &role.env}) {
-      for (const EnvVar& variable : *env) {
-        if (variable.is_secret()) terms.secret_variables.push_back(variable.name);
-      }
-    }
   }
   if (job.options.via) terms.ships_code = false;
   if (terms.ships_code && !spec.code && request.has_secrets_here &&

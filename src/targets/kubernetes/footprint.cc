@@ -10,7 +10,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(Footprint, target, kubeconfig, context, pods, selector, objects, supervisor,
-                   foreign_job, foreign_uid, masked, collected, workdir)
+                   foreign_job, foreign_uid, collected, workdir)
 
 SharedCluster Footprint::cluster() const {
   return std::make_shared<Cluster>(kubeconfig.empty() ? in_cluster_config()

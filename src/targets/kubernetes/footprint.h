@@ -21,7 +21,6 @@ struct Footprint {
   std::string supervisor;   // Its pod's name, once it has its order.
   std::string foreign_job;  // The path of the object that another operator runs.
   std::string foreign_uid;
-  Strings masked;         // SECRET/KEY, for the logs of that object's pods.
   std::string collected;  // Where pods' own output goes on this machine.
   std::string workdir;    // The same for what they change in their working directory.
 

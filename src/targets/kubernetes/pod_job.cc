@@ -6,7 +6,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(PodTerms, id, in_namespace, base, service, earlier_attempts, ships_code, output,
-                   output_claim, secret_variables, plugin_answers, owner)
+                   output_claim, plugin_answers, owner)
 
 std::string PodJob::path_of(std::string_view plural, std::string_view name) const {
   std::string path = collection_path("v1", plural, terms.in_namespace);

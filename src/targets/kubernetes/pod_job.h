@@ -29,7 +29,6 @@ struct PodTerms {
   bool ships_code = false;
   std::string output = kPodOutput;
   std::string output_claim;
-  Strings secret_variables;
   std::map<std::string, std::string> plugin_answers;  // Users' plugins run only on the client.
   std::string owner;  // The pods' entry of ownerReferences, as JSON.
 
