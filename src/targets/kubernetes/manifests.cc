@@ -91,6 +91,7 @@ class PodBuilder {
                  {"__gate", std::to_string(site_.gate_port(role_, run_.index))},
                  job_.options.agent_image);
       add_key(job_, pod_);
+      allow_time_for_collecting();
       manifest.launch = order();
       mask_pod_secrets(pod_, *manifest.launch);
       manifest.launch->metric_patterns = job_.gang.job.metrics;
@@ -112,6 +113,14 @@ class PodBuilder {
   const ProcessPlan& first_process() const {
     return plan_.processes.at(plan_.processes.size() - mains());
   }
+  // An evicted pod is removed as soon as its files are safe.
+  void allow_time_for_collecting() {
+    constexpr int64_t kCollectingSeconds = 60;
+    Json& grace = pod_["spec"]["terminationGracePeriodSeconds"];
+    if (job_.terms.ships_code || job_.terms.output_is_fleeting())
+      grace = grace.get<int64_t>() + kCollectingSeconds;
+  }
+
   // Other containers would not run again, and Kueue admits each attempt anew.
   bool may_stay() const {
     return role_.setup.companions.empty() && !job_.terms.output_is_fleeting() &&
