@@ -6,6 +6,7 @@
 #include "results/transfer.h"
 #include "store/workdir.h"
 #include "supervisor/supervisor.h"
+#include "targets/kubernetes/leftovers.h"
 
 namespace covey {
 namespace {
@@ -15,7 +16,9 @@ enum class Owner : bool { kCovey, kUser };
 void copy_results(const std::string& earlier, const JobDir& dir, const std::string& destination,
                   Owner owner) {
   if (earlier.empty()) return;
-  const FileList results = results_of(parent_of(parent_of(dir.path)), earlier);
+  const std::string jobs = parent_of(dir.path);
+  clear_leftovers({jobs + "/" + earlier}, LeftOutput::kCollect);
+  const FileList results = results_of(parent_of(jobs), earlier);
   if (!results.has_files()) return;
   const Staging staging(destination);
   if (const Strings remarks = copy_files(results, staging.path()); !remarks.empty())

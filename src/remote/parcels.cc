@@ -34,7 +34,20 @@ void send_pieces(const Fd& peer, int file) {
 
 struct StreamEnd {
   Strings remarks;
-  std::string deleted;  // Paths, with a NUL behind each.
+  // Paths, each with a letter before it and a NUL behind. They need not be text, as JSON's are.
+  std::string notes;
+
+  static constexpr char kDeleted = 'd';
+  static constexpr char kTorn = 't';  // It changed while it was sent.
+
+  void note(char kind, const std::string& path) { notes += kind + path + '\0'; }
+  Strings noted(char kind) const {
+    Strings paths;
+    for (const std::string& entry : split(notes, '\0')) {
+      if (entry.starts_with(kind)) paths.push_back(entry.substr(1));
+    }
+    return paths;
+  }
 };
 
 StreamEnd receive_pieces(const Fd& peer, const ByteSink& sink) {
@@ -58,7 +71,7 @@ bool send_verdict(const Fd& peer, const std::function<StreamEnd()>& work) {
     verdict["problem"] = error.what();
     verdict["missing"] = dynamic_cast<const NoSuchPath*>(&error) != nullptr;
   }
-  send_frame(peer.get(), verdict, end.deleted);
+  send_frame(peer.get(), verdict, end.notes);
   return !verdict.contains("problem");
 }
 
@@ -156,13 +169,13 @@ bool serve_changes(const Fd& visitor, const FarDirectory& directory, Writers wri
   }
   const bool was_sent = send_verdict(visitor, [&] {
     StreamEnd end{send_files(files, pieces_to(visitor))};
-    for (const FileEntry& entry : files.entries) {
-      if (writers == Writers::kRunning && !entry.is_directory() &&
-          stamp_of(files.root + "/" + entry.path) != entry.stamp) {
-        throw Error(printable(entry.path) + " changed while it was read");
-      }
-    }
-    for (const std::string& path : deleted) end.deleted += path + '\0';
+    std::erase_if(files.entries, [&](const FileEntry& entry) {
+      const bool is_torn = writers == Writers::kRunning && !entry.is_directory() &&
+                           stamp_of(files.root + "/" + entry.path) != entry.stamp;
+      if (is_torn) end.note(StreamEnd::kTorn, entry.path);
+      return is_torn;
+    });
+    for (const std::string& path : deleted) end.note(StreamEnd::kDeleted, path);
     return end;
   });
   if (!was_sent) return false;
@@ -212,10 +225,9 @@ Strings collect_changes(const Fd& gate, const FarDirectory& directory, Writers w
   send_frame(gate.get(), request);
   StreamEnd end;
   receive_files([&](const ByteSink& sink) { end = receive_pieces(gate, sink); }, staging.path());
-  Strings deleted = split(end.deleted, '\0');
-  std::erase(deleted, "");
+  for (const std::string& path : end.noted(StreamEnd::kTorn)) staging.drop(path);
   sync_files(staging.path());
-  collection.accept(who, staging, deleted);
+  collection.accept(who, staging, end.noted(StreamEnd::kDeleted));
   try {
     send_frame(gate.get(), {{"type", "stored"}});
     receive_pieces(gate, {});

@@ -53,6 +53,11 @@ Staging::~Staging() {
   std::filesystem::remove_all(path_, ignored);
 }
 
+void Staging::drop(const std::string& path) const {
+  const std::string file = path_ + "/" + path;
+  if (lies_within(absolute_path(parent_of(file)), absolute_path(path_))) unlink(file.c_str());
+}
+
 Strings Staging::find_conflicts(
     const std::function<bool(const std::string& file)>& may_replace) const {
   Strings conflicts;

@@ -21,6 +21,9 @@ class Staging {
   // Where the files are to be put.
   const std::string& path() const { return path_; }
 
+  // Takes back one file that has arrived. `path` comes from the sender, and may be anything.
+  void drop(const std::string& path) const;
+
   // Drops the files that the destination has already. Returns the paths at which it has something
   // else, unless `may_replace` allows that for the file there.
   Strings find_conflicts(

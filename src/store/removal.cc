@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "os/file.h"
 #include "store/store.h"
 #include "store/workdir.h"
@@ -17,8 +18,8 @@ void Store::mark_workdir_if_unmarked(const std::string& id) {
     const std::string snapshot = is_run(id) || ledger() == nullptr ? "" : ledger()->snapshot_of(id);
     const Fd archive =
         snapshot.empty() ? Fd() : try_open(home_ + "/snapshots/" + snapshot, O_RDONLY);
-    mark_workdir_afterwards(dir, archive.get());
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): all of its files then count as results.
+    mark_workdir_afterwards(dir, archive.get(), !archive && spec_of(id).contains("code"));
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): all files then count.
   }
 }
 

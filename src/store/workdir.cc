@@ -31,6 +31,12 @@ struct stat owner_of(const std::string& path) {
   return info;
 }
 
+// A directory that belongs to the job's user. The notes stay there when `code/` has been moved.
+std::string owned_part(const JobDir& dir) {
+  const std::string notes = parent_of(baseline_path(dir));
+  return exists(notes) ? notes : dir.code();
+}
+
 // The job's user can fill that directory with links, and write the notes on it.
 FileIdentity as_owner_of(const std::string& path) {
   const struct stat info = owner_of(path);
@@ -125,14 +131,14 @@ void mark_workdir(const JobDir& dir) {
 
 bool is_workdir_marked(const JobDir& dir) { return exists(baseline_path(dir)); }
 
-void mark_workdir_afterwards(const JobDir& dir, int archive) {
-  const FileIdentity identity = as_owner_of(dir.code());
+void mark_workdir_afterwards(const JobDir& dir, int archive, bool is_checkout) {
+  const FileIdentity identity = as_owner_of(owned_part(dir));
   const FileList files = list_files(workdir_root(dir), Scope::kWorkdir);
   std::unordered_set<std::string> unchanged;
   if (archive >= 0) {
     for (std::string& path : unchanged_since_unpacking(archive, files.root))
       unchanged.insert(std::move(path));
-  } else if (exists(files.root + "/.git/FETCH_HEAD") && owner_of(dir.code()).st_uid == geteuid()) {
+  } else if (is_checkout && owner_of(owned_part(dir)).st_uid == geteuid()) {
     unchanged = unchanged_in_checkout(files.root);
   }
   Baseline baseline;
@@ -145,7 +151,7 @@ void mark_workdir_afterwards(const JobDir& dir, int archive) {
 }
 
 FileList results_of(const JobDir& dir) {
-  const FileIdentity identity = as_owner_of(dir.code());
+  const FileIdentity identity = as_owner_of(owned_part(dir));
   FileList files = list_files(workdir_root(dir), Scope::kWorkdir);
   if (files.entries.empty()) return files;
   return Baseline::load(baseline_path(dir)).changes_in(std::move(files));
@@ -188,7 +194,7 @@ std::string kept_workdir(const std::string& home, const std::string& id) {
 void set_results_aside(const JobDir& dir, const std::string& kept) {
   const std::string root = workdir_root(dir);
   {
-    const FileIdentity identity = as_owner_of(dir.code());
+    const FileIdentity identity = as_owner_of(owned_part(dir));
     if (!prune(dir, true)) {
       if (root != dir.code()) remove_moved_root(root);
       return;
@@ -198,8 +204,9 @@ void set_results_aside(const JobDir& dir, const std::string& kept) {
   remove_tree(dir.logs());
   make_directories(parent_of(kept), 0700);
   let_others_pass(parent_of(kept));
-  const struct stat owner = owner_of(dir.code());
-  unlink(kept.c_str());  // A link from a removal that was cut short.
+  const struct stat owner = owner_of(owned_part(dir));
+  chmod(dir.code().c_str(), 0700);  // The job's directory no longer keeps others out.
+  unlink(kept.c_str());             // A link from a removal that was cut short.
   const bool is_kept = root == dir.code()
                            ? rename(root.c_str(), kept.c_str()) == 0
                            : symlink(root.c_str(), kept.c_str()) == 0 &&

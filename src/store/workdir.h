@@ -23,8 +23,8 @@ void mark_workdir(const JobDir& dir);
 bool is_workdir_marked(const JobDir& dir);
 
 // For a job that was stored without a mark: its files are compared with the snapshot in `archive`,
-// or if that is -1 with the commit that was checked out. What cannot be compared is a result.
-void mark_workdir_afterwards(const JobDir& dir, int archive);
+// which may be -1, or with the commit that was checked out. What cannot be compared is a result.
+void mark_workdir_afterwards(const JobDir& dir, int archive, bool is_checkout);
 
 FileList results_of(const JobDir& dir);
 // The same for a job of the store that may have been removed.
