@@ -48,8 +48,11 @@ class TarWriter {
   }
   TarWriter(const TarWriter&) = delete;
   TarWriter& operator=(const TarWriter&) = delete;
-  // Or an archive that was given up would be padded out, and look whole.
-  ~TarWriter() { archive_write_fail(writer_.get()); }
+  // Closing pads an archive that was given up, which would then look whole.
+  ~TarWriter() {
+    is_over_ = true;
+    archive_write_close(writer_.get());
+  }
 
   // False, with errno set, if it cannot be read.
   bool add(const std::string& root, const FileEntry& entry) {
@@ -86,6 +89,7 @@ class TarWriter {
  private:
   static la_ssize_t pass_on(archive* /*writer*/, void* context, const void* data, size_t size) {
     auto& self = *static_cast<TarWriter*>(context);
+    if (self.is_over_) return -1;
     try {
       self.sink_({static_cast<const char*>(data), size});
       return static_cast<la_ssize_t>(size);
@@ -104,6 +108,7 @@ class TarWriter {
   std::unique_ptr<archive, int (*)(archive*)> writer_{archive_write_new(), archive_write_free};
   std::exception_ptr failure_;
   std::string block_;
+  bool is_over_ = false;
 };
 
 }  // namespace
