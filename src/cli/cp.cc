@@ -76,7 +76,7 @@ class Cp final : public CliCommand {
     if (job["target"] == "kubernetes" && !is_final(phase_of(job)))
       print_remark("the job has not ended, so its pods may have newer files");
     print_data(here + "\n");
-    return kExitSuccess;
+    return is_whole_ ? kExitSuccess : kExitUnavailable;
   }
 
  private:
@@ -108,7 +108,10 @@ class Cp final : public CliCommand {
   }
 
   void fetch(const FileRequest& request, const std::string& directory) {
-    for (const std::string& text : jobs_->fetch_files(id_, request, directory)) print_remark(text);
+    for (const std::string& text : jobs_->fetch_files(id_, request, directory)) {
+      print_remark(text);
+      is_whole_ = false;
+    }
   }
 
   // Returns why there are none, or nothing.
@@ -153,6 +156,7 @@ class Cp final : public CliCommand {
   std::string source_;
   std::optional<std::string> destination_;
   bool force_ = false;
+  bool is_whole_ = true;
   std::unique_ptr<Jobs> jobs_;
   std::string id_;
 };

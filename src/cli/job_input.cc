@@ -17,6 +17,7 @@
 #include "os/system.h"
 #include "spec/restarts.h"
 #include "spec/validate.h"
+#include "store/workdir.h"
 #include "targets/local/container.h"
 #include "targets/slurm/client.h"
 
@@ -59,6 +60,15 @@ Json job_meant_by(Jobs& jobs, const std::string& word) {
   if (is_directory(word)) return nullptr;
   throw Error(format("--output {0} could be job {1} or a new directory; write {1} or ./{0}",
                      printable(word), job["id"].get<std::string>()));
+}
+
+void refuse_removed_job(const std::string& word) {
+  const Store store(default_home());
+  Strings kept{store.default_output(word), kept_workdir(store.home(), word)};
+  std::erase_if(kept, [&](const std::string& path) { return word.empty() || !exists(path); });
+  if (kept.empty()) return;
+  throw Error(format("--output: job {} has been removed, and its files are in {}; use those paths",
+                     word, join(kept, " and ")));
 }
 
 std::string output_of(const LocalJob& local, const std::optional<std::string>& stated,
@@ -248,6 +258,7 @@ JobInput::StatedOutput JobInput::stated_output(Jobs& jobs) const {
   const std::string directory = absolute_path(word);
   if (contains(word, "/")) return {directory};
   const Json job = job_meant_by(jobs, word);
+  if (job.is_null() && !is_directory(directory)) refuse_removed_job(word);
   if (job.is_null()) {
     // A mistyped job would otherwise start again from nothing, unnoticed.
     if (!is_directory(directory))
@@ -257,6 +268,7 @@ JobInput::StatedOutput JobInput::stated_output(Jobs& jobs) const {
   }
   const std::string id = job["id"];
   const std::string output = job["output"];
+  if (output.empty()) throw Error(format("--output: job {} is another user's", id));
   if (is_directory(directory) && output == directory) return {directory};
   if (is_directory(directory)) {
     throw Error(format("--output {0} could be job {1} or a directory; write {1} or ./{0}",

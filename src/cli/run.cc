@@ -45,6 +45,7 @@ void prepare_workdir(const JobInput::Prepared& job, const Job& spec, const std::
     if (spec.code) {
       print_remark("fetching " + printable(without_credentials(spec.code->url)));
       check_out(*spec.code, spec.directory, dir.code());
+      note_code(dir, -1);
       mark_workdir(dir);
     }
     if (job.local) start_with_results_of(job.workdir_from, spec, dir);

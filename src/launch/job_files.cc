@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "os/file.h"
+#include "results/parent_files.h"
 #include "results/staging.h"
 #include "results/transfer.h"
 #include "store/workdir.h"
@@ -16,9 +17,8 @@ enum class Owner : bool { kCovey, kUser };
 void copy_results(const std::string& earlier, const JobDir& dir, const std::string& destination,
                   Owner owner) {
   if (earlier.empty()) return;
-  const std::string jobs = parent_of(dir.path);
-  clear_leftovers({jobs + "/" + earlier}, LeftOutput::kCollect);
-  const FileList results = results_of(parent_of(jobs), earlier);
+  clear_leftovers({parent_of(dir.path) + "/" + earlier}, LeftOutput::kCollect);
+  const FileList results = results_to_inherit(dir, earlier);
   if (!results.has_files()) return;
   const Staging staging(destination);
   if (const Strings remarks = copy_files(results, staging.path()); !remarks.empty())
@@ -31,6 +31,7 @@ void copy_results(const std::string& earlier, const JobDir& dir, const std::stri
                earlier, some_of(conflicts), destination));
   }
   staging.commit();
+  if (owner == Owner::kCovey) link_parent_files(destination);
 }
 
 }  // namespace

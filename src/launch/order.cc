@@ -4,9 +4,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <filesystem>
-
 #include <csignal>
+#include <filesystem>
 
 #include "base/format.h"
 #include "base/json.h"
@@ -149,6 +148,7 @@ class OrderedJob {
     } else {
       unpack_archive(kSnapshotFd, dir_.code());
     }
+    note_code(dir_, job_.code ? -1 : kSnapshotFd);
     mark_workdir(dir_);
   }
 

@@ -15,6 +15,7 @@
 #include "os/file.h"
 #include "os/system.h"
 #include "results/baseline.h"
+#include "results/parent_files.h"
 
 namespace covey {
 namespace {
@@ -86,12 +87,15 @@ void put(const Fd& gate, Json request, const std::function<void()>& send) {
 }
 
 Json request_for(const FarDirectory& directory) {
-  return {{"path", directory.path}, {"workdir", directory.scope != Scope::kEverything}};
+  return {{"path", directory.path},
+          {"workdir", directory.scope != Scope::kEverything},
+          {"own", directory.own_neighbours}};
 }
 
 FarDirectory directory_in(const Json& request) {
   return {request.at("path"),
-          request.value("workdir", false) ? Scope::kWorkdir : Scope::kEverything};
+          request.value("workdir", false) ? Scope::kWorkdir : Scope::kEverything,
+          request.value("own", Strings())};
 }
 
 std::string baseline_beside(const FarDirectory& directory) { return directory.path + ".baseline"; }
@@ -127,8 +131,10 @@ bool serve_put(const Fd& visitor, const Json& request) {
       const Staging staging(path);
       receive_files(receive, staging.path());
       staging.commit();
-      if (const FarDirectory directory = directory_in(request); request.contains("workdir"))
-        Baseline::take(path, directory.scope).save(baseline_beside(directory));
+      if (!request.contains("workdir")) return;
+      const FarDirectory directory = directory_in(request);
+      if (directory.scope == Scope::kWorkdir) link_parent_files(path);
+      Baseline::take(path, directory.scope).save(baseline_beside(directory));
       return;
     }
     make_directories(parent_of(path));
@@ -159,6 +165,8 @@ bool serve_whole(const Fd& visitor, const std::string& path) {
 
 bool serve_changes(const Fd& visitor, const FarDirectory& directory, Writers writers) {
   (void)signal(SIGIO, SIG_IGN);  // Sent if a writer comes during a lease.
+  if (directory.scope == Scope::kWorkdir && writers == Writers::kGone)
+    gather_parent_files(directory.path, directory.own_neighbours);
   Baseline baseline = Baseline::load(baseline_beside(directory));
   FileList files = list_files(directory.path, directory.scope);
   const Strings deleted = baseline.missing_from(files);

@@ -21,6 +21,7 @@ void put_archive(const Fd& gate, int archive, const std::string& directory);
 struct FarDirectory {
   std::string path;
   Scope scope = Scope::kEverything;
+  Strings own_neighbours;  // For a working directory: what beside it is Covey's and not the job's.
 };
 
 // The files join those of the directory, and all that it then holds counts as unchanged. Returns a

@@ -12,8 +12,6 @@
 namespace covey {
 namespace {
 
-std::string suffix_of(const Contributor& who) { return ".from-" + who.name; }
-
 void rename_or_throw(const std::string& from, const std::string& to) {
   if (rename(from.c_str(), to.c_str()) != 0) throw_errno("cannot write " + printable(to));
 }
@@ -28,21 +26,15 @@ Collection::Collection(std::string directory, std::function<FileList()> list)
 FileList Collection::files_for(const Contributor& who, bool is_new) {
   const std::scoped_lock lock(mutex_);
   FileList files = list_();
-  const std::string suffix = suffix_of(who);
-  std::set<std::string> replaced;
-  for (FileEntry& entry : files.entries) {
-    if (entry.is_directory() || !entry.path.ends_with(suffix)) continue;
-    entry.sent_as = entry.path.substr(0, entry.path.size() - suffix.size());
-    replaced.insert(entry.sent_as);
-  }
+  apart_.erase(who);
   const int64_t seen = std::exchange(given_[who], version_);
   const auto is_news = [&](const FileEntry& entry) {
     const auto found = writers_.find(entry.path);
-    return found != writers_.end() && entry.sent_as.empty() && !found->second.contains(who) &&
+    return found != writers_.end() && !found->second.contains(who) &&
            std::ranges::any_of(found->second, [&](const auto& by) { return by.second > seen; });
   };
   std::erase_if(files.entries, [&](const FileEntry& entry) {
-    return replaced.contains(entry.path) || (!is_new && !entry.is_directory() && !is_news(entry));
+    return !is_new && !entry.is_directory() && !is_news(entry);
   });
   return files;
 }
@@ -72,30 +64,34 @@ void Collection::settle(const Contributor& who, const std::string& staging,
   const std::string theirs = staging + "/" + path;
   const std::string ours = directory_ + "/" + path;
   auto& writers = writers_[path];
-  const auto keep_apart = [&] {
-    rename_or_throw(theirs, theirs + suffix_of(who));
-    writers.erase(who);
-    writers_[path + suffix_of(who)] = {{who, version_}};
-  };
   const auto rival = std::ranges::find_if(
       writers, [&](const auto& by) { return by.first != who && by.second > given_[who]; });
-  if (is_present(ours + suffix_of(who))) {
-    keep_apart();
-  } else if (rival == writers.end() || !is_present(ours)) {
+  const bool is_apart = apart_[who].contains(path);
+  if (!is_apart && (rival == writers.end() || !is_present(ours))) {
     writers = {{who, version_}};
-  } else if (have_same_content(theirs, ours)) {
+  } else if (!is_apart && have_same_content(theirs, ours)) {
     writers[who] = version_;
-  } else if (rival->first < who) {
-    keep_apart();
+  } else if (is_apart || rival->first < who) {
+    rename_or_throw(theirs, staging + "/" + name_apart(who, path));
+    writers.erase(who);
   } else {
-    rename_or_throw(ours, ours + suffix_of(rival->first));
-    writers_[path + suffix_of(rival->first)] = {{rival->first, version_}};
+    rename_or_throw(ours, directory_ + "/" + name_apart(rival->first, path));
     writers = {{who, version_}};
   }
 }
 
+std::string Collection::name_apart(const Contributor& who, const std::string& path) {
+  std::string& name = apart_[who][path];
+  for (int number = 1; name.empty(); ++number) {
+    name = path + ".from-" + who.name + (number > 1 ? "." + std::to_string(number) : "");
+    if (is_present(directory_ + "/" + name)) name.clear();
+  }
+  writers_[name] = {{who, version_}};
+  return name;
+}
+
 void Collection::forget(const Contributor& who, std::string path) {
-  if (writers_.contains(path + suffix_of(who))) path += suffix_of(who);
+  if (apart_[who].contains(path)) path = apart_[who][path];
   const auto found = writers_.find(path);
   if (found == writers_.end() || found->second.erase(who) == 0 || !found->second.empty()) return;
   unlink((directory_ + "/" + path).c_str());

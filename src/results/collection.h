@@ -5,7 +5,8 @@
 // A replica is given the collection's files, and hands back what it has changed. Its file replaces
 // one that it was given or wrote itself. If another replica has meanwhile written other content
 // under the same name, both are kept: the earlier replica of the job has the name, and the other's
-// file is NAME.from-REPLICA. That replica then goes on seeing its own file as NAME.
+// file is NAME.from-REPLICA, with a number if that is taken. All replicas are given the same files,
+// as a shared disk would give them, so that no two ranks resume from different checkpoints.
 //
 // Any thread may call. Failures throw Error.
 
@@ -41,6 +42,7 @@ class Collection {
 
  private:
   void settle(const Contributor& who, const std::string& staging, const std::string& path);
+  std::string name_apart(const Contributor& who, const std::string& path);
   void forget(const Contributor& who, std::string path);
 
   std::string directory_;
@@ -50,6 +52,8 @@ class Collection {
   std::map<Contributor, int64_t> given_;  // The version that each has seen.
   // By path: who has handed in the present content, and at which version.
   std::map<std::string, std::map<Contributor, int64_t>> writers_;
+  // By path: where a replica's own version goes, until it is given the other.
+  std::map<Contributor, std::map<std::string, std::string>> apart_;
   std::set<std::string> directories_;  // Those that a replica has made.
 };
 

@@ -28,8 +28,11 @@ FileStamp stamp_in(const struct statx& info) {
 
 class FileLister {
  public:
-  FileLister(const std::string& root, Scope scope, const struct statx& top)
-      : list_{root}, scope_(scope), device_(top.stx_dev_major, top.stx_dev_minor) {}
+  FileLister(const std::string& root, Scope scope, bool reads_ignore_files, const struct statx& top)
+      : list_{root},
+        scope_(scope),
+        reads_ignore_files_(reads_ignore_files && scope != Scope::kEverything),
+        device_(top.stx_dev_major, top.stx_dev_minor) {}
 
   FileList finish() && {
     visit(try_open(list_.root, O_RDONLY | O_DIRECTORY), "");
@@ -47,7 +50,7 @@ class FileLister {
       return;
     }
     const size_t rules_above = rules_.size();
-    if (scope_ != Scope::kEverything && std::ranges::binary_search(names, kIgnoreFile)) {
+    if (reads_ignore_files_ && std::ranges::binary_search(names, kIgnoreFile)) {
       constexpr size_t kMostRuleBytes = size_t{1} << 20U;
       const Fd file(openat(fd, kIgnoreFile, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
       std::string text;
@@ -110,6 +113,7 @@ class FileLister {
 
   FileList list_;
   Scope scope_;
+  bool reads_ignore_files_;
   std::pair<uint32_t, uint32_t> device_;
   IgnoreRules rules_;
 };
@@ -138,13 +142,13 @@ FileList FileList::part(const std::string& path) const {
   return found;
 }
 
-FileList list_files(const std::string& root, Scope scope) {
+FileList list_files(const std::string& root, Scope scope, bool reads_ignore_files) {
   struct statx info{};
   if (statx(AT_FDCWD, root.c_str(), 0, STATX_BASIC_STATS, &info) != 0) {
     const bool is_missing = errno == ENOENT || errno == ENOTDIR;
     return {.root = root, .unreadable = is_missing ? Strings() : Strings{"."}};
   }
-  if (S_ISDIR(info.stx_mode)) return FileLister(root, scope, info).finish();
+  if (S_ISDIR(info.stx_mode)) return FileLister(root, scope, reads_ignore_files, info).finish();
   // The one file that was asked for may be a link, like `last.ckpt`.
   const std::string file = absolute_path(root);
   return {parent_of(file),

@@ -57,7 +57,8 @@ inline constexpr const char* kIgnoreFile = ".coveyignore";
 
 // `root` may be one file, and the list is then rooted in its directory. If it is missing, the list
 // is empty.
-FileList list_files(const std::string& root, Scope scope = Scope::kEverything);
+FileList list_files(const std::string& root, Scope scope = Scope::kEverything,
+                    bool reads_ignore_files = true);
 
 // Empty if there is no such file.
 FileStamp stamp_of(const std::string& path);

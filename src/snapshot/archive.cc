@@ -229,6 +229,20 @@ void unpack_archive(int file, const std::string& directory) {
     utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
 }
 
+void read_archived_files(
+    int file, const std::function<void(const std::string& path, std::string_view bytes)>& take) {
+  std::string block(kBlockBytes, '\0');
+  for_each_entry(file, [&](archive* reader, archive_entry* entry, const Strings& steps) {
+    if (archive_entry_filetype(entry) != AE_IFREG) return;
+    const std::string path = join(steps, "/");
+    for (la_ssize_t size = 1; size > 0;) {
+      size = archive_read_data(reader, block.data(), block.size());
+      if (size < 0) throw_archive_error("cannot read the archive", reader);
+      take(path, {block.data(), static_cast<size_t>(size)});
+    }
+  });
+}
+
 Strings unchanged_since_unpacking(int file, const std::string& directory) {
   Strings paths;
   for_each_entry(file, [&](archive* reader, archive_entry* entry, const Strings& steps) {

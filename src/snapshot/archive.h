@@ -31,6 +31,10 @@ void check_archive(int file, int64_t limit);
 // be a pipe. Files keep their times, if the archive has any.
 void unpack_archive(int file, const std::string& directory);
 
+// Calls `take` with the pieces of each file's content, and with an empty one at its end.
+void read_archived_files(
+    int file, const std::function<void(const std::string& path, std::string_view bytes)>& take);
+
 // The paths of the files and links in `directory` that still have the content of the archive's.
 Strings unchanged_since_unpacking(int file, const std::string& directory);
 

@@ -23,10 +23,25 @@ void Store::mark_workdir_if_unmarked(const std::string& id) {
   }
 }
 
+void Store::refuse_to_move_an_output(const std::string& id) {
+  const std::string root = workdir_root(dir_of(id));
+  if (list_directory(root).empty()) return;
+  std::optional<std::string> user;
+  try {
+    user = user_of_output(root);
+  } catch (const DamagedDatabase&) {  // NOLINT(bugprone-empty-catch): the files are then kept.
+  }
+  if (user && user != id) {
+    throw Error(format("the output of job {} lies in the working directory of {}; remove {} first",
+                       *user, id, *user));
+  }
+}
+
 void Store::remove(const std::string& id) {
   const auto job = !is_run(id) && ledger() != nullptr ? ledger()->find(id) : std::nullopt;
   if (job && (job->lease || !is_final(job->state.phase)))
     throw Error(format("job {} has not ended", id));
+  refuse_to_move_an_output(id);
   mark_workdir_if_unmarked(id);
   set_results_aside(dir_of(id), kept_workdir(home_, id));
   if (job) {

@@ -97,6 +97,7 @@ class Store {
   bool has(const std::string& id);
   std::optional<std::string> newest(const std::optional<std::string>& name, const Namesakes& among);
   JobView load_as_stored(const std::string& id);
+  void refuse_to_move_an_output(const std::string& id);
   void mark_workdir_if_unmarked(const std::string& id);
   JobView load_run(const std::string& id) const;
   JobView view_of(LedgerJob job) const;

@@ -17,6 +17,8 @@
 #include "os/system.h"
 #include "os/user.h"
 #include "results/baseline.h"
+#include "results/checksums.h"
+#include "results/parent_files.h"
 #include "snapshot/archive.h"
 
 namespace covey {
@@ -24,6 +26,15 @@ namespace {
 
 std::string baseline_path(const JobDir& dir) { return dir.path + "/files/baseline"; }
 std::string root_link_path(const JobDir& dir) { return dir.path + "/files/workdir"; }
+
+std::string checksums_path(const JobDir& dir) { return dir.path + "/files/checksums"; }
+std::string late_mark_path(const JobDir& dir) { return dir.path + "/files/marked-afterwards"; }
+
+// In format 1 a .coveyignore only kept files out of the snapshot, so it may well list checkpoints.
+FileList list_workdir(const JobDir& dir, Scope scope) {
+  return list_files(workdir_root(dir), scope,
+                    is_workdir_marked(dir) && !exists(late_mark_path(dir)));
+}
 
 struct stat owner_of(const std::string& path) {
   struct stat info{};
@@ -56,6 +67,11 @@ void remove_if_possible(const std::string& path) {
 // A moved workdir is alone in a directory that Covey made for it.
 void remove_moved_root(const std::string& root) {
   remove_tree(root);
+  std::error_code ignored;
+  for (const std::string& name : list_directory(parent_of(root))) {
+    const std::string path = parent_of(root) + "/" + name;
+    if (std::filesystem::is_symlink(path, ignored)) unlink(path.c_str());
+  }
   rmdir(parent_of(root).c_str());
 }
 
@@ -82,7 +98,9 @@ std::unordered_set<std::string> unchanged_in_checkout(const std::string& root) {
 
 // Returns whether there are results. Files that .coveyignore names stay, unless `drops_ignored`.
 bool prune(const JobDir& dir, bool drops_ignored) {
-  const FileList files = list_files(workdir_root(dir), Scope::kFreshWorkdir);
+  gather_parent_files(workdir_root(dir),
+                      {"code", "control", "files", "job.json", "journal", "left-out", "logs"});
+  const FileList files = list_workdir(dir, Scope::kFreshWorkdir);
   if (files.entries.empty() && files.ignored.empty() && files.disposable.empty())
     return files.has_files();
   const Baseline baseline = Baseline::load(baseline_path(dir));
@@ -105,6 +123,7 @@ bool prune(const JobDir& dir, bool drops_ignored) {
   }
   try {
     left.save(baseline_path(dir));
+    if (!has_results) unlink(checksums_path(dir).c_str());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the longer one says the same.
   }
   return has_results;
@@ -129,11 +148,19 @@ void mark_workdir(const JobDir& dir) {
   Baseline::take(workdir_root(dir), Scope::kWorkdir).save(baseline_path(dir));
 }
 
+void note_code(const JobDir& dir, int archive) {
+  make_directories(parent_of(checksums_path(dir)), 0700);
+  save_checksums(checksums_path(dir),
+                 archive >= 0 ? checksums_of_archive(archive) : checksums_of_directory(dir.code()));
+}
+
 bool is_workdir_marked(const JobDir& dir) { return exists(baseline_path(dir)); }
 
 void mark_workdir_afterwards(const JobDir& dir, int archive, bool is_checkout) {
   const FileIdentity identity = as_owner_of(owned_part(dir));
-  const FileList files = list_files(workdir_root(dir), Scope::kWorkdir);
+  make_directories(parent_of(baseline_path(dir)), 0700);
+  open_file(late_mark_path(dir), O_WRONLY | O_CREAT | O_NONBLOCK);
+  const FileList files = list_workdir(dir, Scope::kWorkdir);
   std::unordered_set<std::string> unchanged;
   if (archive >= 0) {
     for (std::string& path : unchanged_since_unpacking(archive, files.root))
@@ -146,20 +173,28 @@ void mark_workdir_afterwards(const JobDir& dir, int archive, bool is_checkout) {
     const bool is_gits = archive < 0 && !unchanged.empty() && lies_within(entry.path, ".git");
     if (entry.is_directory() || is_gits || unchanged.contains(entry.path)) baseline.add(entry);
   }
-  make_directories(parent_of(baseline_path(dir)), 0700);
   baseline.save(baseline_path(dir));
 }
 
 FileList results_of(const JobDir& dir) {
   const FileIdentity identity = as_owner_of(owned_part(dir));
-  FileList files = list_files(workdir_root(dir), Scope::kWorkdir);
+  FileList files = list_workdir(dir, Scope::kWorkdir);
   if (files.entries.empty()) return files;
   return Baseline::load(baseline_path(dir)).changes_in(std::move(files));
 }
 
-FileList results_of(const std::string& home, const std::string& id) {
-  const std::string kept = kept_workdir(home, id);
-  return exists(kept) ? list_files(kept) : results_of({home + "/jobs/" + id});
+FileList results_to_inherit(const JobDir& dir, const std::string& earlier) {
+  const std::string jobs = parent_of(dir.path);
+  const JobDir earlier_dir{jobs + "/" + earlier};
+  const std::string kept = kept_workdir(parent_of(jobs), earlier);
+  FileList results = exists(kept) ? list_files(kept) : results_of(earlier_dir);
+  const Checksums before = load_checksums(checksums_path(earlier_dir));
+  const Checksums present = load_checksums(checksums_path(dir));
+  std::erase_if(results.entries, [&](const FileEntry& entry) {
+    return before.contains(entry.path) && present.contains(entry.path) &&
+           before.at(entry.path) != present.at(entry.path);
+  });
+  return results;
 }
 
 Json results_json(const JobDir& dir) {

@@ -20,6 +20,8 @@ void move_workdir_root(const JobDir& dir, const std::string& root);
 
 // Once the code is in place. All that differs from now on is a result.
 void mark_workdir(const JobDir& dir);
+// Records what the job's code was: the content of `archive`, or if that is -1 of `code/`.
+void note_code(const JobDir& dir, int archive);
 bool is_workdir_marked(const JobDir& dir);
 
 // For a job that was stored without a mark: its files are compared with the snapshot in `archive`,
@@ -27,8 +29,9 @@ bool is_workdir_marked(const JobDir& dir);
 void mark_workdir_afterwards(const JobDir& dir, int archive, bool is_checkout);
 
 FileList results_of(const JobDir& dir);
-// The same for a job of the store that may have been removed.
-FileList results_of(const std::string& home, const std::string& id);
+// Those of `earlier`, a job of the same store that may have been removed. A file of the code that
+// the user has edited between the two jobs is not among them.
+FileList results_to_inherit(const JobDir& dir, const std::string& earlier);
 
 // Null if there are none.
 Json results_json(const JobDir& dir);

@@ -130,26 +130,29 @@ def test_every_target_keeps_what_a_job_writes(covey: Covey, target: str) -> None
     covey.write("config", "a\n")
     covey.write("unchanged", "")
     script = """
-        mkdir -p ckpt cache; touch cache/big
-        for file in ckpt/m.pt config $COVEY_OUTPUT/log; do echo $COVEY_ATTEMPT >>$file; done
+        mkdir -p ckpt cache ../up; touch cache/big
+        for file in ckpt/m.pt config ../up/m $COVEY_OUTPUT/log; do echo $COVEY_ATTEMPT >>$file; done
         test $COVEY_ATTEMPT = 2
     """
     submit = ("submit", covey.job(json.dumps({"command": script, "retries": 1})), "--on", target)
 
+    def results(text: str) -> dict[str, str]:
+        return {"ckpt/m.pt": text, "config": f"a\n{text}", "parent-directory/up/m": text}
+
     def after(runs: int) -> dict[str, str]:
         text = "1\n2\n" * runs
-        return {"log": text, "workdir/ckpt/m.pt": text, "workdir/config": f"a\n{text}"}
+        return {"log": text} | {f"workdir/{name}": text for name, text in results(text).items()}
 
     first = covey(*submit).out.strip()
     covey("wait", first)
-    assert covey.status(first)["workdir"]["names"] == ["ckpt/m.pt", "config"]
+    assert covey.status(first)["workdir"]["names"] == list(results(""))
     assert covey.fetch(first) == after(1)
     second = covey(*submit, "--output", first).out.strip()
     covey("wait", second)
     covey("rm", first)
     assert covey.fetch(second) == after(2)
     kept = files_in(covey.store / "workdirs" / first)
-    assert kept == {"ckpt/m.pt": "1\n2\n", "config": "a\n1\n2\n"}
+    assert kept == results("1\n2\n")
     assert not list(covey.root.glob("s*/**/unchanged"))
 
 

@@ -100,6 +100,19 @@ def test_a_later_job_starts_with_the_results_their_times_and_new_code(covey) -> 
     assert covey.status(second)["workdir"]["names"] == ["b", "c", "last"]
 
 
+def test_an_edit_wins_over_an_earlier_jobs_change_to_the_same_file(covey) -> None:
+    first = finish(covey, "chmod +x train.py; printf 2 >>lib/model.py")
+    covey.write("train.py", "edit")
+    second = finish(covey, "cat train.py lib/model.py", "--output", first)
+    assert covey("logs", second).texts == ["editcode2"]
+
+
+def test_a_removed_job_is_not_taken_for_a_new_directory(covey) -> None:
+    job = finish(covey, SAVE)
+    covey("rm", job)
+    assert f"workdirs/{job}" in covey("submit", "--output", job, "--", "true", code=2).err
+
+
 def test_results_wait_for_a_queued_job_and_pass_over_one_that_never_ran(covey, bench) -> None:
     bench.serve("cpu=1")
     first = finish(covey, SAVE)
@@ -167,6 +180,13 @@ def test_rm_spares_another_jobs_output_that_lies_inside(covey, command) -> None:
     assert covey.fetch() == {"m": "good\n"}
 
 
+def test_rm_spares_another_jobs_output_among_the_results(covey) -> None:
+    outer = finish(covey, SAVE)
+    inner = finish(covey, "echo b >$COVEY_OUTPUT/b", "--output", f"{workdir_of(covey, outer)}/ckpt")
+    assert inner in covey("rm", "--output", outer, code=2).err
+    assert covey.fetch(inner) == {"b": "b\n", "m.pt": "w\n"}
+
+
 def test_the_api_gives_plain_archives_to_the_owner_alone(covey) -> None:
     with serve(covey) as api:
         job = api.post(f"command: {SAVE}")
@@ -190,10 +210,12 @@ def test_results_of_a_job_in_format_1_are_kept(covey) -> None:
     with contextlib.closing(sqlite3.connect(covey.store / "server.db")) as database:
         database.executescript(dump)
     (workdir_of(covey, "uy2bw4vd") / "m.pt").write_text("w")
-    assert covey.status("parked")["workdir"]["names"] == ["m.pt"]
-    assert covey.fetch("parked") == {"workdir/m.pt": "w"}
+    # Then, this only kept checkpoints out of the snapshot.
+    (workdir_of(covey, "uy2bw4vd") / ".coveyignore").write_text("*.pt")
+    assert covey.status("parked")["workdir"]["names"] == [".coveyignore", "m.pt"]
+    assert covey.fetch("parked")["workdir/m.pt"] == "w"
     covey("rm", "--force", "parked")
-    assert files_in(covey.store / "workdirs") == {"uy2bw4vd/m.pt": "w"}
+    assert files_in(covey.store / "workdirs")["uy2bw4vd/m.pt"] == "w"
 
 
 def test_results_in_a_checkout_without_a_mark_are_told_from_the_commit(covey) -> None:

@@ -20,8 +20,16 @@ def test_two_ranks_that_write_one_name_both_keep_their_file(kube: Kube, supervis
     spec = f"command: {script}\nroles: {{worker: {{replicas: 2}}}}"
     kube.run(spec)
     kube.run(spec, "--output", "last")
-    files = {"results.csv": "0\n0\n", "results.csv.from-worker-1": "1\n1\n", "same": "x\n"}
+    # Both start again from rank 0's file.
+    files = {"results.csv": "0\n0\n", "results.csv.from-worker-1": "1\n", "same": "x\n"}
+    files["results.csv.from-worker-1.2"] = "0\n1\n"
     assert kube.covey.fetch() == files | {f"workdir/{name}": files[name] for name in files}
+
+
+def test_an_edit_is_not_hidden_by_an_earlier_pods_copy_of_the_file(kube: Kube) -> None:
+    for text, words in (("old", ()), ("new", ("--output", "last"))):
+        kube.covey.write("train.sh", f"echo {text}")
+        assert kube.run("command: chmod +x train.sh; sh train.sh", *words).texts == [text]
 
 
 def test_a_role_starts_with_the_files_of_one_that_it_waited_for(kube: Kube) -> None:

@@ -51,7 +51,13 @@ TEST_F(CollectionTest, GivesTheNameToTheFirstReplicaWhoeverComesFirst) {
   hand_in(collection_, second_, {{"a", "second"}});
   hand_in(collection_, first_, {{"a", "first"}});
   EXPECT_EQ(texts_in(home_.path()), (FileTexts{{"a", "first"}, {"a.from-worker-1", "second"}}));
-  EXPECT_EQ(given_to(collection_, second_), (FileTexts{{"a", "second"}}));
+  EXPECT_EQ(given_to(collection_, second_).at("a"), "first");
+  hand_in(collection_, first_, {{"a", "first again"}});
+  hand_in(collection_, second_, {{"a", "second again"}});
+  hand_in(collection_, second_, {{"a", "second at last"}});
+  EXPECT_EQ(texts_in(home_.path()), (FileTexts{{"a", "first again"},
+                                               {"a.from-worker-1", "second"},
+                                               {"a.from-worker-1.2", "second at last"}}));
 }
 
 TEST_F(CollectionTest, ReplacesAFileThatTheReplicaWasGiven) {

@@ -173,6 +173,7 @@ class KubeJob final : public ClusterJob {
     make_directories(request_.dir.code(), 0700);
     if (request_.earlier_attempts == 0 && !is_workdir_marked(request_.dir))
       mark_workdir(request_.dir);
+    if (code_ && !is_code_in_store()) note_code(request_.dir, code_->get());
     copy_results_into_workdir(request_.workdir_from, request_.dir);
   }
 
@@ -237,8 +238,7 @@ class KubeJob final : public ClusterJob {
         listener.on_output(remarks_of(request_.earlier_attempts + 1), text + "\n");
       return make_pod_target(
           loop, listener, job_,
-          {cluster_, "", code_,
-           files_at_home(request_.dir, footprint, {kPodOutput}, {kPodCode, Scope::kWorkdir}),
+          {cluster_, "", code_, files_at_home(request_.dir, footprint, {kPodOutput}, pod_workdir()),
            &lost_output});
     };
     supervision.wind_up = [&](State& state) {

@@ -75,7 +75,7 @@ int supervise_pods(const JobDir& dir, const PodJob& job, const State& state,
         std::make_shared<Cluster>(in_cluster_config()), key, nullptr, {}, &lost_output};
     if (job.terms.ships_code) {
       access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
-      access.files.add({kPodCode, Scope::kWorkdir}, kSupervisorWorkdir);
+      access.files.add(pod_workdir(), kSupervisorWorkdir);
     }
     if (job.terms.output_is_fleeting()) access.files.add({kPodOutput}, kSupervisorOutput);
     return make_pod_target(loop, listener, job, std::move(access));

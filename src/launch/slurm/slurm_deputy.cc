@@ -350,7 +350,9 @@ void clear_shared_directory(const JobDir& shared) {
   std::error_code ignored;
   for (const std::string& name : list_directory(shared.path)) {
     const std::string path = shared.path + "/" + name;
-    if (path != shared.code()) std::filesystem::remove_all(path, ignored);
+    const bool is_own =
+        name == "files" || name == "logs" || std::filesystem::is_symlink(path, ignored);
+    if (is_own) std::filesystem::remove_all(path, ignored);
   }
   rmdir(shared.path.c_str());
 }

@@ -4,8 +4,15 @@
 #include <iterator>
 
 #include "http/connection.h"
+#include "targets/kubernetes/pod_job.h"
 
 namespace covey {
+
+FarDirectory pod_workdir() {
+  return {kPodCode,
+          Scope::kWorkdir,
+          {"agent", "code", "code.baseline", "key", "output", "output.baseline", "pid", "python"}};
+}
 
 void PodFiles::add(FarDirectory there, const std::string& here, std::function<FileList()> list) {
   if (!list) list = [here] { return list_files(here); };

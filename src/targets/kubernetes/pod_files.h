@@ -15,6 +15,9 @@ namespace covey {
 inline constexpr const char* kSupervisorOutput = "/covey/job/output";
 inline constexpr const char* kSupervisorWorkdir = "/covey/job/workdir";
 
+// That of a replica's pod.
+FarDirectory pod_workdir();
+
 // They cannot be read here or stored there, and trying again will not change that.
 class UndeliverableFiles : public Error {
  public:
