@@ -171,7 +171,8 @@ void mark_workdir_afterwards(const JobDir& dir, int archive, bool is_checkout) {
   Baseline baseline;
   for (const FileEntry& entry : files.entries) {
     const bool is_gits = archive < 0 && !unchanged.empty() && lies_within(entry.path, ".git");
-    if (entry.is_directory() || is_gits || unchanged.contains(entry.path)) baseline.add(entry);
+    if ((entry.is_directory() && !unchanged.empty()) || is_gits || unchanged.contains(entry.path))
+      baseline.add(entry);
   }
   baseline.save(baseline_path(dir));
 }

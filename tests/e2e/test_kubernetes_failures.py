@@ -172,7 +172,7 @@ def test_output_is_added_to_what_is_there_as_far_as_it_can_be_read(kube: Kube) -
     for _ in range(2):
         covey("cp", "last", "home")
     assert (covey.cwd / "home/latest/new").read_text() == "good\n"
-    assert [path.read_text() for path in covey.cwd.glob("results/*/old")] == ["kept"]
+    assert {path.read_text() for path in covey.cwd.glob("results/*/old")} == {"kept"}
 
 
 @pytest.mark.parametrize("supervisor", ["cluster", "client"])

@@ -225,6 +225,7 @@ def test_results_in_a_checkout_without_a_mark_are_told_from_the_commit(covey) ->
     # As format 1 left it.
     code = workdir_of(covey, covey.status()["id"])
     shutil.copytree(covey.root / "whole", code, dirs_exist_ok=True)
+    shutil.copy(code / ".git/HEAD", code / ".git/FETCH_HEAD")
     code.with_name("files").joinpath("baseline").unlink()
     assert covey.fetch() == SAVED | {"workdir/train.py": "codemore\n"}
 

@@ -57,8 +57,8 @@ def test_later_edits_reach_a_queued_job_only_in_place(
 
 def test_status_says_where_the_copy_is(covey: Covey) -> None:
     covey("wait", submit(covey, "{name: a, command: touch model.pt}"))
-    [line] = [line for line in covey("status", "a").lines if line.startswith("Code:")]
-    assert Path(line.split()[1], "model.pt").exists()
+    [line] = [line for line in covey("status", "a").lines if line.startswith("Workdir:")]
+    assert Path(line.split()[-1], "model.pt").exists()
 
 
 def test_each_job_has_its_own_copy_and_keeps_it_across_attempts(covey: Covey, bench: Bench) -> None:
