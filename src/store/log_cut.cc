@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "os/disk.h"
 #include "os/file.h"
 #include "store/log_index.h"
+#include "store/log_kept.h"
 #include "store/measurements.h"
 #include "store/metric_scanner.h"
 
@@ -18,6 +21,9 @@ namespace {
 
 // Metrics and measurements are cut when they take this many times what an end may.
 constexpr uint64_t kLargeSideFactor = 4;
+// Readers hold the list of these pieces in memory.
+constexpr uint64_t kMostKeptInMiddle = uint64_t{4} << 20U;
+constexpr uint64_t kKeptLineBytes = 64;
 
 struct ByteRange {
   std::string name;
@@ -25,29 +31,108 @@ struct ByteRange {
   uint64_t to = 0;
 };
 
+// Variables are read from their file, which is never cut.
+bool is_cuttable(const LogPiece& piece) { return piece.source.id.process != kEnvironmentStream; }
+
 // The start or the end of the logs, as it is to be kept.
 struct KeptEnd {
+  bool is_start = false;
+  uint64_t room = 0;
   uint64_t position = 0;                            // Its inner edge in the index.
   std::unordered_map<std::string, uint64_t> edges;  // And in each file that it has pieces of.
-  uint64_t bytes = 0;
   uint64_t unstored = 0;
-  LogPiece innermost;
 
-  void take(std::string_view line, bool is_start) {
-    bytes += line.size();
+  void take(const LogPiece& piece) {
+    if (piece.gap) unstored += piece.gap->bytes;
+    if (piece.size > 0)
+      edges[log_file_of(piece.source)] = piece.offset + (is_start ? piece.size : 0);
+  }
+
+  bool take_if_it_fits(std::string_view line) {
     const std::optional<LogPiece> piece = parse_piece(line);
-    if (!piece) return;
-    innermost = *piece;
-    if (piece->gap) unstored += piece->gap->bytes;
-    if (piece->size == 0 || piece->source.id.process == kEnvironmentStream) return;
-    bytes += piece->size;
-    edges[log_file_of(piece->source)] = piece->offset + (is_start ? piece->size : 0);
+    const uint64_t bytes = line.size() + (piece && is_cuttable(*piece) ? piece->size : 0);
+    if (bytes > room) return false;
+    room -= bytes;
+    position = is_start ? position + line.size() + 1 : position - line.size() - 1;
+    if (piece) take(*piece);
+    return true;
   }
 
   uint64_t edge_in(const std::string& name, uint64_t otherwise) const {
     const auto found = edges.find(name);
     return found == edges.end() ? otherwise : found->second;
   }
+};
+
+// Is given the pieces of the middle in order, and keeps each stream's latest. When they pass its
+// room, the stream that has most loses its oldest.
+class StreamEnds {
+ public:
+  explicit StreamEnds(uint64_t room) : room_(room) {}
+
+  void add(KeptPiece next) {
+    const LogPiece& piece = next.piece;
+    End& end = ends_[piece.gap ? "" : log_file_of(piece.source)];
+    if (piece.size > 0) {
+      // What an earlier cut left of the start does not lead up to what it left of the end.
+      if (piece.offset > end.next_offset) shorten(end, 0);
+      end.next_offset = piece.offset + piece.size;
+    }
+    end.bytes += kKeptLineBytes + piece.size;
+    added_ += kKeptLineBytes;
+    end.pieces.push_back(std::move(next));
+    if (added_ > std::max(room_, ends_.size() * kLeastKeptEnd)) fit();
+  }
+
+  std::vector<KeptPiece> finish() {
+    fit();
+    std::vector<KeptPiece> all;
+    for (auto& [name, end] : ends_) std::ranges::move(end.pieces, std::back_inserter(all));
+    std::ranges::stable_sort(all, {}, &KeptPiece::position);
+    return all;
+  }
+
+  std::optional<LogGap> lost;  // When, but not how much.
+  std::map<std::string, Output> shortened;
+
+ private:
+  struct End {
+    std::deque<KeptPiece> pieces;
+    uint64_t bytes = 0;
+    uint64_t next_offset = 0;
+  };
+
+  void fit() {
+    std::vector<uint64_t> sizes;
+    sizes.reserve(ends_.size());
+    for (const auto& [name, end] : ends_) sizes.push_back(end.bytes);
+    const uint64_t limit = std::max(kLeastKeptEnd, fair_limit(std::move(sizes), room_));
+    for (auto& [name, end] : ends_) shorten(end, limit);
+    added_ = 0;
+  }
+
+  void shorten(End& end, uint64_t limit) {
+    while (end.bytes > limit) {
+      LogPiece& piece = end.pieces.front().piece;
+      const int attempt = piece.source.id.attempt;
+      add_gap(lost, piece.gap.value_or(LogGap{0, piece.at, piece.at, attempt, attempt}));
+      if (is_process_output(piece.source))
+        shortened.try_emplace(log_file_of(piece.source), piece.source);
+      const uint64_t excess = end.bytes - limit;
+      if (excess < piece.size) {
+        piece.offset += excess;
+        piece.size -= excess;
+        end.bytes = limit;
+      } else {
+        end.bytes -= kKeptLineBytes + piece.size;
+        end.pieces.pop_front();
+      }
+    }
+  }
+
+  uint64_t room_;
+  uint64_t added_ = 0;
+  std::map<std::string, End> ends_;
 };
 
 Strings stream_files_of(const JobDir& dir) {
@@ -79,31 +164,82 @@ uint64_t start_of_line_at(const Fd& file, uint64_t offset) {
   return offset - back + (before.find_last_of(kLineOrHoleEnds) + 1);
 }
 
-void plan_output_cut(const JobDir& dir, uint64_t kept, GapRecord& record,
-                     std::vector<ByteRange>& ranges) {
+// Chooses among the pieces between `head` and `tail`, and extends both to what it keeps.
+std::optional<KeptPieces> choose_kept_pieces(const Fd& index,
+                                             const std::optional<KeptPieces>& earlier,
+                                             uint64_t room, KeptEnd& head, KeptEnd& tail) {
+  KeptPieces kept{{head.position, tail.position}};
+  StreamEnds ends(std::min(room, kMostKeptInMiddle));
+  const auto add = [&](KeptPiece next) {
+    if (!is_cuttable(next.piece)) return;
+    if (next.position == head.position) {
+      // One piece may be larger than all that is kept.
+      KeptPiece first = next;
+      first.piece.size = std::min<uint64_t>(first.piece.size, head.room);
+      ++next.position;
+      next.piece.offset += first.piece.size;
+      next.piece.size -= first.piece.size;
+      if (first.piece.size > 0) {
+        head.take(first.piece);
+        kept.pieces.push_back(std::move(first));
+        if (next.piece.size == 0) return;
+      }
+    }
+    ends.add(std::move(next));
+  };
+  const auto add_lines = [&](uint64_t position, uint64_t end) {
+    scan_index(index, position, end, [&](std::string_view line) {
+      if (auto piece = parse_piece(line)) add({position, std::move(*piece)});
+      position += line.size() + 1;
+      return true;
+    });
+  };
+  if (earlier) {
+    ends.lost = earlier->cut.gap;
+    for (const Output& source : earlier->shortened) ends.shortened[log_file_of(source)] = source;
+    if (!earlier->pieces.empty()) add_lines(head.position, earlier->cut.start);
+    for (const KeptPiece& piece : earlier->pieces) add(piece);
+  }
+  add_lines(earlier ? earlier->cut.end : head.position, tail.position);
+
+  const std::vector<KeptPiece> last = ends.finish();
+  if (!ends.lost) return std::nullopt;
+  kept.cut.gap = *ends.lost;
+  for (size_t i = last.size(); i-- > 0;) {
+    const LogPiece& piece = last[i].piece;
+    tail.take(piece);
+    if (piece.gap) kept.cut.output_until_end += piece.gap->bytes;
+    if (is_process_output(piece.source)) kept.cut.output_until_end += piece.size;
+  }
+  kept.pieces.insert(kept.pieces.end(), last.begin(), last.end());
+  for (const auto& [name, source] : ends.shortened) kept.shortened.push_back(source);
+  return kept;
+}
+
+std::optional<KeptPieces> plan_output_cut(const JobDir& dir, uint64_t kept, GapRecord& record,
+                                          std::vector<ByteRange>& ranges) {
   const LogFolder logs{dir};
   const Fd index = logs.open("index");
-  const uint64_t size = file_size(index.get());
-  KeptEnd head;
-  KeptEnd tail;
-  head.position =
-      scan_index(index, record.cut ? record.cut->start : size, [&](std::string_view line) {
-        head.take(line, true);
-        return head.bytes < kept;
-      });
-  tail.position = scan_index_back(index, record.cut ? record.cut->end : head.position, size,
-                                  [&](std::string_view line) {
-                                    tail.take(line, false);
-                                    return tail.bytes < kept;
-                                  });
-  if (tail.position <= head.position) return;
+  std::optional<KeptPieces> earlier = read_kept_pieces(logs.open(kKeptFile));
+  if (!earlier && record.cut) earlier = KeptPieces{*record.cut, {}, {gap_remarks_of(0)}};
+  const uint64_t size = end_of_index(index);
+  KeptEnd head{true, kept, 0};
+  KeptEnd tail{false, kept, size};
+  scan_index(index, 0, earlier ? earlier->cut.start : size,
+             [&](std::string_view line) { return head.take_if_it_fits(line); });
+  scan_index_back(index, earlier ? earlier->cut.end : head.position, size,
+                  [&](std::string_view line) { return tail.take_if_it_fits(line); });
+  if (tail.position <= head.position || (earlier && tail.position < earlier->cut.end))
+    return std::nullopt;
+  std::optional<KeptPieces> pieces = choose_kept_pieces(index, earlier, kept, head, tail);
+  if (!pieces) return std::nullopt;
 
   const Strings files = stream_files_of(dir);
   const auto is_usage = [](const std::string& name) { return name.ends_with(".usage"); };
   Strings usage;
   std::ranges::copy_if(files, std::back_inserter(usage), is_usage);
   const bool cuts_usage = room_taken_by(dir, usage) > kLargeSideFactor * kept;
-  LogCut cut{head.position, tail.position};
+  LogCut& cut = pieces->cut;
   for (const std::string& name : files) {
     const bool is_output = name.ends_with(".stdout") || name.ends_with(".stderr");
     if (!is_output && !(cuts_usage && is_usage(name))) continue;
@@ -119,10 +255,10 @@ void plan_output_cut(const JobDir& dir, uint64_t kept, GapRecord& record,
   const uint64_t unstored =
       std::max(record.unstored ? record.unstored->bytes : 0, head.unstored + tail.unstored);
   cut.output_until_end += unstored - tail.unstored;
-  cut.gap = {cut.dropped + unstored - head.unstored - tail.unstored, head.innermost.at,
-             tail.innermost.at, head.innermost.source.id.attempt, tail.innermost.source.id.attempt};
+  cut.gap.bytes = cut.dropped + unstored - head.unstored - tail.unstored;
   ranges.push_back({"index", cut.start, cut.end});
   record.cut = cut;
+  return pieces;
 }
 
 // The end that is kept has a recap, so the latest value of every name stays.
@@ -160,17 +296,32 @@ void plan_metrics_cut(const JobDir& dir, uint64_t kept, GapRecord& record,
 
 }  // namespace
 
+uint64_t fair_limit(std::vector<uint64_t> sizes, uint64_t room) {
+  std::ranges::sort(sizes);
+  uint64_t left = room;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const uint64_t even = left / (sizes.size() - i);
+    if (sizes[i] > even) return even;
+    left -= sizes[i];
+  }
+  return room;
+}
+
 uint64_t room_taken_by_logs(const JobDir& dir) {
-  return room_taken_by(dir, stream_files_of(dir)) + room_taken_by(dir, {"index", kMetricsFile});
+  return room_taken_by(dir, stream_files_of(dir)) +
+         room_taken_by(dir, {"index", kKeptFile, kMetricsFile});
 }
 
 void cut_logs(const JobDir& dir, uint64_t kept, const Fd& gaps, GapRecord& record) {
   std::vector<ByteRange> ranges;
-  plan_output_cut(dir, kept, record, ranges);
+  const std::optional<KeptPieces> pieces = plan_output_cut(dir, kept, record, ranges);
   plan_metrics_cut(dir, kept, record, ranges);
   if (ranges.empty()) return;
+  const bool is_listed = !pieces || write_kept_pieces(dir, *pieces);
   const bool is_recorded = write_gap_record(gaps, record) && fdatasync(gaps.get()) == 0;
   for (const auto& [name, from, to] : ranges) drop_range(dir.logs() + "/" + name, from, to);
+  // A full disk has room now.
+  if (pieces && !is_listed) write_kept_pieces(dir, *pieces);
   if (!is_recorded) write_gap_record(gaps, record);
 }
 

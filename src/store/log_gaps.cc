@@ -70,7 +70,7 @@ Json gaps_json(const GapRecord& record) {
   std::optional<LogGap> readings = record.unstored;
   if (record.metrics) add_gap(readings, *record.metrics);
   std::optional<LogGap> output = record.unstored;
-  if (record.cut) {
+  if (record.cut && record.cut->dropped > 0) {
     LogGap dropped = record.cut->gap;
     dropped.bytes = record.cut->dropped;
     add_gap(output, dropped);

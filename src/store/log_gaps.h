@@ -31,7 +31,8 @@ void add_gap(std::optional<LogGap>& total, const LogGap& more);
 // The line that readers show in its place.
 std::string describe_gap(const LogGap& gap);
 
-// The middle of the logs, which was dropped to make room. Each further cut widens it.
+// The middle of the logs, which was dropped to make room, but for the pieces in
+// store/log_kept.h. Each further cut widens it.
 struct LogCut {
   uint64_t start = 0;  // Positions in the index.
   uint64_t end = 0;
@@ -41,6 +42,8 @@ struct LogCut {
 
   bool covers(uint64_t position) const { return start <= position && position < end; }
 };
+void to_json(Json& json, const LogCut& value);
+void from_json(const Json& json, LogCut& value);
 
 struct GapRecord {
   std::optional<LogCut> cut;

@@ -79,8 +79,16 @@ std::optional<LogPiece> parse_piece(std::string_view line) {
                   is_late};
 }
 
-uint64_t scan_index(const Fd& index, uint64_t end, const IndexVisitor& visit) {
-  uint64_t position = 0;
+uint64_t end_of_index(const Fd& index) {
+  const uint64_t size = index ? file_size(index.get()) : 0;
+  const uint64_t start = size - std::min<uint64_t>(size, kScannedBlock);
+  std::string block;
+  read_at(index.get(), start, size - start, block);
+  return start + (block.find_last_of(kLineOrHoleEnds) + 1);
+}
+
+uint64_t scan_index(const Fd& index, uint64_t start, uint64_t end, const IndexVisitor& visit) {
+  uint64_t position = start;
   for (std::string block;;) {
     read_at(index.get(), position, std::min<uint64_t>(kScannedBlock, end - position), block);
     std::string_view lines(block.data(), block.rfind('\n') + 1);

@@ -49,10 +49,13 @@ std::string log_file_of(const Output& source);
 std::string format_piece(const LogPiece& piece);
 std::optional<LogPiece> parse_piece(std::string_view line);
 
-// These visit whole lines of an index, from its start up to `end` or from `end` back to `start`,
+// The position after the last whole line, or after a hole that ends the index.
+uint64_t end_of_index(const Fd& index);
+
+// These visit whole lines of an index, from `start` up to `end` or from `end` back to `start`,
 // until `visit` returns false. They return the position where they stopped.
 using IndexVisitor = std::function<bool(std::string_view line)>;
-uint64_t scan_index(const Fd& index, uint64_t end, const IndexVisitor& visit);
+uint64_t scan_index(const Fd& index, uint64_t start, uint64_t end, const IndexVisitor& visit);
 uint64_t scan_index_back(const Fd& index, uint64_t start, uint64_t end, const IndexVisitor& visit);
 
 }  // namespace covey

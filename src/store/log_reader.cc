@@ -6,6 +6,7 @@
 
 #include "os/file.h"
 #include "os/user.h"
+#include "store/log_kept.h"
 
 namespace covey {
 namespace {
@@ -86,11 +87,8 @@ void LogReader::rewind_to(uint64_t position, bool whole_lines) {
 }
 
 uint64_t LogReader::stop_at_present_end() {
-  const uint64_t size = open_index() ? file_size(index_.get()) : 0;
-  const uint64_t start = size - std::min<uint64_t>(size, kIndexBlock);
-  std::string block;
-  read_at(index_.get(), start, size - start, block);
-  return end_ = std::max(position_, start + (block.rfind('\n') + 1));
+  open_index();
+  return end_ = std::max(position_, end_of_index(index_));
 }
 
 // False if the logs may have been cut since they were opened.
@@ -107,7 +105,7 @@ bool LogReader::read_index_block(std::string& block) {
 
 bool LogReader::read_some(const Sink& sink, const GapSink& on_gap) {
   if (position_ >= end_ || !open_index()) return false;
-  const auto tell = [&](const LogGap& gap) {
+  const GapSink tell = [&](const LogGap& gap) {
     if (on_gap) {
       on_gap(gap);
     } else if (filter_.admits(gap)) {
@@ -119,14 +117,8 @@ bool LogReader::read_some(const Sink& sink, const GapSink& on_gap) {
     reopen();
     read_index_block(block);
   }
-  if (cut_ && is_in_cut()) {
-    const LogCut cut = *cut_;
-    LogGap gap = cut.gap;
-    gap.bytes =
-        std::min(gap.bytes, cut.output_until_end - std::min(cut.output_until_end, output_passed_));
-    rewind_to(cut.end);
-    output_passed_ = cut.output_until_end;
-    tell(gap);
+  if (is_in_cut()) {
+    read_cut(sink, tell);
     return true;
   }
   std::string_view lines(block.data(), block.rfind('\n') + 1);
@@ -137,19 +129,71 @@ bool LogReader::read_some(const Sink& sink, const GapSink& on_gap) {
   }
   while (!lines.empty() && !is_in_cut()) {
     const std::string_view line = lines.substr(0, lines.find('\n'));
-    if (const auto piece = parse_piece(line)) {
-      const bool was_shown = piece->is_late && piece->at >= skips_late_from_;
-      if (piece->gap) {
-        output_passed_ += piece->gap->bytes;
-        if (!was_shown) tell(*piece->gap);
-      } else if (!was_shown && filter_.admits(piece->source) && !deliver(*piece, sink)) {
-        break;
-      }
-      if (is_process_output(piece->source)) output_passed_ += piece->size;
-    }
+    if (const auto piece = parse_piece(line); piece && !pass(*piece, sink, tell)) break;
     position_ += line.size() + 1;
     lines.remove_prefix(line.size() + 1);
   }
+  return true;
+}
+
+// Hands on the gap and what was kept within the cut. It stops early if a further cut overtakes it.
+void LogReader::read_cut(const Sink& sink, const GapSink& tell) {
+  const LogCut recorded = cut_.value_or(LogCut());
+  std::optional<KeptPieces> kept = read_kept_pieces(folder_.open(kKeptFile));
+  const bool is_listed =
+      kept && kept->cut.covers(position_) && kept->cut.dropped >= recorded.dropped;
+  if (!kept || !is_listed) kept = KeptPieces{recorded, {}, {gap_remarks_of(0)}};
+  const LogCut cut = kept->cut;
+  std::erase_if(kept->pieces, [&](const KeptPiece& one) {
+    return one.position < position_ || one.position >= cut.end;
+  });
+  const auto lost_to_filter = [&] {
+    return cut.gap.bytes > cut.dropped ||
+           std::ranges::any_of(kept->shortened, [&](const Output& source) {
+             return is_gap_remark(source) || filter_.admits(source);
+           });
+  };
+  const auto pass_gap = [&] {
+    uint64_t until = cut.output_until_end;
+    for (const auto& [position, piece] : kept->pieces) {
+      if (position == cut.start) continue;
+      if (piece.gap) until -= piece.gap->bytes;
+      if (is_process_output(piece.source)) until -= piece.size;
+    }
+    LogGap gap = cut.gap;
+    gap.bytes = std::min(gap.bytes, until - std::min(until, output_passed_));
+    if (gap.bytes > 0 && lost_to_filter()) {
+      rewind_to(std::max(position_, cut.start + 1));
+      tell(gap);
+    }
+    output_passed_ = until;
+  };
+  listed_ = cut_ = cut;
+  bool is_past_gap = false;
+  uint64_t next = cut.end;
+  for (const auto& [position, piece] : kept->pieces) {
+    if (position > cut.start && !std::exchange(is_past_gap, true)) pass_gap();
+    if (position >= end_ || !pass(piece, sink, tell)) {
+      next = position;
+      is_past_gap = true;
+      break;
+    }
+  }
+  if (!is_past_gap) pass_gap();
+  listed_.reset();
+  position_ = next;
+}
+
+// False if the piece has been cut.
+bool LogReader::pass(const LogPiece& piece, const Sink& sink, const GapSink& tell) {
+  const bool was_shown = piece.is_late && piece.at >= skips_late_from_;
+  if (piece.gap) {
+    output_passed_ += piece.gap->bytes;
+    if (!was_shown) tell(*piece.gap);
+  } else if (!was_shown && filter_.admits(piece.source) && !deliver(piece, sink)) {
+    return false;
+  }
+  if (is_process_output(piece.source)) output_passed_ += piece.size;
   return true;
 }
 
@@ -162,7 +206,6 @@ std::string LogReader::line_begun_before(const LogPiece& piece) {
   return buffer_.substr(buffer_.find_last_of(cut_ ? kLineOrHoleEnds : "\n") + 1);
 }
 
-// False if the piece has been cut.
 bool LogReader::deliver(const LogPiece& piece, const Sink& sink) {
   const bool joins = joined_late_ && joined_streams_.insert(log_file_of(piece.source)).second;
   const std::string begun = joins ? line_begun_before(piece) : "";
@@ -174,7 +217,7 @@ bool LogReader::deliver(const LogPiece& piece, const Sink& sink) {
   }
   // After the read, since a cut is recorded before it is made.
   if (bytes.size() < piece.size || has_zeros(bytes)) cut_ = folder_.gaps().cut;
-  if (is_in_cut()) return false;
+  if (listed_ ? cut_ && cut_->dropped > listed_->dropped : is_in_cut()) return false;
   if (!begun.empty()) sink(piece.source, begun, piece.at);
   if (piece.size == 0 || !bytes.empty()) sink(piece.source, bytes, piece.at);
   return true;

@@ -75,6 +75,8 @@ class LogReader {
   void reopen();
   bool is_in_cut() const { return cut_ && cut_->covers(position_); }
   bool read_index_block(std::string& block);
+  void read_cut(const Sink& sink, const GapSink& tell);
+  bool pass(const LogPiece& piece, const Sink& sink, const GapSink& tell);
   bool deliver(const LogPiece& piece, const Sink& sink);
   std::string line_begun_before(const LogPiece& piece);
 
@@ -84,7 +86,8 @@ class LogReader {
   uint64_t position_ = 0;
   uint64_t end_ = UINT64_MAX;
   uint64_t output_passed_ = 0;
-  std::optional<LogCut> cut_;  // As last seen.
+  std::optional<LogCut> cut_;     // As last seen.
+  std::optional<LogCut> listed_;  // The cut whose kept pieces are being read.
   Instant skips_late_from_ = Instant::max();
   bool joined_late_ = false;
   std::unordered_set<std::string> joined_streams_;

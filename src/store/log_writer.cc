@@ -9,7 +9,6 @@
 
 #include "os/file.h"
 #include "store/log_cut.h"
-#include "store/log_room.h"
 
 namespace covey {
 namespace {
@@ -38,7 +37,7 @@ bool LogWriter::open_index() {
   if (index_.fd) return true;
   index_ = open("index");
   // Logs that an earlier supervisor began may be large already.
-  if (!taken_) check_interval_ = index_.size > 0 ? 0 : kLeastLogLimit / 2;
+  if (!taken_) check_interval_ = index_.size > 0 ? 0 : kLeastLogLimit;
   return static_cast<bool>(index_.fd);
 }
 
@@ -191,13 +190,17 @@ void LogWriter::check_room() {
   check_interval_ = kLongestCheckInterval;
   const std::optional<DiskSpace> disk = disk_space(dir_.path);
   if (!disk) return;
-  const uint64_t small = small_log_size(*disk);
-  check_interval_ = std::min(small / 2, kLongestCheckInterval);
-  is_large_ = taken > small;
-  if (!is_large_ || !gaps_file()) return;
+  is_large_ = is_large_ || taken >= kLeastLogLimit;
+  if (!is_large_) {
+    check_interval_ = kLeastLogLimit - taken;
+    return;
+  }
+  const uint64_t limit =
+      std::min(claim_.limit(*disk, taken), std::max(least_log_share(*disk), quota_limit_));
+  check_interval_ = std::clamp(limit / 16, kLeastLogLimit / 2, kLongestCheckInterval);
+  if (!gaps_file()) return;
 
-  const uint64_t limit = std::max(small, std::min(log_limit(*disk, taken), quota_limit_));
-  const uint64_t kept = kept_of_each_end(*disk, limit);
+  const uint64_t kept = kept_of_each_end(limit);
   // Logs with a gap have lost their middle anyway, so they get less room.
   if (taken <= (record_.cut ? limit / 2 : limit)) return;
   // What cannot be cut may pass the limit by itself.

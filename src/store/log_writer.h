@@ -10,6 +10,7 @@
 #include "os/fd.h"
 #include "store/job_dir.h"
 #include "store/log_index.h"
+#include "store/log_room.h"
 #include "store/metric_scanner.h"
 
 namespace covey {
@@ -23,7 +24,7 @@ namespace covey {
 class LogWriter {
  public:
   LogWriter(const JobDir& dir, const Strings& metric_patterns)
-      : dir_(dir), scanner_(dir, metric_patterns) {}
+      : dir_(dir), scanner_(dir, metric_patterns), claim_(dir) {}
 
   // Empty `bytes` ends the stream. False if they are only held.
   bool append(const Output& source, std::string_view bytes, Instant at);
@@ -61,6 +62,7 @@ class LogWriter {
 
   JobDir dir_;
   MetricScanner scanner_;
+  LogClaim claim_;
   File index_;
   File metrics_;
   std::unordered_map<std::string, File> files_;

@@ -61,9 +61,7 @@ void LogKeeper::before_outcome() {
 
 void LogKeeper::after_outcome() {
   writer_.store_held(kLastLinesBytes);
-  // A spool, or a supervisor's pod, has no ended jobs beside it.
-  const std::string jobs = parent_of(dir_.path);
-  if (writer_.is_large() && jobs.ends_with("/jobs")) limit_ended_logs(jobs);
+  if (writer_.is_large()) add_ended_logs(dir_);
 }
 
 }  // namespace covey

@@ -34,6 +34,11 @@ def skips_in(texts: list[str], last: int) -> int:
     return sum(one + 1 != other for one, other in pairwise(numbers))
 
 
+def room_of_logs(disk: Disk) -> int:
+    files = [file for file in disk.path.glob("jobs/*/logs/**/*") if file.suffix != ".tmp"]
+    return sum(512 * file.stat().st_blocks for file in files)
+
+
 @pytest.fixture
 def disk(covey: Covey) -> Iterator[Disk]:
     with small_store(covey, "100m") as small:
@@ -122,6 +127,39 @@ def test_the_logs_of_ended_jobs_do_not_add_up_and_the_largest_give_way(
     wait_until(lambda: disk.used() < 8 * MB, "the logs to shrink")
     assert skips_in(covey("logs", "job-0").texts, 700) == 0
     assert skips_in(covey("logs", "job-1").texts, 4000) == 1
+
+
+def test_many_small_logs_of_ended_jobs_keep_to_one_share(covey: Covey) -> None:
+    with small_store(covey, "16m") as disk:
+        jobs = [covey.detach("--", flood(0.4)) for _ in range(12)]
+        covey("wait", *jobs)
+        wait_until(lambda: room_of_logs(disk) < 1.6 * MB, "the logs to shrink")
+        for job in jobs:
+            assert skips_in(covey("logs", job).texts, 400) <= 1
+
+
+def test_running_jobs_share_one_allowance(covey: Covey, disk: Disk) -> None:
+    jobs = [covey.detach("--", f"{flood(4.5)}; {until_exists('go')}") for _ in range(4)]
+    for job in jobs:
+        wait_until(lambda job=job: covey("logs", job, "--tail", 1).out.endswith("4500\n"), "all")
+    wait_until(lambda: room_of_logs(disk) < 6.6 * MB, "the logs to shrink")
+    covey("run", "--", checkpoint(90))
+    for job in jobs:
+        assert skips_in(covey("logs", job).texts, 4500) <= 1
+
+
+def test_a_noisy_rank_does_not_erase_a_quiet_ranks_log(covey: Covey, disk: Disk) -> None:
+    def mark(name: str) -> str:
+        return f'touch "$E2E_SANDBOX/{name}"'
+
+    quiet = f"{until_exists('half')}; seq 20; echo Traceback >&2; {mark('said')}"
+    noisy = f"{flood(10)}; {mark('half')}; {until_exists('said')}; {flood(20)}"
+    script = f"if [ $COVEY_RANK = 0 ]; then {quiet}; else {noisy}; fi"
+    covey("wait", covey.detach("-n", 2, "--", script))
+    shown = covey("logs", "last", "--rank", 0)
+    assert sorted(shown.texts) == sorted([*map(str, range(1, 21)), "Traceback"])
+    assert GAP not in shown.err
+    assert GAP in covey("logs", "last", "--rank", 1).err
 
 
 def test_a_flood_of_metrics_keeps_its_ends_and_the_latest_of_every_name(covey: Covey) -> None:

@@ -85,7 +85,7 @@ TEST(LogCuts, LeaveEveryReaderWholeLinesTheEndAndAnExactAccount) {
         };
         CountingFollower follower(dir);
         for (int turn = 0; turn < 5; ++turn) {
-          for (int pieces = dice.between(1, 250); pieces > 0; --pieces) {
+          for (int pieces = dice.between(1, 400); pieces > 0; --pieces) {
             print(static_cast<size_t>(dice.below(3)), dice.between(1, 3),
                   static_cast<size_t>(dice.below(9)));
           }
@@ -126,9 +126,38 @@ TEST(LogCuts, GiveTheRoomBackAndCountGapsFromElsewhereOnce) {
       [&](const Output&, std::string_view bytes, Instant) { kept += bytes.size(); },
       [&](const LogGap& gap) { gaps.push_back(gap.bytes); })) {
   }
-  EXPECT_EQ(kept, 6000U);
-  EXPECT_EQ(gaps, (std::vector<uint64_t>{194'007, 7}));
-  EXPECT_EQ(dump(gaps_json(LogFolder{dir}.gaps())["logGap"]["bytes"]), "194014");
+  EXPECT_NEAR(static_cast<double>(kept), 9000, 1000);
+  EXPECT_EQ(gaps, (std::vector<uint64_t>{200'007 - kept, 7}));
+  EXPECT_EQ(dump(gaps_json(LogFolder{dir}.gaps())["logGap"]["bytes"]),
+            std::to_string(200'014 - kept));
+}
+
+TEST(LogCuts, TakeFromTheStreamThatPrintedMostAndLeaveEveryStreamItsEnd) {
+  const TempDir temp(kInMemory);
+  const JobDir dir{temp.path()};
+  const std::string flood = std::string(59'999, 'x') + "\n";
+  std::string quiet;
+  for (int turn = 0; turn < 30; ++turn) {
+    {
+      LogWriter writer(dir, {});
+      writer.append(numbered_stream(1), flood, {});
+      if (turn < 20) writer.append(numbered_stream(0), format("epoch {}\n", turn), {});
+      if (turn < 20) quiet += format("epoch {}\n", turn);
+      if (turn < 5) writer.append(numbered_stream(2), flood + "traceback\n", {});
+    }
+    cut_now(dir, turn < 25 ? 40'000 : 5000);
+  }
+  const auto read = [&](int rank) {
+    std::string text;
+    LogReader reader({dir}, {.rank = rank});
+    while (reader.read_some([&](const Output&, std::string_view bytes, Instant) { text += bytes; }))
+      continue;
+    return text;
+  };
+  EXPECT_EQ(read(0), quiet);
+  EXPECT_TRUE(read(2).starts_with("gap in the logs"));
+  EXPECT_TRUE(read(2).ends_with("xx\ntraceback\n"));
+  EXPECT_LT(room_taken_by_logs(dir), 80'000U);
 }
 
 TEST(LogCuts, AreNotMistakenForZerosThatAProcessPrinted) {
