@@ -47,11 +47,12 @@ const Strings& inherited_environment() {
 
 }  // namespace
 
-Child::Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets)
+Child::Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets,
+             const Strings& metric_patterns)
     : loop_(loop),
       supervisor_(supervisor),
       order_(std::move(order)),
-      taps_{Tap{Masker(secrets)}, Tap{Masker(secrets)}},
+      taps_{Tap{Masker(secrets, metric_patterns)}, Tap{Masker(secrets, metric_patterns)}},
       shell_stays_(!order_.script.empty() && !is_single_program(order_.script)) {}
 
 Program Child::program_for(Strings argv, const Strings& extra) const {

@@ -16,7 +16,8 @@ namespace covey {
 // One of a replica's processes, and its output on the way to the supervisor.
 class Child {
  public:
-  Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets);
+  Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets,
+        const Strings& metric_patterns = {});
 
   // `extra` comes beneath the order's own variables.
   Program program(const Strings& extra = {}) const;

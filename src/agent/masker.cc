@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "agent/secret_runs.h"
 #include "agent/visible_text.h"
-#include "metrics/reading.h"
+#include "base/json.h"
 
 namespace covey {
 namespace {
@@ -15,6 +17,8 @@ constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kShortestRareForm = 8;
 constexpr size_t kLongestTinyForm = 3;
 constexpr size_t kExactStart = 16;
+// Most text ends with a byte or two that could start a run, and a progress bar must not lose them.
+constexpr size_t kLongestShownStart = 2;
 constexpr size_t kWidestFold = 256;
 // Beyond the longest secret, so that endless colour codes cannot fill the memory.
 constexpr size_t kMostHeldBack = size_t{2} << 20U;
@@ -44,6 +48,27 @@ bool is_plain_number(std::string_view text) {
   return std::ranges::any_of(text, is_digit) && text.find_first_not_of("0123456789.-") == kNowhere;
 }
 
+// Whether a metric may have it by chance, like `1000`, `training` or `val_loss`.
+bool is_ordinary(std::string_view form) {
+  return is_commonplace(form) || is_common_number(form) ||
+         (form.size() < kExactStart && is_letter(form.front()) &&
+          form.find_first_not_of("abcdefghijklmnopqrstuvwxyz_-/.", 1) == kNowhere);
+}
+
+// As it is, and as it stands in a string of Python's or of JSON.
+void add_spellings(std::string_view text, Strings& forms) {
+  forms.emplace_back(text);
+  std::string escaped = replace_all(text, "\\", "\\\\");
+  escaped = replace_all(replace_all(replace_all(escaped, "\n", "\\n"), "\r", "\\r"), "\t", "\\t");
+  forms.push_back(replace_all(escaped, "'", "\\'"));
+  forms.push_back(std::move(escaped));
+  for (const bool only_ascii : {false, true}) {
+    const std::string json =
+        Json(std::string(text)).dump(-1, ' ', only_ascii, Json::error_handler_t::replace);
+    forms.push_back(json.substr(1, json.size() - 2));
+  }
+}
+
 // The size of the blank or the piece of a box's frame that `text` starts with, or 0.
 size_t padding_size(std::string_view text) {
   if (text.starts_with("\xE2\x94") || text.starts_with("\xE2\x95")) return 3;
@@ -53,43 +78,59 @@ size_t padding_size(std::string_view text) {
 // Looks for secrets in one text, which more may follow.
 class SecretSearch {
  public:
-  SecretSearch(std::string_view text, char before, bool is_last)
-      : undecided(text.size()), text_(text), before_(before), is_last_(is_last) {}
+  // Without `metrics`, no part of the text counts as one.
+  SecretSearch(std::string_view text, char before, bool is_last, MetricLines* metrics)
+      : undecided(text.size()),
+        unfinished_run(text.size()),
+        text_(text),
+        before_(before),
+        is_last_(is_last),
+        metrics_(metrics) {}
 
   void look_for(std::string_view form) {
     const std::string_view start = form.substr(0, kExactStart);
-    const bool may_be_chance = is_commonplace(form);
-    if (may_be_chance) await_whole_reading();
+    const bool may_be_chance = is_ordinary(form);
     for (size_t at = find_bytes(text_, start, 0); at != kNowhere;
          at = find_bytes(text_, start, at + 1)) {
-      if (!may_be_chance || !is_by_chance(form, at)) follow(form, at);
+      if (may_be_chance && is_by_chance(form, at)) continue;
+      const Extent extent = follow(form, at, start.size());
+      if (extent.is_all) spans.push_back({at, extent.end});
     }
     await_more(start_of_unfinished(text_, start));
   }
 
+  void look_for(const SecretRuns& runs) {
+    for (SecretRuns::Run run = runs.find(text_, 0); run.first != kNowhere;) {
+      const size_t end = follow(run.secret, run.first, SecretRuns::kSize).end;
+      spans.push_back({run.first, end});
+      run = runs.find(text_, end - SecretRuns::kSize + 1);
+    }
+    if (!is_last_) unfinished_run = runs.start_of_unfinished(text_);
+    if (text_.size() - unfinished_run > kLongestShownStart) await_more(unfinished_run);
+  }
+
   std::vector<Span> spans;
   size_t undecided;  // From here on, what is a secret depends on what follows.
+  size_t unfinished_run;
 
  private:
+  struct Extent {
+    size_t end = 0;
+    bool is_all = false;  // Of the secret, or of what an ellipsis has left of it.
+  };
+
   void await_more(size_t from) {
     if (!is_last_) undecided = std::min(undecided, from);
   }
 
-  void await_whole_reading() {
-    if (first_marker_) return;
-    first_marker_ = find_bytes(text_, kReadingMarker, 0);
-    const size_t line = text_.find_last_of("\r\n") + 1;
-    await_more(std::min(find_bytes(text_, kReadingMarker, line),
-                        start_of_unfinished(text_, kReadingMarker)));
-  }
-
-  // The start of `form` is at `first`.
-  void follow(std::string_view form, size_t first) {
-    size_t matched = std::min(form.size(), kExactStart);
+  // How far `secret` goes on, over folds, given that `matched` bytes of it are at `first`.
+  Extent follow(std::string_view secret, size_t first, size_t matched) {
     size_t end = first + matched;
-    for (size_t at = end; matched < form.size();) {
+    size_t last_fold = kNowhere;
+    for (size_t at = end; matched < secret.size();) {
       const std::string_view rest = text_.substr(std::min(at, text_.size()));
-      if (rest.starts_with(form[matched])) {
+      if (rest.starts_with(secret[matched])) {
+        if (at > end) last_fold = end;
         ++matched;
         end = ++at;
       } else if (rest.starts_with("...") || rest.starts_with("…")) {
@@ -97,14 +138,15 @@ class SecretSearch {
       } else if (rest.empty() || rest == "." || rest == ".." || rest == "\xE2" ||
                  rest == "\xE2\x80") {
         await_more(first);
-        return;
+        return {end};
       } else if (padding_size(rest) == 0 || at - end > kWidestFold) {
-        return;
+        // The word after the fold only began like the rest of the secret.
+        return {at == end && is_word_character(rest.front()) ? std::min(last_fold, end) : end};
       } else {
         at += padding_size(rest);
       }
     }
-    spans.push_back({first, end});
+    return {end, true};
   }
 
   bool is_by_chance(std::string_view form, size_t at) {
@@ -124,29 +166,16 @@ class SecretSearch {
       const auto continues = [](char c) { return is_letter(c) || is_digit(c); };
       if (continues(before) || (!after.empty() && continues(after.front()))) return true;
     }
-    return is_needed_by_reading({at, at + form.size()});
-  }
-
-  // True within a reading's marker, its step, and the name of a number.
-  bool is_needed_by_reading(Span span) const {
-    if (first_marker_.value_or(kNowhere) > span.first) return false;
-    const size_t line = text_.find_last_of("\r\n", span.first) + 1;
-    const size_t marker =
-        find_bytes(text_.substr(0, span.first + kReadingMarker.size()), kReadingMarker, line);
-    if (marker == kNowhere) return false;
-    if (span.end <= marker + kReadingMarker.size()) return true;
-    const size_t start = text_.find_last_of(" \t", span.first) + 1;
-    const std::string_view word =
-        text_.substr(start, text_.find_first_of(" \t\r\n", start) - start);
-    const Reading reading = parse_reading(word);
-    return reading.step || reading.rank ||
-           (!reading.values.empty() && span.end <= start + word.find('='));
+    if (metrics_ == nullptr) return false;
+    const std::optional<bool> is_needed = metrics_->needs(text_, is_last_, at, form.size());
+    if (!is_needed) await_more(at);
+    return is_needed.value_or(true);
   }
 
   std::string_view text_;
   char before_;
   bool is_last_;
-  std::optional<size_t> first_marker_;  // Looked for once it matters.
+  MetricLines* metrics_;
 };
 
 }  // namespace
@@ -167,27 +196,38 @@ std::string_view Masker::finish() {
 // Gives out what is decided of `text`, and holds the rest. Secrets that overlap share one mask.
 std::string_view Masker::release(std::string_view text, bool is_last) {
   const VisibleText visible(text, is_last);
-  SecretSearch seen(visible.text(), before_, is_last);
+  SecretSearch seen(visible.text(), before_, is_last, &metrics_);
   // A secret may also be inside a code, as in the address of a link.
-  SecretSearch written(text, before_, is_last);
+  SecretSearch written(text, before_, is_last, nullptr);
   for (const std::string& form : *secrets_) {
     seen.look_for(form);
     if (visible.text().size() < text.size() && !is_commonplace(form)) written.look_for(form);
   }
+  if (!runs_) runs_ = SecretRuns::of(*secrets_);
+  seen.look_for(*runs_);
   std::vector<Span>& spans = written.spans;
+  std::erase_if(spans, [&](const Span& span) {
+    return visible.count_before(span.end) - visible.count_before(span.first) ==
+           span.end - span.first;
+  });
   for (const Span& span : seen.spans)
     spans.push_back({visible.source_of(span.first), visible.source_of(span.end - 1) + 1});
-  const size_t end =
+
+  const size_t decided =
       visible.start_of_code_at(std::min(written.undecided, visible.source_of(seen.undecided)));
-  if (const size_t count = visible.count_before(end); count > 0)
-    before_ = visible.text()[count - 1];
-  held_.assign(text.substr(end));
-  if (spans.empty() && hidden_ == 0) return text.substr(0, end);
+  const size_t kept = std::min(decided, visible.source_of(seen.unfinished_run));
+  const size_t end = std::max(decided, shown_);
+  const std::string_view passed = visible.text().substr(0, visible.count_before(kept));
+  if (!passed.empty()) before_ = passed.back();
+  metrics_.pass(passed);
+  held_.assign(text.substr(kept));
+  size_t done = std::exchange(shown_, end - kept);
+  if (spans.empty() && hidden_ == 0) return text.substr(done, end - done);
 
   result_.clear();
-  size_t done = 0;
   // Colours carry on after a mask as they would have after the secret.
   const auto hide_until = [&](size_t until) {
+    hidden_ = std::max(hidden_, until);
     if (until <= done) return;
     visible.append_colours(done, std::min(until, end), result_);
     done = until;
@@ -195,15 +235,17 @@ std::string_view Masker::release(std::string_view text, bool is_last) {
   hide_until(hidden_);
   std::ranges::sort(spans, {}, &Span::first);
   for (const Span& span : spans) {
-    if (span.first >= end) break;
-    if (span.first >= done) {
-      result_.append(text.substr(done, span.first - done)).append(kMask);
-      done = span.first;
+    if (span.first >= decided) break;
+    if (span.end <= done) continue;
+    if (span.first >= hidden_) {
+      const size_t first = std::max(span.first, done);
+      result_.append(text.substr(done, first - done)).append(kMask);
+      done = first;
     }
     hide_until(span.end);
   }
   if (done < end) result_.append(text.substr(done, end - done));
-  hidden_ = done > end ? done - end : 0;
+  hidden_ -= std::min(hidden_, kept);
   return result_;
 }
 
@@ -212,9 +254,9 @@ Strings forms_of_secrets(const Strings& values) {
   for (const std::string& written : values) {
     const std::string_view value = trim(written);
     if (value.empty() || (value.size() <= kLongestTinyForm && is_plain_number(value))) continue;
-    forms.emplace_back(value);
+    add_spellings(value, forms);
     for (const std::string& line : split(value, '\n')) {
-      if (trim(line).size() >= kShortestRareForm) forms.emplace_back(trim(line));
+      if (trim(line).size() >= kShortestRareForm) add_spellings(trim(line), forms);
     }
   }
   std::ranges::sort(forms);

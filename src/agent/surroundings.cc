@@ -43,10 +43,7 @@ void AgentReplica::learn_secrets(const LaunchReplica& launch) {
     values.push_back(get_env(name).value_or(""));
   for (const std::string& path : launch.secret_files) add_secret_files(path, values);
   secrets_ = forms_of_secrets(values);
-  const std::string patterns = join(launch.metric_patterns, "\n");
-  std::erase_if(secrets_, [&](const std::string& form) {
-    return is_commonplace(form) && contains(patterns, form);
-  });
+  metric_patterns_ = launch.metric_patterns;
 }
 
 void AgentReplica::list_secret_variables(Strings& environment) const {

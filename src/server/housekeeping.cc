@@ -40,10 +40,9 @@ void remove_old_jobs(const Service& service, Store& store, Instant before) {
 }
 
 // Old pages in the ledger's log still have the secrets of jobs that have ended.
-void empty_log(Database& database, const std::string& home) {
+void empty_log(Database& database, const std::string& home, int patience_ms) {
   if (!has_room(home)) return;
-  // Waiting for a reader would hold up every writer. The next turn will do.
-  database.run("PRAGMA busy_timeout = 0");
+  database.run(format("PRAGMA busy_timeout = {}", patience_ms));
   database.run("PRAGMA wal_checkpoint(TRUNCATE)");
   reserve_room_for_ledger(home);
 }
@@ -61,10 +60,21 @@ void do_chores(const Service& service) {
   service.snapshots.collect();
   database.run("DELETE FROM receipts WHERE created < ?",
                {std::to_string((now() - kReceiptLife).time_since_epoch().count())});
-  empty_log(database, service.home);
+  // Waiting for a reader would hold up every writer. The next turn will do.
+  empty_log(database, service.home, 0);
 }
 
 }  // namespace
+
+void empty_log_before_stop(const std::string& home) {
+  constexpr int kLastPatienceMs = 5000;
+  try {
+    Store store(home);
+    if (store.ledger() != nullptr) empty_log(store.ledger()->database(), home, kLastPatienceMs);
+  } catch (const Error& error) {
+    write_all(STDERR_FILENO, format("covey: housekeeping: {}\n", error.what()));
+  }
+}
 
 void keep_house(const Service& service) {
   const Duration interval =

@@ -184,7 +184,10 @@ void serve(const ServerStart& start) {
     _exit(kExitFault);
   }
   dispatcher.freeze();
-  if (lock->is_in_place()) unlink(server_socket(start.home).c_str());
+  if (lock->is_in_place()) {
+    unlink(server_socket(start.home).c_str());
+    empty_log_before_stop(start.home);
+  }
   lock->sign_off();
   tell_operator("stopped; jobs that are running carry on");
   _exit(kExitSuccess);

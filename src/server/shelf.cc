@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "agent/credentials.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "formats/encoding.h"
@@ -13,6 +12,7 @@
 #include "os/file.h"
 #include "os/system.h"
 #include "server/heavy_turn.h"
+#include "server/template_credentials.h"
 
 namespace covey {
 namespace {
@@ -31,25 +31,6 @@ Json parameters_of(const Node& document) {
   for (const Field& item : root["parameters"].items())
     add(item["name"].text().value_or(""), item["value"], item["description"]);
   return list;
-}
-
-// Every user can read a template. It may be Jsonnet or lack values, so its text is what is checked.
-void refuse_git_credentials(const std::string& name, const std::string& text) {
-  constexpr std::string_view kUrlEnds = " \t\r\"',{}";
-  for (int number = 0; const std::string& line : split(text, '\n')) {
-    ++number;
-    for (size_t at = line.find("://"); at != std::string::npos; at = line.find("://", at + 1)) {
-      const size_t start = line.find_last_of(kUrlEnds, at) + 1;
-      const std::string url = line.substr(start, line.find_first_of(kUrlEnds, at) - start);
-      const bool is_git = contains(url, ".git") || contains(line.substr(0, start), "git:") ||
-                          contains(line.substr(0, start), "\"git\"");
-      const auto is_literal = [](const std::string& part) { return !contains(part, "$"); };
-      if (!is_git || std::ranges::none_of(RepositoryUrl(url).credentials(), is_literal)) continue;
-      throw HttpError(400, format("{}:{}: the URL {} has credentials, and every user can read a "
-                                  "template; make them a parameter without a default",
-                                  name, number, quote(without_credentials(url))));
-    }
-  }
 }
 
 }  // namespace
@@ -108,15 +89,17 @@ Json store_template(const ApiCall& call, const std::string& name, const std::str
   Diagnostics diagnostics;
   const auto source = decode_source(name, text, diagnostics);
   refuse_if_invalid(diagnostics);
-  refuse_git_credentials(name, source->text);
+  refuse_credentials_in_text(name, source->text, is_jsonnet(*source));
   HeavyTurn turn;
   turn.take_for(text.size());
   Json parameters = Json::array();
   // Jsonnet has no parameters that can be listed, and is checked when it is used.
   if (!is_jsonnet(*source)) {
-    for (const Node& document : parse_yaml(source, diagnostics, [](const Node&) {
-                                  return true;
-                                }).value_or(std::vector<Node>())) {
+    const std::vector<Node> documents = parse_yaml(source, diagnostics, [](const Node&) {
+                                          return true;
+                                        }).value_or(std::vector<Node>());
+    refuse_credentials_in_documents(name, documents);
+    for (const Node& document : documents) {
       for (Json& parameter : parameters_of(document)) parameters.push_back(std::move(parameter));
     }
     refuse_if_invalid(diagnostics);

@@ -1,12 +1,14 @@
 """A damaged server.db is named, harms no job of `covey run`, and is replaced only on request."""
 
 import contextlib
+import os
+import signal
 import sqlite3
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import Covey
+from harness import Covey, wait_until
 
 DAMAGES = ("garbage", "truncated", "emptied", "deleted", "middle", "row")
 
@@ -76,7 +78,10 @@ def test_a_damaged_ledger_is_named_and_kept_and_runs_go_on(covey: Covey, how: st
 
 def test_the_log_of_an_emptied_ledger_is_not_thrown_away(covey: Covey) -> None:
     covey("wait", covey("submit", "--", "true").out.strip())
-    covey("server", "stop")
+    # A server that is asked to stop empties its log.
+    pid = covey("server", "status", "--json").json["pid"]
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: pid not in covey.processes(), "the server to die")
     (covey.store / "server.db").write_bytes(b"")
     log = (covey.store / "server.db-wal").read_bytes()
     covey("ls")

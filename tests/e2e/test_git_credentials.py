@@ -178,3 +178,30 @@ def test_a_template_with_credentials_is_refused(covey: Covey) -> None:
             assert TOKEN not in error
         text = spec_of("https://me:${{key}}@host/x.git", params={"key": None})
         assert api.send("PUT", "templates/t", text).status < 300
+
+
+def test_a_template_is_refused_wherever_its_credentials_are_written(covey: Covey) -> None:
+    code = "code: {git: 'http://${{ who }}@127.0.0.1:9/x.git'}"
+    refused = {
+        f"{code}\nparams: {{who: {TOKEN}}}": "parameter without a default",
+        f"{code}\nsweep: {{params: {{who: [me, {TOKEN}]}}}}": "or sweep values",
+        f"code: {{git: '${{{{r}}}}'}}\nparams: {{r: 'http://{TOKEN}@h/x'}}": "URL in 'git'",
+        f"env: {{HF_TOKEN: {TOKEN}}}": "fromEnv",
+        f"env: {{HF_TOKEN: '${{{{ t }}}}'}}\nparams: {{t: {TOKEN}}}": "'HF_TOKEN'",
+        f"roles: {{worker: {{env: {{DB: 'postgres://me:{TOKEN}@h/d'}}}}}}": "'DB'",
+        f"params: {{api_key: {TOKEN}}}": "parameter 'api_key'",
+        f"kind: Secret\nstringData: {{a: {TOKEN}}}": "create it in the cluster",
+    }
+    accepted = [
+        f"{code}\nparams: {{who: null}}",
+        "env: {HF_TOKEN: {fromEnv: HF_TOKEN}, EOS_TOKEN: <eos>, MY_CREDENTIALS: /no/key.json}",
+        "env: {HF_TOKEN: '${{ t }}', DB: 'pg://me:${{ t }}@h'}\nparams: {t: , pad_token: padding}",
+    ]
+    with serve(covey) as api:
+        for text, advice in refused.items():
+            error = api("PUT", "templates/t", f"command: x\n{text}", 400)["error"]
+            assert error.startswith(("t:2: ", "t:3: ")) and advice in error and TOKEN not in error
+        jsonnet = f"local a = 'x';\n{{command: a, env: {{HF_TOKEN: '{TOKEN}'}}}}"
+        assert "t:2: the variable 'HF_TOKEN'" in api("PUT", "templates/t", jsonnet, 400)["error"]
+        for text in accepted:
+            assert api.send("PUT", "templates/t", f"command: x\n{text}").status < 300, text

@@ -113,6 +113,42 @@ def test_a_secret_is_masked_as_grep_and_rich_print_it(covey: Covey) -> None:
     assert holders_of(TOKEN[:8], covey.store) == holders_of(TOKEN[-6:], covey.store) == []
 
 
+def test_a_token_is_masked_wherever_it_is_folded_and_as_python_escapes_it(covey: Covey) -> None:
+    pytest.importorskip("rich")
+    token = "hf_FAKEabcdefghijklmnopqrstuvwxyz01234"
+    covey.env |= {"HF_TOKEN": token, "PGPASSWORD": "q7'z\"é\\w4"}
+    covey.write(
+        "show.py",
+        """
+        import json, os
+        from rich.console import Console
+        from rich.panel import Panel
+        from rich.table import Column, Table
+
+        key = os.environ["HF_TOKEN"]
+        for width in range(40, 80):
+            console = Console(force_terminal=width % 2 == 0, width=width)
+            console.print("x" * 70 + key, f"https://host/{'x' * 20}?key={key}")
+            console.print(Panel(json.dumps({"x" * 20: key}, separators=",:")))
+            table = Table(*(Column(overflow="fold") for _ in range(3)))
+            table.add_row("1 " * 30, key, "x" * 60)
+            console.print(table)
+        print(repr(os.environ["PGPASSWORD"]), json.dumps(os.environ["PGPASSWORD"]))
+        """,
+    )
+    assert covey("run", "--", "python", "show.py").texts[-1] == "'***' \"***\""
+    shown = without_colours(covey("logs", "last", "--raw").out_bytes).decode()
+    assert shown.count("***") >= 160
+    assert not [at for at in range(len(token) - 7) if token[at : at + 8] in shown]
+
+
+def test_a_stopped_server_keeps_no_secret_of_an_ended_job(covey: Covey) -> None:
+    covey.env["HF_TOKEN"] = TOKEN
+    covey("wait", covey("submit", "--", "true").out.strip())
+    covey("server", "stop")
+    assert holders_of(TOKEN, covey.store) == []
+
+
 @pytest.mark.parametrize(
     ("script", "said"),
     [
@@ -139,20 +175,20 @@ def test_a_secret_as_a_name_in_python_reaches_no_diagnosis(
 
 
 def test_short_secrets_leave_metrics_whole_and_none_gets_out_as_one(covey: Covey) -> None:
-    values = {"ONE": "1", "PORT": "5432", "NAME": "train", "ACCOUNT": "73920174655"}
+    values = {"ONE": "1", "PORT": "5432", "NAME": "training", "ACCOUNT": "73920174655"}
     covey.env |= values
     spec = {
         "env": {name: {"fromEnv": name} for name in values},
-        "metrics": r"train (?P<step>\d+): acc=(?P<acc>\S+)",
+        "metrics": r"training (?P<step>\d+): acc=(?P<acc>\S+)",
         "command": """
-            echo covey-metrics step=1 train/loss=0.15432 port=$PORT account=$ACCOUNT
+            echo covey-metrics step=1 training_loss=0.15432 port=$PORT account=$ACCOUNT
             printf 'covey-metrics coloured=7392\\033[1m0174655\\n'
-            echo train 11: acc=1""",
+            echo training 5432: acc=1 user=$NAME; echo pin $PORT""",
     }
-    covey.run(json.dumps(spec))
+    assert covey.run(json.dumps(spec)).texts[-2:] == ["training 5432: acc=1 user=***", "pin ***"]
     latest = covey.status()["metrics"]
     found = {name: (one["step"], one["value"]) for name, one in latest.items()}
-    assert found == {"train/loss": (1, 0.15432), "acc": (11, 1)}
+    assert found == {"training_loss": (1, 0.15432), "port": (1, 5432), "acc": (5432, 1)}
     assert holders_of(values["ACCOUNT"], covey.store) == []
 
 

@@ -13,20 +13,22 @@
 namespace covey::testing {
 namespace {
 
-std::string masked_stream(const Strings& values, const Strings& chunks) {
+std::string masked_stream(const Strings& values, const Strings& chunks,
+                          const Strings& patterns = {}) {
   const Strings forms = forms_of_secrets(values);
-  Masker masker(forms);
+  Masker masker(forms, patterns);
   std::string output;
   for (const std::string& chunk : chunks) output += masker.feed(chunk);
   return output.append(masker.finish());
 }
 
 // It also checks that the result is the same if the text comes byte by byte.
-std::string masked_text(const Strings& values, const std::string& text) {
+std::string masked_text(const Strings& values, const std::string& text,
+                        const Strings& patterns = {}) {
   Strings bytes;
   for (const char byte : text) bytes.emplace_back(1, byte);
-  std::string whole = masked_stream(values, {text});
-  EXPECT_EQ(masked_stream(values, bytes), whole);
+  std::string whole = masked_stream(values, {text}, patterns);
+  EXPECT_EQ(masked_stream(values, bytes, patterns), whole);
   return whole;
 }
 
@@ -85,26 +87,76 @@ TEST(Masker, FindsALongSecretThatIsFoldedOrCutShort) {
   const Strings secrets{"0123456789abcdefghijklmnop"};
   EXPECT_EQ(masked_text(secrets, "│ 0123456789abcdefgh │\r\n│ ijklmnop │"), "│ *** │");
   EXPECT_EQ(masked_text(secrets, "0123456789abcdefgh… '0123456789abcdefg...'"), "***… '***...'");
-  EXPECT_EQ(masked_text(secrets, "0123456789abcdefgh\nother"), "0123456789abcdefgh\nother");
+  EXPECT_EQ(masked_text(secrets, "0123456789abcdefgh\nother"), "***\nother");
+  EXPECT_EQ(masked_text(secrets, "0123456789abcdefgh\nit"), "***\nit");
+}
+
+constexpr std::string_view kToken = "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";
+
+TEST(Masker, FindsEveryRunOfATokenHoweverTheStreamIsCutOrColoured) {
+  const Strings secrets{std::string(kToken)};
+  for (size_t first = 0; first + 8 <= kToken.size(); ++first) {
+    const std::string text = format("{:>{}}| {} | b |", "", first, kToken.substr(first, 8));
+    EXPECT_EQ(masked_stream(secrets, {text}), format("{:>{}}| *** | b |", "", first));
+  }
+  for_all([&] {
+    const std::string plain = any_text(
+        {"-", "\n", secrets[0], secrets[0].substr(3, 9) + "-", secrets[0].substr(20) + "-"}, 8);
+    std::string text;
+    for (const std::string& piece : any_chunks(plain)) text += piece + any_text({"\x1b[m"}, 1);
+    const std::string output = replace_all(masked_stream(secrets, any_chunks(text)), "\x1b[m", "");
+    require(std::ranges::count(output, '-') == std::ranges::count(text, '-'), output);
+    for (size_t first = 0; first + 3 <= kToken.size(); ++first)
+      require(!contains(output, kToken.substr(first, 3)), output);
+  });
+}
+
+TEST(Masker, DelaysNoLineNorTheLastDigitsOfAProgressBar) {
+  const Strings secrets{"5f2a9c1e7734b8d06e12"};
+  Masker masker(secrets);
+  for (const char* text : {"loss 0.34", "\rloss 0.2", " a9c1e\n", "done\n"})
+    EXPECT_EQ(masker.feed(text), text);
+}
+
+TEST(Masker, LeavesTheWordsOfALongSecretAlone) {
+  const std::string text = "postgres training.example.com AccountName 0.30000000000000004";
+  EXPECT_EQ(masked_text({"postgres://me:x9kQ2mZ7pL@training.example.com/db?AccountName=a",
+                         "550e8400-e29b-41d4-a716-400000000000"},
+                        text + " x9kQ2mZ7pL"),
+            text + " ***");
+}
+
+TEST(Masker, FindsASecretAsPythonAndJsonEscapeIt) {
+  EXPECT_EQ(masked_text({R"(a'b"c\é)"}, R"(a\'b"c\\é a'b\"c\\\u00e9 a'b\"c\\é)"), "*** *** ***");
+}
+
+TEST(Masker, LeavesWhatAPatternReadsAndNothingElse) {
+  EXPECT_EQ(
+      masked_text({"1000", "training", "hunter2"},
+                  "training epoch 1000: loss=1000 pw=training\npin 1000\nepoch 1: loss=1 hunter2",
+                  {R"(training epoch (?P<step>\d+): loss=(?P<loss>\S+))"}),
+      "training epoch 1000: loss=1000 pw=***\npin ***\nepoch 1: loss=1 ***");
 }
 
 TEST(Masker, LeavesReadingsWholeThatHaveAShortSecretByChance) {
   const std::string line = "covey-metrics @rank=1 step=4821 train/loss=0.4821 e=1e-05 n=48210\n";
   EXPECT_EQ(masked_text({"1", "4821", "covey", "train", "e", "05"}, line), line);
+  const std::string longer = "covey-metrics \x1b[1mtraining_loss=0.0999999999 val_loss=1000\n";
+  EXPECT_EQ(masked_text({"training", "val_loss", "99999999", "1000"}, longer), longer);
   EXPECT_EQ(masked_text({"1", "4821"}, "epoch 1: 4821.5 14821"), "epoch 1: 4821.5 14821");
 }
 
 TEST(Masker, LetsNoSecretOutAsAReading) {
   const Strings secrets{"4821", "73920174655", "hunter2", "train"};
   EXPECT_EQ(masked_text(secrets,
-                        "covey-metrics a=4821.0 step=73920174655 hunter2=1 b=train\n"
+                        "covey-metrics a:4821.0 step=73920174655 hunter2=1 b=train\n"
                         "train=1 pin 4821."),
-            "covey-metrics a=***.0 step=*** ***=1 b=***\n***=1 pin ***.");
+            "covey-metrics a:***.0 step=*** ***=1 b=***\n***=1 pin ***.");
 }
 
 TEST(Masker, LooksForEachLongLineOfASecretFile) {
   EXPECT_EQ(forms_of_secrets({"{\n  long-enough\n}\n", " \n"}),
-            (Strings{"long-enough", "{\n  long-enough\n}"}));
+            (Strings{"long-enough", "{\n  long-enough\n}", R"({\n  long-enough\n})"}));
 }
 
 TEST(Credentials, AreKnownByTheirVariablesNames) {
