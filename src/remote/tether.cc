@@ -74,6 +74,11 @@ void Tether::send(const AgentOrder& order) {
   if (channel_ && is_greeted_) channel_->send(encode(order));
 }
 
+void Tether::release() {
+  if (std::exchange(terms_.is_held, false) && is_over_ && channel_)
+    channel_->send({{"link", "bye"}});
+}
+
 void Tether::hear(const Json& header, std::string_view payload) {
   if (is_over_) return;
   last_heard_ = now();
@@ -89,10 +94,9 @@ void Tether::hear(const Json& header, std::string_view payload) {
       channel_->send(encode(orders_[next]));
     if (!std::exchange(was_ready_, true)) handlers_.on_ready();
   } else if (link == "evicted") {
-    was_evicted_ = true;
     handlers_.on_evicted();
   } else if (link == "end") {
-    if (!was_evicted_ || !terms_.outlasts_eviction) channel_->send({{"link", "bye"}});
+    if (!terms_.is_held) channel_->send({{"link", "bye"}});
     end({});
   } else if (link == "gone") {
     end("its agent died");
@@ -105,7 +109,12 @@ void Tether::confirm() {
 }
 
 void Tether::beat() {
-  if (is_over_) return;
+  if (is_over_) {
+    if (!terms_.is_held || !channel_) return;
+    confirm();
+    heartbeat_.set(kHeartbeat, [this] { beat(); });
+    return;
+  }
   // This process was frozen, and the other end may have been too.
   if (now() - std::exchange(last_beat_, now()) > 2 * kHeartbeat) last_heard_ = now();
   const Duration silence = now() - last_heard_;

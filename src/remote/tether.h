@@ -19,8 +19,9 @@ struct TetherTerms {
   // After this long without a word, the far end kills the replica and the near end gives it up.
   Duration patience = std::chrono::seconds(90);
   std::string awaited_host;  // It is ready only once this name resolves there.
-  // After an eviction, the far end then keeps its gate open, so that files can still be fetched.
-  bool outlasts_eviction = false;
+  // The far end outlasts its agent until release(). That keeps its gate open for fetching files,
+  // whenever an eviction comes.
+  bool is_held = false;
 };
 
 class Tether {
@@ -37,6 +38,7 @@ class Tether {
   Tether(EventLoop& loop, const Mailbox& mailbox, Dial dial, TetherTerms terms, Handlers handlers);
 
   void send(const AgentOrder& order);
+  void release();
 
  private:
   void connect();
@@ -64,7 +66,6 @@ class Tether {
   bool was_ready_ = false;
   bool is_greeted_ = false;
   bool is_over_ = false;
-  bool was_evicted_ = false;
 };
 
 // The far end, in a process of its own. It starts the agent, or hands the connection to the process

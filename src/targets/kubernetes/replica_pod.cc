@@ -184,7 +184,7 @@ void ReplicaPod::tie() {
   const int port = around_.site.gate_port(role_, run_.index);
   TetherTerms terms{.name = manifest_.name,
                     .awaited_host = around_.site.host(role_, run_.index),
-                    .outlasts_eviction = !access.files.empty()};
+                    .is_held = !access.files.empty()};
   if (access.key.empty()) {
     dial_ = dial_through_api(access.cluster, {path(), manifest_.container}, port);
     terms.patience = 5min;  // An API server may be away that long.
@@ -455,6 +455,7 @@ void ReplicaPod::remove(Duration grace) {
   is_stopping_ = true;
   if (is_gone_ || (removal_grace_ && *removal_grace_ <= grace)) return;
   removal_grace_ = grace;
+  if (tether_) tether_->release();
   retry_.set(0s, [] {});
   if (is_being_created_) return;
   if (!exists_) {
