@@ -120,9 +120,9 @@ TEST(Masker, DelaysNoLineNorTheLastDigitsOfAProgressBar) {
 
 TEST(Masker, LeavesTheWordsOfALongSecretAlone) {
   const std::string text = "postgres training.example.com AccountName 0.30000000000000004";
-  EXPECT_EQ(masked_text({"postgres://me:x9kQ2mZ7pL@training.example.com/db?AccountName=a",
-                         "550e8400-e29b-41d4-a716-400000000000"},
-                        text + " x9kQ2mZ7pL"),
+  EXPECT_EQ(masked_stream({"postgres://me:x9kQ2mZ7pL@training.example.com/db?AccountName=a",
+                           "550e8400-e29b-41d4-a716-400000000000"},
+                          {text + " x9kQ2mZ7pL"}),
             text + " ***");
 }
 
