@@ -53,6 +53,56 @@ Strings plain_variables_of(const Json& container) {
   return entries;
 }
 
+bool has_copied_log(const Json& pod) {
+  return std::ranges::any_of(all_containers_of(pod), [](const Json* container) {
+    return !has_job_key(*container) && text_in(*container, {"name"}) != "covey-agent";
+  });
+}
+
+// The variables that a ConfigMap gives: `variable` from one key, or else each key with a prefix.
+struct ConfigMapUse {
+  std::string map;
+  std::string key;
+  std::string variable;
+};
+
+std::vector<ConfigMapUse> config_map_uses_of(const Json& pod) {
+  std::vector<ConfigMapUse> uses;
+  for (const Json* container : all_containers_of(pod)) {
+    for (const Json& entry : value_at(*container, {"env"})) {
+      const Json& reference = value_at(entry, {"valueFrom", "configMapKeyRef"});
+      uses.push_back(
+          {text_in(reference, {"name"}), text_in(reference, {"key"}), text_in(entry, {"name"})});
+    }
+    for (const Json& source : value_at(*container, {"envFrom"}))
+      uses.push_back({text_in(source, {"configMapRef", "name"}), "", text_in(source, {"prefix"})});
+  }
+  std::erase_if(uses, [](const ConfigMapUse& use) { return use.map.empty(); });
+  return uses;
+}
+
+// One that may not be read is passed over, since a ConfigMap is not meant for secrets.
+Strings variables_from_config_maps(KubeApi& api, const Json& pod) {
+  const std::string collection =
+      collection_path("v1", "configmaps", text_in(pod, {"metadata", "namespace"}));
+  std::map<std::string, Json> maps;
+  Strings entries;
+  for (const ConfigMapUse& use : config_map_uses_of(pod)) {
+    const auto [map, is_new] = maps.try_emplace(use.map);
+    try {
+      if (is_new) map->second = api.get(collection + "/" + use.map);
+    } catch (const KubeError& error) {
+      if (error.status() != 403 && error.status() != 404) throw;
+    }
+    for (const auto& [key, value] : value_at(map->second, {"data"}).items()) {
+      if (value.is_string() && (use.key.empty() || use.key == key))
+        entries.push_back(use.variable + (use.key.empty() ? key : "") + "=" +
+                          value.get<std::string>());
+    }
+  }
+  return entries;
+}
+
 }  // namespace
 
 std::vector<SecretUse> secret_uses_of(const Json& pod) {
@@ -75,11 +125,15 @@ std::vector<SecretUse> secret_uses_of(const Json& pod) {
 
 Strings secrets_behind_logs(const Json& pod) {
   Strings names;
-  const auto has_own_log = [](const Json* container) {
-    return !has_job_key(*container) && text_in(*container, {"name"}) != "covey-agent";
-  };
-  if (std::ranges::none_of(all_containers_of(pod), has_own_log)) return names;
+  if (!has_copied_log(pod)) return names;
   for (SecretUse& use : secret_uses_of(pod)) names.push_back(std::move(use.secret));
+  return names;
+}
+
+Strings config_maps_behind_logs(const Json& pod) {
+  Strings names;
+  if (!has_copied_log(pod)) return names;
+  for (ConfigMapUse& use : config_map_uses_of(pod)) names.push_back(std::move(use.map));
   return names;
 }
 
@@ -90,6 +144,8 @@ Strings secrets_for_log(KubeApi& api, const Json& pod, const std::string& contai
     std::ranges::move(credentials_in_variables(plain_variables_of(*other)),
                       std::back_inserter(values));
   }
+  std::ranges::move(credentials_in_variables(variables_from_config_maps(api, pod)),
+                    std::back_inserter(values));
   const std::string collection =
       collection_path("v1", "secrets", text_in(pod, {"metadata", "namespace"}));
   std::map<std::string, Json> secrets;

@@ -29,8 +29,9 @@ struct SecretUse {
 // By init containers too.
 std::vector<SecretUse> secret_uses_of(const Json& pod);
 
-// The names of the Secrets that secrets_for_log() may read for the containers of this pod.
+// The names of the objects that secrets_for_log() may read for the containers of this pod.
 Strings secrets_behind_logs(const Json& pod);
+Strings config_maps_behind_logs(const Json& pod);
 
 // The values to mask in a container's log: those of all the pod's Secrets, since its containers
 // share files, and the credentials in its variables. Throws KubeError if a Secret that the

@@ -226,6 +226,7 @@ def pod_with_secrets(kube: Kube) -> str:
     """Its main container waits for the sidecar, which waits for nothing."""
     for name in ("main", "init", "side", "file"):
         kube.apply(core_object("Secret", name, stringData={"VALUE": f"{name}-b4d5e6", "N": "1"}))
+    kube.apply(core_object("ConfigMap", "plain", data={"TOKEN": "map-b4d5e6", "DATA": "imagenet"}))
     shared = {"name": "shared", "mountPath": "/shared"}
 
     def companion(name: str, script: str, **fields: Any) -> dict[str, Any]:
@@ -234,7 +235,8 @@ def pod_with_secrets(kube: Kube) -> str:
     reference = {"secretKeyRef": {"name": "side", "key": "VALUE"}}
     side = companion(
         "side",
-        "echo side=$VALUE file=$(cat /keys/VALUE); touch /shared/said",
+        "echo side=$VALUE file=$(cat /keys/VALUE) map=$A_TOKEN,$A_DATA; touch /shared/said",
+        envFrom=[{"configMapRef": {"name": "plain"}, "prefix": "A_"}],
         env=[{"name": "VALUE", "valueFrom": reference}],
         volumeMounts=[shared, {"name": "keys", "mountPath": "/keys"}],
     )
@@ -261,6 +263,7 @@ def test_every_container_of_a_pod_has_its_secrets_masked(kube: Kube) -> None:
     assert "this machine supervises" not in result.err
     assert [result.values(name) for name in ("init", "side", "file", "main")] == [["***"]] * 4
     assert result.values("copies") == ["1"]
+    assert result.values("map") == ["***,imagenet"]
     assert kube.covey.status()["metrics"]["loss"]["value"] == 0.1
     assert holders_of("b4d5e6", kube.covey.store) == []
 

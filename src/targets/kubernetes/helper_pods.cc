@@ -49,12 +49,12 @@ Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) 
 }
 
 // Those that a supervisor reads, to mask the logs of containers that have no agent.
-std::set<std::string> secrets_to_mask(const PodJob& job) {
+std::set<std::string> objects_to_mask(const PodJob& job, Strings (*behind_logs)(const Json&)) {
   std::set<std::string> names;
   for (const Role& role : job.gang.job.roles) {
     Json pod = template_of(job, role);
     if (takes_agent(job, role)) add_key(job, pod);
-    for (std::string& name : secrets_behind_logs(pod)) names.insert(std::move(name));
+    for (std::string& name : behind_logs(pod)) names.insert(std::move(name));
   }
   return names;
 }
@@ -118,8 +118,11 @@ Json supervisor_role_of(const PodJob& job) {
   role["rules"].back()["resourceNames"] = Strings{job.terms.base};
   if (job.options.agent_image.empty())
     role["rules"].push_back(rule({"pods/exec"}, {"create", "get"}));
-  if (const std::set<std::string> names = secrets_to_mask(job); !names.empty()) {
-    role["rules"].push_back(rule({"secrets"}, {"get"}));
+  for (const auto& [resource, names] :
+       {std::pair("secrets", objects_to_mask(job, secrets_behind_logs)),
+        std::pair("configmaps", objects_to_mask(job, config_maps_behind_logs))}) {
+    if (names.empty()) continue;
+    role["rules"].push_back(rule({resource}, {"get"}));
     role["rules"].back()["resourceNames"] = names;
   }
   return role;
