@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <iterator>
 
 #include "base/format.h"
 #include "base/json.h"
@@ -15,6 +16,7 @@
 #include "os/file.h"
 #include "os/system.h"
 #include "results/baseline.h"
+#include "results/container_root.h"
 #include "results/parent_files.h"
 
 namespace covey {
@@ -89,16 +91,48 @@ void put(const Fd& gate, Json request, const std::function<void()>& send) {
 Json request_for(const FarDirectory& directory) {
   return {{"path", directory.path},
           {"workdir", directory.scope != Scope::kEverything},
-          {"own", directory.own_neighbours}};
+          {"own", directory.own_neighbours},
+          {"container", directory.container_starts}};
 }
 
 FarDirectory directory_in(const Json& request) {
   return {request.at("path"),
           request.value("workdir", false) ? Scope::kWorkdir : Scope::kEverything,
-          request.value("own", Strings())};
+          request.value("own", Strings()), request.value("container", std::optional<Strings>())};
 }
 
 std::string baseline_beside(const FarDirectory& directory) { return directory.path + ".baseline"; }
+
+// One tree whose changes are fetched: a far directory itself, or the container around it.
+struct WatchedTree {
+  FarDirectory directory;
+  bool is_container = false;
+
+  std::string baseline() const {
+    return baseline_beside(directory) + (is_container ? "-of-container" : "");
+  }
+  FileList list() const {
+    return is_container
+               ? list_container_root(directory.path, directory.container_starts.value_or(Strings()))
+               : list_files(directory.path, directory.scope);
+  }
+  std::string collected_as(const std::string& path) const {
+    return is_container ? format("{}/{}", kContainerFolder, path) : path;
+  }
+};
+
+void mark_as_delivered(const FarDirectory& directory) {
+  if (directory.scope == Scope::kWorkdir) link_parent_files(directory.path);
+  if (directory.container_starts) {
+    restore_container_root(directory.path);
+    // Not Baseline::take, which may touch files, and so copy them out of the image's layers.
+    const WatchedTree container{directory, true};
+    Baseline baseline;
+    for (const FileEntry& entry : container.list().entries) baseline.add(entry);
+    baseline.save(container.baseline());
+  }
+  Baseline::take(directory.path, directory.scope).save(baseline_beside(directory));
+}
 
 // The kernel refuses a read lease while anybody has the file open for writing. Where it has no
 // leases, a file has to have been left alone for a while.
@@ -131,10 +165,7 @@ bool serve_put(const Fd& visitor, const Json& request) {
       const Staging staging(path);
       receive_files(receive, staging.path());
       staging.commit();
-      if (!request.contains("workdir")) return;
-      const FarDirectory directory = directory_in(request);
-      if (directory.scope == Scope::kWorkdir) link_parent_files(path);
-      Baseline::take(path, directory.scope).save(baseline_beside(directory));
+      if (request.contains("workdir")) mark_as_delivered(directory_in(request));
       return;
     }
     make_directories(parent_of(path));
@@ -163,12 +194,13 @@ bool serve_whole(const Fd& visitor, const std::string& path) {
   });
 }
 
-bool serve_changes(const Fd& visitor, const FarDirectory& directory, Writers writers) {
+bool serve_changes(const Fd& visitor, const WatchedTree& tree, Writers writers) {
+  const FarDirectory& directory = tree.directory;
   (void)signal(SIGIO, SIG_IGN);  // Sent if a writer comes during a lease.
-  if (directory.scope == Scope::kWorkdir && writers == Writers::kGone)
+  if (directory.scope == Scope::kWorkdir && writers == Writers::kGone && !tree.is_container)
     gather_parent_files(directory.path, directory.own_neighbours);
-  Baseline baseline = Baseline::load(baseline_beside(directory));
-  FileList files = list_files(directory.path, directory.scope);
+  Baseline baseline = Baseline::load(tree.baseline());
+  FileList files = tree.list();
   const Strings deleted = baseline.missing_from(files);
   files = baseline.changes_in(std::move(files));
   if (writers == Writers::kRunning) {
@@ -180,10 +212,10 @@ bool serve_changes(const Fd& visitor, const FarDirectory& directory, Writers wri
     std::erase_if(files.entries, [&](const FileEntry& entry) {
       const bool is_torn = writers == Writers::kRunning && !entry.is_directory() &&
                            stamp_of(files.root + "/" + entry.path) != entry.stamp;
-      if (is_torn) end.note(StreamEnd::kTorn, entry.path);
+      if (is_torn) end.note(StreamEnd::kTorn, tree.collected_as(entry.path));
       return is_torn;
     });
-    for (const std::string& path : deleted) end.note(StreamEnd::kDeleted, path);
+    for (const std::string& path : deleted) end.note(StreamEnd::kDeleted, tree.collected_as(path));
     return end;
   });
   if (!was_sent) return false;
@@ -196,10 +228,32 @@ bool serve_changes(const Fd& visitor, const FarDirectory& directory, Writers wri
   }
   for (const std::string& path : deleted) baseline.forget(path);
   try {
-    if (!files.entries.empty() || !deleted.empty()) baseline.save(baseline_beside(directory));
+    if (!files.entries.empty() || !deleted.empty()) baseline.save(tree.baseline());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the same files are then sent again.
   }
   return send_verdict(visitor, [] { return StreamEnd(); });
+}
+
+Strings collect_tree(const Fd& gate, const WatchedTree& tree, Writers writers,
+                     Collection& collection, const Contributor& who) {
+  const Staging staging(collection.directory());
+  Json request = request_for(tree.directory);
+  request.update({{"type", "get"},
+                  {"changes", true},
+                  {"ofContainer", tree.is_container},
+                  {"running", writers == Writers::kRunning}});
+  send_frame(gate.get(), request);
+  StreamEnd end;
+  receive_files([&](const ByteSink& sink) { end = receive_pieces(gate, sink); }, staging.path());
+  for (const std::string& path : end.noted(StreamEnd::kTorn)) staging.drop(path);
+  sync_files(staging.path());
+  collection.accept(who, staging, end.noted(StreamEnd::kDeleted));
+  try {
+    send_frame(gate.get(), {{"type", "stored"}});
+    receive_pieces(gate, {});
+  } catch (const ConnectionError&) {  // NOLINT(bugprone-empty-catch): the files are here.
+  }
+  return end.remarks;
 }
 
 }  // namespace
@@ -227,21 +281,12 @@ Strings get_files(const Fd& gate, const std::string& path, const ByteSink& sink)
 
 Strings collect_changes(const Fd& gate, const FarDirectory& directory, Writers writers,
                         Collection& collection, const Contributor& who) {
-  const Staging staging(collection.directory());
-  Json request = request_for(directory);
-  request.update({{"type", "get"}, {"changes", true}, {"running", writers == Writers::kRunning}});
-  send_frame(gate.get(), request);
-  StreamEnd end;
-  receive_files([&](const ByteSink& sink) { end = receive_pieces(gate, sink); }, staging.path());
-  for (const std::string& path : end.noted(StreamEnd::kTorn)) staging.drop(path);
-  sync_files(staging.path());
-  collection.accept(who, staging, end.noted(StreamEnd::kDeleted));
-  try {
-    send_frame(gate.get(), {{"type", "stored"}});
-    receive_pieces(gate, {});
-  } catch (const ConnectionError&) {  // NOLINT(bugprone-empty-catch): the files are here.
+  Strings remarks = collect_tree(gate, {directory}, writers, collection, who);
+  if (directory.container_starts) {
+    std::ranges::move(collect_tree(gate, {directory, true}, writers, collection, who),
+                      std::back_inserter(remarks));
   }
-  return end.remarks;
+  return remarks;
 }
 
 bool has_uncollected_files(const FarDirectory& directory) {
@@ -267,10 +312,12 @@ void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work
 void serve_files(const Fd& visitor, Json request) {
   for (;; request = read_frame(visitor.get())) {
     const auto writers = request.value("running", false) ? Writers::kRunning : Writers::kGone;
-    const bool worked = request["type"] == "put" ? serve_put(visitor, request)
-                        : request.value("changes", false)
-                            ? serve_changes(visitor, directory_in(request), writers)
-                            : serve_whole(visitor, request.at("path"));
+    const bool worked =
+        request["type"] == "put" ? serve_put(visitor, request)
+        : request.value("changes", false)
+            ? serve_changes(visitor, {directory_in(request), request.value("ofContainer", false)},
+                            writers)
+            : serve_whole(visitor, request.at("path"));
     if (!worked) return;
   }
 }

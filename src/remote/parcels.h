@@ -2,6 +2,7 @@
 
 // Files through a gate. One connection takes any number of these, in turn. Failures throw Error.
 
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -22,6 +23,8 @@ struct FarDirectory {
   std::string path;
   Scope scope = Scope::kEverything;
   Strings own_neighbours;  // For a working directory: what beside it is Covey's and not the job's.
+  // For that of a pod, which also stands for the container's own files: where roles start in it.
+  std::optional<Strings> container_starts;
 };
 
 // The files join those of the directory, and all that it then holds counts as unchanged. Returns a

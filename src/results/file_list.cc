@@ -34,7 +34,8 @@ class FileLister {
         reads_ignore_files_(reads_ignore_files && scope != Scope::kEverything),
         device_(top.stx_dev_major, top.stx_dev_minor) {}
 
-  FileList finish() && {
+  FileList finish(PathFilter wanted = {}) && {
+    wanted_ = std::move(wanted);
     visit(try_open(list_.root, O_RDONLY | O_DIRECTORY), "");
     return std::move(list_);
   }
@@ -93,7 +94,8 @@ class FileLister {
 
   bool sets_aside(const std::string& name, const std::string& path, const struct statx& info) {
     const bool is_directory = S_ISDIR(info.stx_mode);
-    if ((info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
+    if ((wanted_ && !wanted_(path, is_directory)) ||
+        (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
         (is_directory && device_ != std::pair(info.stx_dev_major, info.stx_dev_minor))) {
       return true;
     }
@@ -116,6 +118,7 @@ class FileLister {
   bool reads_ignore_files_;
   std::pair<uint32_t, uint32_t> device_;
   IgnoreRules rules_;
+  PathFilter wanted_;
 };
 
 }  // namespace
@@ -154,6 +157,12 @@ FileList list_files(const std::string& root, Scope scope, bool reads_ignore_file
   return {parent_of(file),
           {{file.substr(file.rfind('/') + 1), FileEntry::Kind::kFile, stamp_in(info),
             root.substr(root.rfind('/') + 1)}}};
+}
+
+FileList list_files_where(const std::string& root, const PathFilter& wanted) {
+  struct statx info{};
+  if (statx(AT_FDCWD, root.c_str(), 0, STATX_BASIC_STATS, &info) != 0) return {root};
+  return FileLister(root, Scope::kWorkdir, true, info).finish(wanted);
 }
 
 FileStamp stamp_of(const std::string& path) {

@@ -3,6 +3,7 @@
 // Lists the files that a job may have written. No link is followed.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,10 @@ inline constexpr const char* kIgnoreFile = ".coveyignore";
 // is empty.
 FileList list_files(const std::string& root, Scope scope = Scope::kEverything,
                     bool reads_ignore_files = true);
+
+// As a working directory, but only the files, and in the directories, whose paths are `wanted`.
+using PathFilter = std::function<bool(const std::string& path, bool is_directory)>;
+FileList list_files_where(const std::string& root, const PathFilter& wanted);
 
 // Empty if there is no such file.
 FileStamp stamp_of(const std::string& path);

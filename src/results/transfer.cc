@@ -29,10 +29,10 @@ constexpr int kTransferBlock = 256 << 10;
 std::string portable_target(const std::string& root, const std::string& path) {
   namespace fs = std::filesystem;
   std::error_code error;
-  const fs::path target = fs::read_symlink(root + "/" + path, error);
+  const fs::path target = fs::read_symlink(fs::path(root) / path, error);
   const fs::path folder = (fs::path(root) / path).parent_path();
   const fs::path stated = (folder / target).lexically_normal();
-  if (error || !lies_within(stated, root)) return error ? "" : stated.string();
+  if (error || (root != "/" && !lies_within(stated, root))) return error ? "" : stated.string();
   return target.is_relative() ? target : stated.lexically_relative(folder);
 }
 

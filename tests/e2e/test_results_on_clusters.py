@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 from harness import files_in, wait_until
+from manifests import container
 from serving import Server
 
-from kube import Kube
+from kube import IMAGE, Kube
 
 COUNT = "echo $COVEY_ATTEMPT >>count; echo $COVEY_ATTEMPT >>$COVEY_OUTPUT/count"
 
@@ -30,6 +31,30 @@ def test_an_edit_is_not_hidden_by_an_earlier_pods_copy_of_the_file(kube: Kube) -
     for text, words in (("old", ()), ("new", ("--output", "last"))):
         kube.covey.write("train.sh", f"echo {text}")
         assert kube.run("command: chmod +x train.sh; sh train.sh", *words).texts == [text]
+
+
+@pytest.mark.parametrize("start", ["/", "/usr/src/app"])
+def test_what_a_manifest_writes_into_its_image_is_kept_and_given_back(kube: Kube, start) -> None:
+    script = """
+        mkdir -p ckpt /results /root/.cache; echo x >/root/.cache/c; echo x >>/etc/passwd
+        cat ckpt/last || :
+        echo w >>ckpt/m.pt; ln -sf $(pwd -P)/ckpt/m.pt ckpt/last; echo r >/results/r
+        [ $(wc -l <ckpt/m.pt) -gt 1 ]"""
+    main = container(script, "pytorch", image=IMAGE, workingDir=start)
+    master = {"restartPolicy": "OnFailure", "template": {"spec": {"containers": [main]}}}
+    manifest = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "own"}}
+    spec = json.dumps(manifest | {"spec": {"pytorchReplicaSpecs": {"Master": master}}})
+    kube.run(spec)
+    assert kube.run(spec, "--output", "last").texts == ["w", "w"]
+    root = "workdir/container-root"
+    saved = {f"{root}{start.rstrip('/')}/ckpt/{name}": "w\nw\nw\n" for name in ("m.pt", "last")}
+    assert kube.covey.fetch() == saved | {f"{root}/results/r": "r\n"}
+
+
+def test_shipped_code_keeps_its_writes_to_the_container_but_for_those_ignored(kube: Kube) -> None:
+    kube.covey.write(".coveyignore", "container-root/data")
+    kube.run("command: mkdir /data /results; echo d >/data/d; echo r >/results/r")
+    assert kube.covey.fetch() == {"workdir/container-root/results/r": "r\n"}
 
 
 def test_a_role_starts_with_the_files_of_one_that_it_waited_for(kube: Kube) -> None:

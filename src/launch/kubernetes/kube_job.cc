@@ -238,7 +238,8 @@ class KubeJob final : public ClusterJob {
         listener.on_output(remarks_of(request_.earlier_attempts + 1), text + "\n");
       return make_pod_target(
           loop, listener, job_,
-          {cluster_, "", code_, files_at_home(request_.dir, footprint, {kPodOutput}, pod_workdir()),
+          {cluster_, "", code_,
+           files_at_home(request_.dir, footprint, {kPodOutput}, pod_workdir(job_.gang.job)),
            &lost_output});
     };
     supervision.wind_up = [&](State& state) {
@@ -304,7 +305,7 @@ Json KubeJob::rendered(Strings& notes) {
 void KubeJob::carry(Supervision supervision) {
   Footprint footprint{.selector = format("{}={}", kJobLabel, job_.terms.id),
                       .collected = job_.terms.output_is_fleeting() ? output() : "",
-                      .workdir = job_.terms.ships_code ? workdir_at_home() : ""};
+                      .workdir = job_.terms.keeps_files ? workdir_at_home() : ""};
   Strings remarks;
   std::optional<Delivery> delivery;
   try {

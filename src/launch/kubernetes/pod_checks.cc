@@ -137,10 +137,9 @@ PodJob settle_pod_job(const ClusterRequest& request, Diagnostics& diagnostics) {
   for (const Role& role : spec.roles) {
     if (role.replicas == 0) continue;
     check_role(job, role, diagnostics);
-    terms.ships_code =
-        terms.ships_code || ((spec.code || spec.ship_workdir) && takes_agent(job, role));
+    terms.keeps_files = terms.keeps_files || (!job.options.via && takes_agent(job, role));
   }
-  if (job.options.via) terms.ships_code = false;
+  terms.ships_code = terms.keeps_files && (spec.code || spec.ship_workdir);
   if (terms.ships_code && !spec.code && request.has_secrets_here &&
       !is_directory(spec.absolute(spec.workdir))) {
     diagnostics.error(spec.where("workdir"),

@@ -73,10 +73,9 @@ int supervise_pods(const JobDir& dir, const PodJob& job, const State& state,
   supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
     PodAccess access{
         std::make_shared<Cluster>(in_cluster_config()), key, nullptr, {}, &lost_output};
-    if (job.terms.ships_code) {
+    if (job.terms.ships_code)
       access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
-      access.files.add(pod_workdir(), kSupervisorWorkdir);
-    }
+    if (job.terms.keeps_files) access.files.add(pod_workdir(job.gang.job), kSupervisorWorkdir);
     if (job.terms.output_is_fleeting()) access.files.add({kPodOutput}, kSupervisorOutput);
     return make_pod_target(loop, listener, job, std::move(access));
   };

@@ -117,8 +117,7 @@ class PodBuilder {
   void allow_time_for_collecting() {
     constexpr int64_t kCollectingSeconds = 60;
     Json& grace = pod_["spec"]["terminationGracePeriodSeconds"];
-    if (job_.terms.ships_code || job_.terms.output_is_fleeting())
-      grace = grace.get<int64_t>() + kCollectingSeconds;
+    grace = grace.get<int64_t>() + kCollectingSeconds;
   }
 
   // Other containers would not run again, and Kueue admits each attempt anew.

@@ -8,10 +8,17 @@
 
 namespace covey {
 
-FarDirectory pod_workdir() {
+FarDirectory pod_workdir(const Job& job) {
+  Strings starts{job.workdir};
+  for (const Role& role : job.roles) starts.push_back(role.workdir);
+  std::erase_if(starts, [](const std::string& path) { return !path.starts_with('/'); });
+  for (std::string& path : starts) path.resize(path.find_last_not_of('/') + 1);
+  std::erase(starts, "");
   return {kPodCode,
           Scope::kWorkdir,
-          {"agent", "code", "code.baseline", "key", "output", "output.baseline", "pid", "python"}};
+          {"agent", "code", "code.baseline", "code.baseline-of-container", "key", "output",
+           "output.baseline", "pid", "python"},
+          std::move(starts)};
 }
 
 void PodFiles::add(FarDirectory there, const std::string& here, std::function<FileList()> list) {

@@ -11,12 +11,14 @@
 
 namespace covey {
 
+struct Job;
+
 // Where a supervisor's pod has them.
 inline constexpr const char* kSupervisorOutput = "/covey/job/output";
 inline constexpr const char* kSupervisorWorkdir = "/covey/job/workdir";
 
 // That of a replica's pod.
-FarDirectory pod_workdir();
+FarDirectory pod_workdir(const Job& job);
 
 // They cannot be read here or stored there, and trying again will not change that.
 class UndeliverableFiles : public Error {

@@ -5,8 +5,8 @@
 
 namespace covey {
 
-COVEY_JSON_MEMBERS(PodTerms, id, in_namespace, base, service, earlier_attempts, ships_code, output,
-                   output_claim, plugin_answers, owner)
+COVEY_JSON_MEMBERS(PodTerms, id, in_namespace, base, service, earlier_attempts, ships_code,
+                   keeps_files, output, output_claim, plugin_answers, owner)
 
 std::string PodJob::path_of(std::string_view plural, std::string_view name) const {
   std::string path = collection_path("v1", plural, terms.in_namespace);

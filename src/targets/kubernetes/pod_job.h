@@ -27,6 +27,7 @@ struct PodTerms {
   std::string service;  // The pods' subdomain.
   int earlier_attempts = 0;
   bool ships_code = false;
+  bool keeps_files = false;  // Some pod has an agent, which hands over what is written there.
   std::string output = kPodOutput;
   std::string output_claim;
   std::map<std::string, std::string> plugin_answers;  // Users' plugins run only on the client.

@@ -20,6 +20,7 @@
 #include "os/capture.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "results/container_root.h"
 
 namespace covey {
 namespace {
@@ -51,14 +52,7 @@ struct ContainerLayout {
   }
 
   bool is_result(const std::string& path) const {
-    constexpr std::array<std::string_view, 15> kSystem{
-        "/bin",  "/dev", "/etc", "/lib", "/lib64",     "/opt/conda", "/proc",   "/run",
-        "/sbin", "/sys", "/tmp", "/usr", "/var/cache", "/var/lib",   "/var/log"};
-    const auto has_step = [&](const char* step) { return contains(path + "/", step); };
-    if (lies_in_any(path, binds) || has_step("/__pycache__/") || has_step("/.cache/")) return false;
-    if (lies_in(path, workdir)) return true;
-    return !lies_in_any(path, kSystem) && !lies_in(path, "/var/tmp") && !has_step("/.") &&
-           !has_step("/site-packages/");
+    return !lies_in_any(path, binds) && is_container_result(path, {workdir});
   }
 
   bool has_bind_in(const std::string& directory) const {
