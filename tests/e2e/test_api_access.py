@@ -292,7 +292,10 @@ def test_a_job_can_touch_nothing_in_the_store_but_its_own(api: Api, alice: Api, 
     # To connect to a socket is to write to it.
     reachable = "[ -w $p ] || { [ -r $p ] && [ ! -S $p ]; }"
     probe = f"id -un; for p in {paths}; do if {reachable}; then echo $p; fi; done"
-    assert alice.finish(alice.post(shell(probe))) == ["nobody"]
+    # Every job locks this file, to say how large its logs are.
+    room = api.covey.store / "log-room"
+    assert alice.finish(alice.post(shell(probe))) == ["nobody", str(room)]
+    assert room.stat().st_mode & 0o022 == 0
 
 
 @needs_root
