@@ -164,6 +164,7 @@ def test_a_role_may_leave_its_command_to_the_image(kube: Kube) -> None:
     result = kube.covey("run", file, "--on", "kubernetes", code=1)
     assert len(json.loads(result.texts[0])["cluster"]["worker"]) == 2
     assert "exited with code 4" in result.err
+    assert "only what it writes to a volume is kept; pass --command" in result.err
     assert kube.leftovers() == []
 
 

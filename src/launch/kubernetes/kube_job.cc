@@ -24,6 +24,7 @@
 #include "targets/kubernetes/manifests.h"
 #include "targets/kubernetes/output_copy.h"
 #include "targets/kubernetes/pod_target.h"
+#include "targets/kubernetes/pod_template.h"
 #include "targets/local/external_plugins.h"
 #include "targets/local/local_site.h"
 
@@ -177,6 +178,18 @@ class KubeJob final : public ClusterJob {
     copy_results_into_workdir(request_.workdir_from, request_.dir);
   }
 
+  // Nothing of Covey's runs in such a pod, and an ended container's files are out of anyone's
+  // reach.
+  void remark_on_entry_points(Strings& remarks) const {
+    for (const Role& role : job_.gang.job.roles) {
+      if (role.replicas == 0 || takes_agent(job_, role)) continue;
+      remarks.push_back(
+          format("{} runs its image's entry point, so only what it writes to a volume is kept; "
+                 "pass --command with that entry point to keep all its files",
+                 role.name));
+    }
+  }
+
   Format foreign_format() const {
     return job_.options.via == Via::kVolcano ? Format::kVolcano : Format::kKubeflow;
   }
@@ -325,6 +338,7 @@ void KubeJob::carry(Supervision supervision) {
       hand_to_operator(api, footprint, remarks);
     } else {
       installation.create_network();
+      remark_on_entry_points(remarks);
       std::string why_not;
       if (const std::string pod = installation.start_supervisor(why_not); !pod.empty()) {
         delivery = {
