@@ -75,7 +75,7 @@ std::string format_amount(const Json& amount, const char* if_none, bool with_zer
 
 std::string format_diagnosis(const Json& failure) {
   const std::string advice = shown(failure, "advice");
-  const std::string next = advice.empty() ? "" : format("Next: {}.\n", advice);
+  std::string next = advice.empty() ? "" : format("Next: {}.\n", advice);
   if (!failure.contains("who")) return next;
   std::string text;
   const std::string host = shown(failure, "host");

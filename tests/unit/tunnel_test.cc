@@ -129,7 +129,8 @@ TEST(Tunnel, DeliversNothingFromAChangedByteOnAndCloses) {
       read_pieces(left.second.get(), [&](std::string_view piece) {
         const size_t start = seen.size();
         if (is_open) seen += piece;
-        if (start <= place && place < seen.size()) seen[place] ^= bit;
+        if (start <= place && place < seen.size())
+          seen[place] = static_cast<char>(seen[place] ^ bit);
         send_text(right.first, start < seen.size() ? std::string_view(seen).substr(start) : piece);
       });
       shutdown(right.first.get(), SHUT_RDWR);
