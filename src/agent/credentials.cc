@@ -28,6 +28,11 @@ bool looks_random(std::string_view value) {
          std::ranges::any_of(value, is_digit) && std::ranges::any_of(value, is_letter);
 }
 
+// Base64 has slashes too, but no dots, and capitals.
+bool reads_as_path(std::string_view value) {
+  return contains(value, "/") && (contains(value, ".") || lower(value) == value);
+}
+
 // What EOS_TOKEN, MAX_TOKEN or GOOGLE_APPLICATION_CREDENTIALS may be.
 bool is_plain_setting(const std::string& value) {
   return value.size() < kShortestCredential || (value.starts_with('<') && value.ends_with('>')) ||
@@ -42,7 +47,7 @@ bool holds_credential(std::string_view variable, const std::string& value) {
   const auto is_ending = [&](std::string_view ending) { return name.ends_with(ending); };
   return (std::ranges::any_of(kCredentialEndings, is_ending) ||
           (std::ranges::any_of(kCredentialWords, has_word) && looks_random(value) &&
-           std::ranges::none_of(kHarmlessWords, has_word))) &&
+           !reads_as_path(value) && std::ranges::none_of(kHarmlessWords, has_word))) &&
          !is_plain_setting(value);
 }
 

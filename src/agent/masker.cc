@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "agent/secret_runs.h"
 #include "agent/visible_text.h"
+#include "base/format.h"
 #include "base/json.h"
 
 namespace covey {
@@ -55,18 +57,34 @@ bool is_ordinary(std::string_view form) {
           form.find_first_not_of("abcdefghijklmnopqrstuvwxyz_-/.", 1) == kNowhere);
 }
 
-// As it is, and as it stands in a string of Python's or of JSON.
-void add_spellings(std::string_view text, Strings& forms) {
-  forms.emplace_back(text);
+// As it stands in a string of Python's or of JSON.
+Strings escapes_of(std::string_view text) {
   std::string escaped = replace_all(text, "\\", "\\\\");
   escaped = replace_all(replace_all(replace_all(escaped, "\n", "\\n"), "\r", "\\r"), "\t", "\\t");
-  forms.push_back(replace_all(escaped, "'", "\\'"));
-  forms.push_back(std::move(escaped));
+  std::string as_bytes;
+  for (const char c : escaped) {
+    const auto byte = static_cast<unsigned char>(c);
+    as_bytes += byte < 0x80 ? std::string(1, c) : format("\\x{:02x}", byte);
+  }
+  Strings forms{replace_all(escaped, "'", "\\'"), replace_all(as_bytes, "'", "\\'"), escaped,
+                as_bytes};
   for (const bool only_ascii : {false, true}) {
     const std::string json =
         Json(std::string(text)).dump(-1, ' ', only_ascii, Json::error_handler_t::replace);
     forms.push_back(json.substr(1, json.size() - 2));
   }
+  return forms;
+}
+
+// Twice too, as in a dictionary that holds the body of a request.
+void add_spellings(std::string_view text, Strings& forms) {
+  std::set<std::string> found{std::string(text)};
+  for (int level = 0; level < 2; ++level) {
+    for (const std::string& form : std::set(found)) {
+      for (std::string& escaped : escapes_of(form)) found.insert(std::move(escaped));
+    }
+  }
+  forms.insert(forms.end(), found.begin(), found.end());
 }
 
 // The size of the blank or the piece of a box's frame that `text` starts with, or 0.

@@ -128,6 +128,9 @@ TEST(Masker, LeavesTheWordsOfALongSecretAlone) {
 
 TEST(Masker, FindsASecretAsPythonAndJsonEscapeIt) {
   EXPECT_EQ(masked_text({R"(a'b"c\é)"}, R"(a\'b"c\\é a'b\"c\\\u00e9 a'b\"c\\é)"), "*** *** ***");
+  EXPECT_EQ(masked_text({R"(Tr0ub"4dor)", "Grüße24"},
+                        R"(Tr0ub\\"4dor Tr0ub\\\"4dor Gr\xc3\xbc\xc3\x9fe24)"),
+            "*** *** ***");
 }
 
 TEST(Masker, LeavesWhatAPatternReadsAndNothingElse) {
@@ -156,7 +159,8 @@ TEST(Masker, LetsNoSecretOutAsAReading) {
 
 TEST(Masker, LooksForEachLongLineOfASecretFile) {
   EXPECT_EQ(forms_of_secrets({"{\n  long-enough\n}\n", " \n"}),
-            (Strings{"long-enough", "{\n  long-enough\n}", R"({\n  long-enough\n})"}));
+            (Strings{"long-enough", "{\n  long-enough\n}", R"({\\n  long-enough\\n})",
+                     R"({\n  long-enough\n})"}));
 }
 
 TEST(Credentials, AreKnownByTheirVariablesNames) {
@@ -178,7 +182,8 @@ TEST(Credentials, AreNotSettingsWithLikeNames) {
            "EOS_TOKEN=<|endoftext|>", "HF_HUB_DISABLE_IMPLICIT_TOKEN=true", "PWD=/no/where",
            "SORT_KEY=val_loss", "HF_TOKEN_PATH=/no/where/1/huggingface/token",
            "SSH_AUTH_SOCK=/tmp/ssh-XXXXab12/agent.1", "GOOGLE_APPLICATION_CREDENTIALS=/dev/null",
-           "BYPASS=everything", "INDEX=https://reader@host:8080/a@b"}),
+           "BYPASS=everything", "S3_KEY=datasets/imagenet2012/Train0001.tar",
+           "OBJECT_KEY=runs/2024/resnet50", "INDEX=https://reader@host:8080/a@b"}),
       Strings{});
 }
 
