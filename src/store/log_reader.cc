@@ -161,6 +161,8 @@ void LogReader::read_cut(const Sink& sink, const GapSink& tell) {
       if (is_process_output(piece.source)) until -= piece.size;
     }
     LogGap gap = cut.gap;
+    // A follower has seen the start of the cut.
+    gap.from = std::max(gap.from, std::min(last_passed_, gap.until));
     gap.bytes = std::min(gap.bytes, until - std::min(until, output_passed_));
     if (gap.bytes > 0 && lost_to_filter()) {
       rewind_to(std::max(position_, cut.start + 1));
@@ -194,6 +196,7 @@ bool LogReader::pass(const LogPiece& piece, const Sink& sink, const GapSink& tel
     return false;
   }
   if (is_process_output(piece.source)) output_passed_ += piece.size;
+  last_passed_ = piece.at;
   return true;
 }
 

@@ -89,6 +89,7 @@ class LogReader {
   std::optional<LogCut> cut_;     // As last seen.
   std::optional<LogCut> listed_;  // The cut whose kept pieces are being read.
   Instant skips_late_from_ = Instant::max();
+  Instant last_passed_;
   bool joined_late_ = false;
   std::unordered_set<std::string> joined_streams_;
   std::unordered_map<std::string, Fd> files_;

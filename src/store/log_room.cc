@@ -130,7 +130,8 @@ void limit_ended_logs(const std::string& home) {
   for (const std::string& id : list_directory(jobs)) {
     const JobDir dir{jobs + "/" + id};
     if (!exists(dir.logs() + "/" + kGapsFile) || !journal_is_complete(dir)) continue;
-    total += by_size.emplace(room_taken_by_logs(dir), dir)->first;
+    if (const uint64_t taken = room_taken_by_logs(dir); taken >= kLeastLogLimit)
+      total += by_size.emplace(taken, dir)->first;
   }
   // A disk that is full for a moment must not cost every job's logs.
   const uint64_t share = std::max(
@@ -140,7 +141,7 @@ void limit_ended_logs(const std::string& home) {
     const uint64_t left = halve_logs(largest.mapped(), largest.key());
     total -= largest.key();
     // The others do not pay for one that cannot shrink.
-    if (left >= largest.key()) continue;
+    if (left >= largest.key() || left < kLeastLogLimit) continue;
     total += left;
     by_size.emplace(left, std::move(largest.mapped()));
   }

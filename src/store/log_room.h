@@ -18,7 +18,7 @@
 namespace covey {
 
 inline constexpr uint64_t kLogShareDivisor = 16;
-// Logs that have never been larger are neither counted nor cut.
+// Smaller logs are neither counted nor cut.
 inline constexpr uint64_t kLeastLogLimit = uint64_t{64} << 10U;
 
 // The running jobs' share however full the disk is.

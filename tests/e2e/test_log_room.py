@@ -60,6 +60,12 @@ def test_a_flood_leaves_room_for_checkpoints_and_for_a_quiet_jobs_logs(
         40 * MB,
         45 * MB,
     ]
+    # On so full a disk, ended logs may be cut again between two of the readings below.
+    covey("server", "stop")
+    wait_until(lambda: not covey.supervisors(), "the supervisors to end")
+    for file in disk.path.glob("outputs/*/model.pt"):
+        file.unlink()
+    covey("server", "start")
     quiet = covey("logs", "quiet")
     assert (skips_in(quiet.texts[:-1], 100), quiet.texts[-1], quiet.err) == (0, "saved", "")
     assert covey.status("quiet")["logGap"] is None
@@ -133,9 +139,19 @@ def test_many_small_logs_of_ended_jobs_keep_to_one_share(covey: Covey) -> None:
     with small_store(covey, "16m") as disk:
         jobs = [covey.detach("--", flood(0.4)) for _ in range(12)]
         covey("wait", *jobs)
-        wait_until(lambda: room_of_logs(disk) < 1.6 * MB, "the logs to shrink")
+        wait_until(lambda: room_of_logs(disk) < 1.85 * MB, "the logs to shrink")
         for job in jobs:
             assert skips_in(covey("logs", job).texts, 400) <= 1
+
+
+def test_logs_that_are_cut_to_the_least_leave_a_new_job_its_metrics(covey: Covey) -> None:
+    with small_store(covey, "8m"):
+        for _ in range(16):
+            covey("run", "--", flood(0.6))
+        covey("run", "--", "seq -f 'covey-metrics step=%.0f loss=1' 600")
+        covey("run", "--", flood(0.6))
+        job = covey("ls", "--json").json[1]["id"]
+        assert covey.status(job)["metricGap"] is None
 
 
 def test_running_jobs_share_one_allowance(covey: Covey, disk: Disk) -> None:
