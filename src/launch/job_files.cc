@@ -1,5 +1,7 @@
 #include "launch/job_files.h"
 
+#include <list>
+
 #include "base/format.h"
 #include "os/file.h"
 #include "results/parent_files.h"
@@ -18,19 +20,28 @@ void copy_results(const std::string& earlier, const JobDir& dir, const std::stri
                   Owner owner) {
   if (earlier.empty()) return;
   clear_leftovers({parent_of(dir.path) + "/" + earlier}, LeftOutput::kCollect);
-  const FileList results = results_to_inherit(dir, earlier);
-  if (!results.has_files()) return;
-  const Staging staging(destination);
-  if (const Strings remarks = copy_files(results, staging.path()); !remarks.empty())
-    throw Error(format("cannot start with the files of job {}: {}", earlier, remarks.front()));
-  const Strings conflicts = owner == Owner::kUser ? staging.find_conflicts() : Strings();
-  if (!conflicts.empty()) {
+  FileList results = results_to_inherit(dir, earlier);
+  // Nothing is moved into place until all is known to fit.
+  std::list<Staging> stagings;
+  const auto stage = [&](const FileList& files, const std::string& directory) {
+    if (!files.has_files()) return;
+    const Staging& staging = stagings.emplace_back(directory);
+    if (const Strings remarks = copy_files(files, staging.path()); !remarks.empty())
+      throw Error(format("cannot start with the files of job {}: {}", earlier, remarks.front()));
+    const Strings conflicts = owner == Owner::kUser ? staging.find_conflicts() : Strings();
+    if (conflicts.empty()) return;
     throw Error(
         format("job {} left {}, and {} has other content there; move yours away, or give --output "
                "the path of that job's output to start without its files",
-               earlier, some_of(conflicts), destination));
+               earlier, some_of(conflicts), directory));
+  };
+  if (owner == Owner::kUser) {
+    stage(results.part(kParentFolder), parent_of(absolute_path(destination)));
+    std::erase_if(results.entries,
+                  [](const FileEntry& entry) { return lies_within(entry.path, kParentFolder); });
   }
-  staging.commit();
+  stage(results, destination);
+  for (const Staging& staging : stagings) staging.commit();
   if (owner == Owner::kCovey) link_parent_files(destination);
 }
 

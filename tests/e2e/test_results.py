@@ -278,3 +278,12 @@ def test_the_last_version_of_every_file_survives_any_history(covey, seed) -> Non
         alive = {workdir_of(covey, job): files for job, (_, files) in jobs.items()}
         for directory, files in (outputs | removed | alive).items():
             assert files_in(directory) == files, step
+
+
+def test_a_run_in_the_users_directory_finds_an_earlier_jobs_files_beside_it(covey: Covey) -> None:
+    job = covey("submit", "--", "mkdir ../up; echo w >../up/m.pt").out.strip()
+    covey("wait", job)
+    assert covey("run", "--output", job, "--", "cat ../up/m.pt").texts == ["w"]
+    assert not (covey.cwd / "parent-directory").exists()
+    covey("run", "--", "echo mine >../up/m.pt")
+    assert "left up/m.pt" in covey("run", "--output", job, "--", "true", code=2).err
