@@ -78,14 +78,15 @@ bool send_verdict(const Fd& peer, const std::function<StreamEnd()>& work) {
   return !verdict.contains("problem");
 }
 
-void put(const Fd& gate, Json request, const std::function<void()>& send) {
+// Returns the far end's remarks.
+Strings put(const Fd& gate, Json request, const std::function<void()>& send) {
   request["type"] = "put";
   send_frame(gate.get(), request);
   send_verdict(gate, [&] {
     send();
     return StreamEnd();
   });
-  receive_pieces(gate, {});
+  return receive_pieces(gate, {}).remarks;
 }
 
 Json request_for(const FarDirectory& directory) {
@@ -121,10 +122,17 @@ struct WatchedTree {
   }
 };
 
-void mark_as_delivered(const FarDirectory& directory) {
+// Returns remarks.
+Strings mark_as_delivered(const FarDirectory& directory) {
+  Strings remarks;
   if (directory.scope == Scope::kWorkdir) link_parent_files(directory.path);
   if (directory.container_starts) {
-    restore_container_root(directory.path);
+    if (const Strings places = restore_container_root(directory.path); !places.empty()) {
+      remarks.push_back(
+          format("starts without the earlier files of {}, since its container is read-only there, "
+                 "has a volume there, or runs as another user",
+                 some_of(places)));
+    }
     // Not Baseline::take, which may touch files, and so copy them out of the image's layers.
     const WatchedTree container{directory, true};
     Baseline baseline;
@@ -132,6 +140,7 @@ void mark_as_delivered(const FarDirectory& directory) {
     baseline.save(container.baseline());
   }
   Baseline::take(directory.path, directory.scope).save(baseline_beside(directory));
+  return remarks;
 }
 
 // The kernel refuses a read lease while anybody has the file open for writing. Where it has no
@@ -146,6 +155,7 @@ bool is_being_written(const std::string& root, const FileEntry& entry) {
 
 bool serve_put(const Fd& visitor, const Json& request) {
   bool is_read = false;
+  StreamEnd end;
   const auto receive = [&](const ByteSink& sink) {
     std::exception_ptr failure;
     // The sender listens only once it has sent everything, so the rest is taken and dropped.
@@ -165,7 +175,7 @@ bool serve_put(const Fd& visitor, const Json& request) {
       const Staging staging(path);
       receive_files(receive, staging.path());
       staging.commit();
-      if (request.contains("workdir")) mark_as_delivered(directory_in(request));
+      if (request.contains("workdir")) end.remarks = mark_as_delivered(directory_in(request));
       return;
     }
     make_directories(parent_of(path));
@@ -183,7 +193,7 @@ bool serve_put(const Fd& visitor, const Json& request) {
       if (!is_read) receive_pieces(visitor, {});
       throw;
     }
-    return StreamEnd();
+    return end;
   });
 }
 
@@ -269,8 +279,10 @@ void put_archive(const Fd& gate, int archive, const std::string& directory) {
 Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory) {
   Json request = request_for(directory);
   request["unpack"] = true;
-  Strings remarks;
-  put(gate, request, [&] { remarks = send_files(files, pieces_to(gate)); });
+  Strings unreadable;
+  Strings remarks = put(gate, request, [&] { unreadable = send_files(files, pieces_to(gate)); });
+  // A job that started without one of its files might replace that with a worse one.
+  if (!unreadable.empty()) throw Error(unreadable.front());
   return remarks;
 }
 

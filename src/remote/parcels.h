@@ -27,8 +27,8 @@ struct FarDirectory {
   std::optional<Strings> container_starts;
 };
 
-// The files join those of the directory, and all that it then holds counts as unchanged. Returns a
-// remark for each file that could not be read.
+// The files join those of the directory, and all that it then holds counts as unchanged. Returns
+// remarks on those that a container has no place for.
 Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory);
 
 class NoSuchPath : public Error {

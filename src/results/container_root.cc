@@ -23,12 +23,15 @@ bool is_mounted_on(const std::string& path) {
          (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
-void restore_directory(const std::string& from, const std::string& to) {
+void restore_directory(const std::string& from, const std::string& to, Strings& left_out) {
   namespace fs = std::filesystem;
   for (const std::string& name : list_directory(from)) {
     const std::string source = format("{}/{}", from, name);
     const std::string place = format("{}/{}", to, name);
-    if (is_mounted_on(place)) continue;
+    if (is_mounted_on(place)) {
+      left_out.push_back(place);
+      continue;
+    }
     std::error_code error;
     const fs::file_status status = fs::symlink_status(source, error);
     if (fs::is_directory(status) != fs::is_directory(fs::symlink_status(place, error)) ||
@@ -37,7 +40,7 @@ void restore_directory(const std::string& from, const std::string& to) {
     }
     if (fs::is_directory(status)) {
       fs::create_directory(place, source, error);
-      if (!error) restore_directory(source, place);
+      if (!error) restore_directory(source, place, left_out);
     } else if (fs::is_symlink(status)) {
       fs::copy_symlink(source, place, error);
     } else if (fs::copy_file(source, place, error)) {
@@ -45,6 +48,7 @@ void restore_directory(const std::string& from, const std::string& to) {
     }
     if (error == std::errc::no_space_on_device || error == std::errc::io_error)
       throw Error(format("cannot write {}: {}", printable(place), error.message()));
+    if (error) left_out.push_back(place);
     remove_tree(source);
   }
 }
@@ -52,14 +56,22 @@ void restore_directory(const std::string& from, const std::string& to) {
 }  // namespace
 
 bool is_container_result(const std::string& path, const Strings& starts) {
-  constexpr std::array kSystem{"/bin",       "/dev",     "/etc",     "/lib",    "/lib64", "/proc",
-                               "/opt/conda", "/run",     "/sbin",    "/sys",    "/tmp",   "/usr",
-                               "/var/cache", "/var/lib", "/var/log", "/var/tmp"};
+  constexpr std::array kSystem{"/bin",  "/dev",       "/etc",     "/lib",     "/lib64",
+                               "/sbin", "/opt/conda", "/proc",    "/run",     "/sys",
+                               "/tmp",  "/var/cache", "/var/lib", "/var/log", "/var/tmp"};
+  // Not all of /usr, since many images have their program in /usr/src/app.
+  constexpr std::array kInstalled{"/bin",   "/cuda",    "/etc", "/include", "/lib",  "/lib32",
+                                  "/lib64", "/libexec", "/man", "/sbin",    "/share"};
+  const auto is_installed_in = [&](const std::string& prefix) {
+    return std::ranges::any_of(kInstalled,
+                               [&](const char* name) { return lies_within(path, prefix + name); });
+  };
   const auto has_step = [&](const char* step) { return contains(path + "/", step); };
   const auto holds = [&](const std::string& directory) { return lies_within(path, directory); };
   if (has_step("/__pycache__/") || has_step("/.cache/")) return false;
-  return std::ranges::any_of(starts, holds) ||
-         !(std::ranges::any_of(kSystem, holds) || has_step("/.") || has_step("/site-packages/"));
+  if (std::ranges::any_of(starts, holds)) return true;
+  return std::ranges::none_of(kSystem, holds) && !has_step("/.") && !has_step("/site-packages/") &&
+         !is_installed_in("/usr") && !is_installed_in("/usr/local");
 }
 
 FileList list_container_root(const std::string& workdir, Strings starts) {
@@ -79,11 +91,13 @@ FileList list_container_root(const std::string& workdir, Strings starts) {
   return files;
 }
 
-void restore_container_root(const std::string& workdir) {
+Strings restore_container_root(const std::string& workdir) {
   const std::string folder = format("{}/{}", workdir, kContainerFolder);
-  if (!is_directory(folder)) return;
-  restore_directory(folder, "");
+  Strings left_out;
+  if (!is_directory(folder)) return left_out;
+  restore_directory(folder, "", left_out);
   remove_tree(folder);
+  return left_out;
 }
 
 }  // namespace covey

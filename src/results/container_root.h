@@ -18,8 +18,8 @@ bool is_container_result(const std::string& path, const Strings& starts);
 // kContainerFolder. The .coveyignore of `workdir` applies to them under that name.
 FileList list_container_root(const std::string& workdir, Strings starts);
 
-// Moves the files in that folder of `workdir` back to their places. It writes through no mount, and
-// leaves out a file whose place this container cannot write to. Throws Error.
-void restore_container_root(const std::string& workdir);
+// Moves the files in that folder of `workdir` back to their places. Returns the places that it left
+// out, since they are mounts or this container cannot write there. Throws Error.
+Strings restore_container_root(const std::string& workdir);
 
 }  // namespace covey

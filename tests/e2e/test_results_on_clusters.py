@@ -53,8 +53,13 @@ def test_what_a_manifest_writes_into_its_image_is_kept_and_given_back(kube: Kube
 
 def test_shipped_code_keeps_its_writes_to_the_container_but_for_those_ignored(kube: Kube) -> None:
     kube.covey.write(".coveyignore", "container-root/data")
-    kube.run("command: mkdir /data /results; echo d >/data/d; echo r >/results/r")
-    assert kube.covey.fetch() == {"workdir/container-root/results/r": "r\n"}
+    kube.run("command: mkdir -p /data /usr/src; echo | tee /data/d /usr/src/r /usr/bin/tool")
+    assert kube.covey.fetch() == {"workdir/container-root/usr/src/r": "\n"}
+    locked = {"name": "main", "securityContext": {"readOnlyRootFilesystem": True}}
+    spec = {"command": "true", "roles": {"worker": {"pod": {"spec": {"containers": [locked]}}}}}
+    said = kube.run(json.dumps(spec), "--output", "last").err
+    assert "worker-0 starts without the earlier files of /usr/src" in said
+    assert kube.covey.fetch() == {"workdir/container-root/usr/src/r": "\n"}
 
 
 def test_a_role_starts_with_the_files_of_one_that_it_waited_for(kube: Kube) -> None:

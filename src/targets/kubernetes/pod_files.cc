@@ -26,18 +26,19 @@ void PodFiles::add(FarDirectory there, const std::string& here, std::function<Fi
   pairs_.emplace_back(std::move(there), std::make_shared<Collection>(here, std::move(list)));
 }
 
-void PodFiles::deliver(const Fd& gate, const Contributor& who, bool is_new) const {
+Strings PodFiles::deliver(const Fd& gate, const Contributor& who, bool is_new) const {
+  Strings remarks;
   for (const auto& [there, collection] : pairs_) {
     try {
-      // A job that started without one of its files might replace that with a worse one.
-      const Strings remarks = put_files(gate, collection->files_for(who, is_new), there);
-      if (!remarks.empty()) throw Error(remarks.front());
+      std::ranges::move(put_files(gate, collection->files_for(who, is_new), there),
+                        std::back_inserter(remarks));
     } catch (const ConnectionError&) {
       throw;
     } catch (const Error& error) {
       throw UndeliverableFiles(error.what());
     }
   }
+  return remarks;
 }
 
 Strings PodFiles::collect(const Dial& dial, const Contributor& who, Writers writers) const {

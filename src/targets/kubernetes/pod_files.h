@@ -34,8 +34,8 @@ class PodFiles {
 
   bool empty() const { return pairs_.empty(); }
 
-  // With `is_new` the other side has none of them yet.
-  void deliver(const Fd& gate, const Contributor& who, bool is_new) const;
+  // With `is_new` the other side has none of them yet. Returns remarks.
+  Strings deliver(const Fd& gate, const Contributor& who, bool is_new) const;
 
   // Returns remarks.
   Strings collect(const Dial& dial, const Contributor& who, Writers writers) const;

@@ -222,14 +222,16 @@ void ReplicaPod::deliver_files(bool is_new) {
     retry_.set(50ms, [this, is_new] { deliver_files(is_new); });
     return;
   }
+  const auto remarks = std::make_shared<Strings>();
   around_.transfers.add(
-      [dial = dial_, code = is_new ? access.code : nullptr, files = access.files,
+      [dial = dial_, remarks, code = is_new ? access.code : nullptr, files = access.files,
        who = contributor(), is_new](KubeApi&) {
         const Fd gate = dial();
         if (code) put_archive(gate, code->get(), kPodCode);
-        files.deliver(gate, who, is_new);
+        *remarks = files.deliver(gate, who, is_new);
       },
-      while_alive([this](const RequestPool::Result& result) {
+      while_alive([this, remarks](const RequestPool::Result& result) {
+        for (const std::string& text : *remarks) remark(contributor().name + " " + text);
         if (result.problem.empty()) {
           become_ready();
         } else if (++upload_failures_ < 5) {
