@@ -4,11 +4,13 @@ import hashlib
 import io
 import json
 import os
+import shlex
 import subprocess
 import tarfile
 import time
 from collections.abc import Iterator
 from fractions import Fraction
+from pathlib import Path
 
 from bench.harness import Bench, BenchError, Command
 from bench.proc import family, peak_bytes
@@ -18,18 +20,13 @@ from bench.table import Row
 SUBMISSION = "application/vnd.covey.submission+json"
 
 
-def upload_code(server: Server, files: int, ignored: bytes) -> str:
-    """Upload a snapshot whose files are all under data/, and return its digest."""
-    contents = {f"data/{n // 100}/{n}.py": b"x" * 2000 for n in range(files)}
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for name, content in ({".coveyignore": ignored} | contents).items():
-            entry = tarfile.TarInfo(name)
+def pack_code(archive: Path, files: int) -> None:
+    content = b"x" * 2000
+    with tarfile.open(archive, mode="w", format=tarfile.GNU_FORMAT) as packed:
+        for number in range(files):
+            entry = tarfile.TarInfo(f"data/{number // 100}/{number}.py")
             entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    digest = hashlib.sha256(packed.getvalue()).hexdigest()
-    server.request("PUT", f"/snapshots/{digest}", packed.getvalue())
-    return digest
+            packed.addfile(entry, io.BytesIO(content))
 
 
 def finish(server: Server, **submission: str) -> str:
@@ -41,19 +38,24 @@ def finish(server: Server, **submission: str) -> str:
 
 def measure_keeping(bench: Bench, server: Server) -> Row:
     files = 100 if bench.quick else 10_000
-    # Covey does not look into what .coveyignore names, and deletes it with the job.
-    kept, ignored = (upload_code(server, files, rule) for rule in (b"", b"data/"))
+    archive = bench.scratch / "code.tar"
+    pack_code(archive, files)
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+    server.request("PUT", f"/snapshots/{digest}", archive.read_bytes())
+    # The same job, had it a copy of the code and nobody to look for its results.
+    script = f"mkdir copy && tar -xf {shlex.quote(str(archive))} -C copy && rm -r copy"
+    bare = json.dumps({"command": script, "workdir": str(bench.scratch)})
 
-    def milliseconds(snapshot: Command) -> float:
+    def milliseconds(side: Command) -> float:
+        kept = {"spec": "command: ['true']", "snapshot": digest}
         os.sync()
         start = time.perf_counter()
-        job = finish(server, spec="command: ['true']", snapshot=snapshot[0])
-        server.call("DELETE", f"/jobs/{job}")
+        finish(server, **(kept if side == ["kept"] else {"spec": bare}))
         return (time.perf_counter() - start) * 1000
 
-    ours, without = bench.take_turns(milliseconds, [[kept], [ignored]], 21)
-    what = f"Submit, run and remove a job that changes none of {files:,} files"
-    return Row(what, "ms", ours, "with the files ignored", without, Fraction(11, 10))
+    ours, without = bench.take_turns(milliseconds, [["kept"], ["bare"]], 21)
+    what = f"Run a job that changes none of {files:,} files"
+    return Row(what, "ms", ours, "one that runs tar and rm", without, Fraction(11, 10))
 
 
 def peak_megabytes_of_copy(bench: Bench, server: Server, megabytes: int) -> float:

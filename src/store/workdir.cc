@@ -7,7 +7,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <future>
+#include <iterator>
 #include <ranges>
+#include <span>
 #include <unordered_set>
 
 #include "base/json.h"
@@ -96,6 +99,27 @@ std::unordered_set<std::string> unchanged_in_checkout(const std::string& root) {
   }
 }
 
+// Returns those that stay. Each removal mostly waits for the file system, so several go at once.
+std::vector<const FileEntry*> unlink_files(const Fd& root,
+                                           std::span<const FileEntry* const> files) {
+  constexpr size_t kFilesOfThread = 2000;
+  constexpr size_t kMostThreads = 4;
+  const auto unlink_part = [&](std::span<const FileEntry* const> part) {
+    std::vector<const FileEntry*> staying;
+    for (const FileEntry* entry : part) {
+      if (unlinkat(root.get(), entry->path.c_str(), 0) != 0) staying.push_back(entry);
+    }
+    return staying;
+  };
+  const size_t share = std::max(kFilesOfThread, files.size() / kMostThreads + 1);
+  std::vector<std::future<std::vector<const FileEntry*>>> others;
+  for (; files.size() > share; files = files.subspan(share))
+    others.push_back(std::async(unlink_part, files.first(share)));
+  std::vector<const FileEntry*> staying = unlink_part(files);
+  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(staying));
+  return staying;
+}
+
 // Returns whether there are results. Files that .coveyignore names stay, unless `drops_ignored`.
 bool prune(const JobDir& dir, bool drops_ignored) {
   gather_parent_files(workdir_root(dir),
@@ -111,15 +135,21 @@ bool prune(const JobDir& dir, bool drops_ignored) {
     remove_if_possible(files.root + "/" + path);
   Baseline left;
   bool has_results = !files.unreadable.empty();
-  for (size_t i = files.entries.size(); i-- > 0;) {
-    const FileEntry& entry = files.entries[i];
+  std::vector<const FileEntry*> copies;
+  std::vector<const FileEntry*> directories;
+  for (const FileEntry& entry : files.entries) {
     if (!baseline.has(entry)) {
       has_results = has_results || !entry.is_directory();
-    } else if ((has_ignored && entry.path.ends_with(kIgnoreFile)) ||
-               unlinkat(root.get(), entry.path.c_str(), entry.is_directory() ? AT_REMOVEDIR : 0) !=
-                   0) {
+    } else if (has_ignored && entry.path.ends_with(kIgnoreFile)) {
       left.add(entry);
+    } else {
+      (entry.is_directory() ? directories : copies).push_back(&entry);
     }
+  }
+  for (const FileEntry* entry : unlink_files(root, copies)) left.add(*entry);
+  for (size_t i = directories.size(); i-- > 0;) {
+    if (unlinkat(root.get(), directories[i]->path.c_str(), AT_REMOVEDIR) != 0)
+      left.add(*directories[i]);
   }
   try {
     left.save(baseline_path(dir));
