@@ -7,6 +7,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include <future>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "formats/covey_reader.h"
@@ -148,8 +150,9 @@ class OrderedJob {
     } else {
       unpack_archive(kSnapshotFd, dir_.code());
     }
-    note_code(dir_, job_.code ? -1 : kSnapshotFd);
+    std::future<void> noted = std::async(note_code, dir_, job_.code ? -1 : kSnapshotFd);
     mark_workdir(dir_);
+    noted.get();
   }
 
   LocalOptions options() const {
