@@ -6,7 +6,6 @@
 
 #include <csignal>
 #include <filesystem>
-
 #include <future>
 
 #include "base/format.h"
