@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <future>
 
 #include "base/format.h"
@@ -137,9 +136,8 @@ class OrderedJob {
 
   // What has arrived of it, before the job has run.
   void discard_code() const {
-    std::error_code ignored;
     for (const std::string& name : list_directory(dir_.code()))
-      std::filesystem::remove_all(dir_.code() + "/" + name, ignored);
+      try_remove_tree(dir_.code() + "/" + name);
   }
 
   void fetch_code() const {

@@ -129,6 +129,11 @@ void let_others_pass(const std::string& directory) {
                   ignored);
 }
 
+void try_remove_tree(const std::string& path) {
+  std::error_code ignored;
+  fs::remove_all(path, ignored);
+}
+
 void remove_tree(const std::string& path) {
   std::error_code error;
   fs::remove_all(path, error);
@@ -143,6 +148,11 @@ Strings list_directory(const std::string& path) {
     names.push_back(entry->path().filename());
   }
   return names;
+}
+
+bool lies_within(const std::string& path, const std::string& directory) {
+  return path.starts_with(directory) &&
+         (path.size() == directory.size() || path[directory.size()] == '/');
 }
 
 std::string parent_of(const std::string& path) { return fs::path(path).parent_path(); }

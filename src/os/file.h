@@ -50,11 +50,15 @@ void make_directories(const std::string& path, mode_t mode = 0777);
 // Other users may then pass through the directory, though not list it.
 void let_others_pass(const std::string& directory);
 void remove_tree(const std::string& path);
+void try_remove_tree(const std::string& path);
 
 // Empty if there is no such directory.
 Strings list_directory(const std::string& path);
 
 std::string parent_of(const std::string& path);
+
+// Whether `path` is `directory` or lies in it, going by their names.
+bool lies_within(const std::string& path, const std::string& directory);
 std::string absolute_path(const std::string& path);
 
 }  // namespace covey

@@ -172,9 +172,4 @@ FileStamp stamp_of(const std::string& path) {
   return is_there ? stamp_in(info) : FileStamp();
 }
 
-bool lies_within(const std::string& path, const std::string& directory) {
-  return path.starts_with(directory) &&
-         (path.size() == directory.size() || path[directory.size()] == '/');
-}
-
 }  // namespace covey

@@ -68,7 +68,4 @@ FileList list_files_where(const std::string& root, const PathFilter& wanted);
 // Empty if there is no such file.
 FileStamp stamp_of(const std::string& path);
 
-// Whether `path` is `directory` or lies in it, going by their names.
-bool lies_within(const std::string& path, const std::string& directory);
-
 }  // namespace covey

@@ -48,10 +48,7 @@ Staging::Staging(std::string destination)
   make_directories(path_);
 }
 
-Staging::~Staging() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+Staging::~Staging() { try_remove_tree(path_); }
 
 void Staging::drop(const std::string& path) const {
   const std::string file = path_ + "/" + path;

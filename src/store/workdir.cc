@@ -62,11 +62,6 @@ std::string link_target(const std::string& link) {
   return std::filesystem::read_symlink(link, ignored);
 }
 
-void remove_if_possible(const std::string& path) {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
 // A moved workdir is alone in a directory that Covey made for it.
 void remove_moved_root(const std::string& root) {
   remove_tree(root);
@@ -130,9 +125,9 @@ bool prune(const JobDir& dir, bool drops_ignored) {
   const Baseline baseline = Baseline::load(baseline_path(dir));
   const Fd root = open_file(files.root, O_PATH | O_DIRECTORY);
   const bool has_ignored = !drops_ignored && !files.ignored.empty();
-  for (const std::string& path : files.disposable) remove_if_possible(files.root + "/" + path);
+  for (const std::string& path : files.disposable) try_remove_tree(files.root + "/" + path);
   for (const std::string& path : drops_ignored ? files.ignored : Strings())
-    remove_if_possible(files.root + "/" + path);
+    try_remove_tree(files.root + "/" + path);
   Baseline left;
   bool has_results = !files.unreadable.empty();
   std::vector<const FileEntry*> copies;
@@ -249,7 +244,7 @@ void prune_workdir(const JobDir& dir) {
   prune(dir, false);
   if (root == dir.code()) return;
   for (const std::string& name : list_directory(dir.code()))
-    remove_if_possible(dir.code() + "/" + name);
+    try_remove_tree(dir.code() + "/" + name);
   if (rmdir(root.c_str()) == 0) rmdir(parent_of(root).c_str());
 }
 

@@ -42,8 +42,7 @@ std::string subdomain_for(const PodJob& job) {
 
 bool is_on_a_volume(const Job& job, const std::string& path) {
   const auto holds = [&](const Volume& volume) {
-    return volume.kind != Volume::Kind::kScratch &&
-           (path + "/").starts_with(volume.mount_path + "/");
+    return volume.kind != Volume::Kind::kScratch && lies_within(path, volume.mount_path);
   };
   return std::ranges::any_of(job.volumes, holds) ||
          std::ranges::any_of(job.roles, [&](const Role& role) {

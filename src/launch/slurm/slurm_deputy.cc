@@ -46,8 +46,7 @@ class SlurmDeputy {
   void run() {
     deputy_.loop().post([this] { begin(); });
     deputy_.run([this](const ControlRequest& request) { serve(request); });
-    std::error_code ignored;
-    std::filesystem::remove_all(spool_.path, ignored);
+    try_remove_tree(spool_.path);
     if (is_final(deputy_.state().phase) && !note_.shared.empty())
       clear_shared_directory({note_.shared});
   }
@@ -352,7 +351,7 @@ void clear_shared_directory(const JobDir& shared) {
     const std::string path = shared.path + "/" + name;
     const bool is_own =
         name == "files" || name == "logs" || std::filesystem::is_symlink(path, ignored);
-    if (is_own) std::filesystem::remove_all(path, ignored);
+    if (is_own) try_remove_tree(path);
   }
   rmdir(shared.path.c_str());
 }

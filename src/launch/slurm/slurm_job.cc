@@ -176,9 +176,8 @@ class SlurmJob final : public ClusterJob {
                fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
     }
     if (error) {
-      const std::string problem = error.message();
-      fs::remove_all(order_.dir.code(), error);
-      throw Error(format("cannot copy the code to {}: {}", order_.dir.code(), problem));
+      try_remove_tree(order_.dir.code());
+      throw Error(format("cannot copy the code to {}: {}", order_.dir.code(), error.message()));
     }
     move_workdir_root(store_dir_, order_.dir.code());
     if (is_new) mark_workdir(store_dir_);

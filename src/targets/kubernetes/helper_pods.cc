@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "kube/objects.h"
 #include "kube/pod_secrets.h"
+#include "os/file.h"
 #include "targets/kubernetes/agent_pod.h"
 #include "targets/kubernetes/manifests.h"
 
@@ -97,7 +98,7 @@ Json output_pod_of(const PodJob& job) {
   for (const Role& role : job.gang.job.roles) {
     const Json model = template_of(job, role);
     for (const Json& place : value_at(model["spec"]["containers"][0], {"volumeMounts"})) {
-      if (!(job.terms.output + "/").starts_with(text_in(place, {"mountPath"}) + "/")) continue;
+      if (!lies_within(job.terms.output, text_in(place, {"mountPath"}))) continue;
       for (const Json& volume : value_at(model, {"spec", "volumes"})) {
         if (text_in(volume, {"name"}) == text_in(place, {"name"})) mount(volume, place);
       }

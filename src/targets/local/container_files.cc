@@ -27,13 +27,9 @@ namespace {
 
 using Path = std::filesystem::path;
 
-bool lies_in(const std::string& path, std::string_view directory) {
-  return (path + "/").starts_with(std::string(directory) + "/");
-}
-
-template <typename Directories>
-bool lies_in_any(const std::string& path, const Directories& directories) {
-  return std::ranges::any_of(directories, [&](const auto& each) { return lies_in(path, each); });
+bool lies_in_any(const std::string& path, const Strings& directories) {
+  return std::ranges::any_of(directories,
+                             [&](const auto& each) { return lies_within(path, each); });
 }
 
 std::string from_root(const Path& path) {
@@ -56,8 +52,9 @@ struct ContainerLayout {
   }
 
   bool has_bind_in(const std::string& directory) const {
-    return directory == "/" ||
-           std::ranges::any_of(binds, [&](const auto& bind) { return lies_in(bind, directory); });
+    return directory == "/" || std::ranges::any_of(binds, [&](const auto& bind) {
+             return lies_within(bind, directory);
+           });
   }
 
   std::string workdir;
@@ -180,7 +177,7 @@ void Container::save_files() const {
     saved.push_back(directory);
   }
   for (const std::string& volume : layout.volumes) {
-    if (layout.is_result(volume) || lies_in(layout.workdir, volume))
+    if (layout.is_result(volume) || lies_within(layout.workdir, volume))
       save_from(*this, volume, [&](const std::string& path) { return layout.is_result(path); });
   }
 }

@@ -25,7 +25,7 @@ void point_into_snapshot(const LocalJob& job, Strings& environment) {
   for (std::string& entry : entries) {
     if (!entry.starts_with('/')) continue;
     const std::string real = absolute_path(entry);
-    if (!(real + "/").starts_with(*workdir + "/")) continue;
+    if (!lies_within(real, *workdir)) continue;
     // What the snapshot left out, a virtual environment say, is only where it was.
     if (const std::string copy = job.checkout + real.substr(workdir->size()); exists(copy))
       entry = copy;

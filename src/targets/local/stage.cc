@@ -12,10 +12,6 @@
 namespace covey {
 namespace {
 
-bool is_within(const std::string& path, const std::string& directory) {
-  return (path + "/").starts_with(directory + "/");
-}
-
 std::string tidy(const std::string& path) { return Job{.directory = "/"}.absolute(path); }
 
 // Scripts save where they start, so such a volume has results in it, whatever its kind.
@@ -24,7 +20,7 @@ bool holds_working_directory(const Volume& volume, const ReplicaPlan& plan) {
   return std::ranges::any_of(plan.processes, [&](const ProcessPlan& process) {
     if (process.kind == ProcessKind::kInit || process.kind == ProcessKind::kSidecar) return false;
     return process.working_dir.empty() ? tidy(process.workdir) == target
-                                       : is_within(tidy(process.working_dir), target);
+                                       : lies_within(tidy(process.working_dir), target);
   });
 }
 
@@ -57,7 +53,7 @@ void provide_working_directory(const LocalJob& job, const ProcessPlan& process,
   const std::string directory = tidy(process.working_dir);
   const Mount* holder = nullptr;
   for (const Mount& mount : mounts) {
-    if (is_within(directory, mount.target) &&
+    if (lies_within(directory, mount.target) &&
         (holder == nullptr || mount.target.size() > holder->target.size()))
       holder = &mount;
   }
@@ -141,7 +137,7 @@ View stage_replica(const LocalJob& job, Site& site, const Role& role, int replic
   for (const Mount& mount : view.mounts) targets.push_back(mount.target);
   const auto keep_in_sight = [&](const std::string& own, const Strings& covering) {
     const auto hides = [&](const std::string& target) {
-      return own != target && is_within(own, target);
+      return own != target && lies_within(own, target);
     };
     if (std::ranges::any_of(covering, hides)) view.mounts.push_back({own, own});
   };

@@ -79,7 +79,7 @@ NodeSite::~NodeSite() {
   // Both hold secrets.
   std::error_code ignored;
   std::filesystem::remove(key_path(), ignored);
-  if (has_scratch_) std::filesystem::remove_all(facts_.files + "/scratch", ignored);
+  if (has_scratch_) try_remove_tree(facts_.files + "/scratch");
 }
 
 const Berth& NodeSite::berth_of(const Role& role, int replica) const {
