@@ -119,7 +119,7 @@ class Cp final : public CliCommand {
     try {
       fetch(request, directory);
       return {};
-    } catch (const NoSuchFile& error) {
+    } catch (const NoSuchPath& error) {
       return error.what();
     }
   }

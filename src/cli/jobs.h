@@ -44,7 +44,7 @@ class Jobs {
   // Returns the job once it has ended, or as it is at `deadline`.
   virtual Json await_end(const std::string& id, std::optional<Instant> deadline) = 0;
   virtual void begin_cancel(const std::string& id, bool force) = 0;
-  // Into an empty directory. Returns remarks, and throws NoSuchFile if there is nothing of the
+  // Into an empty directory. Returns remarks, and throws NoSuchPath if there is nothing of the
   // kind.
   virtual Strings fetch_files(const std::string& id, const FileRequest& request,
                               const std::string& directory) = 0;

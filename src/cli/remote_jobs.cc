@@ -160,7 +160,7 @@ class RemoteJobs final : public Jobs {
           directory);
     } catch (const HttpError& error) {
       if (error.status() != 404) throw;
-      throw NoSuchFile(error.what());
+      throw NoSuchPath(error.what());
     } catch (const ConnectionError& error) {
       throw Error(format("the copy broke off, and nothing was changed: {}", error.what()),
                   kExitUnavailable);

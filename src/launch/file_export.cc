@@ -43,22 +43,18 @@ Strings export_files(const JobDir& dir, const std::string& output, const FileReq
   const std::string below = part.empty() ? "" : "/" + part;
   const bool is_output = request.area == FileArea::kOutput;
   const std::optional<Footprint> left = still_on_cluster(dir);
-  try {
-    if (left && !(is_output ? left->collected : left->workdir).empty()) {
-      return get_files(dial_supervisor(*left)(),
-                       (is_output ? kSupervisorOutput : kSupervisorWorkdir) + below, sink);
-    }
-    if (is_output && !output.starts_with('/')) return export_output_volume(dir, part, sink);
-  } catch (const NoSuchPath& error) {
-    throw NoSuchFile(error.what());
+  if (left && !(is_output ? left->collected : left->workdir).empty()) {
+    return get_files(dial_supervisor(*left)(),
+                     (is_output ? kSupervisorOutput : kSupervisorWorkdir) + below, sink);
   }
+  if (is_output && !output.starts_with('/')) return export_output_volume(dir, part, sink);
   if (is_output) {
-    if (!exists(output + below)) throw NoSuchFile("there is no " + quote(output + below));
+    if (!exists(output + below)) throw NoSuchPath("there is no " + quote(output + below));
     return send_files(list_files(output + below), sink);
   }
   const FileList results = results_of(dir).part(part);
   if (!results.has_files())
-    throw NoSuchFile(format("the job left no {} in its working directory",
+    throw NoSuchPath(format("the job left no {} in its working directory",
                             part.empty() ? "files" : quote(part)));
   // One file is wanted for its content, also if it is a link.
   const bool is_one_file = !is_directory(workdir_root(dir) + below);
@@ -89,7 +85,7 @@ int export_as_ordered() {
                                      });
   } catch (const Error& error) {
     report = {{"problem", error.what()},
-              {"missing", dynamic_cast<const NoSuchFile*>(&error) != nullptr}};
+              {"missing", dynamic_cast<const NoSuchPath*>(&error) != nullptr}};
   }
   close(STDOUT_FILENO);
   write_all(STDERR_FILENO, dump(report));

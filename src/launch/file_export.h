@@ -22,12 +22,7 @@ struct FileRequest {
 // Whether `path` stays within the directory that it starts from.
 bool is_inner_path(const std::string& path);
 
-class NoSuchFile : public Error {
- public:
-  using Error::Error;
-};
-
-// As a tar stream. Returns remarks. Throws NoSuchFile before it has sent anything, or Error.
+// As a tar stream. Returns remarks. Throws NoSuchPath before it has sent anything, or Error.
 Strings export_files(const JobDir& dir, const std::string& output, const FileRequest& request,
                      const ByteSink& sink);
 

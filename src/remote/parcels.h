@@ -31,11 +31,6 @@ struct FarDirectory {
 // remarks on those that a container has no place for.
 Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory);
 
-class NoSuchPath : public Error {
- public:
-  using Error::Error;
-};
-
 // A directory's contents or one file, as a tar stream. Returns remarks.
 Strings get_files(const Fd& gate, const std::string& path, const ByteSink& sink);
 

@@ -5,9 +5,16 @@
 #include <functional>
 #include <string>
 
+#include "base/error.h"
 #include "results/file_list.h"
 
 namespace covey {
+
+// What was asked for is not there.
+class NoSuchPath : public Error {
+ public:
+  using Error::Error;
+};
 
 using ByteSink = std::function<void(std::string_view)>;
 // Hands a whole tar stream to the sink, or throws.
