@@ -45,7 +45,7 @@ void AgentReplica::launch(LaunchReplica launch) {
     for (Strings* texts : {&order.argv, &order.environment})
       std::ranges::transform(*texts, texts->begin(), fill_in_deferred);
     if (has_to_succeed(order.kind)) ++mains_left_;
-    children_.emplace_back(loop_, supervisor_, std::move(order), secrets_, metric_patterns_);
+    children_.emplace_back(loop_, supervisor_, std::move(order), secrets_, launch.metric_patterns);
   }
   order_ = std::move(launch);
   try {

@@ -80,7 +80,6 @@ class AgentReplica {
   std::optional<UsageMeter> meter_;
   std::string host_;  // The machine's, whatever the replica comes to be called.
   Strings secrets_;
-  Strings metric_patterns_;
   std::deque<Child> children_;
   std::unordered_map<pid_t, size_t> by_pid_;
   std::unordered_set<pid_t> signalled_groups_;

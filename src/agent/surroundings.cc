@@ -43,7 +43,6 @@ void AgentReplica::learn_secrets(const LaunchReplica& launch) {
     values.push_back(get_env(name).value_or(""));
   for (const std::string& path : launch.secret_files) add_secret_files(path, values);
   secrets_ = forms_of_secrets(values);
-  metric_patterns_ = launch.metric_patterns;
 }
 
 void AgentReplica::list_secret_variables(Strings& environment) const {

@@ -155,8 +155,6 @@ bool has_content_of(archive* reader, archive_entry* entry, const std::string& pa
   return true;
 }
 
-}  // namespace
-
 void stream_archive(const Inventory& inventory, const std::function<void(std::string_view)>& take) {
   PackSink sink{take};
   const ArchiveHandle writer(archive_write_new(), archive_write_free);
@@ -182,6 +180,8 @@ void stream_archive(const Inventory& inventory, const std::function<void(std::st
     throw_archive_error("cannot make the snapshot", writer.get());
   }
 }
+
+}  // namespace
 
 PackedArchive pack_archive(const Inventory& inventory,
                            const std::function<void(int64_t)>& on_progress) {

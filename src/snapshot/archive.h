@@ -21,8 +21,6 @@ struct PackedArchive {
 PackedArchive pack_archive(const Inventory& inventory,
                            const std::function<void(int64_t bytes)>& on_progress);
 
-void stream_archive(const Inventory& inventory, const std::function<void(std::string_view)>& take);
-
 // Refuses anything but files, directories and symbolic links, a name that leads out of the archive
 // or through a link, and contents of more than `limit` bytes. It may be compressed with gzip.
 void check_archive(int file, int64_t limit);

@@ -38,8 +38,8 @@ class Walk {
     }
   }
 
-  Walk(const std::string& root, Strings* unreadable)
-      : inventory_{root}, limit_(std::numeric_limits<int64_t>::max()), unreadable_(unreadable) {}
+  explicit Walk(const std::string& root)
+      : inventory_{root}, limit_(std::numeric_limits<int64_t>::max()) {}
 
   Inventory finish() && {
     visit(inventory_.root, "");
@@ -67,10 +67,7 @@ class Walk {
           inventory_.ignored.push_back(prefix + name + (S_ISDIR(info.st_mode) ? "/" : ""));
         continue;
       }
-      if (unreadable_ != nullptr && !S_ISLNK(info.st_mode) &&
-          access(path.c_str(), S_ISDIR(info.st_mode) ? R_OK | X_OK : R_OK) != 0) {
-        unreadable_->push_back(path);
-      } else if (S_ISDIR(info.st_mode)) {
+      if (S_ISDIR(info.st_mode)) {
         add({prefix + name, Inventory::Kind::kDirectory});
         visit(path, prefix + name + "/");
       } else if (S_ISLNK(info.st_mode)) {
@@ -120,19 +117,11 @@ class Walk {
   std::set<std::pair<dev_t, ino_t>> left_out_;  // Not by name: a path may go through a link.
   int64_t limit_;
   std::optional<Selection> selection_;  // Absent: everything is taken.
-  Strings* unreadable_ = nullptr;
 };
 
 }  // namespace
 
-Inventory list_everything(const std::string& path, Strings* unreadable) {
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0) throw_errno("cannot read " + path);
-  if (S_ISDIR(info.st_mode)) return Walk(path, unreadable).finish();
-  const std::string name = std::filesystem::path(path).filename();
-  return {parent_of(path),
-          {{name, Inventory::Kind::kFile, info.st_size, (info.st_mode & S_IXUSR) != 0}}};
-}
+Inventory list_everything(const std::string& root) { return Walk(root).finish(); }
 
 Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit) {
   return Walk(root, left_out, limit).finish();

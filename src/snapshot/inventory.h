@@ -36,9 +36,8 @@ struct Inventory {
 // largest.
 Inventory take_inventory(const std::string& root, const Strings& left_out, int64_t limit);
 
-// All that is in a directory, with no file ignored; or one file alone. What cannot be read goes
-// into `unreadable`, or without that is an Error.
-Inventory list_everything(const std::string& path, Strings* unreadable = nullptr);
+// All that is in a directory, with no file ignored. What cannot be read is an Error.
+Inventory list_everything(const std::string& root);
 
 // One line for the user about `ignored`. Empty if nothing was.
 std::string describe_ignored(const Inventory& inventory);

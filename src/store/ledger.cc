@@ -87,8 +87,6 @@ void Ledger::create_tables(Database& database) {
   for (const char* statement : kSchema) database.run(statement);
 }
 
-bool Ledger::exists_in(const std::string& home) { return has_had_ledger(home); }
-
 void Ledger::verify_rows() {
   database_.each_row("SELECT ticket, record, state, lease FROM jobs", {},
                      [&](const Strings& row) { job_from(row, database_); });

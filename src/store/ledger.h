@@ -51,8 +51,6 @@ class Ledger {
  public:
   // Creates it if the store never had one. Any call may throw DamagedDatabase.
   explicit Ledger(const std::string& home);
-  // Also true if it has gone.
-  static bool exists_in(const std::string& home);
   static void create_tables(Database& database);
   // For damage within the rows, which SQLite does not see.
   void verify_rows();

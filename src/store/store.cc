@@ -100,7 +100,7 @@ std::vector<IndexRow> Store::scan() const {
 }
 
 Ledger* Store::ledger() {
-  if (!ledger_ && Ledger::exists_in(home_)) ledger_.emplace(home_);
+  if (!ledger_ && has_had_ledger(home_)) ledger_.emplace(home_);
   return ledger_ ? &*ledger_ : nullptr;
 }
 

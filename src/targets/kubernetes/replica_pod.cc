@@ -184,7 +184,7 @@ void ReplicaPod::tie() {
   const int port = around_.site.gate_port(role_, run_.index);
   TetherTerms terms{.name = manifest_.name,
                     .awaited_host = around_.site.host(role_, run_.index),
-                    .is_held = !access.files.empty()};
+                    .is_held = true};
   if (access.key.empty()) {
     dial_ = dial_through_api(access.cluster, {path(), manifest_.container}, port);
     terms.patience = 5min;  // An API server may be away that long.
@@ -214,10 +214,6 @@ Contributor ReplicaPod::contributor() const {
 
 void ReplicaPod::deliver_files(bool is_new) {
   const PodAccess& access = around_.access;
-  if (access.files.empty()) {
-    become_ready();
-    return;
-  }
   if (around_.is_collecting()) {
     retry_.set(50ms, [this, is_new] { deliver_files(is_new); });
     return;
@@ -308,7 +304,7 @@ void ReplicaPod::on_agent_end(const std::string& problem) {
 }
 
 void ReplicaPod::collect(Writers writers) {
-  if (around_.access.files.empty() || !is_launched_ || is_gone_) return;
+  if (!is_launched_ || is_gone_) return;
   if (std::exchange(is_collecting_, true)) {
     if (due_collection_ != Writers::kGone) due_collection_ = writers;
     return;
