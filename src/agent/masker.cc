@@ -46,10 +46,6 @@ size_t start_of_unfinished(std::string_view text, std::string_view part) {
   return at;
 }
 
-bool is_plain_number(std::string_view text) {
-  return std::ranges::any_of(text, is_digit) && text.find_first_not_of("0123456789.-") == kNowhere;
-}
-
 // Whether a metric may have it by chance, like `1000`, `training` or `val_loss`.
 bool is_ordinary(std::string_view form) {
   return is_commonplace(form) || is_common_number(form) ||

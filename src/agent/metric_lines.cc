@@ -6,10 +6,6 @@
 namespace covey {
 namespace {
 
-// Metrics are not read from further into a line.
-constexpr size_t kLongestMarkedLine = size_t{64} << 10U;
-constexpr size_t kLongestPatternLine = 4096;
-
 // std::string_view::find_last_of is many times slower over output without line breaks.
 size_t start_of_last_line(std::string_view text) {
   size_t start = 0;
@@ -30,7 +26,7 @@ std::optional<bool> MetricLines::needs(std::string_view text, bool is_last, size
   const std::string_view whole = line.whole;
   const size_t at = whole.size() - (line.end - first);
   const bool may_grow = !is_last && line.end == text.size();
-  if (at >= kLongestMarkedLine) return false;
+  if (at >= kLongestReadingLine) return false;
 
   if (line.marker != std::string_view::npos) {
     if (at < line.marker + kReadingMarker.size()) return at >= line.marker;
@@ -43,9 +39,9 @@ std::optional<bool> MetricLines::needs(std::string_view text, bool is_last, size
   for (size_t start = at - std::min(at, kReadingMarker.size()); may_grow && start <= at; ++start) {
     if (kReadingMarker.starts_with(whole.substr(start))) return std::nullopt;
   }
-  if (patterns_.empty() || at >= kLongestPatternLine) return false;
-  if (may_grow && whole.size() < kLongestPatternLine) return std::nullopt;
-  std::string start(whole.substr(0, kLongestPatternLine));
+  if (patterns_.empty() || at >= kLongestMatchedLine) return false;
+  if (may_grow && whole.size() < kLongestMatchedLine) return std::nullopt;
+  std::string start(whole.substr(0, kLongestMatchedLine));
   const std::string reading = read_by_patterns(start);
   return !reading.empty() && reading != read_by_patterns(start.replace(at, size, "***"));
 }
@@ -54,7 +50,7 @@ void MetricLines::pass(std::string_view text) {
   line_.end = 0;
   const size_t start = start_of_last_line(text);
   if (start > 0) begun_.clear();
-  begun_ += text.substr(start, kLongestMarkedLine - begun_.size());
+  begun_ += text.substr(start, kLongestReadingLine - begun_.size());
 }
 
 const MetricLines::Line& MetricLines::line_at(std::string_view text, size_t place) {

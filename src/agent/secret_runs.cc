@@ -100,11 +100,13 @@ size_t SecretRuns::start_of_unfinished(std::string_view text) const {
   return at;
 }
 
+bool is_plain_number(std::string_view text) {
+  return std::ranges::any_of(text, is_digit) &&
+         text.find_first_not_of("0123456789.-") == std::string_view::npos;
+}
+
 bool is_common_number(std::string_view text) {
-  if (text.size() >= kShortestToken || std::ranges::none_of(text, is_digit) ||
-      text.find_first_not_of("0123456789.-") != std::string_view::npos) {
-    return false;
-  }
+  if (text.size() >= kShortestToken || !is_plain_number(text)) return false;
   std::set<char> digits(text.begin(), text.end());
   digits.erase('.');
   return text.size() < kShortestRareNumber || digits.size() <= 2;

@@ -45,6 +45,8 @@ class SecretRuns {
   std::bitset<size_t{1} << kFilterBits> filter_;
 };
 
+bool is_plain_number(std::string_view text);
+
 // Whether it is a number such as 1000, 10000000 or 99999999, which output may have by chance.
 bool is_common_number(std::string_view text);
 

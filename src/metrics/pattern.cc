@@ -13,7 +13,6 @@ namespace covey {
 namespace {
 
 constexpr uint32_t kMostMatchSteps = 100'000;
-constexpr size_t kLongestMatchedLine = 4096;
 
 template <typename Object>
 using PcreOwned = std::unique_ptr<Object, void (*)(Object*)>;

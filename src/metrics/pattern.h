@@ -8,6 +8,9 @@
 
 namespace covey {
 
+// A pattern sees no more of a line.
+inline constexpr size_t kLongestMatchedLine = 4096;
+
 // A regular expression, as Python and Perl write them, whose named groups are a line's numbers.
 class MetricPattern {
  public:

@@ -16,6 +16,8 @@ namespace covey {
 
 // What follows it in a line of output is a reading.
 inline constexpr std::string_view kReadingMarker = "covey-metrics ";
+// Metrics are not read from further into a line.
+inline constexpr size_t kLongestReadingLine = size_t{64} << 10U;
 
 struct Reading {
   std::optional<int64_t> step;

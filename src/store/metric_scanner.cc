@@ -9,7 +9,6 @@
 namespace covey {
 namespace {
 
-constexpr size_t kLongestReadingLine = size_t{64} << 10U;
 constexpr size_t kLeastBetweenRecaps = size_t{8} << 10U;
 // A progress bar's every state is a line.
 constexpr std::string_view kLineEnds = "\n\r";
