@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import Covey, Running, parent_of, read_proc, wait_until
+from harness import Covey, Running, files_in, parent_of, read_proc, wait_until
 from manifests import (
     claim,
     container,
@@ -155,14 +155,6 @@ def test_a_native_job_has_its_workdir(covey: Covey) -> None:
     covey.write("train.sh", "echo rank=$COVEY_RANK baked=$BAKED")
     result = covey.run(f"{{image: {IMAGE}, command: sh train.sh}}", "--container", "-n", 2)
     assert sorted(result.texts) == ["rank=0 baked=yes", "rank=1 baked=yes"]
-
-
-def files_in(directory: Path) -> dict[str, str]:
-    return {
-        str(path.relative_to(directory)): path.read_text()
-        for path in directory.rglob("*")
-        if path.is_file()
-    }
 
 
 @pytest.mark.parametrize("beside", ["/app/data", "/data"])
