@@ -120,6 +120,26 @@ def test_an_actor_is_restarted_as_often_as_it_may_be(pools: Pools) -> None:
     )
 
 
+def test_a_call_after_an_actors_death_waits_for_its_restart(pools: Pools) -> None:
+    pools.run(
+        """
+        import select, signal, threading
+        actor = Actor.options(max_restarts=1)(40)
+        pid, parent = actor.call(os.getpid), actor.call(os.getppid)
+        # While its parent is stopped, the news of its death cannot spread.
+        os.kill(parent, signal.SIGSTOP)
+        os.kill(pid, signal.SIGKILL)
+        def is_dead():
+            threads = os.listdir(f"/proc/{pid}/task")
+            return len(threads) == 1 and ") Z " in open(f"/proc/{pid}/stat").read()
+        while not is_dead():
+            select.select([], [], [], 0.01)
+        threading.Timer(0.2, os.kill, (parent, signal.SIGCONT)).start()
+        assert actor.add(2) == 42
+        """
+    )
+
+
 def test_handles_and_values_live_while_anybody_has_them(pools: Pools) -> None:
     pools.run(
         """

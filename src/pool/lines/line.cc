@@ -38,10 +38,14 @@ void Line::attach(std::unique_ptr<Stream> stream) {
 void Line::close(Broken why) {
   if (is_inherited()) return;
   const std::lock_guard lock(mutex_);
-  // Answers that came before the end still count.
-  while (link_.is_open() && !pending_.empty() && link_.receive(arrived_)) hand_out();
+  if (!pending_.empty()) read_to_end();
   link_.close(std::move(why));
   settle();
+}
+
+// Answers that came before the end still count.
+void Line::read_to_end() {
+  while (link_.is_open() && link_.receive(arrived_)) hand_out();
 }
 
 void Line::break_after(Duration silence) {
@@ -81,15 +85,23 @@ void Line::send(Kind kind, uint64_t id, const Content& content) {
 std::shared_ptr<Ticket> Line::ask(Kind kind, const Content& content, bool will_wait) {
   if (is_inherited()) return nullptr;
   const std::lock_guard lock(mutex_);
-  if (link_.failure()) return nullptr;
-  queue(kind, next_request_, content);
+  // Nobody reads an idle line, and TCP takes one more write after its peer has closed.
+  if (use_ == Use::kAsking && pending_.empty() && !link_.is_local()) read_to_end();
+  if (!link_.failure()) {
+    queue(kind, next_request_, content);
+    if (!will_wait && pending_.size() >= kDeepPipeline && link_.backlog() < kLargestHeldBack) {
+      if (!std::exchange(flushes_soon_, true)) hub().call_soon(id());
+    } else if (!link_.awaits_room()) {
+      link_.flush();
+    }
+  }
+  if (!link_.can_write()) read_to_end();
+  if (link_.failure()) {
+    settle();
+    return nullptr;
+  }
   auto ticket = std::make_shared<Ticket>(shared_from_this());
   pending_.emplace(next_request_++, ticket);
-  if (!will_wait && pending_.size() > kDeepPipeline && link_.backlog() < kLargestHeldBack) {
-    if (!std::exchange(flushes_soon_, true)) hub().call_soon(id());
-  } else if (!link_.awaits_room()) {
-    link_.flush();
-  }
   settle(will_wait);
   return ticket;
 }

@@ -56,8 +56,8 @@ class Line final : public Served, public std::enable_shared_from_this<Line> {
     Parts parts;
     SharedMemory blob;
   };
-  // These two throw Error if there is no room. `ask` is null, and sends nothing, if the line is
-  // closed.
+  // These two throw Error if there is no room. `ask` is null if the peer is known to be gone,
+  // and has not been asked.
   void send(Kind kind, uint64_t id, const Content& content);
   std::shared_ptr<Ticket> ask(Kind kind, const Content& content, bool will_wait);
 
@@ -77,6 +77,7 @@ class Line final : public Served, public std::enable_shared_from_this<Line> {
 
   void queue(Kind kind, uint64_t id, const Content& content);
   void hand_out();
+  void read_to_end();
   static void finish(Ticket& ticket);
   void settle(bool will_wait = false);
   void end();

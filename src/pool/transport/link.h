@@ -45,6 +45,8 @@ class Link {
   void flush();
   size_t backlog() const { return backlog_; }
   bool awaits_room() const { return awaits_room_; }
+  // False once the peer has refused a write. What is in the backlog will never reach it.
+  bool can_write() const { return can_write_; }
 
   // Takes the handshake a step further, or reads a fair amount. False if nothing came.
   bool receive(std::vector<Message>& messages);
