@@ -6,7 +6,7 @@ source "$(dirname "$0")/packages.sh"
 
 need_debian build unit processes manifests browser shells
 need_node
-environments=(torch tensorflow mpich)
+environments=(torch tensorflow mpich horovod)
 # Downloads and the unit tests each leave a core free, so a build goes on beside them.
 (for name in "${environments[@]}"; do need_env "$name"; done) &
 installer=$!

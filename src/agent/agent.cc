@@ -79,7 +79,7 @@ class Agent {
       replica_->pass_signal(signal);
     } else {
       may_stay_ = false;
-      is_idle_ ? replica_->kill_all() : replica_->signal_groups(SIGTERM);
+      is_idle_ ? replica_->kill_all() : replica_->ask_commands_to_stop();
     }
   }
 

@@ -3,12 +3,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <unordered_set>
 
 #include "base/json.h"
-#include "base/shell.h"
-#include "os/process_tree.h"
 #include "os/system.h"
 
 namespace covey {
@@ -52,8 +49,7 @@ Child::Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Str
     : loop_(loop),
       supervisor_(supervisor),
       order_(std::move(order)),
-      taps_{Tap{Masker(secrets, metric_patterns)}, Tap{Masker(secrets, metric_patterns)}},
-      shell_stays_(!order_.script.empty() && !is_single_program(order_.script)) {}
+      taps_{Tap{Masker(secrets, metric_patterns)}, Tap{Masker(secrets, metric_patterns)}} {}
 
 Program Child::program_for(Strings argv, const Strings& extra) const {
   const Strings place = order_.workdir.empty() ? Strings() : Strings{"PWD=" + order_.workdir};
@@ -66,17 +62,7 @@ Program Child::shell_program(const std::string& script) const {
   return program_for({"sh", "-c", script}, {});
 }
 
-Program Child::program(const Strings& extra) const {
-  Strings argv = order_.argv;
-  if (!order_.script.empty()) {
-    // The shell either makes way for the program, whose exit status and signals are then its own,
-    // or stays and has to outlive a SIGUSR1 that is meant for the program.
-    argv = {"sh", "-c",
-            shell_stays_ ? "trap : USR1 USR2; " + order_.script
-                         : "exec " + std::string(trim(order_.script))};
-  }
-  return program_for(std::move(argv), extra);
-}
+Program Child::program(const Strings& extra) const { return program_for(order_.argv, extra); }
 
 void Child::start(Program program, int third_descriptor, const Forker& forker) {
   std::array<Pipe, 2> pipes{make_pipe(), make_pipe()};
@@ -95,18 +81,6 @@ void Child::start(Program program, int third_descriptor, const Forker& forker) {
 void Child::mark_ended() {
   ended_ = true;
   drain(false);
-}
-
-void Child::pass_signal(int signal) const {
-  if (!running()) return;
-  if (!shell_stays_) {
-    kill(pid_, signal);
-    return;
-  }
-  // Any program of the script may be the one that is meant, but a `tee` beside it would die.
-  for (const Descendant& process : descendants()) {
-    if (process.group == pid_ && awaits_signal(process.pid, signal)) kill(process.pid, signal);
-  }
 }
 
 void Child::await_output(Stream stream) {

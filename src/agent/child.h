@@ -32,8 +32,6 @@ class Child {
   Program shell_program(const std::string& script) const;
 
   void mark_ended();
-  // SIGUSR1 and the like: for the program itself, and not for its workers, which may not handle it.
-  void pass_signal(int signal) const;
 
   // Reading pauses while the supervisor is behind. This takes it up again.
   void resume_reading();
@@ -69,7 +67,6 @@ class Child {
   Fd lifeline_;
   pid_t pid_ = 0;
   bool ended_ = false;
-  bool shell_stays_ = false;
 };
 
 }  // namespace covey

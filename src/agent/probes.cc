@@ -11,15 +11,35 @@
 
 #include "base/format.h"
 #include "os/file.h"
+#include "os/process_tree.h"
 #include "os/socket.h"
 #include "os/system.h"
 
 namespace covey {
 namespace {
 
-constexpr const char* kProbeText =
+constexpr auto kProbeFiles = std::to_array<std::pair<const char*, const char*>>({
+    {
+        "editable.py",
+#include "editable_text.h"
+    },
+    {
+        "launchers.py",
+#include "launchers_text.h"
+    },
+    {
+        "trainers.py",
+#include "trainers_text.h"
+    },
+    {
+        "worlds.py",
+#include "worlds_text.h"
+    },
+    {
+        "sitecustomize.py",
 #include "sitecustomize_text.h"
-    ;
+    },
+});
 
 constexpr size_t kLongestRecord = size_t{256} << 10U;
 constexpr Duration kBetweenLooks = std::chrono::milliseconds(50);
@@ -47,19 +67,28 @@ void provide_python_file(const std::string& path, std::string_view text) {
   write_file(path, text, 0644);
 }
 
-Probes::Probes(EventLoop& loop, std::string directory, std::function<void(const Probe&)> on_failed)
+void Probe::become_wrapper() {
+  is_wrapper = true;
+  rank.reset();
+}
+
+void Probe::answer(const std::string& text) const {
+  if (connection) try_send(connection->fd(), text + "\n", {});
+}
+
+Probes::Probes(EventLoop& loop, std::string directory, Handlers handlers)
     : loop_(loop),
       directory_(std::move(directory)),
       address_("covey/probe/" + random_hex(8)),
-      on_failed_(std::move(on_failed)),
+      handlers_(std::move(handlers)),
       listener_(loop, listen_for_probes(address_)),
       pause_(loop),
       patience_(loop) {
-  provide_python_file(directory_ + "/sitecustomize.py", kProbeText);
+  for (const auto& [name, text] : kProbeFiles) provide_python_file(directory_ + "/" + name, text);
   await_callers();
 }
 
-void Probes::plant_in(Strings& environment, size_t child) const {
+void Probes::plant_in(Strings& environment, size_t child, bool may_wait) const {
   if (std::ranges::count(environment, "COVEY_PROBE=off") > 0) return;
   std::string path = directory_;
   std::erase_if(environment, [&](const std::string& entry) {
@@ -68,7 +97,7 @@ void Probes::plant_in(Strings& environment, size_t child) const {
     return entry.starts_with(kPath) || entry.starts_with("COVEY_PROBE=");
   });
   environment.push_back("PYTHONPATH=" + path);
-  environment.push_back(format("COVEY_PROBE={} {}", address_, child));
+  environment.push_back(format("COVEY_PROBE={} {} {}", address_, child, may_wait ? getpid() : 0));
 }
 
 void Probes::await_callers() {
@@ -96,6 +125,7 @@ void Probes::await_news(Probe& probe) {
 }
 
 void Probes::catch_up() {
+  if (is_reading_) return;
   accept_callers();
   for (Probe& probe : probes_) read_news(probe);
 }
@@ -116,8 +146,11 @@ void Probes::read_news(Probe& probe) {
       if (probe.dump.size() < kLongestRecord) probe.dump += probe.unread.substr(0, start);
       const size_t end = probe.unread.erase(0, start).find('\x02');
       if (end == std::string::npos) break;
-      hear(probe, std::string_view(probe.unread).substr(1, end - 1));
+      const std::string record = probe.unread.substr(1, end - 1);
       probe.unread.erase(0, end + 1);
+      const bool was_reading = std::exchange(is_reading_, true);
+      hear(probe, record);
+      is_reading_ = was_reading;
     }
   }
 }
@@ -125,21 +158,47 @@ void Probes::read_news(Probe& probe) {
 void Probes::hear(Probe& probe, std::string_view record) {
   const size_t end = std::min(record.find('\n'), record.size());
   const Strings words = split(record.substr(0, end), ' ');
-  if (words.size() == 3 && words[0] == "hello") greet(probe, words);
-  if (!probe.child || probe.ended_at || words.empty() || words[0] == "hello") return;
-  probe.ended_at = now();
-  if (words.size() != 2) return;
-  if (words[0] == "raised") probe.raised = {words[1], std::string(record.substr(end))};
-  if (words[0] == "exits") probe.exit_code = static_cast<int>(parse_integer(words[1]).value_or(0));
-  if (probe.has_failed()) on_failed_(probe);
+  if (words.empty()) return;
+  const std::string& verb = words.front();
+  if (verb == "hello") {
+    if (words.size() == 3) greet(probe, words);
+  } else if (verb == "raised" || verb == "exits" || verb == "ending") {
+    note_end(probe, words, record.substr(end));
+  } else if (verb == "imports") {
+    probe.has_framework = true;
+  } else if (verb == "alive") {
+    last_collective_ = now();
+  } else {
+    if (verb == "wraps") probe.become_wrapper();
+    handlers_.on_other(probe, words, record.substr(end));
+  }
+}
+
+void Probes::note_end(Probe& probe, const Strings& words, std::string_view text) {
+  const bool is_news = !probe.ended_at && words.size() == 2;
+  if (!probe.ended_at) probe.ended_at = now();
+  if (!probe.child) return;
+  if (is_news && words[0] == "exits")
+    probe.exit_code = static_cast<int>(parse_integer(words[1]).value_or(0));
+  if (is_news && words[0] == "raised") {
+    probe.raised = {words[1], std::string(text)};
+    // That one is what a reader such as `head` does to its writer.
+    if (words[1] != "BrokenPipeError") {
+      first_to_raise_.try_emplace(probe.origin, Probe{probe.pid, probe.origin, probe.child,
+                                                      probe.rank, probe.raised, 0, probe.ended_at});
+    }
+  }
+  probe.is_finalizing = words[0] == "ending";
+  if (probe.has_failed()) handlers_.on_failed(probe);
 }
 
 // What a rank's own Python subprocesses do is the rank's business.
 void Probes::greet(Probe& probe, const Strings& words) {
   const auto child = static_cast<size_t>(parse_integer(words[1]).value_or(0));
+  probe.origin = child;
   if (const auto rank = parse_integer(words[2])) probe.rank = static_cast<int>(*rank);
   for (Probe& other : probes_) {
-    if (other.child != child || other.rank != probe.rank) continue;
+    if (other.child != child || other.rank != probe.rank || other.is_wrapper) continue;
     read_news(other);
     if (other.connection && kill(other.pid, 0) == 0) return;
     other.child.reset();
@@ -153,6 +212,27 @@ std::vector<const Probe*> Probes::of(size_t child) const {
     if (probe.child == child) found.push_back(&probe);
   }
   return found;
+}
+
+Probe* Probes::find(pid_t pid) {
+  // Over an exec, a process is a new probe.
+  const auto found = std::ranges::find_if(probes_.rbegin(), probes_.rend(), [&](const Probe& one) {
+    return one.pid == pid && one.connection;
+  });
+  return found == probes_.rend() ? nullptr : &*found;
+}
+
+std::vector<Probe*> Probes::above(const Probe& probe) {
+  std::vector<Probe*> found;
+  for (const Ancestor& ancestor : ancestors_of(probe.pid)) {
+    if (Probe* other = find(ancestor.pid)) found.push_back(other);
+  }
+  return found;
+}
+
+const Probe* Probes::first_to_raise(size_t child) const {
+  const auto found = first_to_raise_.find(child);
+  return found == first_to_raise_.end() ? nullptr : &found->second;
 }
 
 void Probes::take_stacks(Callback on_taken) {

@@ -1,46 +1,78 @@
 #pragma once
 
-// The agent's end of sitecustomize.py, which each Python process of the replica loads.
+// The agent's end of probe/sitecustomize.py, which each Python process of the replica loads.
 
 #include <sys/types.h>
 
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 
 #include "diagnosis/symptoms.h"
+#include "lifecycle/world.h"
 #include "os/event_loop.h"
 
 namespace covey {
 
-// The outermost Python of one of the agent's processes, or of one rank under a launcher.
+// One Python process.
 struct Probe {
   pid_t pid = 0;
-  std::optional<size_t> child;  // Absent until it has said hello.
+  size_t origin = 0;  // The agent's process that it is, or is under.
+  // The same, if it is the outermost Python there, or of one rank under a launcher.
+  std::optional<size_t> child;
   std::optional<int> rank;
   std::optional<Raised> raised;
   int exit_code = 0;                // That it gave to sys.exit().
   std::optional<Instant> ended_at;  // When its script raised, or ended.
+  bool is_finalizing = false;       // Only its libraries' own farewells are left.
   std::string dump;                 // What it has written of its stack.
   std::string unread;
   std::unique_ptr<FdWatch> connection;  // Null once that has closed.
 
+  bool has_framework = false;
+  bool is_wrapper = false;  // It only starts others, and ends when they have.
+  bool is_launcher = false;
+  bool vouches = false;  // As in Membership.
+  int spawned = 0;       // How many processes it has given to mp.spawn.
+  std::optional<Membership> world;
+  bool has_joined = false;  // A world that was right.
+
   bool has_failed() const { return raised || exit_code != 0; }
+  bool is_running() const { return connection && !ended_at; }
+  void become_wrapper();
+  // Each question gets one.
+  void answer(const std::string& text) const;
 };
 
 class Probes {
  public:
-  // `on_failed` must not act at once. Throws Error.
-  Probes(EventLoop& loop, std::string directory, std::function<void(const Probe&)> on_failed);
+  struct Handlers {
+    std::function<void(const Probe&)> on_failed;  // It must not act at once.
+    // What is about the process's world: the words of its first line, and the rest.
+    std::function<void(Probe&, const Strings& words, std::string_view text)> on_other;
+  };
+
+  // Throws Error.
+  Probes(EventLoop& loop, std::string directory, Handlers handlers);
 
   const std::string& directory() const { return directory_; }
-  // Makes a whole environment load the probe, unless it says COVEY_PROBE=off.
-  void plant_in(Strings& environment, size_t child) const;
+  // Makes a whole environment load the probe, unless it says COVEY_PROBE=off. Under `may_wait`,
+  // a Python that the agent did not start itself asks before it goes on.
+  void plant_in(Strings& environment, size_t child, bool may_wait) const;
 
   // Reads what has come and not been heard yet.
   void catch_up();
   std::vector<const Probe*> of(size_t child) const;
+  const std::list<Probe>& all() const { return probes_; }
+  Probe* find(pid_t pid);
+  // From its parent up.
+  std::vector<Probe*> above(const Probe& probe);
+
+  // The first under that child to have died of an exception. Null if none has.
+  const Probe* first_to_raise(size_t child) const;
+  std::optional<Instant> last_collective() const { return last_collective_; }
 
   // Calls back when each has a `dump`, or has had its chance.
   void take_stacks(Callback on_taken);
@@ -51,6 +83,7 @@ class Probes {
   void await_news(Probe& probe);
   void read_news(Probe& probe);
   void hear(Probe& probe, std::string_view record);
+  void note_end(Probe& probe, const Strings& words, std::string_view text);
   void greet(Probe& probe, const Strings& words);
   bool signal_the_silent(int signal) const;
   void await_stacks(int looks);
@@ -58,9 +91,12 @@ class Probes {
   EventLoop& loop_;
   std::string directory_;
   std::string address_;
-  std::function<void(const Probe&)> on_failed_;
+  Handlers handlers_;
   FdWatch listener_;
   std::list<Probe> probes_;
+  std::map<size_t, Probe> first_to_raise_;
+  std::optional<Instant> last_collective_;
+  bool is_reading_ = false;
   Countdown pause_;
   Countdown patience_;
   std::vector<Callback> on_taken_;

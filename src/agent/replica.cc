@@ -1,29 +1,14 @@
 #include "agent/replica.h"
 
 #include <algorithm>
-#include <csignal>
 
-#include "agent/agent.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "os/control_group.h"
 #include "os/file.h"
-#include "os/process_tree.h"
 #include "os/system.h"
 
 namespace covey {
-namespace {
-
-using namespace std::chrono_literals;
-
-// The grace period is for training processes. What they leave behind gets this long.
-constexpr Duration kLeftoverGrace = 2s;
-// Looking for strays is costly on some kernels, so those that can go at once get time to.
-constexpr Duration kSettleTime = 50ms;
-// For a process that is exiting anyway, whose exit code may explain the others' failures.
-constexpr Duration kTimeToLeave = 2s;
-
-}  // namespace
 
 AgentReplica::AgentReplica(EventLoop& loop, Channel& supervisor, std::optional<WarmParent>& warm,
                            Callback on_empty)
@@ -59,14 +44,7 @@ void AgentReplica::launch(LaunchReplica launch) {
     report_start_failure(children_.size() - 1, error);
     return;
   }
-  try {
-    if (!order_.python_directory.empty()) {
-      probes_.emplace(loop_, order_.python_directory,
-                      [this](const Probe& probe) { await_exit_after_failing(probe); });
-    }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // The job can do without.
-  }
+  start_probes();
   start_next();
   report_environment();
   if (!children_.empty()) start_metering();
@@ -116,7 +94,8 @@ bool AgentReplica::awaits_warmth(size_t index) {
 Program AgentReplica::program_of(size_t index, const Strings& extra) const {
   Program program = children_[index].program(extra);
   list_secret_variables(program.environment);
-  if (probes_) probes_->plant_in(program.environment, index);
+  bypass_proxies(program.environment);
+  if (probes_) probes_->plant_in(program.environment, index, worlds_ && worlds_->has_copies());
   return program;
 }
 
@@ -141,8 +120,9 @@ pid_t AgentReplica::open_for(const RunCommand& request, const std::vector<Fd>& d
     return is_main(child.order().kind) || child.order().kind == ProcessKind::kShell;
   });
   Program program = setting->shell_program(request.script);
+  bypass_proxies(program.environment);
   if (probes_)
-    probes_->plant_in(program.environment, static_cast<size_t>(setting - children_.begin()));
+    probes_->plant_in(program.environment, static_cast<size_t>(setting - children_.begin()), false);
   program.descriptors = {descriptors[0].get(), descriptors[1].get(), descriptors[2].get()};
   return spawn(program);
 }
@@ -161,10 +141,11 @@ pid_t AgentReplica::open_for(const ReleaseRank& request, const std::vector<Fd>& 
 }
 
 void AgentReplica::reap(pid_t first) {
-  const auto on_exit = [this](const Reaped& process) {
+  const auto on_exit = [this](Reaped process) {
     const Instant at = now();
     if (const auto found = by_pid_.extract(process.pid)) {
       children_[found.mapped()].mark_ended();
+      if (dismissed_.contains(found.mapped())) process.status = {};
       judge(found.mapped(), process.status, at);
     }
     if (door_) door_->process_ended(process);
@@ -172,108 +153,12 @@ void AgentReplica::reap(pid_t first) {
   };
   if (const auto process = first > 0 ? try_reap(first) : std::nullopt) on_exit(*process);
   while (const auto process = try_reap()) on_exit(*process);
+  stop_.review();
   end_if_empty();
 }
 
 void AgentReplica::resume_reading() {
   for (Child& child : children_) child.resume_reading();
-}
-
-void AgentReplica::pass_signal(int signal) const {
-  for (const Child& child : children_) {
-    if (is_main(child.order().kind)) child.pass_signal(signal);
-  }
-}
-
-// A group outlives its leader: a shell dies of SIGTERM at once, and its program needs the grace.
-void AgentReplica::signal_groups(int signal) {
-  for (size_t index = 0; index < children_.size(); ++index) {
-    const Child& child = children_[index];
-    if (!child.running() || leaving_.contains(index)) continue;
-    if (!signalled_groups_.insert(child.pid()).second && stopping_ && signal == SIGTERM) continue;
-    kill(-child.pid(), signal);
-    kill(-child.pid(), SIGCONT);
-  }
-}
-
-void AgentReplica::terminate() {
-  meter_.reset();
-  reap(0);
-  if (std::exchange(stopping_, true)) return;
-  testify();
-  signalled_groups_.clear();
-  signal_groups(SIGTERM);
-  countdown_.set(leaving_.empty() ? kSettleTime : kTimeToLeave, [this] { terminate_rest(); });
-  end_if_empty();
-}
-
-void AgentReplica::terminate_rest() {
-  const std::unordered_set<size_t> slow = std::exchange(leaving_, {});
-  for (const size_t index : slow) {
-    report_failure(index, {.cause = Cause::kExit,
-                           .at = witness_of(index).left_at().value_or(now()),
-                           .detail = kLeftEarly,
-                           .lines = children_[index].last_lines(),
-                           .guilt = Guilt::kSuspect});
-  }
-  signal_groups(SIGTERM);
-  terminate_strays();
-}
-
-std::unordered_set<pid_t> AgentReplica::spared() const {
-  return warm_ && warm_->pid() != 0 ? std::unordered_set{-warm_->pid()}
-                                    : std::unordered_set<pid_t>();
-}
-
-void AgentReplica::terminate_strays() {
-  // A container engine passes the signal on, and hangs if its monitor is stopped under it.
-  for (const Descendant& process :
-       order_.cleanup.empty() ? descendants(spared()) : std::vector<Descendant>()) {
-    if (!signalled_groups_.contains(process.group)) kill(process.pid, SIGTERM);
-  }
-  await_leftovers();
-}
-
-void AgentReplica::await_leftovers() {
-  const bool training = std::ranges::any_of(children_, [this](const Child& child) {
-    const bool is_training = is_main(child.order().kind);
-    return is_training && signalled_groups_.contains(child.pid()) && kill(-child.pid(), 0) == 0;
-  });
-  // Under a remote shell, the training processes are among the strays.
-  if (!succeeded_ && (training || door_)) {
-    countdown_.set(200ms, [this] { await_leftovers(); });
-  } else {
-    countdown_.set(kLeftoverGrace, [this] { kill_all(); });
-  }
-}
-
-void AgentReplica::kill_all() {
-  meter_.reset();
-  if (!std::exchange(stopping_, true)) testify();
-  leaving_.clear();
-  signal_groups(SIGKILL);
-  remove_containers(std::exchange(order_.cleanup, {}));
-  // Usually that was everything, and SIGCHLD ends it first.
-  countdown_.set(kSettleTime, [this] {
-    kill_descendants(spared());
-    reap(0);
-    if (on_empty_) std::exchange(on_empty_, {})();
-  });
-  end_if_empty();
-}
-
-void AgentReplica::end_if_empty() {
-  if (!(stopping_ || succeeded_) || !on_empty_) return;
-  const bool is_empty =
-      spared().empty() ? !has_children() : by_pid_.empty() && descendants(spared()).empty();
-  if (is_empty) std::exchange(on_empty_, {})();
-}
-
-void AgentReplica::wind_up() {
-  for (Child& child : children_) child.drain(true);
-  if (!stopping_ || order_.cleanup.empty()) return;
-  remove_containers(order_.cleanup);
-  if (has_children()) kill_descendants();
 }
 
 }  // namespace covey

@@ -9,9 +9,11 @@
 
 #include "agent/child.h"
 #include "agent/door.h"
+#include "agent/stop.h"
 #include "agent/usage.h"
 #include "agent/warm_parent.h"
 #include "agent/witness.h"
+#include "agent/worlds.h"
 
 namespace covey {
 
@@ -28,8 +30,10 @@ class AgentReplica {
   void launch(LaunchReplica launch);
   void terminate();
   void kill_all();
-  void pass_signal(int signal) const;
-  void signal_groups(int signal);
+  // SIGUSR1 and the like: for the programs, and not for their workers, which may not handle it.
+  void pass_signal(int signal);
+  // As terminate() does, though what follows is still a failure or a success.
+  void ask_commands_to_stop();
   void inquire(const Inquire& inquiry);
 
   // `first` ended before the others, and so has to be reported before them.
@@ -49,10 +53,15 @@ class AgentReplica {
   // surroundings.cc.
   void learn_secrets(const LaunchReplica& launch);
   void list_secret_variables(Strings& environment) const;
+  void bypass_proxies(Strings& environment) const;
   void report_environment();
   void start_metering();
 
   // verdicts.cc.
+  void start_probes();
+  void dismiss_copy(size_t copy, size_t leader, const std::string& launcher);
+  void report_wrong_world(size_t index, Failure failure);
+  void report_observed();
   void judge(size_t index, const ExitStatus& status, Instant at);
   void await_exit_after_failing(const Probe& probe);
   void testify();
@@ -62,7 +71,12 @@ class AgentReplica {
   void report_failure(size_t index, Failure failure);
   void report(const AgentReport& message);
 
+  // stopping.cc.
   std::unordered_set<pid_t> spared() const;
+  std::vector<CommandProcesses> commands();
+  void answer_launchers();
+  void on_stop_progress();
+  void signal_groups(int signal);
   void terminate_rest();
   void terminate_strays();
   void await_leftovers();
@@ -77,6 +91,12 @@ class AgentReplica {
   std::deque<Countdown> lingering_;
   std::optional<Door> door_;
   std::optional<Probes> probes_;
+  std::optional<Worlds> worlds_;
+  ProcessesObserved observed_;  // Not reported yet.
+  Countdown observing_{loop_};
+  Stop stop_{loop_, [this] { on_stop_progress(); }};
+  std::vector<pid_t> held_launchers_;  // They would end their ranks, which are still saving.
+  std::unordered_set<size_t> dismissed_;
   std::optional<UsageMeter> meter_;
   std::string host_;  // The machine's, whatever the replica comes to be called.
   Strings secrets_;
@@ -93,6 +113,7 @@ class AgentReplica {
   bool is_warm_ = false;
   bool succeeded_ = false;
   bool stopping_ = false;
+  bool awaits_trainers_ = false;
 };
 
 constexpr bool has_to_succeed(ProcessKind kind) {

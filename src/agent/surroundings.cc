@@ -57,6 +57,29 @@ void AgentReplica::list_secret_variables(Strings& environment) const {
   if (!names.empty()) environment.push_back(std::string(kSecretNamesEntry) + join(names, " "));
 }
 
+// gRPC, under JAX and TensorFlow, would ask a proxy even for this machine.
+void AgentReplica::bypass_proxies(Strings& environment) const {
+  std::map<std::string, std::string> settings;
+  for (const std::string& entry : environment) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (lower(name).ends_with("_proxy")) settings[name] = entry.substr(name.size() + 1);
+  }
+  if (settings.empty()) return;
+  for (const std::string name : {"no_proxy", "NO_PROXY", "no_grpc_proxy"}) {
+    if (!settings.contains(name) && name == "no_grpc_proxy") continue;
+    // A program that finds one of the first two does not read the other.
+    const std::string other = name == "no_proxy" ? "NO_PROXY" : "no_proxy";
+    const auto stated = settings.find(settings.contains(name) ? name : other);
+    Strings hosts = split(stated == settings.end() ? "" : stated->second, ',');
+    if (hosts == Strings{"*"}) continue;
+    std::erase(hosts, "");
+    hosts.insert(hosts.end(), {"localhost", "127.0.0.1"});
+    hosts.insert(hosts.end(), order_.own_hosts.begin(), order_.own_hosts.end());
+    std::erase_if(environment, [&](const auto& entry) { return entry.starts_with(name + "="); });
+    environment.push_back(name + "=" + join(hosts, ","));
+  }
+}
+
 // Not what they inherit, among which there can be secrets that nobody has declared.
 void AgentReplica::report_environment() {
   constexpr size_t kBatchBytes = size_t{32} << 10U;

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "os/control_group.h"
+#include "os/process_tree.h"
 #include "os/system.h"
 
 namespace covey {
@@ -14,10 +15,77 @@ namespace {
 
 constexpr size_t kMostFailuresReported = 32;
 constexpr Duration kLeastTimeToExit = std::chrono::seconds(2);
+constexpr Duration kTimeToFinalize = std::chrono::seconds(1);
+constexpr Duration kBatchTime = std::chrono::milliseconds(100);
 
 }  // namespace
 
 void AgentReplica::report(const AgentReport& message) { supervisor_.send(encode(message)); }
+
+void AgentReplica::start_probes() {
+  if (order_.python_directory.empty()) return;
+  const auto hear = [this](Probe& probe, const Strings& words, std::string_view text) {
+    if (words.front() != "ends") {
+      worlds_.value().hear(probe, words, text);
+      return;
+    }
+    held_launchers_.push_back(probe.pid);
+    answer_launchers();
+  };
+  try {
+    probes_.emplace(
+        loop_, order_.python_directory,
+        Probes::Handlers{[this](auto& probe) { await_exit_after_failing(probe); }, hear});
+  } catch (const Error&) {
+    return;  // The job can do without.
+  }
+  Worlds::Terms terms{.plan = order_.world, .stall_timeout = order_.stall_timeout};
+  for (size_t index = 0; index < children_.size(); ++index) {
+    const ProcessKind kind = children_[index].order().kind;
+    if (is_main(kind)) terms.copies.insert(index);
+    terms.is_under_mpi = terms.is_under_mpi || kind == ProcessKind::kHeld;
+  }
+  worlds_.emplace(loop_, *probes_, std::move(terms),
+                  Worlds::Handlers{[this](size_t index, Failure failure) {
+                                     report_wrong_world(index, std::move(failure));
+                                   },
+                                   [this](const Seat& seat) {
+                                     if (observed_.seats.empty())
+                                       observing_.set(kBatchTime, [this] { report_observed(); });
+                                     observed_.seats.push_back(seat);
+                                   },
+                                   [this](size_t copy, size_t leader, const std::string& launcher) {
+                                     dismiss_copy(copy, leader, launcher);
+                                   }});
+}
+
+// Killed, so that no trap of its script clears away what the other copy uses.
+void AgentReplica::dismiss_copy(size_t copy, size_t leader, const std::string& launcher) {
+  if (!children_.at(copy).running() || !dismissed_.insert(copy).second) return;
+  if (dismissed_.size() == 1) {
+    ProcessId id = children_.at(leader).order().id;
+    id.process = "launcher";
+    id.rank.reset();
+    supervisor_.send(
+        encode(AgentReport{Output{id, Stream::kStderr}}),
+        format("{} starts the ranks, so only one copy of the command goes on; with `launch: "
+               "perReplica`, what comes before it runs once too\n",
+               launcher));
+  }
+  for (const pid_t pid : sort_processes(children_[copy].pid(), descendants(), nullptr).all)
+    kill(pid, SIGKILL);
+}
+
+void AgentReplica::report_wrong_world(size_t index, Failure failure) {
+  if (index >= children_.size()) return;
+  if (failure.inner_rank == children_[index].order().id.rank) failure.inner_rank.reset();
+  failure.at = now();
+  report_failure(index, std::move(failure));
+}
+
+void AgentReplica::report_observed() {
+  if (!observed_.seats.empty() || observed_.swallowed) report(std::exchange(observed_, {}));
+}
 
 Witness AgentReplica::witness_of(size_t index) const {
   return {children_[index], probes_ ? probes_->of(index) : std::vector<const Probe*>(), secrets_};
@@ -31,16 +99,27 @@ void AgentReplica::judge(size_t index, const ExitStatus& status, Instant at) {
                   .at = at,
                   .exit_code = status.code,
                   .signal = status.signal};
+  if (probes_) probes_->catch_up();
+  if (!status.ok()) failure = witness_of(index).explain(std::move(failure));
+  // With any other failure there is no telling whether the right world was still to come.
+  const std::optional<Failure> wrong = worlds_ ? worlds_->note_exit(index) : std::nullopt;
+  if (wrong && !dismissed_.contains(index) &&
+      (status.ok() || failure.symptom == Symptom::kPortInUse)) {
+    report_wrong_world(index, *wrong);
+    return;
+  }
+  const Probe* crashed = probes_ && is_main(kind) ? probes_->first_to_raise(index) : nullptr;
+  if (crashed != nullptr && status.ok())
+    observed_.swallowed = witness_of(index).with_failure_of(*crashed, {.host = host_});
+  report_observed();
   if (!status.ok()) {
-    if (probes_) probes_->catch_up();
-    failure = witness_of(index).explain(std::move(failure));
     // mpirun fails when a rank does.
     if (kind == ProcessKind::kLauncher) failure.guilt = std::max(failure.guilt, Guilt::kSuspect);
     note_memory_kill(failure);
     report_failure(index, std::move(failure));
     return;
   }
-  if (is_main(kind) && !early_success_) {
+  if (is_main(kind) && !early_success_ && !dismissed_.contains(index)) {
     failure.who = children_[index].order().id;
     failure.host = host_;
     failure.detail = kExitedEarly;
@@ -61,7 +140,10 @@ void AgentReplica::judge(size_t index, const ExitStatus& status, Instant at) {
 void AgentReplica::await_exit_after_failing(const Probe& probe) {
   const size_t index = probe.child.value();
   if (index >= children_.size() || (probe.pid != children_[index].pid() && !probe.rank)) return;
-  const Duration patience = std::max(order_.grace_period, kLeastTimeToExit);
+  const bool waits_for_peers =
+      probe.is_finalizing && probe.world && probe.world->library != "torch.distributed";
+  const Duration patience =
+      waits_for_peers ? kTimeToFinalize : std::max(order_.grace_period, kLeastTimeToExit);
   lingering_.emplace_back(loop_).set(patience, [this, index, pid = probe.pid] {
     const std::optional<Failure> failure = witness_of(index).pending_failure();
     if (failure && !stopping_ && kill(pid, 0) == 0) report_failure(index, *failure);
@@ -74,6 +156,7 @@ void AgentReplica::testify() {
   if (early_success_) report(ProcessFailed{*early_success_});
   if (!probes_) return;
   probes_->catch_up();
+  report_observed();
   for (size_t index = 0; index < children_.size(); ++index) {
     const ProcessKind kind = children_[index].order().kind;
     if (kind != ProcessKind::kShell && !(is_main(kind) && children_[index].running())) continue;
@@ -125,9 +208,17 @@ void AgentReplica::report_failure(size_t index, Failure failure) {
 
 void AgentReplica::inquire(const Inquire& inquiry) {
   Findings findings{inquiry.number};
-  if (const auto changed = inquiry.quiet ? last_change_in(order_.output) : std::nullopt) {
-    findings.output_age = std::max(now() - *changed, Duration());
+  std::set<std::string> directories{order_.output};
+  for (const Child& child : children_) {
+    const std::string& workdir = child.order().workdir;
+    if (is_main(child.order().kind)) directories.insert(workdir.empty() ? "." : workdir);
   }
+  std::optional<Instant> alive = probes_ ? probes_->last_collective() : std::nullopt;
+  for (const std::string& directory : inquiry.quiet ? directories : std::set<std::string>()) {
+    // An image's root has /proc in it, where something always changes.
+    if (!exists(directory + "/proc/self")) alive = std::max(alive, last_change_in(directory));
+  }
+  if (alive && inquiry.quiet) findings.output_age = std::max(now() - *alive, Duration());
   const Callback answer = [this, findings]() mutable {
     for (size_t index = 0; index < children_.size(); ++index) {
       const ProcessKind kind = children_[index].order().kind;

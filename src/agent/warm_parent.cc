@@ -12,6 +12,7 @@
 #include "agent/probes.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "base/shell.h"
 #include "os/capture.h"
 #include "os/file.h"
 #include "os/socket.h"
@@ -33,9 +34,14 @@ struct PythonCommand {
 // The shell knows best what the words of its command are.
 Strings words_of_program(Program program) {
   constexpr std::string_view kExec = "exec ";
-  if (program.argv.size() != 3 || program.argv[0] != "sh") return program.argv;
-  if (!program.argv[2].starts_with(kExec)) throw Error("the command is more than one program");
-  program.argv[2] = "printf '%s\\0' " + program.argv[2].substr(kExec.size());
+  const std::string& first = program.argv.front();
+  if (program.argv.size() < 3 || !is_shell(first.substr(first.rfind('/') + 1))) return program.argv;
+  std::string& script = program.argv.back();
+  if (!script.starts_with(kExec)) throw Error("the command is more than one program");
+  script = "printf '%s\\0' " + script.substr(kExec.size());
+  // A Python that the words call for must not wait for this agent, which waits for it.
+  std::erase_if(program.environment,
+                [](const std::string& entry) { return entry.starts_with("COVEY_PROBE="); });
   Strings words = split(
       capture(std::move(program), {}, {std::chrono::seconds(30), size_t{8} << 20U}).output, '\0');
   words.pop_back();
@@ -85,8 +91,7 @@ WarmParent::WarmParent(EventLoop& loop, Channel& supervisor, const ProcessId& re
     if (directory.empty()) throw Error("the command runs in a container");
     const PythonCommand command = python_command_of(first);
     interpreter_ = command.interpreter;
-    ProcessOrder order{id_,          ProcessKind::kHelper, {},
-                       interpreter_, first.workdir,        {"COVEY_PROBE=off"}};
+    ProcessOrder order{id_, ProcessKind::kHelper, interpreter_, first.workdir, {"COVEY_PROBE=off"}};
     provide_python_file(order.argv.emplace_back(directory + "/warm_parent.py"), kWarmParentText);
     for (const Strings& words :
          {Strings{std::to_string(ranks)}, modules, Strings{"--"}, command.arguments}) {

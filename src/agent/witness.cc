@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <deque>
+#include <queue>
 
 #include "base/format.h"
 #include "os/file.h"
@@ -111,6 +111,7 @@ std::vector<Sighting> Witness::sightings(const std::string& hidden_directory) co
   std::vector<Sighting> found;
   for (const Probe* probe : probes_) {
     if (!probe->connection || (has_ranks && !probe->rank)) continue;
+    if (probe->is_wrapper && !probe->is_launcher && probes_.size() > 1) continue;
     Sighting& sighting = found.emplace_back(Sighting{child_.order().id, inner_rank_of(*probe)});
     // Before the line is cut to length, which could leave the start of a secret.
     const auto masked_line = [this](const std::string& file, int line) {
@@ -131,15 +132,24 @@ std::vector<Sighting> Witness::sightings(const std::string& hidden_directory) co
 
 std::optional<Instant> last_change_in(const std::string& directory) {
   std::optional<Instant> last;
-  std::deque<std::string> paths{directory + "/."};
-  for (size_t seen = 0; !directory.empty() && !paths.empty(); paths.pop_front()) {
+  // The newest directory first, so that a large data set does not use up the looks.
+  std::priority_queue<std::pair<Instant, std::string>> folders;
+  const auto look_at = [&](const std::string& path) {
     struct stat facts{};
-    if (lstat(paths.front().c_str(), &facts) != 0) continue;
-    last = std::max(last.value_or(Instant()), Instant(std::chrono::seconds(facts.st_ctim.tv_sec) +
-                                                      Duration(facts.st_ctim.tv_nsec / 1000)));
-    if (!S_ISDIR(facts.st_mode)) continue;
-    for (const std::string& name : list_directory(paths.front())) {
-      if (++seen <= kMostFilesLookedAt) paths.push_back(paths.front() + "/" + name);
+    if (lstat(path.c_str(), &facts) != 0) return;
+    const Instant changed(std::chrono::seconds(facts.st_ctim.tv_sec) +
+                          Duration(facts.st_ctim.tv_nsec / 1000));
+    // In a store, the record of what the job uses grows even while it hangs.
+    if (S_ISDIR(facts.st_mode) && exists(path + "/format") && exists(path + "/jobs")) return;
+    last = std::max(last.value_or(changed), changed);
+    if (S_ISDIR(facts.st_mode)) folders.emplace(changed, path);
+  };
+  if (!directory.empty()) look_at(directory + "/.");
+  for (size_t seen = 0; !folders.empty() && seen < kMostFilesLookedAt;) {
+    const std::string folder = folders.top().second;
+    folders.pop();
+    for (const std::string& name : list_directory(folder)) {
+      if (!name.starts_with('.') && ++seen <= kMostFilesLookedAt) look_at(folder + "/" + name);
     }
   }
   return last;

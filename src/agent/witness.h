@@ -23,8 +23,10 @@ class Witness {
 
   std::vector<Sighting> sightings(const std::string& hidden_directory) const;
 
- private:
+  // Completes a failure with how that one's script ended.
   Failure with_failure_of(const Probe& probe, Failure failure) const;
+
+ private:
   // A launcher's word about a rank that has spoken for itself.
   bool is_hearsay(const Probe& teller, const Failure& failure) const;
   std::optional<int> inner_rank_of(const Probe& probe) const;
@@ -35,7 +37,8 @@ class Witness {
   const Strings& secrets_;
 };
 
-// When anything in the directory was last changed. Only so many files are looked at.
+// When anything in the directory was last changed. Only so many files are looked at, and not those
+// of a store of Covey's or under a hidden name.
 std::optional<Instant> last_change_in(const std::string& directory);
 
 }  // namespace covey

@@ -295,6 +295,10 @@ std::string_view ShellScript::place() const {
 
 std::vector<Strings> shell_commands(std::string_view script) { return scan(script).commands; }
 
+bool is_shell(std::string_view name) {
+  return name == "sh" || name == "bash" || name == "dash" || name == "zsh" || name == "ash";
+}
+
 bool is_assignment(std::string_view word) {
   const size_t equals = word.find('=');
   return equals != std::string_view::npos && equals > 0 &&

@@ -72,6 +72,9 @@ std::vector<Strings> shell_commands(std::string_view script);
 // True if the script only starts one program, so that `exec` may go in front of it.
 bool is_single_program(std::string_view script);
 
+// For the name of a program that reads this grammar.
+bool is_shell(std::string_view name);
+
 // `NAME=value`, as the shell reads it before a command.
 bool is_assignment(std::string_view word);
 

@@ -238,7 +238,8 @@ void JobInput::choose_target(Job& job, Severity obstacles, Diagnostics& diagnost
 }
 
 LocalOptions JobInput::local_options(bool runs_here) const {
-  LocalOptions options{.workdir = workdir_.value_or(""), .entry_point = entry_point_};
+  LocalOptions options{
+      .workdir = workdir_.value_or(""), .entry_point = entry_point_, .hides_gpus = no_gpu_};
   for (const std::string& text : volumes_) {
     const auto [name, directory] = assignment("--volume", text);
     if (runs_here && !exists(directory))
@@ -353,7 +354,6 @@ JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obst
   print_diagnostics(diagnostics);
   if (diagnostics.has_errors()) return {};
   if (!prepared.local) return prepared;
-  if (no_gpu_) prepared.local->share.gpus.emplace();
   prepared.local->output = output_of(*prepared.local, stated.output, store);
   return prepared;
 }

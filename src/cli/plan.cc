@@ -106,10 +106,11 @@ class Plan final : public CliCommand {
 
   static std::string text_heading(const Gang& gang) {
     return format(
-        "{}: framework {}, world size {}, plugins {}\n"
+        "{}: framework {}{}, plugins {}\n"
         "Each variable follows what set it. The job's id and free ports are chosen when it "
         "starts.\n",
-        printable(gang.job.name), gang.job.framework, gang.world_size,
+        printable(gang.job.name), gang.job.framework,
+        gang.slots() > 0 ? format(", world size {}", gang.slots()) : "",
         gang.plugins.empty() ? "none" : join(plugin_names(gang), ", "));
   }
 

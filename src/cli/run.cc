@@ -22,6 +22,7 @@
 #include "os/process_tree.h"
 #include "os/socket.h"
 #include "os/system.h"
+#include "spec/restarts.h"
 #include "store/workdir.h"
 #include "supervisor/supervisor.h"
 #include "targets/local/checkout.h"
@@ -64,11 +65,14 @@ std::string describe_roles(const Job& job) {
     if (role.process_count() > 1) text += format(" x {} processes", role.process_count());
     if (role.replicas > 0) roles.push_back(std::move(text));
   }
-  return join(roles, ", ");
+  return join(roles, ", ") + (restarts_without_limit(job)
+                                  ? "; it restarts without limit, unless --retries sets one"
+                                  : "");
 }
 
 pid_t fork_supervisor(const JobInput::Prepared& job, Supervision supervision) {
-  std::vector<int> keep = job.cluster ? job.cluster->descriptors() : std::vector<int>();
+  std::vector<int> keep =
+      job.cluster ? job.cluster->descriptors() : job.local->share.claims->descriptors();
   keep.insert(keep.end(), {supervision.journal.fd(), supervision.listener.get()});
   if (supervision.lifeline) keep.insert(keep.end(), {STDIN_FILENO, supervision.lifeline.get()});
   return fork_process("covey", keep, [&] {

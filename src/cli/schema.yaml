@@ -20,7 +20,7 @@ definitions:
   command: &command
     <<: *texts
     type: [array, string, boolean]
-    description: A string goes to `sh -c`, and a list is the argument vector.
+    description: A string goes to a shell, and a list is the argument vector.
   env: &env
     description: Variables. A secret is masked in all output.
     type: object
@@ -85,6 +85,11 @@ properties:
   name: {<<: *text, description: "By default the file's name, or for job.yaml its directory's."}
   framework: {anyOf: [{$ref: "#/definitions/framework"}, *parameter], description: Whose ranks and addresses Covey sets up., default: none}
   command: *command
+  shell:
+    description: The words before a string command. The default stops at the first failure.
+    type: array
+    minItems: 2
+    items: *text
   workdir: {<<: *text, description: "Where commands run, from this file's directory.", default: .}
   image: {<<: *text, description: Used on Kubernetes and under --container.}
   params:
@@ -116,7 +121,10 @@ properties:
     description: Counts of replicas that succeed, over all roles.
     type: object
     additionalProperties: false
-    properties: {after: *count, atLeast: *count}
+    properties:
+      after: *count
+      atLeast: *count
+      letFinish: {<<: *flag, description: "`finish` roles get as long as they take."}
   timeout: {<<: *duration, description: Running time over all attempts.}
   startTimeout: {<<: *duration, description: How long an attempt may take to start.}
   stallTimeout: {<<: *duration, description: How long the job may show no sign of life.}

@@ -93,8 +93,8 @@ Json comparable(const Job& job) {
     role.launch = role.processes > 1 ? settled.launch : std::nullopt;
   }
   Json json = write_covey(plain);
-  erase_keys(json, {"image", "command", "env", "volumes", "params", "shipWorkdir", "template",
-                    "hostname"});
+  erase_keys(json, {"image", "command", "shell", "env", "volumes", "params", "shipWorkdir",
+                    "template", "hostname"});
   tidy_plugins(job.framework, json["plugins"]);
   for (const Role& role : plain.roles) tidy_role(job, role, json["roles"][role.name]);
   // These are compared by what they do.

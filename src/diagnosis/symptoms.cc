@@ -187,6 +187,7 @@ void diagnose(Failure& failure, const std::optional<Raised>& raised) {
 }
 
 std::string advice_on(const Failure& failure) {
+  if (!failure.advice.empty()) return failure.advice;
   if (failure.guilt == Guilt::kVictim) {
     return "look for a rank that ended early, a machine that went away, or a network fault";
   }
@@ -202,7 +203,8 @@ std::string advice_on(const Failure& failure) {
     case Symptom::kMissingCommand:
       return "check the command's spelling, and PATH where the job runs";
     case Symptom::kPortInUse:
-      return "leave the port to Covey, or stop what holds it";
+      return "use the port that Covey gives, such as MASTER_PORT; if the command starts ranks of "
+             "its own, give its role `launch: perReplica`";
     case Symptom::kCuda:
       return "run it with CUDA_LAUNCH_BLOCKING=1; if it keeps to one machine, check that GPU";
     case Symptom::kNccl:

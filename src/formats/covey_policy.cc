@@ -81,7 +81,8 @@ std::vector<Rule> read_rules(const Field& field) {
 SuccessPolicy read_success(const Field& field) {
   Fields fields(field);
   return {.after = fields["after"].integer(1).value_or(0),
-          .at_least = fields["atLeast"].integer(1).value_or(0)};
+          .at_least = fields["atLeast"].integer(1).value_or(0),
+          .lets_finish = fields["letFinish"].boolean().value_or(false)};
 }
 
 Json write_retries(const Retries& retries) {
@@ -112,6 +113,7 @@ Json write_success(const SuccessPolicy& success) {
   Json json;
   if (success.after > 0) json["after"] = success.after;
   if (success.at_least > 0) json["atLeast"] = success.at_least;
+  if (success.lets_finish) json["letFinish"] = true;
   return json;
 }
 

@@ -99,6 +99,20 @@ Command read_command(const Field& field) {
   return command;
 }
 
+void read_shell(const Field& field, Job& job) {
+  if (!field) return;
+  job.shell = field.is_list() ? field.texts() : Strings();
+  if (job.shell.size() < 2 || trim(job.shell.front()).empty()) {
+    field.error("is the list of words that come before a command's text",
+                "write it like [bash, -c] or [sh, -c]");
+    job.shell.clear();
+  }
+  if (!job.command.script.empty()) job.command.shell = job.shell;
+  for (Role& role : job.roles) {
+    if (!role.command.script.empty()) role.command.shell = job.shell;
+  }
+}
+
 EnvVar read_secret(const Field& entry) {
   EnvVar variable{.name = entry.key(), .place = entry.key_place()};
   Fields fields(entry);
@@ -291,6 +305,7 @@ void read_fields(const Field& root, Job& job) {
   job.env = read_env(fields["env"]);
   fields.accept({"params"});
   read_roles(fields["roles"], job);
+  read_shell(fields["shell"], job);
   job.plugins = read_plugins(fields["plugins"]);
 
   job.resumable = fields["resumable"].boolean();

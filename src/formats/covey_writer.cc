@@ -118,6 +118,7 @@ Json write_covey(const Job& job) {
     put(json["code"], "mountPath", job.code->mount_path);
   }
   put(json, "command", write_command(job.command));
+  put(json, "shell", job.shell);
   put(json, "env", write_env(job.env));
   put(json, "hostname", job.hostname);
   put(json, "plugins", write_plugins(job.plugins));

@@ -66,6 +66,7 @@ void choose_plugins(Gang& gang, Diagnostics& diagnostics) {
     plugin->configure(Field(options, "plugins." + name, diagnostics), job);
     if (built_in.is_framework && (!has_framework || name == job.framework)) {
       gang.training_roles = plugin->training_roles();
+      gang.gpu_habit = plugin->gpu_habit();
     }
     has_framework = has_framework || built_in.is_framework;
     gang.plugins.push_back({name, std::move(plugin)});
@@ -139,6 +140,14 @@ std::vector<const Role*> Gang::trainers() const {
   std::vector<const Role*> roles;
   for (const std::string& name : training_roles) roles.push_back(job.find_role(name));
   return roles;
+}
+
+int Gang::slots() const {
+  int most = world_size;
+  for (const NamedPlugin& named : plugins) {
+    if (named.plugin) most = std::max(most, named.plugin->slots(job));
+  }
+  return most;
 }
 
 bool Gang::lacks_command(const Role& role) const {

@@ -19,6 +19,8 @@ struct Standing {
   int first_node = 0;
 };
 
+enum class GpuHabit : uint8_t { kUnknown, kTakesLocalRanks, kTakesAll };
+
 // A job with its plugins chosen and every default of its framework filled in.
 struct Gang {
   struct NamedPlugin {
@@ -34,9 +36,12 @@ struct Gang {
   int world_size = 0;                              // In slots.
   int rank_count = 0;
   int node_count = 0;
+  GpuHabit gpu_habit = GpuHabit::kUnknown;
 
   const std::optional<Standing>& standing_of(const Role& role) const;
   std::vector<const Role*> trainers() const;
+  // The world's size, also where a launcher of the user's starts the ranks.
+  int slots() const;
 
   // True if the role has replicas, and only its image's entry point says what they run.
   bool lacks_command(const Role& role) const;

@@ -21,6 +21,8 @@ class JaxPlugin final : public Plugin {
 
   Strings training_roles() const override { return training_roles_; }
 
+  GpuHabit gpu_habit() const override { return GpuHabit::kTakesAll; }
+
   void wire(Wiring& wiring) const override {
     if (!wiring.trains()) return;
     const std::string host = wiring.site.host(wiring.role, 0);
@@ -42,6 +44,7 @@ class JaxPlugin final : public Plugin {
       set_place("NUM_PROCESSES", "PROCESS_ID");
     }
     deal_devices(wiring);
+    wiring.plan_world(dialect_);
     if (dialect_ != Dialect::kCovey) return;
     if (wiring.site.facts().one_machine) wiring.set("JAX_COORDINATOR_BIND_ADDRESS", coordinator);
     wiring.set("OMPI_MCA_orte_hnp_uri", "");
@@ -54,12 +57,9 @@ class JaxPlugin final : public Plugin {
   // Under Open MPI's or Slurm's variables, JAX would take one GPU for each process and leave the
   // rest idle.
   static void deal_devices(Wiring& wiring) {
-    const int gpus_each = wiring.role.resources.gpus / launched_per_replica(wiring.role);
     for (ProcessPlan& process : wiring.mains()) {
       Strings devices;
-      for (int gpu = 0; gpu < gpus_each; ++gpu) {
-        devices.push_back(std::to_string(process.index * gpus_each + gpu));
-      }
+      for (const int gpu : wiring.gpus_of(process)) devices.push_back(std::to_string(gpu));
       if (!devices.empty()) wiring.set(process, "JAX_LOCAL_DEVICE_IDS", join(devices, ","));
     }
   }

@@ -38,7 +38,7 @@ class MpiPlugin final : public Plugin {
       if (worker != nullptr) job.find_role(worker->name)->launch = Launch::kPerReplica;
       roles_.default_completion(job, "worker", Completion::kService);
     } else if (worker != nullptr) {
-      configure_workers_alone(job, *worker, diagnostics);
+      configure_workers_alone(job, *job.find_role(worker->name), diagnostics);
     }
   }
 
@@ -46,6 +46,13 @@ class MpiPlugin final : public Plugin {
 
   bool runs(const Role& role) const override {
     return has_launcher_ && roles_.part_of(role) == "worker";
+  }
+
+  int slots(const Job& job) const override {
+    const Role* worker = role_with_slots(job);
+    if (worker == nullptr) return 0;
+    const bool has_own = launcher_is_worker_ && roles_.find(job, "launcher") != worker;
+    return (worker->replicas + (has_launcher_ && has_own ? 1 : 0)) * worker->process_count();
   }
 
   void add_files(const Gang& gang, Site& site, PlannedFiles& files) const override {
@@ -84,6 +91,7 @@ class MpiPlugin final : public Plugin {
     if (part == "launcher" && worker != nullptr) wire_operators_launcher(wiring, *worker);
     if (runs(wiring.role) && !wiring.site.facts().one_machine && wiring.site.gpus(wiring.role, 0))
       show_gpus_of_host(wiring, wiring.role, {});
+    wiring.plan_world(dialect_);
     if (hands_over_) {
       hand_over(wiring);
     } else if (part == "launcher" && worker != nullptr &&
@@ -148,8 +156,11 @@ class MpiPlugin final : public Plugin {
     wiring.set("I_MPI_PERHOST", worker.process_count());
   }
 
-  void configure_workers_alone(const Job& job, const Role& worker, Diagnostics& diagnostics) {
+  void configure_workers_alone(const Job& job, Role& worker, Diagnostics& diagnostics) {
     training_roles_ = {worker.name};
+    // The probe has each one make way for its script.
+    if (worker.replicas > 1 && launcher_of(job.command_of(worker)) == "horovodrun")
+      worker.launch = Launch::kPerProcess;
     hands_over_ = worker.launch == Launch::kPerProcess;
     if (!hands_over_ && worker.replicas > 1) {
       diagnostics.error(job.where_in(worker, "replicas"),
@@ -188,11 +199,17 @@ class MpiPlugin final : public Plugin {
   void hand_over(Wiring& wiring) const {
     wiring.plan.opens_door = true;
     for (ProcessPlan& process : wiring.mains()) process.kind = ProcessKind::kHeld;
+    count_through_host(wiring);
     if (wiring.replica != 0) return;
     const Site::Facts& facts = wiring.site.facts();
     Strings argv = mpirun_;
     if (argv.empty()) argv = wiring.site.mpi_launcher();
-    if (argv.empty()) argv = {tool_beside(wiring.gang.job.command_of(wiring.role), "mpirun")};
+    // Under another MPI's mpirun, each rank would be alone.
+    const Command& command = wiring.gang.job.command_of(wiring.role);
+    if (argv.empty()) {
+      argv = {wiring.site.tool_for(python_of(command), "mpi4py", "mpirun")
+                  .value_or(tool_beside(command, "mpirun"))};
+    }
     argv.insert(argv.end(), {"-n", std::to_string(wiring.gang.world_size), facts.executable,
                              "__mpi-rank", facts.files + "/mpi/doors"});
     wiring.add_process("mpirun", ProcessKind::kLauncher, {.argv = argv});
@@ -204,6 +221,17 @@ class MpiPlugin final : public Plugin {
       if (wiring.site.host(worker, replica) == wiring.plan.host) beside.push_back(replica);
     }
     return beside;
+  }
+
+  // MPI's local rank counts through all the replicas of a host, and a script picks its GPU by it.
+  static void count_through_host(Wiring& wiring) {
+    if (wiring.role.resources.gpus == 0 || !wiring.site.gpus(wiring.role, wiring.replica)) return;
+    show_gpus_of_host(wiring, wiring.role, {});
+    const std::vector<int> beside = workers_beside(wiring, wiring.role);
+    const auto before =
+        static_cast<int>(std::ranges::find(beside, wiring.replica) - beside.begin());
+    for (ProcessPlan& process : wiring.mains())
+      wiring.set(process, "COVEY_LOCAL_RANK", before * wiring.role.process_count() + process.index);
   }
 
   // mpirun starts all the ranks of a host in one of its replicas.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lifecycle/world.h"
 #include "spec/job.h"
 #include "spec/process_kind.h"
 
@@ -36,6 +37,7 @@ struct ReplicaPlan {
   std::vector<ProcessPlan> processes;  // In the order in which they start.
   std::vector<Volume> volumes;
   bool opens_door = false;
+  std::optional<WorldPlan> world;  // If its processes are held to one.
 };
 
 struct PlannedFile {

@@ -19,6 +19,11 @@ void set_identity(Wiring& wiring, int attempt) {
   wiring.set("COVEY_ATTEMPT", attempt);
   wiring.set("COVEY_OUTPUT", wiring.site.facts().output);
   if (const auto gpus = wiring.site.gpus(wiring.role, wiring.replica)) wiring.show_gpus(*gpus);
+  const Site::Facts& facts = wiring.site.facts();
+  // Without a framework, a command here may well be one node of a world that is not Covey's.
+  if (facts.interface.empty() || (facts.one_machine && wiring.gang.job.framework == "none")) return;
+  wiring.suggest("GLOO_SOCKET_IFNAME", facts.interface);
+  wiring.suggest("NCCL_SOCKET_IFNAME", facts.interface);
 }
 
 }  // namespace
@@ -61,7 +66,7 @@ std::string shown_value(const Setting& setting) {
 Json gang_to_json(const Gang& gang) {
   Json json{{"name", gang.job.name},
             {"framework", gang.job.framework},
-            {"worldSize", gang.world_size},
+            {"worldSize", gang.slots()},
             {"plugins", Json::array()}};
   for (const Gang::NamedPlugin& plugin : gang.plugins) json["plugins"].push_back(plugin.name);
   for (const Role& role : gang.job.roles) {

@@ -27,6 +27,12 @@ class Plugin {
   // True if the role needs no command, because the plugin knows what it does.
   virtual bool runs(const Role& /*role*/) const { return false; }
 
+  // How many ranks a launcher of the user's has room for, in a job with no training role.
+  virtual int slots(const Job& /*job*/) const { return 0; }
+
+  // What a process does with the GPUs that it sees, unless the script says otherwise.
+  virtual GpuHabit gpu_habit() const { return GpuHabit::kUnknown; }
+
   virtual void add_files(const Gang& /*gang*/, Site& /*site*/, PlannedFiles& /*files*/) const {}
 
   // Sets the variables of one replica, and may add processes to it.

@@ -53,7 +53,7 @@ std::string tool_beside(const Command& command, const std::string& tool) {
   return python.substr(0, python.rfind('/') + 1) + tool;
 }
 
-bool is_launcher(const Command& command) {
+std::string launcher_of(const Command& command) {
   for (const Strings& words : programs_of(command)) {
     const auto program = std::ranges::find_if_not(words, is_assignment);
     if (program == words.end()) continue;
@@ -64,12 +64,12 @@ bool is_launcher(const Command& command) {
                   "numactl", "taskset",    "uv",   "poetry", "pixi",  "pdm",     "conda",
                   "mamba",   "micromamba", "nsys", "then",   "else",  "do",      "{"});
     for (auto at = static_cast<size_t>(program - words.begin()); at < words.size(); ++at) {
-      if (names_launcher(words, at)) return true;
-      if (is_python(words[at]) && runs_launcher_module(words, at)) return true;
+      if (names_launcher(words, at) || (is_python(words[at]) && runs_launcher_module(words, at)))
+        return std::string(base_name(words[at]));
       if (is_python(words[at]) || !wrapped) break;
     }
   }
-  return false;
+  return {};
 }
 
 }  // namespace covey

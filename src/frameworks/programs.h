@@ -14,7 +14,9 @@ std::string python_of(const Command& command);
 // A program from the same environment as the command's: beside it if that is given by its path.
 std::string tool_beside(const Command& command, const std::string& tool);
 
-// True if the command starts a replica's processes itself, as torchrun does.
-bool is_launcher(const Command& command);
+// The launcher with which the command starts a replica's processes itself, or nothing. The probe
+// meets the others as they run, so this only spares the copies of what comes before them.
+std::string launcher_of(const Command& command);
+inline bool is_launcher(const Command& command) { return !launcher_of(command).empty(); }
 
 }  // namespace covey

@@ -62,6 +62,8 @@ class PyTorchPlugin final : public Plugin {
 
   Strings training_roles() const override { return training_roles_; }
 
+  GpuHabit gpu_habit() const override { return GpuHabit::kTakesLocalRanks; }
+
   void wire(Wiring& wiring) const override {
     if (!wiring.trains()) return;
     wiring.speak(dialect_);
@@ -74,13 +76,12 @@ class PyTorchPlugin final : public Plugin {
     } else if (dialect_ != Dialect::kVolcano) {
       wire_torchrun(wiring, ranked);
     }
-    const Site& site = wiring.site;
-    if (const std::string& interface = site.facts().interface; !interface.empty()) {
-      wiring.suggest("GLOO_SOCKET_IFNAME", interface);
-      wiring.suggest("NCCL_SOCKET_IFNAME", interface);
-    }
+    WorldPlan& world = wiring.plan_world(dialect_);
+    world.address = master_of(wiring);
+    world.port = wiring.site.port("pytorch", port_);
     // Without this and without a GPU, Accelerate lets every process train alone and says nothing.
-    if (!site.may_see_accelerators(wiring.role)) wiring.suggest("ACCELERATE_USE_CPU", "true");
+    if (!wiring.site.may_see_accelerators(wiring.role))
+      wiring.suggest("ACCELERATE_USE_CPU", "true");
   }
 
  private:
@@ -132,6 +133,10 @@ class PyTorchPlugin final : public Plugin {
     wiring.set("GROUP_RANK", wiring.node_rank());
     wiring.set("GROUP_WORLD_SIZE", wiring.gang.node_count);
     wiring.set("ROLE_WORLD_SIZE", wiring.gang.world_size);
+    if (wiring.gang.world_size > 1) {
+      wiring.suggest("PL_TRAINER_DEVICES", std::to_string(wiring.role.process_count()));
+      wiring.suggest("PL_TRAINER_NUM_NODES", std::to_string(wiring.gang.node_count));
+    }
     // Lightning takes this as the sign that its processes have been started for it. But it then
     // ignores Slurm's variables, which say the same and make it save on SIGUSR1.
     const Site::Facts& facts = wiring.site.facts();

@@ -1,6 +1,7 @@
 #include "frameworks/role_set.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/format.h"
 
@@ -60,8 +61,17 @@ void RoleSet::default_completion(Job& job, std::string_view part, Completion com
 
 void RoleSet::require_any(const Job& job, const Strings& parts, Diagnostics& diagnostics) const {
   if (!playing(job, parts).empty() || diagnostics.has_error_at("roles")) return;
-  const auto spare =
-      std::ranges::find_if(job.roles, [&](const Role& role) { return part_of(role).empty(); });
+  // The trainer is most likely the largest role, and not one that has to end before another starts.
+  const auto likelihood = [&](const Role& role) {
+    const bool is_awaited = std::ranges::any_of(job.roles, [&](const Role& other) {
+      return std::ranges::count(other.depends_on, role.name, &Dependency::role) > 0;
+    });
+    return std::tuple(part_of(role).empty(), role.completion != Completion::kService,
+                      contains(role.name, "train"), role.resources.gpus > 0,
+                      role.replicas * role.process_count(), !is_awaited);
+  };
+  auto spare = std::ranges::max_element(job.roles, {}, likelihood);
+  if (spare != job.roles.end() && !part_of(*spare).empty()) spare = job.roles.end();
   diagnostics.error(
       job.where("roles"), format("{} needs a role named {}", framework_, join(parts, " or ")),
       spare == job.roles.end() ? "add one, with at least one replica"

@@ -24,6 +24,7 @@ class Site {
     bool one_machine = false;
     // Ranks have Slurm's variables, and get SIGUSR1 before the time limit.
     bool warns_with_sigusr1 = false;
+    bool has_rocm = false;  // Its GPUs are AMD's, and named as in ROCR_VISIBLE_DEVICES.
   };
   virtual const Facts& facts() const = 0;
 
@@ -34,6 +35,9 @@ class Site {
   virtual std::string name(const Role& role, int replica) const { return host(role, replica); }
   // What that name resolves to.
   virtual std::string address(const Role& role, int replica) const { return host(role, replica); }
+
+  // The job's hosts or their domain, apart from loopback, as `no_proxy` lists them.
+  virtual Strings own_hosts() const { return {}; }
 
   // For `$(NAME)` in other values. Only a site that is about to start processes gives the real one.
   virtual std::string secret(const Setting& /*setting*/) const { return "***"; }
@@ -52,6 +56,7 @@ class Site {
 
   // The entries of CUDA_VISIBLE_DEVICES for a replica. Absent: leave that variable alone.
   virtual std::optional<Strings> gpus(const Role& role, int replica) const = 0;
+  // True also where only the replica itself can tell, and has a probe to do so.
   virtual bool may_see_accelerators(const Role& role) const = 0;
 
   // How many CPUs each process of the role can keep busy without crowding the others. 0 if
@@ -70,6 +75,13 @@ class Site {
   // The cluster's own way to start MPI, with each rank on its replica's machine. It takes `-n COUNT
   // PROGRAM`. Empty if there is none.
   virtual Strings mpi_launcher() const { return {}; }
+
+  // A program of the environment in which `python` has `package`, if that environment has one.
+  virtual std::optional<std::string> tool_for(const std::string& /*python*/,
+                                              const std::string& /*package*/,
+                                              const std::string& /*tool*/) const {
+    return {};
+  }
 
   // A directory with a short path, for sockets and the like, that goes with the attempt.
   virtual std::string scratch() = 0;

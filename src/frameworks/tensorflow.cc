@@ -45,7 +45,10 @@ class TensorFlowPlugin final : public Plugin {
 
   Strings training_roles() const override { return training_roles_; }
 
+  GpuHabit gpu_habit() const override { return GpuHabit::kTakesAll; }
+
   void wire(Wiring& wiring) const override {
+    deal_gpus(wiring);
     std::string part = roles_.part_of(wiring.role);
     // The operators tell a role of any name about the cluster.
     if (part.empty() && dialect_ != Dialect::kCovey) part = wiring.role.name;
@@ -64,6 +67,20 @@ class TensorFlowPlugin final : public Plugin {
   }
 
  private:
+  // A task takes nearly all the memory of every GPU that it sees.
+  static void deal_gpus(Wiring& wiring) {
+    const int tasks = launched_per_replica(wiring.role);
+    if (tasks == 1 || wiring.gpu_count() == 0) return;
+    const std::optional<Strings> names = wiring.site.gpus(wiring.role, wiring.replica);
+    for (ProcessPlan& process : wiring.mains()) {
+      Strings own;
+      for (const int gpu : wiring.gpus_of(process))
+        own.push_back(names ? names->at(static_cast<size_t>(gpu)) : std::to_string(gpu));
+      wiring.show_gpus(process, own);
+    }
+    if (wiring.gpu_count() < tasks) wiring.suggest("TF_FORCE_GPU_ALLOW_GROWTH", "true");
+  }
+
   Strings parts() const {
     if (dialect_ == Dialect::kVolcano) return {"ps", "worker", "chief", "evaluator"};
     return {"chief", "evaluator", "master", "ps", "worker"};

@@ -1,10 +1,12 @@
 #include "frameworks/wiring.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
 #include "base/format.h"
+#include "frameworks/programs.h"
 #include "spec/expansion.h"
 
 namespace covey {
@@ -64,10 +66,55 @@ void Wiring::mount(const std::string& file, const std::string& mount_path) {
 }
 
 void Wiring::show_gpus(const Strings& gpus) {
-  set("CUDA_VISIBLE_DEVICES", join(gpus, ","));
+  for (ProcessPlan& process : mains()) show_gpus(process, gpus);
+}
+
+void Wiring::show_gpus(ProcessPlan& process, const Strings& gpus) const {
+  if (site.facts().has_rocm) {
+    // The other two count within what the first one leaves.
+    Strings places;
+    while (places.size() < gpus.size()) places.push_back(std::to_string(places.size()));
+    set(process, "ROCR_VISIBLE_DEVICES", join(gpus, ","));
+    set(process, "HIP_VISIBLE_DEVICES", join(places, ","));
+    set(process, "CUDA_VISIBLE_DEVICES", join(places, ","));
+    return;
+  }
+  set(process, "CUDA_VISIBLE_DEVICES", join(gpus, ","));
   // The indices are NVML's, which CUDA only shares in this order.
   if (!gpus.empty() && !site.inherited("CUDA_VISIBLE_DEVICES"))
-    set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    set(process, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+}
+
+int Wiring::gpu_count() const {
+  const std::optional<Strings> dealt = site.gpus(role, replica);
+  return dealt ? static_cast<int>(dealt->size()) : role.resources.gpus;
+}
+
+std::vector<int> Wiring::gpus_of(const ProcessPlan& process) const {
+  const int all = gpu_count();
+  const int each = all / launched_per_replica(role);
+  if (all > 0 && each == 0) return {process.index % all};
+  std::vector<int> own(static_cast<size_t>(each));
+  std::iota(own.begin(), own.end(), process.index * each);
+  return own;
+}
+
+WorldPlan& Wiring::plan_world(Dialect dialect) {
+  const bool is_per_replica = role.launch == Launch::kPerReplica;
+  WorldPlan& world = plan.world.emplace(
+      WorldPlan{.is_exact = dialect == Dialect::kCovey,
+                .is_per_replica = is_per_replica,
+                .names_launcher = is_per_replica && is_launcher(gang.job.command_of(role))});
+  // A job that states its own WORLD_SIZE is part of a world that Covey does not know.
+  const bool is_users =
+      world.is_exact && (std::ranges::count(gang.job.env, "WORLD_SIZE", &EnvVar::name) > 0 ||
+                         std::ranges::count(role.env, "WORLD_SIZE", &EnvVar::name) > 0);
+  if (!trains() || is_users) return world;
+  world.size = gang.world_size;
+  world.nodes = gang.node_count;
+  world.node = node_rank();
+  world.processes = role.process_count();
+  return world;
 }
 
 void Wiring::add_process(const std::string& name, ProcessKind kind, Command command) {

@@ -45,6 +45,14 @@ class Wiring {
   void mount(const std::string& file, const std::string& mount_path);
 
   void show_gpus(const Strings& gpus);
+  void show_gpus(ProcessPlan& process, const Strings& gpus) const;
+  // How many the replica sees. 0 where that is not known.
+  int gpu_count() const;
+  // Of those, the process's own. With fewer than there are processes, they are shared.
+  std::vector<int> gpus_of(const ProcessPlan& process) const;
+
+  // Has the agent hold the replica's processes to the job's world.
+  WorldPlan& plan_world(Dialect dialect);
 
   // Starts before the mains, with the first one's variables and no rank.
   void add_process(const std::string& name, ProcessKind kind, Command command);

@@ -82,7 +82,7 @@ void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics
     if (!gang.lacks_command(role)) continue;
     used = true;
     const Command arguments = std::exchange(role.setup.entry_arguments, {});
-    role.command = {.script = entry_point};
+    role.command = {.script = entry_point, .shell = gang.job.shell};
     if (arguments.empty()) continue;
     const bool plain =
         is_single_program(entry_point) && only_alphanumeric_or(entry_point, " _./:=,+-");

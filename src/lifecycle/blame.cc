@@ -4,7 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "base/format.h"
 #include "lifecycle/lifecycle.h"
+#include "lifecycle/world.h"
 
 namespace covey {
 namespace {
@@ -20,6 +22,24 @@ void replace_blamed(Failure& blamed, const Failure& other) {
 }
 
 }  // namespace
+
+void Lifecycle::handle(const ReplicaObserved& event) {
+  const ReplicaState* replica = find(event.run);
+  if (replica == nullptr) return;
+  if (!state_.swallowed) state_.swallowed = event.swallowed;
+  const std::string name = name_of_replica(event.run);
+  for (const Seat& seat : event.seats) {
+    const std::string& holder =
+        state_.seats.try_emplace(format("{} {}", seat.library, seat.rank), name).first->second;
+    if (holder == name) continue;
+    Failure failure = rank_taken_twice(seat.library, seat.rank, "a process of " + holder);
+    failure.who = {event.run.attempt, charter_.roles[event.run.role].name, event.run.index};
+    failure.host = replica->host;
+    failure.at = now_;
+    handle(ReplicaFailed{event.run, std::move(failure)});
+    return;
+  }
+}
 
 // Rules may answer for one replica alone, which leaves no moment to hear the others.
 bool Lifecycle::may_hold_inquest() const {

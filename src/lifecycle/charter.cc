@@ -38,7 +38,7 @@ COVEY_JSON_MEMBERS(Dependency, role, until)
 COVEY_JSON_MEMBERS(ExitCodeRange, first, last)
 COVEY_JSON_MEMBERS(Retries, max, scope, on_exit_codes, backoff, infrastructure)
 COVEY_JSON_MEMBERS(Rule, when, then, exit_codes, replica, max, after)
-COVEY_JSON_MEMBERS(SuccessPolicy, after, at_least)
+COVEY_JSON_MEMBERS(SuccessPolicy, after, at_least, lets_finish)
 COVEY_JSON_MEMBERS(RoleCharter, name, replicas, completion, min_succeeded, depends_on, rules)
 COVEY_JSON_MEMBERS(ElasticRole, role, min, max, initial)
 

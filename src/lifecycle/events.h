@@ -42,6 +42,18 @@ struct ReplicaFailed {
   ReplicaRun run;
   Failure failure;
 };
+// A rank that a process has taken in the planned world.
+struct Seat {
+  std::string library;
+  int rank = 0;
+};
+// What the replica's Python processes have let on while it runs.
+struct ReplicaObserved {
+  static constexpr const char* kType = "observed";
+  ReplicaRun run;
+  std::vector<Seat> seats;
+  std::optional<Failure> swallowed;  // An exception after which its command still exited with 0.
+};
 // Nothing of the replica is left. A target reports this exactly once for each StartReplica.
 struct ReplicaEnded {
   static constexpr const char* kType = "ended";
@@ -105,15 +117,17 @@ struct SupervisorLost {
 };
 
 using Event =
-    std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaEnded,
-                 CancelRequested, SuspendRequested, ResumeRequested, StartRefused, Evicted, Delayed,
-                 ScaleRequested, RoomChanged, StacksTaken, Tick, SupervisorLost>;
+    std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaObserved,
+                 ReplicaEnded, CancelRequested, SuspendRequested, ResumeRequested, StartRefused,
+                 Evicted, Delayed, ScaleRequested, RoomChanged, StacksTaken, Tick, SupervisorLost>;
 
 Json event_to_json(const Event& event);
 std::optional<Event> event_from_json(const Json& json);
 
 void to_json(Json& json, const ReplicaRun& value);
 void from_json(const Json& json, ReplicaRun& value);
+void to_json(Json& json, const Seat& value);
+void from_json(const Json& json, Seat& value);
 void to_json(Json& json, const CancelRequested& value);
 void from_json(const Json& json, CancelRequested& value);
 void to_json(Json& json, const SuspendRequested& value);

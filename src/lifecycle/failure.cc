@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <tuple>
 
 #include "base/format.h"
 #include "base/json.h"
@@ -74,6 +75,8 @@ std::string fate_of(const Failure& failure) {
       return "ran out of memory: " + failure.detail;
     case Cause::kStalled:
       return "stalled: " + failure.detail;
+    case Cause::kWrongWorld:
+      return "is not in the planned world: " + failure.detail;
     default:
       return "failed: " + failure.detail;
   }
@@ -119,7 +122,11 @@ std::string describe(const Failure& failure) {
 }
 
 bool takes_blame_from(const Failure& one, const Failure& other) {
-  return std::pair(one.guilt, one.at) < std::pair(other.guilt, other.at);
+  // What else goes wrong in a wrong world, such as a port in use, follows from it.
+  const auto weight = [](const Failure& failure) {
+    return std::tuple(failure.cause != Cause::kWrongWorld, failure.guilt, failure.at);
+  };
+  return weight(one) < weight(other);
 }
 
 void add_peer(Failure& blamed, const Failure& peer) {
@@ -141,7 +148,8 @@ void add_peer(Failure& blamed, const Failure& peer) {
 
 bool may_be_machines_fault(const Failure& failure) {
   const bool is_programs = failure.cause == Cause::kException || failure.cause == Cause::kExit ||
-                           failure.cause == Cause::kOutOfMemory;
+                           failure.cause == Cause::kOutOfMemory ||
+                           failure.cause == Cause::kWrongWorld;
   const bool is_of_hardware = failure.symptom == Symptom::kCuda ||
                               failure.symptom == Symptom::kNccl ||
                               failure.symptom == Symptom::kDiskFull;
@@ -155,6 +163,6 @@ COVEY_JSON_ENUM(Symptom)
 COVEY_JSON_ENUM(Guilt)
 COVEY_JSON_MEMBERS(Peers, symptom, count, who)
 COVEY_JSON_MEMBERS(Failure, cause, who, host, at, exit_code, signal, detail, lines, inner_rank,
-                   is_unclear, symptom, guilt, peers)
+                   is_unclear, symptom, guilt, peers, advice)
 
 }  // namespace covey

@@ -41,11 +41,12 @@ enum class Cause : uint8_t {
   kNodeLost,
   kOutOfMemory,
   kException,
-  kStalled
+  kStalled,
+  kWrongWorld
 };
 constexpr auto names_of(Cause) {
   return enum_names("unknown", "exit", "signal", "start-failed", "node-lost", "out-of-memory",
-                    "exception", "stalled");
+                    "exception", "stalled", "wrong-world");
 }
 
 // Finer than a cause, and known from what the process said.
@@ -100,6 +101,7 @@ struct Failure {
   Symptom symptom = Symptom::kNone;
   Guilt guilt = Guilt::kCulprit;
   std::vector<Peers> peers;
+  std::string advice;  // Where more was known than the cause and the symptom say.
 
   // As a shell reports it: 128+N for signal N.
   int shell_code() const { return signal != 0 ? 128 + signal : exit_code; }

@@ -131,6 +131,11 @@ void Lifecycle::fail(const ReplicaRun& run, const Failure& failure) {
 }
 
 void Lifecycle::answer_failure(const ReplicaRun& run, const Failure& failure) {
+  // Another attempt would form the same world, and no rule makes it the planned one.
+  if (failure.cause == Cause::kWrongWorld) {
+    conclude({Phase::kFailed, "unknown", "", true});
+    return;
+  }
   const bool lost = failure.cause == Cause::kNodeLost;
   respond({lost ? Trigger::kLost : Trigger::kFailed, run, describe(failure), &failure});
 }
@@ -229,6 +234,7 @@ void Lifecycle::fire(const Timer& timer) {
       break;
     case Alarm::kTimeout:
       if (running_time(state_, now_) < charter_.timeout) break;  // It has waited since.
+      if (state_.verdict) fire({now_, Alarm::kFinish});
       conclude({Phase::kFailed, "timeout",
                 "it ran past its timeout of " +
                     format_duration(charter_.timeout.value_or(Duration::zero()))});
@@ -243,9 +249,18 @@ void Lifecycle::fire(const Timer& timer) {
                          state_.delay.empty() ? "" : ": " + state_.delay)});
       }
       break;
+    case Alarm::kStillFinishing:
+      if (!gang_is_stopping()) {
+        announce(
+            "the job has succeeded, and waits for its other roles to finish; cancelling it "
+            "stops them");
+      }
+      break;
     case Alarm::kFinish:
       if (!gang_is_stopping()) {
-        announce("stopping the roles that did not finish within the grace period");
+        announce(charter_.success.lets_finish
+                     ? "stopping the roles that did not finish within the timeout"
+                     : "stopping the roles that did not finish within the grace period");
         stop_all(charter_.grace_period);
       }
       break;
@@ -268,6 +283,7 @@ void Lifecycle::advance() {
     state_.ended = now_;
     state_.timers.clear();
     state_.stacks.clear();
+    state_.seats.clear();
     end_record();
   }
   if (state_.pause && !state_.verdict && total(&Tally::live) == 0) park();
@@ -290,6 +306,8 @@ void Lifecycle::open_attempt() {
   state_.gang_attempt = ++state_.attempt;
   state_.gang_started = now_;
   state_.restart_at.reset();
+  state_.seats.clear();
+  state_.swallowed.reset();
   OpenAttempt opening{.attempt = state_.attempt, .shunned = shunned_hosts()};
   if (charter_.elastic) {
     take_size(opening.size = due_size());
@@ -374,7 +392,8 @@ void Lifecycle::conclude(Verdict verdict) {
     stop_all(charter_.grace_period);
     return;
   }
-  set_timer({now_ + charter_.grace_period, Alarm::kFinish});
+  set_timer({now_ + charter_.grace_period,
+             charter_.success.lets_finish ? Alarm::kStillFinishing : Alarm::kFinish});
 }
 
 void Lifecycle::start(size_t role, int index) {

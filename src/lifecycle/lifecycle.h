@@ -86,6 +86,7 @@ class Lifecycle {
   void conclude_from(Phase phase, const Occasion& occasion, const std::string& remark = {});
 
   // blame.cc.
+  void handle(const ReplicaObserved& event);
   bool may_hold_inquest() const;
   void hear_late_failure(const ReplicaRun& run, const Failure& failure);
   void close_inquest();

@@ -27,7 +27,8 @@ bool is_futile(const Failure* failure, int allowed) {
 }
 
 std::string nth_of(std::string_view noun, int used, int allowed) {
-  return format("{} {}{}", noun, used, allowed == kUnlimited ? "" : format(" of {}", allowed));
+  return format("{} {}{}", noun, used,
+                allowed == kUnlimited ? ", with no limit" : format(" of {}", allowed));
 }
 
 }  // namespace

@@ -27,6 +27,11 @@ std::string reason_of(const State& state) {
     const std::string& more = state.verdict->reason;
     return describe(*failure) + (more.empty() ? "" : "; " + more);
   }
+  if (state.verdict && state.verdict->phase == Phase::kSucceeded && state.swallowed) {
+    return describe(*state.swallowed) +
+           ", but its command went on and exited with 0; a shell script stops there with `set -eo "
+           "pipefail`";
+  }
   if (state.verdict) return state.verdict->reason;
   if (state.pause) {
     const bool waits = state.phase == Phase::kQueued && !state.delay.empty();
@@ -74,6 +79,7 @@ COVEY_JSON_MEMBERS(AttemptRecord, attempt, started, replicas, ended, cause, reas
 COVEY_JSON_MEMBERS(State, phase, attempt, gang_attempt, started, gang_started, restart_at, ended,
                    retries_used, infrastructure_retries_used, quick_restarts, rule_uses, roles,
                    failures, verdict, timers, pause, parked_at, time_parked, preemptions, delay,
-                   inquest, wanted, room, resize, attempts, lost_since, time_lost, stacks)
+                   inquest, wanted, room, resize, attempts, lost_since, time_lost, stacks, seats,
+                   swallowed)
 
 }  // namespace covey

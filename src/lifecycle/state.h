@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -75,10 +76,12 @@ enum class Alarm : uint8_t {
   kRule,
   kTimeout,
   kStart,
-  kFinish
+  kFinish,
+  kStillFinishing
 };
 constexpr auto names_of(Alarm) {
-  return enum_names("kill", "restartReplica", "restartJob", "rule", "timeout", "start", "finish");
+  return enum_names("kill", "restartReplica", "restartJob", "rule", "timeout", "start", "finish",
+                    "stillFinishing");
 }
 
 // Timers are never withdrawn. One that has lost its point does nothing when it fires.
@@ -130,7 +133,9 @@ struct State {
   std::vector<AttemptRecord> attempts;  // The latest ones.
   std::optional<Instant> lost_since;    // While it is getting back to Running.
   Duration time_lost{};
-  std::vector<StacksTaken> stacks;  // The latest few, while it runs.
+  std::vector<StacksTaken> stacks;           // The latest few, while it runs.
+  std::map<std::string, std::string> seats;  // By "LIBRARY RANK", the replica that has it now.
+  std::optional<Failure> swallowed;          // The first in this attempt.
 };
 
 // Why the job ended, stopped or is restarting, in a sentence and in a word. Empty if there is

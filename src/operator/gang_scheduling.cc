@@ -16,17 +16,20 @@ int pods_at_start(const Job& job) {
 
 Json resources_of_first(const Job& job, int pods) {
   Resources sum;
+  std::map<std::string, int> gpus;
   for (const Role& role : job.roles) {
     const int count = role.depends_on.empty() ? std::min(role.replicas, pods) : 0;
     pods -= count;
     sum.cpu_millis += role.resources.cpu_millis * count;
     sum.memory_bytes += role.resources.memory_bytes * count;
-    sum.gpus += role.resources.gpus * count;
+    gpus[role.resources.gpu_resource()] += role.resources.gpus * count;
   }
   Json amounts = Json::object();
   if (sum.cpu_millis > 0) amounts["cpu"] = format_cpu(sum.cpu_millis);
   if (sum.memory_bytes > 0) amounts["memory"] = format_memory(sum.memory_bytes);
-  if (sum.gpus > 0) amounts["nvidia.com/gpu"] = std::to_string(sum.gpus);
+  for (const auto& [kind, count] : gpus) {
+    if (count > 0) amounts[kind] = std::to_string(count);
+  }
   return amounts;
 }
 

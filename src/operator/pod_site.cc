@@ -7,6 +7,7 @@
 #include "operator/object_reader.h"
 #include "protocol/agent_messages.h"
 #include "spec/commands.h"
+#include "spec/pod.h"
 
 namespace covey {
 namespace {
@@ -49,9 +50,7 @@ class OperatorSite final : public Site {
 
   std::optional<Strings> gpus(const Role& /*role*/, int /*replica*/) const override { return {}; }
 
-  bool may_see_accelerators(const Role& role) const override {
-    return role.resources.gpus > 0 || !role.resources.extended.empty();
-  }
+  bool may_see_accelerators(const Role& role) const override { return asks_for_devices(role); }
 
   int cpus_per_process(const Role& role) const override {
     if (role.resources.cpu_millis == 0 && role.process_count() == 1) return 0;

@@ -105,6 +105,12 @@ Fd memory_file(std::string_view content) {
   return file;
 }
 
+std::optional<std::string> try_read_link(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path target = std::filesystem::read_symlink(path, error);
+  return error ? std::nullopt : std::optional(target.string());
+}
+
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool is_directory(const std::string& path) {

@@ -26,6 +26,8 @@ std::string read_all(int fd, size_t limit = kNoLimit);
 std::string read_file(const std::string& path, size_t limit = kNoLimit);
 std::optional<std::string> try_read_file(const std::string& path, size_t limit = kNoLimit);
 
+std::optional<std::string> try_read_link(const std::string& path);
+
 // Fills `buffer` with up to `size` bytes from `offset`; fewer at the end or on an error.
 void read_at(int fd, uint64_t offset, size_t size, std::string& buffer);
 uint64_t file_size(int fd);

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <unordered_map>
+#include <utility>
 
 #include "os/file.h"
 #include "os/system.h"
@@ -32,6 +33,7 @@ struct Status {
   bool alive = false;
   Duration cpu_time{};
   int64_t resident_bytes = 0;
+  std::string name;
 };
 
 Status status_of(pid_t pid) {
@@ -45,11 +47,14 @@ Status status_of(pid_t pid) {
   const auto number = [&](size_t i) { return parse_integer(fields[i]).value_or(0); };
   const int64_t ticks =
       number(kTimes) + number(kTimes + 1) + number(kTimes + 2) + number(kTimes + 3);
+  const size_t name = stat.find('(') + 1;
   // A process whose first thread has exited shows as a zombie while the others run.
-  return {static_cast<pid_t>(number(1)), static_cast<pid_t>(number(2)),
+  return {static_cast<pid_t>(number(1)),
+          static_cast<pid_t>(number(2)),
           fields[0] != "Z" || number(kThreads) > 1,
           Duration(std::chrono::seconds(ticks)) / sysconf(_SC_CLK_TCK),
-          number(kResidentPages) * sysconf(_SC_PAGESIZE)};
+          number(kResidentPages) * sysconf(_SC_PAGESIZE),
+          stat.substr(name, stat.rfind(')') - name)};
 }
 
 // Asks the kernel for children where it keeps such lists, and otherwise reads every process once.
@@ -94,11 +99,23 @@ std::vector<Descendant> descendants(const std::unordered_set<pid_t>& spared) {
       if (spared.contains(-status.group)) continue;
       parents.push_back(child);
       if (status.alive)
-        found.push_back({child, status.group, status.cpu_time, status.resident_bytes});
+        found.push_back(
+            {child, status.group, status.cpu_time, status.resident_bytes, parent, status.name});
     }
   }
   return found;
 }
+
+std::vector<Ancestor> ancestors_of(pid_t pid) {
+  std::vector<Ancestor> found;
+  for (pid = status_of(pid).parent; pid > 1 && pid != getpid();) {
+    Status status = status_of(pid);
+    found.push_back({std::exchange(pid, status.parent), std::move(status.name)});
+  }
+  return found;
+}
+
+bool is_alive(pid_t pid) { return status_of(pid).alive; }
 
 double own_share_of_memory(pid_t pid) {
   const std::string sums = read_proc(pid, "smaps_rollup");

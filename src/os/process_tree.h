@@ -20,7 +20,20 @@ struct Descendant {
   pid_t group;
   Duration cpu_time;  // With that of the children that it has reaped.
   int64_t resident_bytes;
+  pid_t parent;
+  std::string name;
 };
+
+struct Ancestor {
+  pid_t pid;
+  std::string name;
+};
+
+// From the parent up, and short of this process.
+std::vector<Ancestor> ancestors_of(pid_t pid);
+
+// False for one that only waits to be reaped.
+bool is_alive(pid_t pid);
 
 // The living descendants of this process, without the subtrees of `spared`. As for kill(), a
 // negative number there is a group.

@@ -7,13 +7,16 @@ namespace covey {
 
 COVEY_JSON_ENUM(Stream)
 COVEY_JSON_ENUM(ProcessKind)
-COVEY_JSON_MEMBERS(ProcessOrder, id, kind, script, argv, workdir, environment, reads_input)
+COVEY_JSON_MEMBERS(ProcessOrder, id, kind, argv, workdir, environment, reads_input)
+COVEY_JSON_MEMBERS(WorldPlan, size, nodes, node, processes, address, port, is_exact, is_per_replica,
+                   names_launcher)
+COVEY_JSON_MEMBERS(ProcessesObserved, seats, swallowed)
 COVEY_JSON_MEMBERS(Mount, source, target, read_only)
 COVEY_JSON_MEMBERS(View, hostname, stage, mounts)
 COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, door, view, cleanup,
                    secret_variables, secret_files, watches_memory, cpus, directories,
                    python_directory, output, grace_period, preload, may_stay, pod_variables,
-                   metric_patterns)
+                   metric_patterns, stall_timeout, world, own_hosts)
 COVEY_JSON_MEMBERS(Inquire, number, quiet)
 COVEY_JSON_MEMBERS(Findings, number, output_age, sightings)
 COVEY_JSON_MEMBERS(PassSignal, signal)

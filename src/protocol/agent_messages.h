@@ -11,7 +11,8 @@
 
 #include "base/json_fwd.h"
 #include "diagnosis/stacks.h"
-#include "lifecycle/failure.h"
+#include "lifecycle/events.h"
+#include "lifecycle/world.h"
 #include "os/view.h"
 #include "protocol/frame.h"
 #include "spec/process_kind.h"
@@ -24,7 +25,6 @@ constexpr auto names_of(Stream) { return enum_names("stdout", "stderr"); }
 struct ProcessOrder {
   ProcessId id;
   ProcessKind kind = ProcessKind::kMain;
-  std::string script;  // For `sh -c`, in place of argv.
   Strings argv;
   std::string workdir;
   Strings environment;  // NAME=value, on top of the agent's own.
@@ -46,8 +46,11 @@ struct LaunchReplica {
   std::optional<View> view;
   Strings cleanup;  // A command to run last, if the replica did not end by itself.
   std::string
-      python_directory;     // For the agent's own Python files. Empty: processes cannot see any.
-  std::string output;       // A change in this directory is a sign of life.
+      python_directory;  // For the agent's own Python files. Empty: processes cannot see any.
+  std::string output;    // A change here, or where a process starts, is a sign of life.
+  std::optional<Duration> stall_timeout;
+  std::optional<WorldPlan> world;
+  Strings own_hosts;        // The job's names and domains, which no proxy must be asked for.
   Duration grace_period{};  // How long a process that has raised may take to exit.
   Strings preload;
   bool may_stay = false;  // With a warm parent, the agent says Idle in place of exiting.
@@ -65,7 +68,7 @@ struct LaunchReplica {
 std::string deferred_value(std::string_view name);
 std::string fill_in_deferred(std::string_view text);
 
-// SIGTERM for everything in the replica.
+// SIGTERM for the processes that train, and once they have ended for the rest of the replica.
 struct Terminate {
   static constexpr const char* kType = "terminate";
 };
@@ -76,7 +79,7 @@ struct PassSignal {
   static constexpr const char* kType = "signal";
   int signal = 0;
 };
-// Asks for Findings. They have no stacks if the output directory has changed within `quiet`.
+// Asks for Findings. They have no stacks if there was a sign of life within `quiet`.
 struct Inquire {
   static constexpr const char* kType = "inquire";
   int number = 0;
@@ -110,6 +113,13 @@ struct ProcessFailed {
   static constexpr const char* kType = "failed";
   Failure failure;
 };
+struct ProcessesObserved {
+  static constexpr const char* kType = "observed";
+  std::vector<Seat> seats;
+  std::optional<Failure> swallowed;
+
+  ReplicaObserved in(const ReplicaRun& run) const { return {run, seats, swallowed}; }
+};
 struct Findings {
   static constexpr const char* kType = "findings";
   int number = 0;
@@ -121,8 +131,8 @@ struct Idle {
   static constexpr const char* kType = "idle";
 };
 // Otherwise an agent closes the connection once nothing of its replica is left.
-using AgentReport =
-    std::variant<ProcessesStarted, Output, ProcessesSucceeded, ProcessFailed, Findings, Idle>;
+using AgentReport = std::variant<ProcessesStarted, Output, ProcessesSucceeded, ProcessFailed,
+                                 ProcessesObserved, Findings, Idle>;
 
 // Runs a shell command in the replica, on the three descriptors sent ahead.
 struct RunCommand {

@@ -30,18 +30,19 @@ int run_replica_alone(const LaunchReplica& launch) {
     agent->send(encode(AgentOrder{Terminate{}}));
   };
   const auto hear = [&](const Json& header, std::string_view payload) {
-    std::visit(Overloaded{[](const ProcessesStarted&) {},
-                          [&](const Output& output) { printer.feed(output, payload, now()); },
-                          [&](const ProcessesSucceeded&) { stop_with(kExitSuccess); },
-                          [](const Findings&) {}, [](const Idle&) {},
-                          [&](const ProcessFailed& failed) {
-                            if (code) return;
-                            write_all(STDERR_FILENO, "covey: " + describe(failed.failure) + "\n");
-                            stop_with(std::max(failed.failure.shell_code(), 1));
-                            grace.set(std::chrono::seconds(10),
-                                      [&] { agent->send(encode(AgentOrder{Kill{}})); });
-                          }},
-               decode_report(header).value_or(ProcessesStarted{}));
+    std::visit(
+        Overloaded{[](const ProcessesStarted&) {},
+                   [&](const Output& output) { printer.feed(output, payload, now()); },
+                   [&](const ProcessesSucceeded&) { stop_with(kExitSuccess); },
+                   [](const ProcessesObserved&) {}, [](const Findings&) {}, [](const Idle&) {},
+                   [&](const ProcessFailed& failed) {
+                     if (code) return;
+                     write_all(STDERR_FILENO, "covey: " + describe(failed.failure) + "\n");
+                     stop_with(std::max(failed.failure.shell_code(), 1));
+                     grace.set(std::chrono::seconds(10),
+                               [&] { agent->send(encode(AgentOrder{Kill{}})); });
+                   }},
+        decode_report(header).value_or(ProcessesStarted{}));
     printer.flush();
   };
   agent.emplace(loop, std::move(ours), hear, [&] { loop.stop(); });

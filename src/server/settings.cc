@@ -16,7 +16,7 @@ COVEY_JSON_MEMBERS(ServerOptions, capacity, policy, retention, snapshot_limit)
 ServerSettings settings_from(const ServerOptions& options) {
   constexpr double kLargestSnapshot = 1e12;
   ServerSettings settings;
-  settings.gpus = usable_gpus(query_nvml(), get_env("CUDA_VISIBLE_DEVICES"));
+  settings.gpus = take_stock_of_gpus().entries();
   settings.capacity = {int64_t{usable_cpus()} * 1000, usable_memory(), std::ssize(settings.gpus)};
   Diagnostics diagnostics;
   Node text;

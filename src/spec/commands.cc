@@ -7,24 +7,64 @@
 namespace covey {
 namespace {
 
+// Which shells there are is known only where it runs. Its argument is the script.
+constexpr const char* kStrictShell =
+    R"(command -v bash >/dev/null && exec bash --norc -eo pipefail -c "$1"; )"
+    R"((set -o pipefail) 2>/dev/null && exec sh -eo pipefail -c "$1"; exec sh -ec "$1")";
+
+// A reader such as `head` closes its pipe early, which fails the writer. So from there to the end
+// of that pipe only the last command counts. Bash runs this before each part of a pipe.
+constexpr std::string_view kAllowEarlyReaders =
+    R"(if [ -z "${BASH_VERSION-}" ]; then ! (set +o pipefail) 2>/dev/null || set +o pipefail; )"
+    R"(else set -T; trap 'case $BASH_COMMAND in )"
+    R"(head | "head "* | "grep -"[qm]* | "grep -"?[qm]*) )"
+    R"([[ ! -o pipefail ]] || covey_in_pipe=1; set +o pipefail;; *) )"
+    R"([[ -z ${covey_in_pipe-} || $BASH_EXECUTION_STRING == )"
+    R"(*\|*([[:space:]])${BASH_COMMAND%% *}* ]] || )"
+    R"({ covey_in_pipe=; set -o pipefail; };; esac' DEBUG; fi; )";
+
+bool has_early_reader(const std::string& script) {
+  return std::ranges::any_of(split(script, '|'), [](const std::string& part) {
+    return trim(part).starts_with("head") || trim(part).starts_with("grep -");
+  });
+}
+
 // Each simple command, with the scripts inside `sh -c` opened up.
 void collect_commands(const Strings& words, int depth, std::vector<Strings>& commands) {
-  const auto shell = std::ranges::find_if(words, [](const std::string& word) {
-    return is_among(base_name(word), {"sh", "bash", "dash", "zsh", "ash"});
-  });
-  const auto flag = std::find_if(shell, words.end(), [](const std::string& word) {
+  const auto shell = std::ranges::find_if(words, is_shell, base_name);
+  auto flag = std::find_if(shell, words.end(), [](const std::string& word) {
     return word.starts_with('-') && !word.starts_with("--") && contains(word, "c");
   });
   if (depth > 3 || flag == words.end() || flag + 1 == words.end()) {
     commands.push_back(words);
     return;
   }
-  for (const Strings& inner : shell_commands(*(flag + 1))) {
-    collect_commands(inner, depth + 1, commands);
-  }
+  if (shell != words.begin()) commands.emplace_back(words.begin(), shell);
+  std::string_view script = flag[1] == kStrictShell ? words.back() : flag[1];
+  if (script.starts_with(kAllowEarlyReaders)) script.remove_prefix(kAllowEarlyReaders.size());
+  for (const Strings& inner : shell_commands(script)) collect_commands(inner, depth + 1, commands);
 }
 
 }  // namespace
+
+Strings Command::to_argv() const {
+  if (script.empty()) return argv;
+  Strings words = shell;
+  if (shell.empty() && is_single_program(script)) words = {"sh", "-c"};
+  if (words.empty()) {
+    return {"sh", "-c", kStrictShell, "sh",
+            has_early_reader(script) ? std::string(kAllowEarlyReaders) + script : script};
+  }
+  words.push_back(script);
+  return words;
+}
+
+Strings Command::to_exec() const {
+  Strings words = to_argv();
+  if (is_single_program(script) && is_shell(base_name(words.front())))
+    words.back() = "exec " + std::string(trim(script));
+  return words;
+}
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
@@ -42,6 +82,7 @@ bool only_runs_sshd(const Command& command) {
   bool serves = false;
   for (Strings& words : programs_of(command)) {
     if (words.empty()) continue;
+    if (words.size() == 1 && is_among(words.front(), {"exec", "sudo", "env"})) continue;
     if (words.size() > 1 && is_among(words.front(), {"exec", "sudo"})) words.erase(words.begin());
     const std::string_view program = base_name(words.front());
     const bool starts_sshd =

@@ -19,14 +19,17 @@
 
 namespace covey {
 
-// A script for `sh -c`, an argv, or not given.
+// A script for a shell, an argv, or not given.
 struct Command {
   std::string script;
   Strings argv;
   bool expands = false;  // Has `$(NAME)` to fill in from the environment, as Kubernetes does.
+  Strings shell;  // The words before the script. Empty: a shell that stops at the first failure.
 
   bool empty() const { return script.empty() && argv.empty(); }
-  Strings to_argv() const { return script.empty() ? argv : Strings{"sh", "-c", script}; }
+  Strings to_argv() const;
+  // The same, but a shell makes way for a single program, whose exit status is then its own.
+  Strings to_exec() const;
   bool operator==(const Command&) const = default;
 };
 
@@ -166,6 +169,7 @@ struct Job {
   std::string framework = "none";
   std::string image;
   Command command;
+  Strings shell;  // As in each Command.
   std::string workdir;
   Env env;
   std::vector<std::pair<std::string, std::string>> params;

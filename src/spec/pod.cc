@@ -177,4 +177,10 @@ void adopt_pod(const Job& job, Role& role, Diagnostics& diagnostics) {
   }
 }
 
+bool asks_for_devices(const Role& role) {
+  const Node* spec = role.pod.find("spec");
+  return role.resources.gpus > 0 || !role.resources.extended.empty() ||
+         (spec != nullptr && spec->find("resourceClaims") != nullptr);
+}
+
 }  // namespace covey

@@ -13,4 +13,7 @@ void adopt_pod(const Job& job, Role& role, Diagnostics& diagnostics);
 // kubectl would refuse a whole manifest for one of those. `notes` names them.
 void drop_unknown_pod_fields(Job& job, Strings& notes);
 
+// Whether Kubernetes may give the role's pods an accelerator, by a count or through a claim.
+bool asks_for_devices(const Role& role);
+
 }  // namespace covey

@@ -79,8 +79,9 @@ struct Rule {
 };
 
 struct SuccessPolicy {
-  int after = 0;     // Succeed as soon as this many replicas have. 0: wait for all.
-  int at_least = 0;  // Once all have ended, fail if fewer than this many succeeded.
+  int after = 0;             // Succeed as soon as this many replicas have. 0: wait for all.
+  int at_least = 0;          // Once all have ended, fail if fewer than this many succeeded.
+  bool lets_finish = false;  // `finish` roles get as long as they take, and not the grace period.
 };
 
 }  // namespace covey

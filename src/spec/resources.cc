@@ -29,10 +29,11 @@ constexpr std::array<Suffix, 12> kSuffixes{{{"Ei", 1LL << 60},
 
 // Small enough that a sum over the most replicas still fits 63 bits.
 constexpr double kLargestAmount = 8e13;
+constexpr int kMostGpus = 1024;
 
 void read_resource(const std::string& name, const Field& value, Resources& resources) {
   if (name == "gpu" || name == "nvidia.com/gpu" || name == "alpha.kubernetes.io/nvidia-gpu") {
-    resources.gpus = value.integer(0, 1024).value_or(0);
+    resources.gpus = value.integer(0, kMostGpus).value_or(0);
     return;
   }
   const bool extended =
@@ -62,6 +63,24 @@ void read_resource(const std::string& name, const Field& value, Resources& resou
                     "megabytes are Mi or M, gigabytes Gi or G");
     }
   }
+}
+
+// Whole devices, and not shares of their memory, such as `volcano.sh/gpu-memory`.
+bool counts_gpus(std::string_view name) {
+  return name.ends_with("/gpu") || name.starts_with("nvidia.com/mig-") ||
+         name == "gpu.intel.com/i915" || name == "gpu.intel.com/xe" || name == "habana.ai/gaudi" ||
+         name.starts_with("huawei.com/Ascend");
+}
+
+Resources with_other_gpus(Resources resources) {
+  for (const auto& [name, amount] : resources.extended) {
+    const int64_t count = parse_integer(amount).value_or(0);
+    if (resources.gpus > 0 || !counts_gpus(name) || count < 1 || count > kMostGpus) continue;
+    resources.gpus = static_cast<int>(count);
+    resources.gpu_kind = name;
+  }
+  resources.extended.erase(resources.gpu_kind);
+  return resources;
 }
 
 }  // namespace
@@ -98,7 +117,7 @@ Resources read_resources(const Field& field) {
   Resources resources;
   if (!field.is_scalar()) {
     for (const Field& entry : field.entries()) read_resource(entry.key(), entry, resources);
-    return resources;
+    return with_other_gpus(resources);
   }
   for (const std::string& item : split(field.node().text, ',')) {
     if (trim(item).empty()) continue;
@@ -112,7 +131,7 @@ Resources read_resources(const Field& field) {
     read_resource(lower(trim(item.substr(0, equals))),
                   Field(amount, field.place().field, field.diagnostics()), resources);
   }
-  return resources;
+  return with_other_gpus(resources);
 }
 
 Resources read_container_resources(const Field& field) {
@@ -123,7 +142,7 @@ Resources read_container_resources(const Field& field) {
   for (const char* side : {"limits", "requests"}) {
     for (const Field& entry : fields[side].entries()) read_resource(entry.key(), entry, resources);
   }
-  return resources;
+  return with_other_gpus(resources);
 }
 
 Json resources_to_json(const Resources& resources) {
@@ -134,7 +153,8 @@ Json resources_to_json(const Resources& resources) {
     json["cpu"] = resources.cpu_millis / 1000;
   }
   if (resources.memory_bytes > 0) json["memory"] = format_memory(resources.memory_bytes);
-  if (resources.gpus > 0) json["gpu"] = resources.gpus;
+  if (resources.gpus > 0)
+    json[resources.gpu_kind.empty() ? "gpu" : resources.gpu_kind] = resources.gpus;
   for (const auto& [name, amount] : resources.extended) append(json, name, amount);
   return json;
 }

@@ -17,8 +17,10 @@ struct Resources {
   int64_t cpu_millis = 0;
   int64_t memory_bytes = 0;
   int gpus = 0;
+  std::string gpu_kind;  // Kubernetes' name for them, unless that is NVIDIA's.
   std::map<std::string, std::string> extended;  // Other Kubernetes resources, as written.
 
+  std::string gpu_resource() const { return gpu_kind.empty() ? "nvidia.com/gpu" : gpu_kind; }
   bool operator==(const Resources&) const = default;
 };
 

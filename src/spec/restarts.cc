@@ -56,6 +56,15 @@ bool is_resumable(const Job& job) {
   });
 }
 
+bool restarts_without_limit(const Job& job) {
+  return std::ranges::any_of(job.roles, [&](const Role& role) {
+    return role.replicas > 0 &&
+           std::ranges::any_of(effective_rules(job, role, Trigger::kFailed), [](const Rule& rule) {
+             return is_restart(rule.then) && rule.max == kUnlimited;
+           });
+  });
+}
+
 void limit_restarts(Job& job, int count) {
   const auto share_allowance = [](std::vector<Rule>& rules) {
     for (Rule& rule : rules) {

@@ -27,6 +27,8 @@ bool asks_for_restarts(const std::vector<Rule>& of_role, const std::vector<Rule>
 // not a service.
 bool is_resumable(const Job& job);
 
+bool restarts_without_limit(const Job& job);
+
 // Makes `count` the allowance of the whole job, which the rules with one of their own share too.
 void limit_restarts(Job& job, int count);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "spec/commands.h"
 #include "spec/restarts.h"
 
 namespace covey {
@@ -33,12 +34,21 @@ void set_success_rule(Job& job, const KubeflowKind& kind, const KubeflowPolicy& 
     role.completion = serves ? Completion::kService : Completion::kFinish;
   }
   leader->completion = Completion::kRequired;
+  // Under a parameter server, a scheduler or an evaluator, the others may never end by themselves.
+  const bool all_end = std::ranges::all_of(job.roles, [](const Role& role) {
+    return is_among(role.name, {"chief", "master", "worker"});
+  });
+  const Node* run_policy = job.cluster.find("runPolicy");
+  const Node* cleaning = run_policy != nullptr ? run_policy->find("cleanPodPolicy") : nullptr;
+  const bool lets_finish = all_end && (cleaning == nullptr || cleaning->text == "None");
+  job.success.lets_finish = lets_finish && job.roles.size() > 1;
   const bool first_decides =
       kind.framework == "tensorflow" && (!policy.all_workers || leader->name != "worker");
   const bool any_decides = policy.any_worker && leader->name == "worker";
   if (leader->replicas == 1 || !(first_decides || any_decides)) return;
   // One replica ends the job, and the others get time to follow.
   leader->completion = Completion::kFinish;
+  job.success.lets_finish = lets_finish;
   leader->rules.push_back({.when = Trigger::kSucceeded, .then = Action::kSucceed});
   if (first_decides) leader->rules.back().replica = policy.leader_index;
 }

@@ -33,7 +33,10 @@ Resources read_task_resources(Fields& task) {
   const Resources mapped = read_resources(task["resourceMap"]);
   if (mapped.cpu_millis > 0) resources.cpu_millis = mapped.cpu_millis;
   if (mapped.memory_bytes > 0) resources.memory_bytes = mapped.memory_bytes;
-  if (mapped.gpus > 0) resources.gpus = mapped.gpus;
+  if (mapped.gpus > 0) {
+    resources.gpus = mapped.gpus;
+    resources.gpu_kind = mapped.gpu_kind;
+  }
   return resources;
 }
 

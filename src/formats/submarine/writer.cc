@@ -25,7 +25,8 @@ std::string write_resources(const Resources& resources) {
   if (resources.cpu_millis > 0) items.push_back("cpu=" + format_cpu(resources.cpu_millis));
   if (resources.memory_bytes > 0)
     items.push_back("memory=" + format_memory(resources.memory_bytes));
-  if (resources.gpus > 0) items.push_back(format("nvidia.com/gpu={}", resources.gpus));
+  if (resources.gpus > 0)
+    items.push_back(format("{}={}", resources.gpu_resource(), resources.gpus));
   return join(items, ",");
 }
 

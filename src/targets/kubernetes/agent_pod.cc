@@ -72,14 +72,13 @@ Strings upload_command(PodProgram program, const std::string& architecture) {
 }
 
 LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const ReplicaPlan& plan) {
-  LaunchReplica launch{.watches_memory = true};
+  LaunchReplica launch{.world = plan.world, .watches_memory = true};
   // They come first.
   for (size_t i = role.setup.companions.size(); i < plan.processes.size(); ++i) {
     const ProcessPlan& process = plan.processes[i];
     ProcessOrder order{{attempt, role.name, replica, process.name, process.rank},
                        process.kind,
-                       process.command.script,
-                       process.command.argv};
+                       process.command.to_exec()};
     for (const Setting& setting : process.env) {
       if (setting.set_by != "spec") {
         order.environment.push_back(setting.name + "=" + setting.value);

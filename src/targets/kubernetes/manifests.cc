@@ -97,6 +97,7 @@ class PodBuilder {
       manifest.launch->metric_patterns = job_.gang.job.metrics;
       manifest.launch->python_directory = format("{}/python", kPodHome);
       manifest.launch->output = job_.terms.output;
+      manifest.launch->stall_timeout = job_.gang.job.stall_timeout;
       manifest.launch->grace_period = job_.gang.job.grace_period;
       manifest.launch->preload = job_.gang.job.preload;
       manifest.launch->may_stay = may_stay();
@@ -207,6 +208,7 @@ class PodBuilder {
     LaunchReplica launch = order_for_pod(role_, run_.index, run_.attempt, plan_);
     for (ProcessOrder& process : launch.processes) process.workdir = start_directory();
     if (plan_.opens_door) launch.door = site_.door(role_, run_.index);
+    launch.own_hosts = site_.own_hosts();
     launch.directories = {job_.terms.output};
     return launch;
   }

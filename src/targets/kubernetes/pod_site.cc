@@ -6,6 +6,7 @@
 #include "kube/objects.h"
 #include "protocol/agent_messages.h"
 #include "remote/far_shell.h"
+#include "spec/pod.h"
 
 namespace covey {
 
@@ -45,7 +46,7 @@ std::optional<std::string> PodSite::deferred(std::string_view name) const {
 }
 
 bool PodSite::may_see_accelerators(const Role& role) const {
-  return role.resources.gpus > 0 || !role.resources.extended.empty();
+  return !job_.gang.lacks_command(role) || asks_for_devices(role);
 }
 
 int PodSite::cpus_per_process(const Role& role) const {

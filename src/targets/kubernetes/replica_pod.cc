@@ -257,36 +257,38 @@ void ReplicaPod::launch() {
 }
 
 void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
-  std::visit(Overloaded{[&](const ProcessesStarted& started) {
-                          around_.listener.on_event(ReplicaStarted{run_, node_, started.pids});
-                        },
-                        [&](const Output& output) { around_.listener.on_output(output, payload); },
-                        [&](const ProcessesSucceeded&) {
-                          // A role that waits for this one starts with its files.
-                          if (is_awaited(around_.job.gang.job, role_)) collect(Writers::kRunning);
-                          settle({});
-                        },
-                        [&](const Findings& findings) {
-                          Findings here = findings;
-                          for (Sighting& sighting : here.sightings) {
-                            sighting.host = node_;
-                            if (sighting.failure) sighting.failure->host = node_;
-                          }
-                          around_.listener.on_findings(here);
-                        },
-                        [&](const Idle&) {
-                          is_idle_ = is_stopping_ = true;
-                          patience_.set(0s, [] {});
-                          collect(Writers::kGone);
-                          if (has_succeeded_ || was_evicted_) remove_once_collected();
-                          around_.on_change();
-                        },
-                        [&](const ProcessFailed& failed) {
-                          // A helper may fail after the replica has succeeded.
-                          has_outcome_ = false;
-                          settle(failed.failure);
-                        }},
-             report);
+  std::visit(
+      Overloaded{[&](const ProcessesStarted& started) {
+                   around_.listener.on_event(ReplicaStarted{run_, node_, started.pids});
+                 },
+                 [&](const Output& output) { around_.listener.on_output(output, payload); },
+                 [&](const ProcessesSucceeded&) {
+                   // A role that waits for this one starts with its files.
+                   if (is_awaited(around_.job.gang.job, role_)) collect(Writers::kRunning);
+                   settle({});
+                 },
+                 [&](const ProcessesObserved& seen) { around_.listener.on_event(seen.in(run_)); },
+                 [&](const Findings& findings) {
+                   Findings here = findings;
+                   for (Sighting& sighting : here.sightings) {
+                     sighting.host = node_;
+                     if (sighting.failure) sighting.failure->host = node_;
+                   }
+                   around_.listener.on_findings(here);
+                 },
+                 [&](const Idle&) {
+                   is_idle_ = is_stopping_ = true;
+                   patience_.set(0s, [] {});
+                   collect(Writers::kGone);
+                   if (has_succeeded_ || was_evicted_) remove_once_collected();
+                   around_.on_change();
+                 },
+                 [&](const ProcessFailed& failed) {
+                   // A helper may fail after the replica has succeeded.
+                   has_outcome_ = false;
+                   settle(failed.failure);
+                 }},
+      report);
 }
 
 void ReplicaPod::on_agent_end(const std::string& problem) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "base/shell.h"
 #include "os/process.h"
 #include "os/system.h"
 #include "targets/local/container_run.h"
@@ -44,9 +43,8 @@ void add_environment(const LaunchReplica& launch, const std::string& engine, Pro
   }
 }
 
-void add_command(const ProcessPlan& process, const ProcessOrder& order, Strings& argv) {
-  Strings words = process.command.to_argv();
-  if (is_single_program(order.script)) words.back() = "exec " + std::string(trim(order.script));
+void add_command(const ProcessPlan& process, Strings& argv) {
+  Strings words = process.command.to_exec();
   if (words.empty()) {
     words = process.entry_arguments;
   } else {
@@ -102,9 +100,8 @@ void run_in_containers(const LocalJob& job, const Site& site, const ReplicaPlan&
     }
     if (!directory.empty()) argv.push_back("--workdir=" + directory);
     add_environment(launch, engine, order, argv);
-    add_command(process, order, argv);
+    add_command(process, argv);
     order.argv = std::move(argv);
-    order.script.clear();
     order.workdir = process.workdir;
     order.reads_input = false;
   }

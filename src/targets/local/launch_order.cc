@@ -38,6 +38,9 @@ LaunchReplica launch_order(const LocalJob& job, const Site& site, const ReplicaR
   LaunchReplica launch{.metric_patterns = job.gang.job.metrics,
                        .python_directory = parent_of(site.facts().files) + "/python",
                        .output = job.output,
+                       .stall_timeout = job.gang.job.stall_timeout,
+                       .world = plan.world,
+                       .own_hosts = site.own_hosts(),
                        .grace_period = job.gang.job.grace_period,
                        .preload = job.gang.job.preload,
                        .may_stay = !job.share.has_views,
@@ -52,8 +55,7 @@ LaunchReplica launch_order(const LocalJob& job, const Site& site, const ReplicaR
   for (const ProcessPlan& process : plan.processes) {
     ProcessOrder order{{run.attempt, role.name, run.index, process.name, process.rank},
                        process.kind,
-                       process.command.script,
-                       process.command.argv,
+                       process.command.to_exec(),
                        start_directory(job, process)};
     for (const Setting& setting : process.env) {
       const bool plain = setting.source == EnvSource::kText;

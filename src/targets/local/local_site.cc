@@ -7,17 +7,28 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "os/file.h"
+#include "os/process.h"
 #include "os/system.h"
 #include "targets/local/external_plugins.h"
 #include "targets/local/gpus.h"
 
 namespace covey {
 
+std::set<std::string> stated_hostnames(const Job& job) {
+  std::set<std::string> names;
+  for (const Role& role : job.roles) {
+    const bool is_named = !job.hostname_of(role, 0).empty();
+    for (int replica = 0; is_named && replica < role.replicas; ++replica)
+      names.insert(job.hostname_of(role, replica));
+  }
+  return names;
+}
+
 LocalSite::LocalSite(const LocalJob& job, int attempt, std::string files, Mode mode)
     : job_(job),
       attempt_(attempt),
       mode_(mode),
-      facts_{job.id, job.output, std::move(files), own_executable(), "lo", true},
+      facts_{job.id, job.output, std::move(files), own_executable(), "lo", true, false, has_rocm()},
       cpus_(usable_cpus()) {}
 
 LocalSite::~LocalSite() {
@@ -47,6 +58,11 @@ std::string LocalSite::address(const Role& role, int replica) const {
   return format("127.{}.{}.{}", network / 256, network % 256, number % 250 + 1);
 }
 
+Strings LocalSite::own_hosts() const {
+  const std::set<std::string> names = stated_hostnames(job_.gang.job);
+  return {names.begin(), names.end()};
+}
+
 std::string LocalSite::secret(const Setting& setting) const {
   return mode_ == Mode::kReal ? job_.share.secrets.at({setting.source, setting.value})
                               : Site::secret(setting);
@@ -67,15 +83,21 @@ int LocalSite::port(const std::string& name, PortWish wish) {
 
 std::optional<Strings> LocalSite::gpus(const Role& role, int replica) const {
   if (!job_.share.gpus) return std::nullopt;
-  auto first = job_.share.gpus->begin() + ptrdiff_t{replica} * role.resources.gpus;
+  const int unasked = job_.share.gpus_per_process;
+  const auto count_of = [&](const Role& one) {
+    return unasked > 0 && job_.gang.standing_of(one) ? unasked * one.process_count()
+                                                     : one.resources.gpus;
+  };
+  if (unasked > 0 && count_of(role) == 0) return std::nullopt;
+  auto first = job_.share.gpus->begin() + ptrdiff_t{replica} * count_of(role);
   for (const Role* earlier = job_.gang.job.roles.data(); earlier != &role; ++earlier) {
-    first += ptrdiff_t{earlier->replicas} * earlier->resources.gpus;
+    first += ptrdiff_t{earlier->replicas} * count_of(*earlier);
   }
-  return Strings(first, first + role.resources.gpus);
+  return Strings(first, first + count_of(role));
 }
 
 bool LocalSite::may_see_accelerators(const Role& role) const {
-  if (job_.share.gpus) return role.resources.gpus > 0;
+  if (job_.share.gpus) return role.resources.gpus > 0 || job_.share.gpus_per_process > 0;
   const auto visible = get_env("CUDA_VISIBLE_DEVICES");
   return visible != "" && visible != "-1" && has_accelerator_devices();
 }
@@ -102,6 +124,30 @@ std::optional<std::string> LocalSite::inherited(const std::string& name) const {
 
 std::string LocalSite::door(const Role& role, int replica) const {
   return format("@covey/{}/{}/{}-{}", job_.id, attempt_, role.name, replica);
+}
+
+std::optional<std::string> LocalSite::tool_for(const std::string& python,
+                                               const std::string& package,
+                                               const std::string& tool) const {
+  const Env& env = job_.gang.job.env;
+  const auto stated = std::ranges::find(env, "PATH", &EnvVar::name);
+  const std::string path = stated != env.end() ? stated->value : inherited("PATH").value_or("");
+  const std::optional<std::string> found = find_program(python, path);
+  std::error_code ignored;
+  // A virtual environment's Python is a link to one that has other packages.
+  for (const std::filesystem::path& program :
+       {std::filesystem::path(found.value_or("")),
+        std::filesystem::canonical(found.value_or(""), ignored)}) {
+    const std::filesystem::path prefix = program.parent_path().parent_path();
+    const bool has_package = std::ranges::any_of(list_directory(prefix / "lib"), [&](auto& folder) {
+      return folder.starts_with("python") &&
+             exists(prefix / "lib" / folder / "site-packages" / package);
+    });
+    if (!found || !has_package) continue;
+    const std::string own = prefix / "bin" / tool;
+    return exists(own) && find_program(tool, path) != own ? std::optional(own) : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 std::string LocalSite::scratch() {

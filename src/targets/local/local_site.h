@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -21,6 +22,9 @@ struct LocalJob {
   std::string checkout;  // Where the job's `code` is.
 };
 
+// Those of all replicas, if the job has a pattern for them.
+std::set<std::string> stated_hostnames(const Job& job);
+
 // This machine, for one attempt. What it reserves is given back when it is destroyed.
 class LocalSite final : public Site {
  public:
@@ -36,6 +40,7 @@ class LocalSite final : public Site {
   std::string host(const Role& role, int replica) const override;
   std::string name(const Role& role, int replica) const override;
   std::string address(const Role& role, int replica) const override;
+  Strings own_hosts() const override;
   std::string secret(const Setting& setting) const override;
   int port(const std::string& name, PortWish wish) override;
   std::optional<Strings> gpus(const Role& role, int replica) const override;
@@ -43,6 +48,8 @@ class LocalSite final : public Site {
   int cpus_per_process(const Role& role) const override;
   std::optional<std::string> inherited(const std::string& name) const override;
   std::string door(const Role& role, int replica) const override;
+  std::optional<std::string> tool_for(const std::string& python, const std::string& package,
+                                      const std::string& tool) const override;
   std::string scratch() override;
   std::string key_file() override;
   Json call_plugin(const std::string& name, const Json& request) override;

@@ -202,6 +202,7 @@ class LocalTarget final : public Target {
                    },
                    [&](const Output& output) { listener_.on_output(output, payload); },
                    [&](const ProcessesSucceeded&) { listener_.on_event(ReplicaSucceeded{run}); },
+                   [&](const ProcessesObserved& seen) { listener_.on_event(seen.in(run)); },
                    [&](const Findings& findings) { listener_.on_findings(findings); },
                    [&](const Idle&) {
                      auto& agent = idle_[{run.role, run.index}] =

@@ -9,7 +9,7 @@
 #include "os/system.h"
 #include "spec/limits.h"
 #include "spec/objects.h"
-#include "targets/local/gpus.h"
+#include "targets/local/gpu_share.h"
 #include "targets/local/pod_survey.h"
 
 namespace covey {
@@ -47,40 +47,6 @@ class Survey {
           format("the job asks for {:.1f} GiB of memory and this machine has {:.1f}",
                  gibibytes(memory), gibibytes(usable_memory())));
     }
-  }
-
-  std::optional<Strings> find_gpus(std::optional<int>& room) {
-    const int64_t wanted = total(&Resources::gpus);
-    if (wanted == 0) return std::nullopt;
-    const Place place = first_asking(&Resources::gpus, "gpu");
-    const auto uuids = query_nvml();
-    const auto visible = get_env("CUDA_VISIBLE_DEVICES");
-    Strings gpus = usable_gpus(uuids, visible);
-    const Role* elastic = job_.elastic_role();
-    if (elastic != nullptr && elastic->resources.gpus > 0) {
-      const int64_t each = elastic->resources.gpus;
-      const int64_t fits = (std::ssize(gpus) - wanted + elastic->replicas * each) / each;
-      if (fits >= elastic->elastic.value().min) room = static_cast<int>(fits);
-      // For `plan`, which shows the size that is asked for.
-      if (room && fits < elastic->replicas) gpus.resize(static_cast<size_t>(wanted), "none");
-    }
-    if (std::ssize(gpus) >= wanted) {
-      if (!uuids) {
-        diagnostics_.warning(place,
-                             "no NVIDIA driver answers, so CUDA_VISIBLE_DEVICES is taken on trust");
-      }
-      return gpus;
-    }
-    std::string found = format("this machine has {}", gpus.size());
-    if (visible) found = format("CUDA_VISIBLE_DEVICES={} leaves {}", quote(*visible), gpus.size());
-    if (!uuids && gpus.empty()) found = "this machine has none (no NVIDIA driver answers)";
-    obstacle(place, format("the job asks for {} and {}", counted(wanted, "GPU"), found),
-             "ask for fewer, or pass --no-gpu to run without");
-    gpus.clear();
-    while (obstacles_ != Severity::kError && std::ssize(gpus) < wanted) {
-      gpus.push_back(std::to_string(gpus.size()));
-    }
-    return gpus;
   }
 
   Secrets read_secrets(const Allotment* allotment) {
@@ -197,9 +163,11 @@ MachineShare survey_machine(const Gang& gang, const LocalOptions& options, Sever
   MachineShare share;
   if (!options.queued) {
     survey.check_cpu_and_memory();
-    share.gpus = survey.find_gpus(share.room);
+    if (!options.hides_gpus) share_gpus(gang, obstacles, share, diagnostics);
   }
+  if (options.hides_gpus) share.gpus.emplace();
   if (options.allotment) share.gpus = options.allotment->gpus;
+  if (options.allotment && share.gpus && !share.gpus->empty()) claim_allotted_gpus(share);
   share.secrets = survey.read_secrets(options.allotment ? &*options.allotment : nullptr);
   survey_pods(gang, options, obstacles, share, diagnostics);
   return share;

@@ -3,10 +3,12 @@
 // What a job needs of this machine, checked before anything starts.
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "frameworks/gang.h"
+#include "targets/local/gpus.h"
 
 namespace covey {
 
@@ -25,6 +27,7 @@ struct LocalOptions {
   std::optional<std::string> engine;           // Runs the images, under --container.
   std::string workdir;                         // From --workdir.
   std::optional<std::string> entry_point;      // From --command.
+  bool hides_gpus = false;                     // From --no-gpu.
   bool queued = false;                         // A server decides whether the job fits.
   std::optional<Allotment> allotment;
   OnNodes on_nodes = OnNodes::kNo;
@@ -34,6 +37,8 @@ using Secrets = std::map<std::pair<EnvSource, std::string>, std::string>;
 
 struct MachineShare {
   std::optional<Strings> gpus;  // Dealt out to the replicas in order. Absent: not Covey's business.
+  int gpus_per_process = 0;     // For the training roles of a job that asks for none.
+  std::shared_ptr<GpuClaims> claims = std::make_shared<GpuClaims>();
   Secrets secrets;
   std::optional<int> room;  // For replicas of the elastic role, where the GPUs set a limit.
   bool has_views = false;   // Replicas get mounts and host names of their own.

@@ -10,7 +10,7 @@ struct LocalJob;
 
 // The directory that the job's snapshot was taken of. `covey submit` sets it.
 inline constexpr const char* kSnapshotOfVariable = "COVEY_SNAPSHOT_OF";
-// Where the job's copy is. With both, agent/sitecustomize.py sees to editable installs.
+// Where the job's copy is. With both, agent/probe/editable.py sees to editable installs.
 inline constexpr const char* kSnapshotVariable = "COVEY_SNAPSHOT";
 
 // Changes a process's own variables so that each entry of PYTHONPATH, its own or inherited, that

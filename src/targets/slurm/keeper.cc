@@ -14,6 +14,7 @@
 #include "os/system.h"
 #include "remote/gate.h"
 #include "remote/wire.h"
+#include "targets/local/gpus.h"
 #include "targets/local/ports.h"
 
 namespace covey {
@@ -35,14 +36,40 @@ void forget_step() {
   }
 }
 
-void hold_ports(const Fd& visitor, const Json& /*request*/) {
-  PortReservations held;
+// By default Slurm sets the variables of every maker.
+bool is_shown_amd_gpus() {
+  return has_rocm() && get_env("ROCR_VISIBLE_DEVICES") &&
+         (exists("/dev/kfd") || !get_env("CUDA_VISIBLE_DEVICES"));
+}
+
+std::optional<Strings> gpus_of_step() {
+  const auto visible =
+      get_env(is_shown_amd_gpus() ? "ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES");
+  return visible ? std::optional(split(*visible, ',')) : std::nullopt;
+}
+
+Strings claim_gpus_of_step(GpuClaims& claims, size_t count) {
+  // Under control groups, the GPUs of every allocation count from 0.
+  const std::string place = format("{}/{}/", get_env("SLURM_JOB_ID").value_or(""),
+                                   get_env("SLURMD_NODENAME").value_or(""));
+  std::vector<GpuStock::Gpu> gpus;
+  for (const std::string& entry : gpus_of_step().value_or(Strings()))
+    gpus.push_back({entry, place + entry});
+  claims = {};
+  return claims.claim(gpus, count, GpuClaims::Kind::kSole);
+}
+
+void hold_claims(const Fd& visitor, const Json& /*request*/) {
+  PortReservations ports;
+  GpuClaims gpus;
   for (std::string payload;;) {
-    const int port = read_frame(visitor.get(), &payload).value("port", 0);
-    if (port == 0) {
-      held = {};
+    const Json wish = read_frame(visitor.get(), &payload);
+    if (wish.contains("gpus")) {
+      send_frame(visitor.get(), {{"gpus", claim_gpus_of_step(gpus, wish.at("gpus"))}});
+    } else if (wish.contains("port")) {
+      send_frame(visitor.get(), {{"free", ports.reserve_if_free(wish.at("port"))}});
     } else {
-      send_frame(visitor.get(), {{"free", held.reserve_if_free(port)}});
+      ports = {};
     }
   }
 }
@@ -73,7 +100,7 @@ std::vector<Fd> listen_near(HostPort& address) {
 
 }  // namespace
 
-COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus)
+COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus, has_rocm)
 
 int keep_node(const std::string& port) {
   (void)signal(SIGPIPE, SIG_IGN);
@@ -87,12 +114,12 @@ int keep_node(const std::string& port) {
   forget_step();
   HostPort address{"", static_cast<int>(parse_integer(port).value_or(0))};
   std::vector<Fd> listeners = listen_near(address);
-  KeeperReport report{host_name(), address.port, std::nullopt, own_cpus()};
-  if (const auto visible = get_env("CUDA_VISIBLE_DEVICES")) report.gpus = split(*visible, ',');
+  const KeeperReport report{host_name(), address.port, gpus_of_step(), own_cpus(),
+                            is_shown_amd_gpus()};
   write_all(STDOUT_FILENO, format("\n{}{}\n", kKeeperMark, dump(report)));
   return keep_gate(std::move(listeners), {.key = key,
                                           .lifeline = Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)),
-                                          .serve_other = hold_ports});
+                                          .serve_other = hold_claims});
 }
 
 }  // namespace covey

@@ -18,8 +18,9 @@ inline constexpr std::string_view kKeeperMark = "covey-node ";
 struct KeeperReport {
   std::string host;
   int port = 0;
-  std::optional<Strings> gpus;  // Its CUDA_VISIBLE_DEVICES.
+  std::optional<Strings> gpus;  // Those that Slurm shows it.
   std::vector<int> cpus;        // Those that it may run on.
+  bool has_rocm = false;
 };
 
 // `covey __node PORT`: listens there if it can. The first line of its input is a JSON string, the
@@ -27,7 +28,8 @@ struct KeeperReport {
 // that input.
 //
 // A visitor of type `ports` sends {"port": N} and hears {"free": true} if that is now the job's. An
-// empty frame gives them all back.
+// empty frame gives them all back. To {"gpus": N} it hears {"gpus": [...]}, at most N that no other
+// job in the allocation has, in place of those that it had.
 int keep_node(const std::string& port);
 
 void to_json(Json& json, const KeeperReport& value);

@@ -180,6 +180,27 @@ void Keepers::pause(const std::string& trouble) {
 
 void Keepers::give_up(size_t node) { steps_.at(node).reset(); }
 
+NodeLayout Keepers::claim_gpus() {
+  NodeLayout layout = layout_;
+  std::map<size_t, int> wanted;
+  for (size_t role = 0; role < layout.berths.size(); ++role) {
+    for (const Berth& berth : layout.berths[role])
+      wanted[berth.node] += job_.local.gang.job.roles[role].resources.gpus;
+  }
+  for (const auto& [node, count] : wanted) {
+    std::optional<Strings>& gpus = layout.keepers[node].gpus;
+    if (count == 0 || !gpus || std::ssize(*gpus) < count) continue;
+    const Strings claimed = steps_.at(node)->claim_gpus(count).value_or(*gpus);
+    if (std::ssize(claimed) < count) {
+      throw Error(format("it needs {} on {}, and other jobs in this allocation leave {} of {}",
+                         counted(count, "GPU"), layout.nodes[node].name, claimed.size(),
+                         gpus->size()));
+    }
+    gpus = claimed;
+  }
+  return layout;
+}
+
 bool Keepers::claim_port(int port) {
   // Two components may be on one node, whose second keeper would find the first one's claim.
   std::set<std::string> asked;

@@ -44,6 +44,8 @@ class Keepers {
   const std::string& key() const { return key_; }
   Dial dial(size_t node) const { return steps_.at(node)->dial(); }
 
+  // The layout, with only the GPUs that are now the job's. Throws Error if others have too many.
+  NodeLayout claim_gpus();
   bool claim_port(int port);
   void release_ports();
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/format.h"
-#include "base/shell.h"
 #include "os/file.h"
 #include "targets/local/launch_order.h"
 #include "targets/local/stage.h"
@@ -72,11 +71,9 @@ void run_in_apptainer(const NodeJob& job, const Role& role, const ProcessPlan& p
   }
   if (!directory.empty()) argv.push_back("--pwd=" + directory);
   argv.push_back(image_for_runner(spec, process.image, "docker://"));
-  Strings words = process.command.to_argv();
-  if (is_single_program(order.script)) words.back() = "exec " + std::string(trim(order.script));
+  const Strings words = process.command.to_exec();
   argv.insert(argv.end(), words.begin(), words.end());
   order.argv = std::move(argv);
-  order.script.clear();
   order.workdir = process.workdir;
   // Without the prefix, a variable of the image's own would win.
   for (std::string& entry : order.environment) entry.insert(0, "APPTAINERENV_");

@@ -66,6 +66,7 @@ NodeSite::NodeSite(const NodeJob& job, NodeLayout layout, std::string files, int
     for (int replica = 0; replica < role.replicas; ++replica)
       cpus_asked_[berth_of(role, replica).node] += cpus_per_replica(role);
   }
+  facts_.has_rocm = std::ranges::any_of(layout_.keepers, &KeeperReport::has_rocm);
   for (const NodeShare& node : layout_.nodes)
     node_list_ += (node_list_.empty() ? "" : ",") + node.name;
   for (const Role* role : job.local.gang.trainers()) {
@@ -101,6 +102,14 @@ std::string NodeSite::address(const Role& role, int replica) const {
   std::string& known = addresses_[node];
   if (known.empty()) known = claim_ ? numeric_address(node) : node;
   return known;
+}
+
+Strings NodeSite::own_hosts() const {
+  std::set<std::string> hosts;
+  for (const KeeperReport& keeper : layout_.keepers) hosts.insert(keeper.host);
+  if (job_.local.share.has_views) hosts.merge(stated_hostnames(job_.local.gang.job));
+  hosts.erase("");
+  return {hosts.begin(), hosts.end()};
 }
 
 std::string NodeSite::secret(const Setting& setting) const {
@@ -139,7 +148,9 @@ std::optional<Strings> NodeSite::gpus(const Role& role, int replica) const {
 }
 
 bool NodeSite::may_see_accelerators(const Role& role) const {
-  return deals_gpus_ ? role.resources.gpus > 0 : layout_.nodes[berth_of(role, 0).node].gpus > 0;
+  // Slurm need not know of a node's GPUs.
+  return role.resources.gpus > 0 ||
+         (!deals_gpus_ && job_.options.container != ImageRunner::kApptainer);
 }
 
 int NodeSite::cpus_per_process(const Role& role) const {

@@ -43,6 +43,7 @@ class NodeSite final : public Site {
   std::string host(const Role& role, int replica) const override;
   std::string name(const Role& role, int replica) const override;
   std::string address(const Role& role, int replica) const override;
+  Strings own_hosts() const override;
   std::string secret(const Setting& setting) const override;
   int port(const std::string& name, PortWish wish) override;
   std::optional<Strings> gpus(const Role& role, int replica) const override;

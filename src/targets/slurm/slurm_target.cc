@@ -130,7 +130,7 @@ class SlurmTarget final : public Target {
   }
 
   void plan() {
-    site_.emplace(job_, keepers_.layout(), tenancy_.dir.files(attempt_), attempt_,
+    site_.emplace(job_, keepers_.claim_gpus(), tenancy_.dir.files(attempt_), attempt_,
                   [this](int port) { return keepers_.claim_port(port); });
     Planner planner(job_.local.gang, *site_, attempt_);
     write_attempt_files(job_, *site_, planner, keepers_.key());
@@ -180,6 +180,7 @@ class SlurmTarget final : public Target {
                    },
                    [&](const Output& output) { listener_.on_output(output, payload); },
                    [&](const ProcessesSucceeded&) { tell(ReplicaSucceeded{run}, kAfterAnyEnd); },
+                   [&](const ProcessesObserved& seen) { tell(seen.in(run)); },
                    [&](const Findings& findings) { listener_.on_findings(findings); },
                    [&](const Idle&) {
                      (idle_[{run.role, run.index}] = replicas_.at(run).agent)->is_idle = true;

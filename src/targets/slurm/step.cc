@@ -78,22 +78,32 @@ Dial KeeperStep::dial() const {
       [address = HostPort{there.host, there.port}, key = key_] { return dial_gate(address, key); };
 }
 
-bool KeeperStep::claim_port(int port) {
+Json KeeperStep::ask(const Json& wish) {
   constexpr int kAnswerMs = 10'000;
   try {
-    if (is_mute_) return true;
+    if (is_mute_) return {};
     if (!ports_) {
       ports_ = dial()();
       send_frame(ports_.get(), {{"type", "ports"}});
     }
-    send_frame(ports_.get(), {{"port", port}});
+    send_frame(ports_.get(), wish);
     pollfd answer{ports_.get(), POLLIN, 0};
-    if (poll(&answer, 1, kAnswerMs) > 0) return read_frame(ports_.get()).value("free", false);
+    if (poll(&answer, 1, kAnswerMs) > 0) return read_frame(ports_.get());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the same as no answer.
   }
   ports_.reset();
   is_mute_ = true;
-  return true;
+  return {};
+}
+
+bool KeeperStep::claim_port(int port) {
+  const Json answer = ask({{"port", port}});
+  return answer.is_null() || answer.value("free", false);
+}
+
+std::optional<Strings> KeeperStep::claim_gpus(int count) {
+  const Json answer = ask({{"gpus", count}});
+  return answer.is_null() ? std::nullopt : std::optional(answer.value("gpus", Strings()));
 }
 
 void KeeperStep::release_ports() {

@@ -1,6 +1,6 @@
 #pragma once
 
-// A supervisor's end of a keeper: the srun that runs it, and the ports that it holds.
+// A supervisor's end of a keeper: the srun that runs it, and the ports and GPUs that it holds.
 
 #include <functional>
 #include <optional>
@@ -33,6 +33,7 @@ class KeeperStep {
 
   // Waits for the node. One that does not answer has no objection: it is about to be found lost.
   bool claim_port(int port);
+  std::optional<Strings> claim_gpus(int count);
   void release_ports();
 
   // The keeper kills all that it started, and ends.
@@ -40,6 +41,8 @@ class KeeperStep {
   void await_end(Instant give_up);
 
  private:
+  // Null if there is no answer.
+  Json ask(const Json& wish);
   void await_output();
   void read_output();
 

@@ -1,0 +1,68 @@
+"""Keeps Accelerate, Lightning and PyTorch's data loader from working against the plan."""
+
+import os
+import sys
+
+import _covey_probe as probe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+worlds = probe.load("worlds")
+
+
+def choose_backend(prepare: "Any", state: "Any", cpu: bool = False, *rest: "Any") -> object:
+    """With no accelerator or no LOCAL_RANK, Accelerate lets each process train alone."""
+    is_one_of_several = os.environ.get("WORLD_SIZE", "1") != "1" and "RANK" in os.environ
+    if is_one_of_several and not probe.mpi_size():
+        os.environ.setdefault("LOCAL_RANK", "0")
+    backend, kind = prepare(state, cpu, *rest)
+    if kind == "NO" and state.default_device.type == "cpu":
+        backend, kind = prepare(state, True, *rest) if is_one_of_several else (backend, kind)
+    if kind == "NO":
+        worlds.join("Accelerate", 0, 1)
+    return backend, kind
+
+
+def connect(init: "Any", connector: object, *args: "Any", **kwargs: "Any") -> None:
+    """Lightning wants to be told the world's shape, even when its processes are started for it."""
+    plan = worlds.Plan(probe.ask("plan"))
+    each, nodes = plan.processes, plan.nodes
+    is_launched = "LOCAL_WORLD_SIZE" in os.environ and "WORLD_SIZE" in os.environ
+    if is_launched:
+        each = int(os.environ["LOCAL_WORLD_SIZE"])
+        nodes = int(os.environ["WORLD_SIZE"]) // each
+    # Where one process trains alone after the others have ended, or beside them, it says so.
+    is_auto = kwargs.get("devices") == "auto"
+    if plan.size and (is_auto or not worlds.joined):
+        if is_auto and (is_launched or not plan.is_open):
+            kwargs["devices"] = each
+        if kwargs.get("num_nodes") == 1:
+            kwargs["num_nodes"] = nodes
+        if not is_launched:
+            os.environ.setdefault("NODE_RANK", str(plan.node))
+    init(connector, *args, **kwargs)
+
+
+def train(method: "Any", trainer: "Any", *args: "Any", **kwargs: "Any") -> object:
+    """On a single device, Lightning joins no world at all."""
+    if trainer.world_size == 1:
+        worlds.join("Lightning", 0, 1)
+    return method(trainer, *args, **kwargs)
+
+
+def load_data(loop: "Any", *args: "Any", **kwargs: "Any") -> object:
+    """Slurm sends SIGTERM to every process. A worker that died of it would take its rank along."""
+    import signal
+    import threading
+
+    def obey_parent() -> None:
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+            pass
+        sys.stdout.flush()
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    threading.Thread(target=obey_parent, daemon=True).start()
+    return loop(*args, **kwargs)

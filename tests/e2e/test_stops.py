@@ -1,0 +1,152 @@
+"""A stop lets the script save: it gets SIGTERM once, and its helpers live until it has."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import CONDA_ENVS, Covey, wait_until
+from sites import Site
+
+# It can save only while its helper answers, as a rank can only while its data loader lives.
+SAVER = """
+    import os, signal, subprocess, sys, time
+    helper = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    signals = []
+    signal.signal(signal.SIGTERM, lambda *_: signals.append(1))
+    place = os.path.join(os.environ["COVEY_OUTPUT"], os.environ.get("RANK", "0"))
+    open(place + ".training", "w").close()
+    while not signals:
+        time.sleep(0.02)
+    if os.environ.get("RANK") == "1":
+        sys.exit(143)
+    time.sleep(1.5)
+    helper.stdin.write(b"x")
+    assert helper.stdout.read(1) == b"x"
+    open(place + ".saved", "w").write(str(len(signals)))
+    print("SAVED")
+    """
+WITH_LOADER = """
+    import os, signal, time, torch
+    signals = []
+    signal.signal(signal.SIGTERM, lambda *_: signals.append(1))
+    place = os.path.join(os.environ["COVEY_OUTPUT"], "0")
+    batches = iter(torch.utils.data.DataLoader(range(10**6), num_workers=1))
+    next(batches)
+    open(place + ".training", "w").close()
+    while not signals:
+        time.sleep(0.02)
+    for _ in range(10):
+        time.sleep(0.1)
+        next(batches)
+    open(place + ".saved", "w").write(str(len(signals)))
+    """
+WAYS = {
+    "plain": "python train.py",
+    "lines": "python train.py\ntouch next-line",
+    "pipe": "python train.py | tee log",
+    "script": "bash train.sh",
+    "forwarding-script": "bash forward.sh",
+    "make": "make",
+    "driver": "python driver.py",
+    "timeout": "timeout 600 python train.py",
+    "uv": "uv run --no-project --offline train.py",
+    "conda": f"conda run -p {CONDA_ENVS}/torch python train.py",
+    "torchrun": "torchrun --standalone --nproc_per_node=2 train.py",
+    "mpirun": "mpirun --allow-run-as-root -np 1 python train.py",
+}
+
+
+def await_training(output: Path, ranks: int = 1) -> None:
+    wait_until(lambda: len(list(output.glob("*.training"))) == ranks, "training", 300)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_script_gets_one_sigterm_through_any_wrapper(covey: Covey, way: str) -> None:
+    if way in ("uv", "conda", "torchrun", "mpirun"):
+        covey.use_conda_env("torch")
+    covey.write("train.py", SAVER)
+    covey.write("train.sh", "python train.py\ntouch next-line")
+    covey.write("forward.sh", "trap 'kill $pid; wait' TERM\npython train.py & pid=$!\nwait")
+    covey.write("Makefile", "all:\n\tpython train.py\n\ttouch next-line\n")
+    covey.write("driver.py", "import subprocess\nsubprocess.run(['python', 'train.py'])")
+    output = covey.root / "output"
+    spec = {"command": WAYS[way], "gracePeriod": "10m", "output": str(output)}
+    job = covey.detach(covey.job(json.dumps(spec)))
+    await_training(output, 2 if way == "torchrun" else 1)
+    covey("cancel", job)
+    assert (output / "0.saved").read_text() == "1"
+    assert "SAVED" in covey("logs", job).out
+    assert not (covey.cwd / "next-line").exists()
+    covey.await_no_processes()
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("cause", ["cancel", "timeout"])
+def test_a_data_loader_lives_until_its_rank_has_saved(site: Site, cause: str) -> None:
+    # Importing PyTorch can take longer than a time limit that a test can wait for.
+    site.covey.write("train.py", WITH_LOADER if cause == "cancel" else SAVER)
+    limit = {"timeout": "25s"} if cause == "timeout" else {}
+    running = site.start(command="python train.py; true", gracePeriod="2m", **limit)
+    await_training(site.output)
+    if cause == "cancel":
+        site.covey("cancel", "last")
+    running.finish(1, site.covey.patience)
+    assert (site.output / "0.saved").read_text() == "1"
+
+
+@pytest.mark.frameworks
+def test_a_data_loader_outlives_the_sigterm_that_slurm_sends_to_all(covey: Covey, slurm) -> None:
+    covey.use_conda_env("torch")
+    covey.write("train.py", WITH_LOADER)
+    output = covey.root / "output"
+    spec = {"command": "python train.py", "output": str(output)}
+    running = covey.start("run", covey.job(json.dumps(spec)), "--on", "slurm")
+    await_training(output)
+    subprocess.run(["scancel", "--user", str(os.getuid())], env=covey.env, check=True)
+    running.finish(1, covey.patience)
+    assert (output / "0.saved").exists()
+
+
+def test_a_user_signal_reaches_a_program_in_a_script_that_would_die_of_it(covey: Covey) -> None:
+    covey.write(
+        "train.py",
+        """
+        import signal, sys, time
+        signal.signal(signal.SIGUSR1, lambda *_: sys.exit())
+        print("ready")
+        time.sleep(600)
+        """,
+    )
+    covey.write("train.sh", "python train.py\necho carried on")
+    running = covey.start("run", "--", "bash", "train.sh")
+    running.await_output("ready")
+    running.send(signal.SIGUSR1)
+    assert running.finish().texts == ["ready", "carried on"]
+
+
+def pytorch_job(**run_policy):
+    def role(script):
+        container = {"name": "pytorch", "image": "i", "command": ["sh", "-c", script]}
+        return {"replicas": 1, "template": {"spec": {"containers": [container]}}}
+
+    roles = {"Master": role("true"), "Worker": role("until [ -e go ]; do sleep .1; done; >done")}
+    spec = {"pytorchReplicaSpecs": roles, "runPolicy": run_policy}
+    head = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "a"}}
+    return json.dumps(head | {"spec": spec})
+
+
+def test_a_pytorchjobs_worker_may_outlast_its_master(covey: Covey) -> None:
+    running = covey.start("run", covey.job(pytorch_job()))
+    running.await_output("waits for its other roles to finish")
+    covey.write("go", "")
+    assert "it restarts without limit" in running.finish().err
+    assert (covey.cwd / "done").exists()
+
+
+def test_a_clean_pod_policy_still_ends_the_worker(covey: Covey) -> None:
+    result = covey.run(pytorch_job(cleanPodPolicy="Running", backoffLimit=1))
+    assert "without limit" not in result.err
+    assert not (covey.cwd / "done").exists()
