@@ -19,6 +19,7 @@ from bench import (
     memory,
     operator,
     pods,
+    probe,
     restart,
     results,
     scaling,
@@ -32,6 +33,7 @@ from bench.table import Row, format_table
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "startup": startup.measure,
+    "probe": probe.measure,
     "memory": memory.measure,
     "scaling": scaling.measure,
     "logs": logs.measure,

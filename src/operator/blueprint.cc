@@ -201,7 +201,10 @@ std::unique_ptr<Blueprint> read_blueprint(const JobHead& head, const Json& objec
   blueprint.charter = charter_of(blueprint.job());
   blueprint.charter.elastic.reset();  // Here the object says how many replicas there are.
   // Upstream, a job ends the moment that it is decided.
-  if (head.family != Family::kCovey) blueprint.charter.grace_period = {};
+  if (head.family != Family::kCovey) {
+    blueprint.charter.grace_period = {};
+    blueprint.charter.success.lets_finish = false;
+  }
   blueprint.leader = find_leader(blueprint.job());
   blueprint.min_available = min_available_of(blueprint.job());
   if (head.family == Family::kVolcano) {

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import json
 import os
 import re
@@ -239,6 +240,10 @@ class Covey:
             pytest.skip(f"there is no conda environment in {programs.parent}")
         self.env["PATH"] = f"{programs}:{self.env['PATH']}"
         self.patience = 5 * PATIENCE
+
+    def keep_gpus_apart(self) -> None:
+        """Other tests make up GPUs of the same names. Within a job, claims are the job's own."""
+        self.env["COVEY_JOB"] = hashlib.sha256(bytes(self.root)).hexdigest()[:8]
 
     def isolate_network(self, *, required: bool = False) -> None:
         """Give each later command a network of its own, with only loopback, where that works."""

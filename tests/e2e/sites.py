@@ -19,9 +19,11 @@ class Site:
         self.output = output
         self._spelling = spelling
 
+    def spec(self, **fields: Any) -> Path:
+        return self.covey.job(json.dumps({"output": self._spelling, **fields}))
+
     def start(self, **fields: Any) -> Running:
-        spec = self.covey.job(json.dumps({"output": self._spelling, **fields}))
-        return self.covey.start("run", spec, "--on", self.target)
+        return self.covey.start("run", self.spec(**fields), "--on", self.target)
 
     def run(self, code: int = 0, **fields: Any) -> Result:
         return self.start(**fields).finish(code, self.covey.patience)

@@ -84,6 +84,7 @@ def test_a_lost_replica_costs_no_retry_but_a_crash_does(covey: Covey) -> None:
 
 def test_a_local_run_starts_with_the_gpus_that_there_are(covey: Covey) -> None:
     covey.env["CUDA_VISIBLE_DEVICES"] = "0,1,2"
+    covey.keep_gpus_apart()
     running = covey.start("run", covey.job(json.dumps(elastic(2, 8, resources="gpu=1"))))
     assert await_size(covey, 3) == 1
     assert "worker has 3 of the 8 wanted" in covey("status", "last").out

@@ -172,6 +172,7 @@ def test_a_job_without_metrics_exports_none(covey: Covey) -> None:
 
 def test_each_replica_is_measured_with_its_own_gpus(covey: Covey) -> None:
     covey.env["CUDA_VISIBLE_DEVICES"] = "0,1,2"
+    covey.keep_gpus_apart()
     rows = r"0, GPU-a, 50, 1024\n1, GPU-b, 100, 1024\n2, GPU-c, [N/A], 3\n3, GPU-d, 9, 9\n"
     covey.install("nvidia-smi", f"#!/bin/sh\nprintf '{rows}'")
     covey.write("busy.py", FORKS_AND_SPINS)

@@ -84,3 +84,33 @@ def test_what_could_not_work_is_refused(covey: Covey, option: str, fields: str, 
     (covey.cwd / "key").write_bytes(b"ab\xff")
     spec = f"command: 'true'\ntarget: {{type: slurm, sbatch: ['{option}']}}\n{fields}"
     assert said in covey.run(spec, code=2).err
+
+
+def test_jobs_in_one_allocation_get_different_gpus(slurm: Slurm) -> None:
+    covey = slurm.covey
+    covey.write(
+        "hold.sh",
+        "echo gpus=$CUDA_VISIBLE_DEVICES; touch $1; until [ -e go ]; do sleep 0.1; done",
+    )
+    covey.write(
+        "both.sh",
+        f"""
+        run="{covey.binary} run --gpus 1 -- sh hold.sh"
+        $run first &
+        until [ -e first ]; do sleep 0.1; done
+        $run second &
+        until [ -e second ]; do sleep 0.1; done
+        $run third
+        touch go
+        wait
+        """,
+    )
+    slurm("salloc", "--nodes=1", "--gres=gpu:2", "sh", "both.sh")
+    third, *others = covey.jobs()
+    assert "other jobs in this allocation leave 0 of 2" in third["reason"]
+    assert sorted(covey("logs", job["id"]).values("gpus") for job in others) == [["0"], ["1"]]
+
+
+def test_a_node_whose_gpus_slurm_does_not_count_decides_for_itself(slurm: Slurm) -> None:
+    spec = "framework: pytorch\ncommand: echo cpu=${ACCELERATE_USE_CPU-unset}"
+    assert slurm.run(spec).values("cpu") == ["unset"]

@@ -91,8 +91,13 @@ def test_a_stopped_process_is_the_odd_one(covey: Covey) -> None:
 
 @pytest.mark.parametrize(
     "sign",
-    ["echo step", r"printf '.\r' >&2", "mkdir -p $COVEY_OUTPUT/a; echo >>$COVEY_OUTPUT/a/weights"],
-    ids=["output", "progress-bar", "checkpoint"],
+    [
+        "echo step",
+        r"printf '.\r' >&2",
+        "mkdir -p $COVEY_OUTPUT/a; echo >>$COVEY_OUTPUT/a/weights",
+        "mkdir -p logs/v0; echo >>logs/v0/metrics.csv",
+    ],
+    ids=["output", "progress-bar", "checkpoint", "working-directory"],
 )
 def test_one_ranks_sign_of_life_is_enough(covey: Covey, sign: str) -> None:
     covey.write("busy.sh", f"for i in $(seq 50); do {sign}; sleep 0.2; done; touch done")
@@ -103,6 +108,26 @@ def test_one_ranks_sign_of_life_is_enough(covey: Covey, sign: str) -> None:
         roles: {worker: {replicas: 2}}
         """
     )
+
+
+@pytest.mark.frameworks
+def test_collectives_are_a_sign_of_life_until_they_stop(covey: Covey) -> None:
+    covey.use_conda_env("torch")
+    covey.write(
+        "train.py",
+        """
+        import time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        for _ in range(50):
+            dist.all_reduce(torch.ones(1))
+            time.sleep(0.2)
+        print("trained")
+        time.sleep(600)
+        """,
+    )
+    spec = "framework: pytorch\ncommand: python train.py\npreload: [torch]\nstallTimeout: 6s"
+    assert covey.run(spec, "-n", 2, code=1).texts == ["trained"] * 2
+    assert covey.status()["cause"] == "stalled"
 
 
 def test_a_stack_is_taken_inside_c_code(covey: Covey) -> None:

@@ -1,13 +1,12 @@
 """A stop lets the script save: it gets SIGTERM once, and its helpers live until it has."""
 
 import json
-import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CONDA_ENVS, Covey, wait_until
+from harness import CONDA_ENVS, Covey, files_in, wait_until
+from queueing import tidy_bench
 from sites import Site
 
 # It can save only while its helper answers, as a rank can only while its data loader lives.
@@ -83,31 +82,44 @@ def test_the_script_gets_one_sigterm_through_any_wrapper(covey: Covey, way: str)
     covey.await_no_processes()
 
 
-@pytest.mark.frameworks
-@pytest.mark.parametrize("cause", ["cancel", "timeout"])
-def test_a_data_loader_lives_until_its_rank_has_saved(site: Site, cause: str) -> None:
-    # Importing PyTorch can take longer than a time limit that a test can wait for.
-    site.covey.write("train.py", WITH_LOADER if cause == "cancel" else SAVER)
-    limit = {"timeout": "25s"} if cause == "timeout" else {}
-    running = site.start(command="python train.py; true", gracePeriod="2m", **limit)
-    await_training(site.output)
-    if cause == "cancel":
-        site.covey("cancel", "last")
-    running.finish(1, site.covey.patience)
-    assert (site.output / "0.saved").read_text() == "1"
+@pytest.mark.parametrize("cause", ["cancel", "suspension", "preemption", "time-limit"])
+def test_every_kind_of_stop_lets_it_save(site: Site, cause: str, request) -> None:
+    covey = site.covey
+    # Slurm preempts by signalling every process. Only a data loader's workers are shielded.
+    is_slurms = (site.target, cause) == ("slurm", "preemption")
+    covey.write("train.py", WITH_LOADER if is_slurms else SAVER)
+    fields = {"command": "python train.py; true", "gracePeriod": "2m", "resumable": True}
+    if cause == "time-limit":
+        fields["timeout"] = "30s" if site.target == "kubernetes" else "15s"
+    if is_slurms:
+        request.getfixturevalue("slurm").set_target(partition="scavenge")
+    for bench in tidy_bench(covey):
+        if site.target == "local":
+            bench.serve("cpu=1")
+        job = covey("submit", site.spec(**fields), "--on", site.target).out.strip()
+        await_training(site.output)
+        if cause in ("cancel", "suspension"):
+            covey("cancel" if cause == "cancel" else "suspend", job)
+        elif is_slurms:
+            request.getfixturevalue("slurm")("sbatch", "-N2", "--exclusive", "--wrap", "sleep 600")
+        elif (site.target, cause) == ("local", "preemption"):
+            bench.submit("urgent", priority=5)
+        elif cause == "preemption":
+            request.getfixturevalue("kube")("delete", "pods", "-l", "covey.dev/attempt=1")
+        signals = wait_until(lambda: files_in(site.output).get("0.saved"), "the checkpoint")
+        assert signals == "1" or is_slurms
+        covey("cancel", job, code=None)
 
 
 @pytest.mark.frameworks
-def test_a_data_loader_outlives_the_sigterm_that_slurm_sends_to_all(covey: Covey, slurm) -> None:
+def test_a_data_loader_lives_until_its_rank_has_saved(covey: Covey) -> None:
     covey.use_conda_env("torch")
     covey.write("train.py", WITH_LOADER)
     output = covey.root / "output"
-    spec = {"command": "python train.py", "output": str(output)}
-    running = covey.start("run", covey.job(json.dumps(spec)), "--on", "slurm")
+    job = covey.detach("--output", output, "--", "python", "train.py")
     await_training(output)
-    subprocess.run(["scancel", "--user", str(os.getuid())], env=covey.env, check=True)
-    running.finish(1, covey.patience)
-    assert (output / "0.saved").exists()
+    covey("cancel", job)
+    assert (output / "0.saved").read_text() == "1"
 
 
 def test_a_user_signal_reaches_a_program_in_a_script_that_would_die_of_it(covey: Covey) -> None:

@@ -108,3 +108,14 @@ def test_a_fixed_port_that_is_taken_is_explained(covey: Covey) -> None:
         result = covey.run(f"name: a\nframework: pytorch\ncommand: touch ran\n{plugins}", code=1)
     assert f"port {port} is not free" in result.err
     assert not (covey.cwd / "ran").exists()
+
+
+def test_the_hint_for_a_missing_worker_names_the_role_that_trains(covey: Covey) -> None:
+    roles = "{prepare: {}, fit: {replicas: 2, dependsOn: {prepare: succeeded}}, report: {}}"
+    errors = covey.run(f"framework: pytorch\ncommand: 'true'\nroles: {roles}", code=2).err
+    assert "{worker: fit}" in errors
+
+
+def test_a_launchers_plan_counts_the_slots_of_its_workers(covey: Covey) -> None:
+    roles = "{launcher: {command: mpirun app}, worker: {replicas: 2, processes: 3}}"
+    assert "world size 6" in covey("plan", covey.job(f"framework: mpi\nroles: {roles}")).out

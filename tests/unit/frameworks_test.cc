@@ -171,15 +171,16 @@ TEST(PyTorch, EachProcessGetsWhatTorchrunWouldGiveIt) {
   EXPECT_EQ(
       plan.set_by("pytorch", "worker-1.2"),
       "GROUP_RANK=2 GROUP_WORLD_SIZE=3 LOCAL_RANK=2 LOCAL_WORLD_SIZE=4 MASTER_ADDR=j-master-0 "
-      "MASTER_PORT=29500 NODE_RANK=2 RANK=7 ROLE_RANK=7 ROLE_WORLD_SIZE=9 TORCHELASTIC_RUN_ID=id1 "
+      "MASTER_PORT=29500 NODE_RANK=2 PL_TRAINER_DEVICES=4 PL_TRAINER_NUM_NODES=3 RANK=7 "
+      "ROLE_RANK=7 ROLE_WORLD_SIZE=9 TORCHELASTIC_RUN_ID=id1 "
       "WORLD_SIZE=9");
 }
 
 TEST(PyTorch, OnOneMachineKeepsToLoopbackAndTheReplicasGpus) {
   const Planned plan =
       on_one_machine(spec("pytorch", "{worker: {replicas: 2, resources: {gpu: 2}}}"));
-  EXPECT_CONTAINS(plan.set_by("pytorch", "worker-1.0"),
-                  "MASTER_ADDR=127.0.0.1 MASTER_PORT=40000 NCCL_SOCKET_IFNAME=lo");
+  EXPECT_CONTAINS(plan.set_by("pytorch", "worker-1.0"), "MASTER_ADDR=127.0.0.1 MASTER_PORT=40000");
+  EXPECT_PRED2(contains, plan.set_by("covey", "worker-1.0"), "NCCL_SOCKET_IFNAME=lo");
   EXPECT_EQ(plan.value("worker-1.0", "CUDA_VISIBLE_DEVICES"), "2,3");
 }
 

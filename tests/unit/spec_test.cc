@@ -46,7 +46,7 @@ TEST(Quantity, ReadsKubernetesFormsAndCommonSpellings) {
 }
 
 TEST(Resources, TextAndMapSayTheSame) {
-  const Resources expected{1500, int64_t{64} << 30, 8, {{"rdma/ib", "1"}}};
+  const Resources expected{1500, int64_t{64} << 30, 8, "", {{"rdma/ib", "1"}}};
   EXPECT_TRUE(resources_from("{cpu: 1.5, memory: 64Gi, gpu: 8, rdma/ib: 1}") == expected);
   EXPECT_TRUE(resources_from("'cpu=1500m, memory=64Gi,nvidia.com/gpu=8,rdma/ib=1'") == expected);
 }

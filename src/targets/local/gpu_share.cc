@@ -1,11 +1,16 @@
 #include "targets/local/gpu_share.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/format.h"
+#include "os/system.h"
 
 namespace covey {
 namespace {
+
+constexpr Duration kTimeToLetGo = std::chrono::seconds(1);
 
 int64_t most_replicas(const Job& job, const Role& role) {
   return &role == job.elastic_role() ? role.elastic.value().max : role.replicas;
@@ -64,8 +69,14 @@ void share_gpus(const Gang& gang, Severity obstacles, MachineShare& share,
   const auto asks = [](const Role& role) { return role.resources.gpus > 0; };
   const Place place = job.where_in(*std::ranges::find_if(job.roles, asks), "resources.gpu");
   const GpuStock stock = take_stock_of_gpus();
-  Strings& gpus = share.gpus.emplace(
-      share.claims->claim(stock.gpus, static_cast<size_t>(most), GpuClaims::Kind::kSole));
+  Strings& gpus = share.gpus.emplace();
+  // A run that has just been reported as ended lets go of its GPUs a moment later.
+  for (const Instant give_up = now() + kTimeToLetGo;; usleep(50'000)) {
+    gpus = share.claims->claim(stock.gpus, static_cast<size_t>(most), GpuClaims::Kind::kSole);
+    if (std::ssize(gpus) >= std::min<int64_t>(wanted, std::ssize(stock.gpus)) || now() > give_up)
+      break;
+    *share.claims = {};
+  }
   const Role* elastic = job.elastic_role();
   if (elastic != nullptr && elastic->resources.gpus > 0) {
     const int64_t each = elastic->resources.gpus;
