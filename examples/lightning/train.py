@@ -1,7 +1,5 @@
 """Fit a linear model with Lightning's Trainer."""
 
-import argparse
-
 import lightning
 import torch
 from torch import nn
@@ -25,20 +23,12 @@ class Regression(lightning.LightningModule):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=1)
-    parser.add_argument("--devices", type=int, default=1)
-    args = parser.parse_args()
-
     torch.manual_seed(0)
     x = torch.randn(1024, 8)
     data = TensorDataset(x, x @ torch.randn(8, 1))
     model = Regression()
     trainer = lightning.Trainer(
         accelerator="cpu",
-        strategy="ddp",
-        num_nodes=args.nodes,
-        devices=args.devices,
         max_epochs=4,
         logger=False,
         enable_checkpointing=False,
