@@ -67,6 +67,9 @@ void provide_python_file(const std::string& path, std::string_view text) {
   write_file(path, text, 0644);
 }
 
+// Its forks keep the connection open.
+bool Probe::is_running() const { return connection && !ended_at && is_alive(pid); }
+
 void Probe::become_wrapper() {
   is_wrapper = true;
   rank.reset();

@@ -40,7 +40,7 @@ struct Probe {
   bool has_joined = false;  // A world that was right.
 
   bool has_failed() const { return raised || exit_code != 0; }
-  bool is_running() const { return connection && !ended_at; }
+  bool is_running() const;
   void become_wrapper();
   // Each question gets one.
   void answer(const std::string& text) const;

@@ -137,11 +137,15 @@ void Worlds::admit(Probe& probe, const Membership& member) {
   // A rank that is no launcher's is waiting for the other copies, so theirs are only helpers.
   if (!member.is_launched && !leader_) release_waiters();
   if (!is_held_to_plan(plan, member)) return;
-  const bool is_taken = std::ranges::any_of(probes_.all(), [&](const Probe& other) {
-    return &other != &probe && other.is_running() && other.has_joined && other.world &&
-           other.world->library == member.library && other.world->rank == member.rank &&
-           other.world->size == member.size;
-  });
+  const size_t holder =
+      holders_.try_emplace({member.library, member.rank}, probe.origin).first->second;
+  // Under one child, a later step or a launcher's restart takes the same ranks again.
+  const bool is_taken =
+      holder != probe.origin || std::ranges::any_of(probes_.all(), [&](const Probe& other) {
+        return &other != &probe && other.has_joined && other.world &&
+               other.world->library == member.library && other.world->rank == member.rank &&
+               other.world->size == member.size && other.is_running();
+      });
   if (is_taken) {
     handlers_.on_wrong(probe.origin,
                        rank_taken_twice(member.library, member.rank, "another of its replica"));
@@ -181,7 +185,7 @@ void Worlds::await_turn(Probe& probe, const std::string& launcher,
   } else if (leader_) {
     handlers_.on_surplus(probe.origin, *leader_, launcher_);
   } else if (std::ranges::any_of(probes_.all(), [](const Probe& other) {
-               return other.is_running() && other.has_joined && other.world;
+               return other.has_joined && other.world && other.is_running();
              })) {
     go_on(probe, false);
   } else {
@@ -201,6 +205,7 @@ void Worlds::elect(bool is_overdue) {
   };
   if (!is_overdue && !std::ranges::all_of(terms_.copies, has_come)) return;
   const size_t leader = leader_.emplace(*waiting.begin());
+  holders_.clear();
   for (const size_t copy : waiting) {
     if (copy != leader) handlers_.on_surplus(copy, leader, launcher_);
   }

@@ -63,6 +63,7 @@ class Worlds {
   Handlers handlers_;
   std::set<size_t> right_;           // Children in which the planned world was joined.
   std::map<size_t, Failure> wrong_;  // The first other world of each.
+  std::map<std::pair<std::string, int>, size_t> holders_;  // The child of each library's rank.
   std::list<Countdown> suspicions_;
   std::set<size_t> ended_;
   std::vector<Waiter> waiters_;

@@ -74,7 +74,7 @@ def test_training_outlives_a_full_disk_and_its_outcome_is_recorded(covey: Covey)
     # The mount lasts as long as this shell, so `ls` has to run inside it too.
     script = 'mount -t tmpfs -o size=1m none "$COVEY_HOME" && "$@" && "$1" ls --json > listed'
     covey.wrapper = (*namespace, "sh", "-c", script, "sh")
-    result = covey("run", "--", 'echo early; cat /dev/zero > "$COVEY_OUTPUT/hog"; seq 50000')
+    result = covey("run", "--", 'echo early; cat /dev/zero > "$COVEY_OUTPUT/hog" || seq 50000')
     assert "cannot store logs: No space left on device" in result.err
     assert result.texts == ["early", *map(str, range(1, 50_001))]
     assert '"state":"Succeeded"' in (covey.cwd / "listed").read_text()

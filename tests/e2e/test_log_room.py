@@ -194,7 +194,7 @@ def test_a_flood_of_metrics_keeps_its_ends_and_the_latest_of_every_name(covey: C
 
 def test_on_a_disk_that_something_else_has_filled_a_job_keeps_its_last_lines(covey: Covey) -> None:
     with small_store(covey, "4m"):
-        fill = 'cat /dev/zero > "$COVEY_OUTPUT/hog" 2> /dev/null'
+        fill = 'cat /dev/zero > "$COVEY_OUTPUT/hog" 2> /dev/null || true'
         script = f"{flood(0.001)}; {until_exists('go')}; {fill}; {flood(3)} | tail -n +2"
         run = covey.start("run", "--", script)
         run.await_output("001\n")

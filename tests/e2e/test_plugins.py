@@ -129,8 +129,7 @@ def test_ssh_runs_a_command_in_a_replica_with_no_sshd(covey: Covey) -> None:
           boss:
             command: |
               echo input | ssh -o BatchMode=yes worker-1 'echo $COVEY_ROLE $COVEY_REPLICA $(cat)'
-              ssh worker-0 exit 9
-              echo status $?
+              ssh worker-0 exit 9 || echo status $?
           worker: {replicas: 2, command: sleep 600, completion: service}
         """
     )

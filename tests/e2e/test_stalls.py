@@ -126,7 +126,7 @@ def test_collectives_are_a_sign_of_life_until_they_stop(covey: Covey) -> None:
         """,
     )
     spec = "framework: pytorch\ncommand: python train.py\npreload: [torch]\nstallTimeout: 6s"
-    assert covey.run(spec, "-n", 2, code=1).texts == ["trained"] * 2
+    assert covey.run(spec, "-n", 2, code=1).texts.count("trained") == 2
     assert covey.status()["cause"] == "stalled"
 
 

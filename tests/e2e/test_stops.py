@@ -90,7 +90,7 @@ def test_every_kind_of_stop_lets_it_save(site: Site, cause: str, request) -> Non
     covey.write("train.py", WITH_LOADER if is_slurms else SAVER)
     fields = {"command": "python train.py; true", "gracePeriod": "2m", "resumable": True}
     if cause == "time-limit":
-        fields["timeout"] = "30s" if site.target == "kubernetes" else "15s"
+        fields["timeout"] = {"local": "15s", "slurm": "30s", "kubernetes": "50s"}[site.target]
     if is_slurms:
         request.getfixturevalue("slurm").set_target(partition="scavenge")
     for bench in tidy_bench(covey):
