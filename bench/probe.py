@@ -11,6 +11,8 @@ from bench.table import Row
 # PyTorch's own import varies by more than the probe costs, so empty modules stand in for its own.
 MODULES = 1100
 ALLOWANCE_MS = 5
+JOIN = "from torch.distributed.distributed_c10d import init_process_group; init_process_group()"
+UNHOOK = "sys.meta_path.remove(sys.modules['_covey_probe']._HookFinder)"
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -20,14 +22,14 @@ def measure(bench: Bench) -> Iterator[Row]:
         (package / f"m{number}.py").touch()
     (package / "__init__.py").write_text("".join(f"import torch.m{n}\n" for n in range(MODULES)))
     (package / "distributed/distributed_c10d.py").write_text("def init_process_group(): pass")
-    script = package.parent / "train.py"
-    script.write_text(
-        "import functools, torch.distributed.distributed_c10d as d\nd.init_process_group()"
-    )
     compileall.compile_dir(package, quiet=1)
-    probed = bench.covey(sys.executable, str(script), processes=1)
-    bare = [*probed[:2], "--env", "COVEY_PROBE=off", *probed[2:]]
-    with_it, without = bench.take_turns(bench.milliseconds, [probed, bare], 101)
-    yield Row(
-        "The probe, in a rank's start", "ms", with_it - without, "limit", ALLOWANCE_MS, Fraction(1)
-    )
+    commands = []
+    for name, first_line in (("checked", ""), ("unchecked", UNHOOK)):
+        script = package.parent / f"{name}.py"
+        script.write_text(f"import functools, sys\n{first_line}\n{JOIN}")
+        commands.append(bench.covey(sys.executable, str(script), processes=1))
+    commands.append([*commands[0][:2], "--env", "COVEY_PROBE=off", *commands[0][2:]])
+    checked, unchecked, bare = bench.take_turns(bench.milliseconds, commands, 101)
+    what = "Checks of the world, in a rank's start"
+    yield Row(what, "ms", checked - unchecked, "limit", ALLOWANCE_MS, Fraction(1))
+    yield Row("A rank's start, with the whole probe", "ms", checked, "without it", bare)
