@@ -149,7 +149,7 @@ def _divert(module: object, path: str, hook: str) -> None:
 
 class _HookFinder:
     @classmethod
-    def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> object:
+    def find_spec(cls: "Any", name: str, path: "Any" = None, target: "Any" = None) -> object:
         if name not in _HOOKS:
             return None
         others = (one for one in sys.meta_path if one is not cls and hasattr(one, "find_spec"))
