@@ -164,7 +164,7 @@ void Probes::hear(Probe& probe, std::string_view record) {
   if (words.empty()) return;
   const std::string& verb = words.front();
   if (verb == "hello") {
-    if (words.size() == 3) greet(probe, words);
+    if (words.size() == 4) greet(probe, words);
   } else if (verb == "raised" || verb == "exits" || verb == "ending") {
     note_end(probe, words, record.substr(end));
   } else if (verb == "imports") {
@@ -187,8 +187,9 @@ void Probes::note_end(Probe& probe, const Strings& words, std::string_view text)
     probe.raised = {words[1], std::string(text)};
     // That one is what a reader such as `head` does to its writer.
     if (words[1] != "BrokenPipeError") {
-      first_to_raise_.try_emplace(probe.origin, Probe{probe.pid, probe.origin, probe.child,
-                                                      probe.rank, probe.raised, 0, probe.ended_at});
+      first_to_raise_.try_emplace(
+          probe.origin, Probe{probe.pid, probe.parent, probe.origin, probe.child, probe.rank,
+                              probe.raised, 0, probe.ended_at});
     }
   }
   probe.is_finalizing = words[0] == "ending";
@@ -199,6 +200,12 @@ void Probes::note_end(Probe& probe, const Strings& words, std::string_view text)
 void Probes::greet(Probe& probe, const Strings& words) {
   const auto child = static_cast<size_t>(parse_integer(words[1]).value_or(0));
   probe.origin = child;
+  probe.parent = static_cast<pid_t>(parse_integer(words[3]).value_or(0));
+  const Probe* crashed = first_to_raise(child);
+  if (crashed != nullptr && crashed->parent == probe.parent) {
+    const Probe* parent = find(probe.parent);
+    if (parent != nullptr && parent->is_launcher) first_to_raise_.erase(child);
+  }
   if (const auto rank = parse_integer(words[2])) probe.rank = static_cast<int>(*rank);
   for (Probe& other : probes_) {
     if (other.child != child || other.rank != probe.rank || other.is_wrapper) continue;

@@ -19,6 +19,7 @@ namespace covey {
 // One Python process.
 struct Probe {
   pid_t pid = 0;
+  pid_t parent = 0;
   size_t origin = 0;  // The agent's process that it is, or is under.
   // The same, if it is the outermost Python there, or of one rank under a launcher.
   std::optional<size_t> child;
@@ -70,7 +71,8 @@ class Probes {
   // From its parent up.
   std::vector<Probe*> above(const Probe& probe);
 
-  // The first under that child to have died of an exception. Null if none has.
+  // The first under that child to have died of an exception, and not been restarted. Null if none
+  // has.
   const Probe* first_to_raise(size_t child) const;
   std::optional<Instant> last_collective() const { return last_collective_; }
 

@@ -81,8 +81,11 @@ class Sorter {
 
   // Whether a Python below it has the better claim.
   bool yields(pid_t pid, const Probe* own) {
-    if (own != nullptr && (own->is_wrapper || own->has_framework)) return own->is_wrapper;
+    if (own != nullptr && own->is_wrapper) return true;
+    if (own != nullptr && own->has_framework && (own->spawned == 0 || own->has_joined))
+      return false;
     const bool is_handled = own != nullptr && awaits_signal(pid, SIGTERM);
+    if (is_handled && own->has_framework) return false;
     return std::ranges::any_of(tree_of(pid), [&](pid_t below) {
       const Probe* python = below == pid ? nullptr : python_at(below);
       return python != nullptr && (own == nullptr || python->has_framework ||

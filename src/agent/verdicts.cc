@@ -9,6 +9,7 @@
 #include "os/control_group.h"
 #include "os/process_tree.h"
 #include "os/system.h"
+#include "spec/commands.h"
 
 namespace covey {
 namespace {
@@ -68,8 +69,8 @@ void AgentReplica::dismiss_copy(size_t copy, size_t leader, const std::string& l
     id.rank.reset();
     supervisor_.send(
         encode(AgentReport{Output{id, Stream::kStderr}}),
-        format("{} starts the ranks, so only one copy of the command goes on; with `launch: "
-               "perReplica`, what comes before it runs once too\n",
+        format("{} starts the ranks, so only one copy of the command goes on, and its later steps "
+               "are one process; with `launch: perReplica`, the earlier ones are too\n",
                launcher));
   }
   for (const pid_t pid : sort_processes(children_[copy].pid(), descendants(), nullptr).all)
@@ -102,15 +103,30 @@ void AgentReplica::judge(size_t index, const ExitStatus& status, Instant at) {
   if (probes_) probes_->catch_up();
   if (!status.ok()) failure = witness_of(index).explain(std::move(failure));
   // With any other failure there is no telling whether the right world was still to come.
-  const std::optional<Failure> wrong = worlds_ ? worlds_->note_exit(index) : std::nullopt;
+  const std::optional<Failure> wrong =
+      worlds_ ? worlds_->note_exit(index, status.ok()) : std::nullopt;
   if (wrong && !dismissed_.contains(index) &&
       (status.ok() || failure.symptom == Symptom::kPortInUse)) {
     report_wrong_world(index, *wrong);
     return;
   }
   const Probe* crashed = probes_ && is_main(kind) ? probes_->first_to_raise(index) : nullptr;
-  if (crashed != nullptr && status.ok())
-    observed_.swallowed = witness_of(index).with_failure_of(*crashed, {.host = host_});
+  const auto script = strict_script_in(children_[index].order().argv);
+  if (crashed != nullptr && status.ok()) {
+    Failure crash = witness_of(index).with_failure_of(*crashed, {.host = host_});
+    // `set -e` lets a failure pass before `&&`, or in the background.
+    if (script && crashed->parent == children_[index].pid() && !may_handle_failures(*script)) {
+      report_failure(index, std::move(crash));
+      return;
+    }
+    observed_.swallowed = std::move(crash);
+  }
+  if (script && !status.ok() && (failure.exit_code == 128 + SIGPIPE || failure.lines.empty()) &&
+      failure.cause == Cause::kExit) {
+    failure.advice =
+        "a command stops at the first line or part of a pipe that fails, such as a "
+        "grep that finds nothing; write `|| true` after one that may";
+  }
   report_observed();
   if (!status.ok()) {
     // mpirun fails when a rank does.

@@ -41,7 +41,7 @@ void Worlds::hear(Probe& probe, const Strings& words, std::string_view text) {
   } else if (verb == "joins" && words.size() > 3) {
     join(probe, words);
   } else if (verb == "plan") {
-    probe.answer(plan_for_probe());
+    probe.answer(plan_for(probe));
   } else if (verb == "leaves") {
     probe.world.reset();
   } else if (verb == "refuses") {
@@ -58,12 +58,12 @@ void Worlds::hear(Probe& probe, const Strings& words, std::string_view text) {
 }
 
 // In the order in which worlds.py reads it.
-std::string Worlds::plan_for_probe() const {
+std::string Worlds::plan_for(const Probe& probe) const {
   if (!terms_.plan) return {};
   const WorldPlan& plan = *terms_.plan;
-  return format("{} {} {} {} {:d} {:d} {:d} {} {}", plan.size, plan.nodes, plan.node,
-                plan.processes, plan.is_open(), plan.is_exact, terms_.is_under_mpi, plan.port,
-                plan.address);
+  return format("{} {} {} {} {:d} {:d} {:d} {:d} {} {}", plan.size, plan.nodes, plan.node,
+                plan.processes, plan.is_open(), plan.is_exact, terms_.is_under_mpi,
+                right_.contains(probe.origin), plan.port, plan.address);
 }
 
 // mpirun is no Python, so it is met when its ranks start.
@@ -91,7 +91,7 @@ void Worlds::launch(Probe& probe, const std::string& launcher) {
   probe.become_wrapper();
   probe.is_launcher = true;
   await_turn(probe, launcher,
-             [this](Probe& waiter, bool leads) { waiter.answer(leads ? plan_for_probe() : ""); });
+             [this](Probe& waiter, bool leads) { waiter.answer(leads ? plan_for(waiter) : ""); });
 }
 
 void Worlds::join(Probe& probe, const Strings& words) {
@@ -130,6 +130,11 @@ void Worlds::admit(Probe& probe, const Membership& member) {
   right_.insert(probe.origin);
   const std::vector<Probe*> above = probes_.above(probe);
   const bool is_helper = std::ranges::any_of(above, &Probe::has_joined);
+  if (!member.is_launched && member.library == "torch.distributed" &&
+      is_held_to_plan(plan, member)) {
+    ++joins_[probe.origin];
+    check_for_absentee();
+  }
   if (std::exchange(probe.has_joined, true) || is_helper) return;
   for (Probe* parent : above) {
     if (parent->spawned > 0) parent->become_wrapper();
@@ -170,8 +175,22 @@ void Worlds::suspect(const Probe& probe, const Membership& member, Failure objec
   });
 }
 
-std::optional<Failure> Worlds::note_exit(size_t child) {
+// Whoever has joined more often than a copy that has ended would wait for it for half an hour.
+void Worlds::check_for_absentee() {
+  if (leader_ || succeeded_.empty() || joins_.empty()) return;
+  const auto joins_of = [this](size_t child) {
+    return joins_.contains(child) ? joins_.at(child) : 0;
+  };
+  const int fewest = joins_of(*std::ranges::min_element(succeeded_, {}, joins_of));
+  for (const auto& [child, count] : joins_) {
+    if (count > fewest && !ended_.contains(child)) handlers_.on_wrong(child, peer_never_came());
+  }
+}
+
+std::optional<Failure> Worlds::note_exit(size_t child, bool is_success) {
   ended_.insert(child);
+  if (is_success && terms_.copies.contains(child)) succeeded_.insert(child);
+  check_for_absentee();
   elect(false);
   const auto found = wrong_.find(child);
   if (found == wrong_.end() || right_.contains(child)) return std::nullopt;

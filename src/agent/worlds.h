@@ -36,7 +36,7 @@ class Worlds {
   void hear(Probe& probe, const Strings& words, std::string_view text);
 
   // What is wrong with the child's world, if it has ended without ever joining the right one.
-  std::optional<Failure> note_exit(size_t child);
+  std::optional<Failure> note_exit(size_t child, bool is_success);
 
  private:
   struct Waiter {
@@ -50,7 +50,8 @@ class Worlds {
   void join(Probe& probe, const Strings& words);
   void admit(Probe& probe, const Membership& member);
   void suspect(const Probe& probe, const Membership& member, Failure objection);
-  std::string plan_for_probe() const;
+  std::string plan_for(const Probe& probe) const;
+  void check_for_absentee();
 
   void await_turn(Probe& probe, const std::string& launcher,
                   std::function<void(Probe&, bool leads)> go_on);
@@ -65,7 +66,9 @@ class Worlds {
   std::map<size_t, Failure> wrong_;  // The first other world of each.
   std::map<std::pair<std::string, int>, size_t> holders_;  // The child of each library's rank.
   std::list<Countdown> suspicions_;
+  std::map<size_t, int> joins_;  // How often each child has, as one rank, joined through PyTorch.
   std::set<size_t> ended_;
+  std::set<size_t> succeeded_;
   std::vector<Waiter> waiters_;
   std::string launcher_;
   std::optional<size_t> leader_;

@@ -219,9 +219,8 @@ std::string advice_on(const Failure& failure) {
     if (!contains(last, std::string("KeyError: '") + name + "'") &&
         !contains(last, std::string("variable ") + name + " expected"))
       continue;
-    return "give the job `framework: pytorch` (-f pytorch), or in a manifest start the script with "
-           "torchrun; "
-           "`covey plan` shows its variables";
+    return "give the job `framework: pytorch` (-f pytorch); in a manifest, or after a launcher in "
+           "the same script, start it with torchrun; `covey plan` shows its variables";
   }
   if (contains(last, ": can't open file "))
     return "give the script's path from the workdir; for a path inside the image, pass --container";

@@ -28,9 +28,7 @@ std::string reason_of(const State& state) {
     return describe(*failure) + (more.empty() ? "" : "; " + more);
   }
   if (state.verdict && state.verdict->phase == Phase::kSucceeded && state.swallowed) {
-    return describe(*state.swallowed) +
-           ", but its command went on and exited with 0; a shell script stops there with `set -eo "
-           "pipefail`";
+    return describe(*state.swallowed) + ", but its command went on and exited with 0";
   }
   if (state.verdict) return state.verdict->reason;
   if (state.pause) {

@@ -50,6 +50,14 @@ std::optional<Failure> objection_to(const WorldPlan& plan, const Membership& mem
                        member.size)};
 }
 
+Failure peer_never_came() {
+  return {.cause = Cause::kWrongWorld,
+          .detail = "it waits for a rank whose command has ended without joining",
+          .advice =
+              "have every rank take that step, or put `env -u RANK -u LOCAL_RANK -u "
+              "WORLD_SIZE` before a step that one rank takes alone"};
+}
+
 Failure rank_taken_twice(const std::string& library, int rank, const std::string& other) {
   return {.cause = Cause::kWrongWorld,
           .detail = format("it is rank {} to {}, and so is {}", rank, library, other),

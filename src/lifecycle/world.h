@@ -40,6 +40,7 @@ bool is_held_to_plan(const WorldPlan& plan, const Membership& member);
 
 // These have a cause, a detail and advice. Who it was is for the caller to add.
 std::optional<Failure> objection_to(const WorldPlan& plan, const Membership& member);
+Failure peer_never_came();
 Failure rank_taken_twice(const std::string& library, int rank, const std::string& other);
 
 }  // namespace covey

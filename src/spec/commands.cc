@@ -12,21 +12,27 @@ constexpr const char* kStrictShell =
     R"(command -v bash >/dev/null && exec bash --norc -eo pipefail -c "$1"; )"
     R"((set -o pipefail) 2>/dev/null && exec sh -eo pipefail -c "$1"; exec sh -ec "$1")";
 
-// A reader such as `head` closes its pipe early, which fails the writer. So from there to the end
-// of that pipe only the last command counts. Bash runs this before each part of a pipe.
+// A reader such as `head` closes its pipe early, which fails the writer, and `yes` ends in no other
+// way. So from there to the end of that pipe only the last command counts. Bash runs this before
+// each part of a pipe.
 constexpr std::string_view kAllowEarlyReaders =
     R"(if [ -z "${BASH_VERSION-}" ]; then ! (set +o pipefail) 2>/dev/null || set +o pipefail; )"
     R"(else set -T; trap 'case $BASH_COMMAND in )"
-    R"(head | "head "* | "grep -"[qm]* | "grep -"?[qm]*) )"
+    R"(head | "head "* | "grep -"[qm]* | "grep -"?[qm]* | )"
+    R"("sed "*[0-9/\;]q* | "awk "*exit* | yes | "yes "*) )"
     R"([[ ! -o pipefail ]] || covey_in_pipe=1; set +o pipefail;; *) )"
     R"([[ -z ${covey_in_pipe-} || $BASH_EXECUTION_STRING == )"
     R"(*\|*([[:space:]])${BASH_COMMAND%% *}* ]] || )"
     R"({ covey_in_pipe=; set -o pipefail; };; esac' DEBUG; fi; )";
 
 bool has_early_reader(const std::string& script) {
-  return std::ranges::any_of(split(script, '|'), [](const std::string& part) {
-    return trim(part).starts_with("head") || trim(part).starts_with("grep -");
-  });
+  return contains(script, "|") &&
+         std::ranges::any_of(split(script, '|'), [](const std::string& part) {
+           return contains(part, "yes") ||
+                  std::ranges::any_of(
+                      std::array{"head", "grep -", "sed ", "awk "},
+                      [&](const char* start) { return trim(part).starts_with(start); });
+         });
 }
 
 // Each simple command, with the scripts inside `sh -c` opened up.
@@ -40,12 +46,26 @@ void collect_commands(const Strings& words, int depth, std::vector<Strings>& com
     return;
   }
   if (shell != words.begin()) commands.emplace_back(words.begin(), shell);
-  std::string_view script = flag[1] == kStrictShell ? words.back() : flag[1];
-  if (script.starts_with(kAllowEarlyReaders)) script.remove_prefix(kAllowEarlyReaders.size());
+  const std::string_view script = strict_script_in(words).value_or(flag[1]);
   for (const Strings& inner : shell_commands(script)) collect_commands(inner, depth + 1, commands);
 }
 
 }  // namespace
+
+std::optional<std::string_view> strict_script_in(const Strings& words) {
+  if (words.size() < 3 || words[words.size() - 3] != kStrictShell) return std::nullopt;
+  const std::string_view script = words.back();
+  return script.substr(script.starts_with(kAllowEarlyReaders) ? kAllowEarlyReaders.size() : 0);
+}
+
+bool may_handle_failures(std::string_view script) {
+  return contains(script, "||") || contains(script, "set +") ||
+         std::ranges::any_of(shell_commands(script), [](const Strings& words) {
+           return std::ranges::any_of(words, [](const std::string& word) {
+             return is_among(word, {"if", "while", "until", "!"});
+           });
+         });
+}
 
 Strings Command::to_argv() const {
   if (script.empty()) return argv;

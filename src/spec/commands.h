@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "spec/job.h"
@@ -8,6 +9,12 @@ namespace covey {
 
 // The words of each program that a command runs, with the scripts inside `sh -c` opened up.
 std::vector<Strings> programs_of(const Command& command);
+
+// The script in the words that Command::to_argv() gives for the default shell, if these are such.
+std::optional<std::string_view> strict_script_in(const Strings& words);
+
+// Whether the script has any way of saying that a failure is to be survived.
+bool may_handle_failures(std::string_view script);
 
 // True for the command of a worker that only waits for a launcher to log in: sshd, with the usual
 // preparations around it.

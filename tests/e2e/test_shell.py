@@ -20,6 +20,8 @@ def run(covey: Covey, command: str, code: int = 0, **fields):
         f"{CRASH}\necho done",
         f"{CRASH}; echo done",
         f"{CRASH} | tee log",
+        f"cd . && {CRASH} && echo done\necho after",
+        f"{CRASH} 2>&1 | tee log | head -100\necho after",
         f"{CRASH} 2>&1 | grep -v warm | tee log\necho done",
         f"yes | head -1 >/dev/null\n{CRASH} | tee log\necho done",
         f"yes | head -1 >/dev/null && {CRASH} | tee log",
@@ -35,6 +37,10 @@ def test_a_crash_fails_the_job_whatever_follows_it(covey: Covey, command: str) -
     [
         "false || echo ok",
         "false | cat || echo ok",
+        f"{CRASH} 2>&- || echo ok",
+        f"if ! {CRASH} 2>&-; then echo ok; fi",
+        "yes ok | python -c 'print(input())'",
+        "seq 999999 | sed 1q | awk '{print \"ok\"; exit}'",
         "yes ok | head -1",
         "yes ok|head -n 1|cat && true",
         "word=$(yes ok | head -1); echo $word",
@@ -45,7 +51,12 @@ def test_a_crash_fails_the_job_whatever_follows_it(covey: Covey, command: str) -
 )
 def test_what_is_no_failure_stays_none(covey: Covey, command: str) -> None:
     assert run(covey, command).texts == ["ok"]
-    assert covey.status()["reason"] == ""
+    assert ("ZeroDivisionError" in covey.status()["reason"]) == (CRASH in command)
+    assert "BrokenPipeError" not in covey.status()["reason"]
+
+
+def test_a_silent_failure_is_put_down_to_the_shell(covey: Covey) -> None:
+    assert "write `|| true`" in run(covey, "echo 1 | grep -v 1; echo done", code=1).err
 
 
 def test_without_bash_a_failing_line_still_stops_the_command(covey: Covey) -> None:

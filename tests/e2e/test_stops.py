@@ -54,6 +54,7 @@ WAYS = {
     "uv": "uv run --no-project --offline train.py",
     "conda": f"conda run -p {CONDA_ENVS}/torch python train.py",
     "torchrun": "torchrun --standalone --nproc_per_node=2 train.py",
+    "spawn": "python spawn.py",
     "mpirun": "mpirun --allow-run-as-root -np 1 python train.py",
 }
 
@@ -64,13 +65,21 @@ def await_training(output: Path, ranks: int = 1) -> None:
 
 @pytest.mark.parametrize("way", WAYS)
 def test_the_script_gets_one_sigterm_through_any_wrapper(covey: Covey, way: str) -> None:
-    if way in ("uv", "conda", "torchrun", "mpirun"):
+    if way in ("uv", "conda", "torchrun", "spawn", "mpirun"):
         covey.use_conda_env("torch")
     covey.write("train.py", SAVER)
     covey.write("train.sh", "python train.py\ntouch next-line")
     covey.write("forward.sh", "trap 'kill $pid; wait' TERM\npython train.py & pid=$!\nwait")
     covey.write("Makefile", "all:\n\tpython train.py\n\ttouch next-line\n")
     covey.write("driver.py", "import subprocess\nsubprocess.run(['python', 'train.py'])")
+    covey.write(
+        "spawn.py",
+        """
+        import torch.multiprocessing
+        def run(rank): import train
+        if __name__ == "__main__": torch.multiprocessing.spawn(run)
+        """,
+    )
     output = covey.root / "output"
     spec = {"command": WAYS[way], "gracePeriod": "10m", "output": str(output)}
     job = covey.detach(covey.job(json.dumps(spec)))

@@ -116,6 +116,14 @@ def test_the_hint_for_a_missing_worker_names_the_role_that_trains(covey: Covey) 
     assert "{worker: fit}" in errors
 
 
+def test_whether_a_pod_with_a_claim_has_a_gpu_is_left_to_its_node(covey: Covey) -> None:
+    pod = "{spec: {resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]}}"
+    spec = f"framework: pytorch\nimage: i\ncommand: train\nroles: {{worker: {{pod: {pod}}}}}"
+    [process] = covey.plan(spec, "--on", "kubernetes")
+    assert "RANK" in process["env"]
+    assert "ACCELERATE_USE_CPU" not in process["env"]
+
+
 def test_a_launchers_plan_counts_the_slots_of_its_workers(covey: Covey) -> None:
     roles = "{launcher: {command: mpirun app}, worker: {replicas: 2, processes: 3}}"
     assert "world size 6" in covey("plan", covey.job(f"framework: mpi\nroles: {roles}")).out

@@ -44,6 +44,7 @@ PYTORCH_LAUNCHERS = {
     "accelerate-cpu": "accelerate launch --cpu --num_processes {all} {script}.py",
     "accelerate-launch": "accelerate-launch {script}.py",
     "accelerate-module": "python -m accelerate.commands.launch {script}.py",
+    "fabric-run": "fabric run {script}.py",
     "deepspeed": "deepspeed --no_local_rank {script}.py",
 }
 MPI_LAUNCHERS = {
@@ -82,7 +83,7 @@ COVERING = """
     torchrun-in-make/torch/2x2 torchrun-no-python/torch/1x2 torchrun-by-uv/torch/1x2
     accelerate/accelerate/2x1 accelerate-cpu/accelerate/1x2 accelerate-launch/torch/1x2
     accelerate-module/torch/2x1 deepspeed/torch/2x2 mpirun/mpi4py/1x2 mpirun-in-script/mpi4py/1x2
-    horovodrun/horovod/2x1 horovodrun-in-script/horovod/1x2
+    fabric-run/fabric/1x2 horovodrun/horovod/2x1 horovodrun-in-script/horovod/1x2
     """
 
 
@@ -182,6 +183,7 @@ WRONG = {
     "too-many": ("-n 2", f'python -c "{JOIN.format("world_size=4")}"', "a world of 4"),
     "same-rank": ("--replicas 2", f'python -c "{JOIN.format("rank=1")}"', "and so is"),
     "same-rank-beside": ("-n 2", f'python -c "{JOIN.format("rank=1")}"', "and so is"),
+    "absentee": ("-n 2", f'[ $RANK = 1 ] || python -c "{JOIN.format("")}"', "without joining"),
     "other-framework": ("-n 2", "python with_mpi4py.py", "framework: mpi"),
     "one-device": ("""-n 2 --env TRAINER={"devices":1}""", "python with_lightning.py", "`devices`"),
     "launcher-flag": ("-n 2", "torchrun --nproc_per_node=3 with_torch.py", "give the job -n 3"),
@@ -216,6 +218,35 @@ def test_helpers_subgroups_and_shards_are_no_fault(scripts: Covey) -> None:
     scripts(*words, "[ $RANK = 1 ] || python helper.py; python train.py")
     shard = "import os; print('shard=' + os.environ['RANK'])"
     assert scripts(*words, "python", "-c", shard).values("shard") == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "options"), [(2, '{"strategy": "ddp_spawn"}'), (1, '{"devices": 2}')]
+)
+def test_lightning_that_would_start_its_own_ranks(scripts: Covey, ranks: int, options: str) -> None:
+    words = ("run", "-f", "pytorch", "-n", ranks, "--env", f"TRAINER={options}")
+    assert_one_world(scripts(*words, "--", "python", "with_lightning.py"), 2)
+
+
+def test_a_script_may_train_on_all_ranks_and_then_evaluate_on_one(scripts: Covey) -> None:
+    scripts.write(
+        "flaky.py",
+        """
+        import os
+        assert os.environ["TORCHELASTIC_RESTART_COUNT"] == "1"
+        """,
+    )
+    scripts.write(
+        "train.sh",
+        """
+        torchrun --nproc_per_node=2 with_torch.py
+        torchrun --nproc_per_node=1 with_torch.py
+        torchrun --nproc_per_node=1 --max-restarts=1 flaky.py
+        """,
+    )
+    result = scripts("run", "-f", "pytorch", "-n", 2, "--", "bash", "train.sh")
+    assert result.values("world") == ["1", "2", "2"]
+    assert scripts.status()["reason"] == ""
 
 
 def test_a_launcher_sizes_the_world_where_the_job_does_not(scripts: Covey) -> None:

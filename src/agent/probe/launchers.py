@@ -40,7 +40,7 @@ def _refuse(problem: str, remedy: str) -> "NoReturn":
 
 
 def _check_processes(plan: "Any", launcher: str, processes: int, flag: str) -> None:
-    if processes != plan.processes and not plan.is_open:
+    if processes != plan.processes and not plan.is_open and not plan.has_formed:
         _refuse(
             f"{launcher} was told to start {processes} in a replica, and the job has "
             f"`processes: {plan.processes}`",
@@ -111,7 +111,8 @@ def accelerate(validate: "Any", args: "Any") -> object:
     if not plan.size or (plan.nodes == 1 and (args.num_machines or 1) > 1):
         return validate(args)
     _check_address(plan, "accelerate")
-    if stated not in (None, plan.size) and not (plan.is_open and stated % plan.nodes == 0):
+    may_differ = plan.is_open or plan.has_formed
+    if stated not in (None, plan.size) and not (may_differ and stated % plan.nodes == 0):
         _refuse(
             f"accelerate was told to start {stated} in all, and the job has {plan.size} ranks",
             f"leave out --num_processes, or give the job {stated} ranks",
@@ -124,7 +125,9 @@ def accelerate(validate: "Any", args: "Any") -> object:
         args.num_machines = 1 if may_choose and stated is None else plan.nodes
     result = validate(args)
     if stated is None and may_choose:
-        each = args.num_processes // (args.num_machines or 1)
+        # A file that was written for another number of machines says nothing about these.
+        applies = args.num_machines == plan.nodes or not plan.is_exact
+        each = args.num_processes // (args.num_machines or 1) if applies else 0
         args.num_processes = max(each, plan.processes) * plan.nodes
     is_planned = args.num_processes == plan.size
     _Accelerate.processes = plan.processes if is_planned else args.num_processes // plan.nodes

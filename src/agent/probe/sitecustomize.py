@@ -80,7 +80,7 @@ def _connect(setting: str) -> None:
     _Agent.inode = os.fstat(fd).st_ino
     # Under a launcher, this is what tells the ranks apart.
     names = ["RANK"] if "LOCAL_RANK" in os.environ else ["OMPI_COMM_WORLD_RANK", "PMI_RANK"]
-    tell("hello " + index + " " + first_variable(*names))
+    tell(" ".join(("hello", index, first_variable(*names), str(os.getppid()))))
     if _Agent.has_framework:
         tell("imports")
 

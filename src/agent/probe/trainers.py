@@ -29,13 +29,23 @@ def connect(init: "Any", connector: object, *args: "Any", **kwargs: "Any") -> No
     """Lightning wants to be told the world's shape, even when its processes are started for it."""
     plan = worlds.Plan(probe.ask("plan"))
     each, nodes = plan.processes, plan.nodes
+    is_only_rank = plan.size == 1 and os.environ.get("WORLD_SIZE") == "1"
+    if is_only_rank and kwargs.get("devices") not in ("auto", 1, "1"):
+        probe.load("launchers").forget_rank()  # Lightning then starts the others itself.
     is_launched = "LOCAL_WORLD_SIZE" in os.environ and "WORLD_SIZE" in os.environ
     if is_launched:
         each = int(os.environ["LOCAL_WORLD_SIZE"])
         nodes = int(os.environ["WORLD_SIZE"]) // each
+        if each * nodes > 1 and isinstance(kwargs.get("strategy"), str):
+            # Each rank would start all the ranks once more.
+            kwargs["strategy"] = kwargs["strategy"].replace("_spawn", "").replace("_fork", "")
+        # `fabric run` passes on its own defaults as if they were the user's.
+        for name, count in (("LT_DEVICES", each), ("LT_NUM_NODES", nodes)):
+            if os.environ.get(name) == "1":
+                os.environ[name] = str(count)
     # Where one process trains alone after the others have ended, or beside them, it says so.
     is_auto = kwargs.get("devices") == "auto"
-    if plan.size and (is_auto or not worlds.joined):
+    if plan.size and "LT_DEVICES" not in os.environ and (is_auto or not worlds.joined):
         if is_auto and (is_launched or not plan.is_open):
             kwargs["devices"] = each
         if kwargs.get("num_nodes") == 1:

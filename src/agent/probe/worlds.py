@@ -19,11 +19,13 @@ class Plan:
     """The world that the job is to form. Its size is 0 where that is the command's to say."""
 
     def __init__(self, answer: str) -> None:
-        words = [*(answer or "0 1 0 1 1 0 0 0").split(" "), ""]
+        words = [*(answer or "0 1 0 1 1 0 0 0 0").split(" "), ""]
         self.size, self.nodes, self.node, self.processes = map(int, words[:4])
         # Whether a launcher may start another number of processes in each replica.
         self.is_open, self.is_exact, self.is_under_mpi = (word == "1" for word in words[4:7])
-        self.port, self.address = int(words[7]), words[8]
+        # Once it has, a later step may be of any size.
+        self.has_formed = words[7] == "1"
+        self.port, self.address = int(words[8]), words[9]
 
 
 def join(library: str, rank: object, size: object) -> None:
