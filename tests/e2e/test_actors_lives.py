@@ -124,8 +124,11 @@ def test_a_call_after_an_actors_death_waits_for_its_restart(pools: Pools) -> Non
     pools.run(
         """
         import select, signal, threading
-        actor = Actor.options(max_restarts=1)(40)
-        pid, parent = actor.call(os.getpid), actor.call(os.getppid)
+        actor = Eager.options(max_restarts=1)(40)
+        # Once an answer has come with nobody waiting for it, nothing watches the idle line.
+        pids = actor.call(lambda: (os.getpid(), os.getppid()))
+        until(pids.done)
+        pid, parent = pids.get()
         # While its parent is stopped, the news of its death cannot spread.
         os.kill(parent, signal.SIGSTOP)
         os.kill(pid, signal.SIGKILL)
@@ -135,7 +138,7 @@ def test_a_call_after_an_actors_death_waits_for_its_restart(pools: Pools) -> Non
         while not is_dead():
             select.select([], [], [], 0.01)
         threading.Timer(0.2, os.kill, (parent, signal.SIGCONT)).start()
-        assert actor.add(2) == 42
+        assert actor.add(2).get() == 42
         """
     )
 

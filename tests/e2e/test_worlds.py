@@ -103,7 +103,9 @@ def assert_one_world(result, size):
     assert len({one["weights"] for one in seen}) == 1
 
 
-@pytest.mark.parametrize("case", every_case() if "ALL_WORLDS" in os.environ else COVERING.split())
+@pytest.mark.parametrize(
+    "case", list(every_case()) if "ALL_WORLDS" in os.environ else COVERING.split()
+)
 def test_the_planned_world_forms_and_trains_as_one(scripts: Covey, case: str) -> None:
     way, script, shape = case.split("/")
     replicas, each = SHAPES[shape]
@@ -277,3 +279,12 @@ def test_a_rank_that_exits_does_not_hang_the_job(
     scripts.run(json.dumps(spec), "-n", 2, code=1)
     failure = scripts.status()["failure"]
     assert (failure["rank"], failure["exitCode"]) == (1, 3)
+
+
+def test_horovodrun_in_a_launcher_role_finds_the_workers(scripts: Covey) -> None:
+    scripts.use_conda_env("horovod")
+    roles = {
+        "launcher": {"command": "horovodrun python with_horovod.py"},
+        "worker": {"replicas": 2},
+    }
+    assert_one_world(scripts.run(json.dumps({"framework": "mpi", "roles": roles})), 2)

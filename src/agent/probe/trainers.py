@@ -45,7 +45,8 @@ def connect(init: "Any", connector: object, *args: "Any", **kwargs: "Any") -> No
                 os.environ[name] = str(count)
     # Where one process trains alone after the others have ended, or beside them, it says so.
     is_auto = kwargs.get("devices") == "auto"
-    if plan.size and "LT_DEVICES" not in os.environ and (is_auto or not worlds.joined):
+    is_told = "LT_DEVICES" in os.environ and "fabric" in init.__module__
+    if plan.size and not is_told and (is_auto or not worlds.joined):
         if is_auto and (is_launched or not plan.is_open):
             kwargs["devices"] = each
         if kwargs.get("num_nodes") == 1:
