@@ -100,8 +100,8 @@ def _place_torchrun(plan: "Any", config: "Any") -> None:
         config.rdzv_configs["rank"] = plan.node
     elif not is_alone:
         probe.ask("vouches")
-    elif is_static and port == "29500" and plan.address:
-        # Every other torchrun on this machine has that port too.
+    elif is_static and port in ("29500", "29400") and plan.address:
+        # Every other torchrun, or `fabric run`, on this machine has that port too.
         config.rdzv_endpoint = f"{plan.address}:{plan.port}"
 
 
