@@ -18,7 +18,7 @@ constexpr Duration kScoutPatience = std::chrono::seconds(2);
 Scouts::Scouts(const PodSurroundings& around)
     : listener_(around.listener),
       around_{around.loop, around.mailbox, around.requests, around.transfers, *this,
-              around.job,  around.site,    around.access,   around.on_change},
+              around.job,  around.site,    around.access,   around.on_change, around.is_collecting},
       patience_(around.loop) {}
 
 void Scouts::send_out(const OpenAttempt& opening) {
