@@ -31,7 +31,8 @@ declare -A debian_packages=(
 declare -A conda_packages=(
   [demo]="python=3.11 pytorch-cpu numpy"
   [torch]="python=3.11 pytorch-cpu xgboost jax mpi4py openmpi ray-core lightgbm lightning
-           accelerate transformers uv conda pytest pytest-xdist ruff mypy pyyaml scikit-learn jsonschema prometheus_client
+           accelerate transformers uv conda pytest pytest-xdist ruff mypy pyyaml scikit-learn
+           jsonschema prometheus_client
            python-kubernetes cloudpickle nanobind scikit-build-core pip gymnasium playwright-python"
   [tensorflow]="python=3.11 tensorflow-cpu"
   [mpich]="python=3.11 mpich mpi4py"

@@ -128,7 +128,6 @@ void Probes::await_news(Probe& probe) {
 }
 
 void Probes::catch_up() {
-  if (is_reading_) return;
   accept_callers();
   for (Probe& probe : probes_) read_news(probe);
 }
@@ -151,9 +150,7 @@ void Probes::read_news(Probe& probe) {
       if (end == std::string::npos) break;
       const std::string record = probe.unread.substr(1, end - 1);
       probe.unread.erase(0, end + 1);
-      const bool was_reading = std::exchange(is_reading_, true);
       hear(probe, record);
-      is_reading_ = was_reading;
     }
   }
 }

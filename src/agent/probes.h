@@ -98,7 +98,6 @@ class Probes {
   std::list<Probe> probes_;
   std::map<size_t, Probe> first_to_raise_;
   std::optional<Instant> last_collective_;
-  bool is_reading_ = false;
   Countdown pause_;
   Countdown patience_;
   std::vector<Callback> on_taken_;

@@ -27,26 +27,26 @@ constexpr Duration kTimeToLeave = 2s;
 
 // Those of the role, and under a remote shell whatever that has started.
 std::vector<CommandProcesses> AgentReplica::commands() {
+  if (succeeded_) return {};
   if (probes_) probes_->catch_up();
-  const Probes* probes = probes_ ? &*probes_ : nullptr;
-  std::vector<CommandProcesses> found;
-  if (succeeded_) return found;
+  const auto is_command = [this](pid_t pid) {
+    if (const auto own = by_pid_.find(pid); own != by_pid_.end())
+      return is_main(children_[own->second].order().kind) && !leaving_.contains(own->second);
+    const Probe* orphan = probes_ ? probes_->find(pid) : nullptr;
+    return door_ || (orphan != nullptr && orphan->has_joined);
+  };
   const std::vector<Descendant> processes = descendants(spared());
+  std::vector<pid_t> roots;
   for (const Descendant& process : processes) {
-    if (process.parent != getpid()) continue;
-    const auto own = by_pid_.find(process.pid);
-    const Probe* orphan = probes_ ? probes_->find(process.pid) : nullptr;
-    const bool is_command =
-        own == by_pid_.end()
-            ? door_ || (orphan != nullptr && orphan->has_joined)
-            : is_main(children_[own->second].order().kind) && !leaving_.contains(own->second);
-    if (!is_command) continue;
-    // A container engine passes the signal on, and hangs if its monitor is stopped under it.
-    found.push_back(order_.cleanup.empty()
-                        ? sort_processes(process.pid, processes, probes)
-                        : CommandProcesses{.root = process.pid, .trainers = {process.pid}});
+    if (process.parent == getpid() && is_command(process.pid)) roots.push_back(process.pid);
   }
-  return found;
+  if (order_.cleanup.empty())
+    return sort_processes(roots, processes, probes_ ? &*probes_ : nullptr);
+  // A container engine passes the signal on.
+  std::vector<CommandProcesses> engines;
+  engines.reserve(roots.size());
+  for (const pid_t root : roots) engines.push_back({.root = root, .trainers = {root}});
+  return engines;
 }
 
 void AgentReplica::pass_signal(int signal) {
@@ -133,6 +133,7 @@ std::unordered_set<pid_t> AgentReplica::spared() const {
 }
 
 void AgentReplica::terminate_strays() {
+  // A container engine hangs if its monitor is stopped under it.
   for (const Descendant& process :
        order_.cleanup.empty() ? descendants(spared()) : std::vector<Descendant>()) {
     if (!signalled_groups_.contains(process.group)) kill(process.pid, SIGTERM);

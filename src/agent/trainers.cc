@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/shell.h"
 #include "os/file.h"
+#include "spec/commands.h"
 
 namespace covey {
 namespace {
@@ -48,6 +49,7 @@ class Sorter {
 
   CommandProcesses sort(pid_t root) {
     sorted_ = {.root = root, .all = tree_of(root)};
+    best_ = Likelihood::kProgram;
     if (!by_pid_.contains(root)) return sorted_;
     look_at(root);
     // Lightning's rank 0 is the parent of the others.
@@ -118,8 +120,7 @@ class Sorter {
   static bool is_shell_process(pid_t pid) {
     const std::string program = try_read_link(format("/proc/{}/exe", pid)).value_or("");
     const std::string line = try_read_file(format("/proc/{}/cmdline", pid)).value_or("");
-    const auto last_part = [](std::string_view path) { return path.substr(path.rfind('/') + 1); };
-    return runs_lines(last_part(program)) || runs_lines(last_part(line.c_str()));
+    return runs_lines(base_name(program)) || runs_lines(base_name(line.c_str()));
   }
 
   void nominate(pid_t pid, Likelihood likelihood) {
@@ -149,9 +150,14 @@ class Sorter {
 
 }  // namespace
 
-CommandProcesses sort_processes(pid_t root, const std::vector<Descendant>& processes,
-                                const Probes* probes) {
-  return Sorter(processes, probes).sort(root);
+std::vector<CommandProcesses> sort_processes(const std::vector<pid_t>& roots,
+                                             const std::vector<Descendant>& processes,
+                                             const Probes* probes) {
+  Sorter sorter(processes, probes);
+  std::vector<CommandProcesses> sorted;
+  sorted.reserve(roots.size());
+  for (const pid_t root : roots) sorted.push_back(sorter.sort(root));
+  return sorted;
 }
 
 bool is_mpi_launcher(std::string_view name) {

@@ -23,8 +23,9 @@ struct CommandProcesses {
 };
 
 // `processes` are as descendants() gives them. Without `probes`, only names tell.
-CommandProcesses sort_processes(pid_t root, const std::vector<Descendant>& processes,
-                                const Probes* probes);
+std::vector<CommandProcesses> sort_processes(const std::vector<pid_t>& roots,
+                                             const std::vector<Descendant>& processes,
+                                             const Probes* probes);
 
 bool is_mpi_launcher(std::string_view name);
 

@@ -73,8 +73,8 @@ void AgentReplica::dismiss_copy(size_t copy, size_t leader, const std::string& l
                "are one process; with `launch: perReplica`, the earlier ones are too\n",
                launcher));
   }
-  for (const pid_t pid : sort_processes(children_[copy].pid(), descendants(), nullptr).all)
-    kill(pid, SIGKILL);
+  const auto sorted = sort_processes({children_[copy].pid()}, descendants(), nullptr);
+  for (const pid_t pid : sorted.front().all) kill(pid, SIGKILL);
 }
 
 void AgentReplica::report_wrong_world(size_t index, Failure failure) {

@@ -16,6 +16,7 @@
 #include "os/capture.h"
 #include "os/file.h"
 #include "os/socket.h"
+#include "spec/commands.h"
 
 namespace covey {
 namespace {
@@ -34,8 +35,7 @@ struct PythonCommand {
 // The shell knows best what the words of its command are.
 Strings words_of_program(Program program) {
   constexpr std::string_view kExec = "exec ";
-  const std::string& first = program.argv.front();
-  if (program.argv.size() < 3 || !is_shell(first.substr(first.rfind('/') + 1))) return program.argv;
+  if (program.argv.size() < 3 || !is_shell(base_name(program.argv[0]))) return program.argv;
   std::string& script = program.argv.back();
   if (!script.starts_with(kExec)) throw Error("the command is more than one program");
   script = "printf '%s\\0' " + script.substr(kExec.size());
@@ -51,7 +51,7 @@ Strings words_of_program(Program program) {
 // Throws Error.
 PythonCommand python_command_of(const Program& program) {
   const Strings words = words_of_program(program);
-  const std::string name = words.empty() ? "" : words[0].substr(words[0].rfind('/') + 1);
+  const std::string_view name = words.empty() ? "" : base_name(words[0]);
   if (!name.starts_with("python") ||
       name.find_first_not_of("0123456789.", 6) != std::string::npos) {
     throw Error("the command is not `python`");

@@ -57,10 +57,7 @@ FileIdentity as_owner_of(const std::string& path) {
   return {info.st_uid, info.st_gid};
 }
 
-std::string link_target(const std::string& link) {
-  std::error_code ignored;
-  return std::filesystem::read_symlink(link, ignored);
-}
+std::string link_target(const std::string& link) { return try_read_link(link).value_or(""); }
 
 // A moved workdir is alone in a directory that Covey made for it.
 void remove_moved_root(const std::string& root) {

@@ -1,6 +1,5 @@
 """GPUs, CPUs, memory and thread counts."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import FIXTURES, Covey
+from manifests import train_job, write
 
 TWO_BY_TWO = """
     name: a
@@ -139,9 +139,7 @@ def test_amd_gpus_are_counted_and_dealt_out(covey: Covey) -> None:
     assert covey.run(spec).values("gpus") == ["4,5/0,1"] * 2 + ["6,7/0,1"] * 2
     trainer = {"numNodes": 1, "command": ["torchrun", "train.py"]}
     trainer["resourcesPerNode"] = {"limits": {"cpu": 96, "amd.com/gpu": 8}}
-    head = {"apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "TrainJob"}
-    body = {"runtimeRef": {"name": "torch-distributed"}, "trainer": trainer}
-    manifest = covey.job(json.dumps(head | {"metadata": {"name": "a"}, "spec": body}))
+    manifest = write(covey, train_job("torch-distributed", trainer=trainer))
     assert covey("plan", "--json", manifest).json["worldSize"] == 8
     pods = covey("convert", "--to", "kubeflow", manifest).out
     assert "amd.com/gpu" in pods

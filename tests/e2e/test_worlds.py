@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 
+import manifests
 import pytest
 from harness import CONDA_ENVS, FIXTURES, Covey
 from sites import Site
@@ -139,12 +140,9 @@ def test_a_hidden_torchrun_spans_the_replicas_on_every_target(site: Site) -> Non
 
 def test_lightning_spans_the_pods_of_a_pytorchjob(scripts: Covey) -> None:
     options = {"name": "TRAINER", "value": '{"num_nodes": 2, "devices": 1, "strategy": "ddp"}'}
-    container = {"name": "pytorch", "image": "i", "env": [options]}
-    pod = {"spec": {"containers": [container | {"command": ["python", "with_lightning.py"]}]}}
-    roles = {"Master": {"template": pod}, "Worker": {"replicas": 1, "template": pod}}
-    manifest = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "a"}}
-    spec = {"pytorchReplicaSpecs": roles, "runPolicy": {"backoffLimit": 0}}
-    assert_one_world(scripts.run(json.dumps(manifest | {"spec": spec})), 2)
+    pod = manifests.replicas(manifests.container(["python", "with_lightning.py"], env=[options]))
+    job = manifests.kubeflow("PyTorchJob", {"Master": pod, "Worker": pod})
+    assert_one_world(manifests.run(scripts, job), 2)
 
 
 def test_mpi4py_gets_the_mpirun_of_its_own_mpi(scripts: Covey) -> None:

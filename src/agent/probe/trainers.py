@@ -18,8 +18,8 @@ def choose_backend(prepare: "Any", state: "Any", cpu: bool = False, *rest: "Any"
     if is_one_of_several and not probe.mpi_size():
         os.environ.setdefault("LOCAL_RANK", "0")
     backend, kind = prepare(state, cpu, *rest)
-    if kind == "NO" and state.default_device.type == "cpu":
-        backend, kind = prepare(state, True, *rest) if is_one_of_several else (backend, kind)
+    if kind == "NO" and is_one_of_several and state.default_device.type == "cpu":
+        backend, kind = prepare(state, True, *rest)
     if kind == "NO":
         worlds.join("Accelerate", 0, 1)
     return backend, kind

@@ -33,9 +33,7 @@ bool Spool::claim(const std::string& slurm_job) const {
 }
 
 std::string Spool::claimant() const {
-  std::string job(32, '\0');
-  const ssize_t size = readlink((path + "/claim").c_str(), job.data(), job.size());
-  job.resize(static_cast<size_t>(std::max<ssize_t>(size, 0)));
+  const std::string job = try_read_link(path + "/claim").value_or("");
   return parse_integer(job) ? job : "";
 }
 
