@@ -40,12 +40,16 @@ bool runs_launcher_module(const Strings& words, size_t python) {
 
 }  // namespace
 
-std::string python_of(const Command& command) {
+std::optional<std::string> python_named_in(const Command& command) {
   for (const Strings& words : programs_of(command)) {
     const auto python = std::ranges::find_if(words, is_python);
     if (python != words.end() && only_alphanumeric_or(*python, "/._-+@ ")) return *python;
   }
-  return "python3";
+  return std::nullopt;
+}
+
+std::string python_of(const Command& command) {
+  return python_named_in(command).value_or("python3");
 }
 
 std::string tool_beside(const Command& command, const std::string& tool) {
@@ -54,7 +58,7 @@ std::string tool_beside(const Command& command, const std::string& tool) {
 }
 
 std::string launcher_of(const Command& command) {
-  for (const Strings& words : programs_of(command)) {
+  for (const Strings& words : programs_of(command, Wrappers::kKept)) {
     const auto program = std::ranges::find_if_not(words, is_assignment);
     if (program == words.end()) continue;
     // After one of these, the real program may be any later word.

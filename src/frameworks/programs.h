@@ -10,6 +10,7 @@ namespace covey {
 
 // The interpreter that the command names, or else `python3`.
 std::string python_of(const Command& command);
+std::optional<std::string> python_named_in(const Command& command);
 
 // A program from the same environment as the command's: beside it if that is given by its path.
 std::string tool_beside(const Command& command, const std::string& tool);

@@ -36,7 +36,8 @@ bool has_early_reader(const std::string& script) {
 }
 
 // Each simple command, with the scripts inside `sh -c` opened up.
-void collect_commands(const Strings& words, int depth, std::vector<Strings>& commands) {
+void collect_commands(const Strings& words, int depth, Wrappers wrappers,
+                      std::vector<Strings>& commands) {
   const auto shell = std::ranges::find_if(words, is_shell, base_name);
   auto flag = std::find_if(shell, words.end(), [](const std::string& word) {
     return word.starts_with('-') && !word.starts_with("--") && contains(word, "c");
@@ -45,9 +46,11 @@ void collect_commands(const Strings& words, int depth, std::vector<Strings>& com
     commands.push_back(words);
     return;
   }
-  if (shell != words.begin()) commands.emplace_back(words.begin(), shell);
+  if (wrappers == Wrappers::kKept && shell != words.begin())
+    commands.emplace_back(words.begin(), shell);
   const std::string_view script = strict_script_in(words).value_or(flag[1]);
-  for (const Strings& inner : shell_commands(script)) collect_commands(inner, depth + 1, commands);
+  for (const Strings& inner : shell_commands(script))
+    collect_commands(inner, depth + 1, wrappers, commands);
 }
 
 }  // namespace
@@ -92,9 +95,9 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
   return std::ranges::find(words, word) != words.end();
 }
 
-std::vector<Strings> programs_of(const Command& command) {
+std::vector<Strings> programs_of(const Command& command, Wrappers wrappers) {
   std::vector<Strings> commands;
-  collect_commands(command.to_argv(), 0, commands);
+  collect_commands(command.to_argv(), 0, wrappers, commands);
   return commands;
 }
 
@@ -102,7 +105,6 @@ bool only_runs_sshd(const Command& command) {
   bool serves = false;
   for (Strings& words : programs_of(command)) {
     if (words.empty()) continue;
-    if (words.size() == 1 && is_among(words.front(), {"exec", "sudo", "env"})) continue;
     if (words.size() > 1 && is_among(words.front(), {"exec", "sudo"})) words.erase(words.begin());
     const std::string_view program = base_name(words.front());
     const bool starts_sshd =

@@ -7,8 +7,11 @@
 
 namespace covey {
 
+// The words before a `sh -c`, such as `tini --` or `mpirun -n 2`.
+enum class Wrappers : bool { kDropped, kKept };
+
 // The words of each program that a command runs, with the scripts inside `sh -c` opened up.
-std::vector<Strings> programs_of(const Command& command);
+std::vector<Strings> programs_of(const Command& command, Wrappers wrappers = Wrappers::kDropped);
 
 // The script in the words that Command::to_argv() gives for the default shell, if these are such.
 std::optional<std::string_view> strict_script_in(const Strings& words);

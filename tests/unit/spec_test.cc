@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "formats/covey_writer.h"
+#include "spec/commands.h"
 #include "spec/limits.h"
 #include "support/jobs.h"
 #include "support/property.h"
@@ -333,6 +334,11 @@ TEST(Spec, AValueOfTheWrongShapeAnywhereIsNeverAFault) {
         }
       },
       200);
+}
+
+TEST(Command, OnlyRunsSshdUnderAWrapperToo) {
+  EXPECT_TRUE(only_runs_sshd({.argv = {"tini", "--", "sh", "-c", "/usr/sbin/sshd -D"}}));
+  EXPECT_FALSE(only_runs_sshd({.argv = {"tini", "--", "sh", "-c", "sshd; python train.py"}}));
 }
 
 }  // namespace
