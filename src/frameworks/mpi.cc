@@ -207,8 +207,9 @@ class MpiPlugin final : public Plugin {
     // Under another MPI's mpirun, each rank would be alone.
     const Command& command = wiring.gang.job.command_of(wiring.role);
     if (argv.empty()) {
-      argv = {wiring.site.tool_for(python_of(command), "mpi4py", "mpirun")
-                  .value_or(tool_beside(command, "mpirun"))};
+      const auto python = python_named_in(command);
+      const auto own = python ? wiring.site.tool_for(*python, "mpi4py", "mpirun") : std::nullopt;
+      argv = {own.value_or(tool_beside(command, "mpirun"))};
     }
     argv.insert(argv.end(), {"-n", std::to_string(wiring.gang.world_size), facts.executable,
                              "__mpi-rank", facts.files + "/mpi/doors"});

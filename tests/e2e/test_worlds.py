@@ -152,6 +152,8 @@ def test_mpi4py_gets_the_mpirun_of_its_own_mpi(scripts: Covey) -> None:
     scripts.install("mpirun", f'#!/bin/sh\nexec {other} "$@"')
     scripts.env["PATH"] = f"{scripts.bin}:{scripts.env['PATH']}"
     assert_one_world(scripts("run", "-f", "mpi", "-n", 2, "--", "python", "with_mpi4py.py"), 2)
+    compiled = scripts("plan", "-f", "mpi", "-n", 2, "--", "./solver").out
+    assert "$ mpirun -n 2" in compiled
     scripts.run(
         f"""
         framework: mpi
