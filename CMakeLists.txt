@@ -60,8 +60,8 @@ find_library(PCRE_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 configure_file(src/base/version.h.in ${generated}/base/version.h @ONLY)
 # Each becomes NAME_text.h, which holds a string literal.
-file(GLOB probe_files RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/agent/probe/*.py)
-foreach(file docs/openapi.yaml ${probe_files} src/agent/warm_parent.py src/cli/schema.yaml)
+file(GLOB probe_files RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/runtime/agent/probe/*.py)
+foreach(file docs/openapi.yaml ${probe_files} src/runtime/agent/warm_parent.py src/cli/schema.yaml)
   get_filename_component(name ${file} NAME_WE)
   file(READ ${file} text)
   file(CONFIGURE OUTPUT ${generated}/${name}_text.h CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
@@ -80,11 +80,11 @@ foreach(script pytorch/train tensorflow/mirrored mpi/app xgboost/train jax/train
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/starters_text.h CONTENT "@starters@" @ONLY)
 
-# Folders of src/, with their subfolders, that use the same headers. Any other folder is a layer by
-# itself. A program links a layer whole, so keep the server and the operator apart from the agent.
-set(layers "base|http|os" "diagnosis|frameworks|lifecycle|metrics|protocol|results|snapshot|spec"
-           "formats" "agent|display|remote|store|supervisor" "kube|targets" "convert|launch"
-           "operator|simulation" "scheduler|server" "pool" "cli|client")
+# Folders of src/, with their subfolders, that use the same headers. The first that matches counts.
+# A program links a layer whole, so keep the server and the operator apart from the agent.
+set(layers "base|system" "job/(frameworks|metrics|spec)|core/(diagnosis|lifecycle)"
+           "job/formats" "runtime" "targets/(host|nodes)" "targets/kubernetes/(api|pods|run)"
+           "targets/kubernetes/operator|core/simulation" "targets" "core/scheduler|server" "pool" "cli")
 
 # Most of a file's time goes into the same headers. So names in anonymous namespaces have to differ
 # within a layer.
@@ -93,12 +93,8 @@ function(compile_in_batches target size)
   get_target_property(files ${target} SOURCES)
   foreach(file IN LISTS files)
     get_filename_component(folder ${file} DIRECTORY)
-    get_filename_component(parent ${folder} DIRECTORY)
-    get_filename_component(parent ${parent} NAME)
-    get_filename_component(folder ${folder} NAME)
-    if(folder MATCHES "^(kubernetes|slurm)$")
-      set(folder ${parent}_${folder})
-    endif()
+    string(REPLACE "${PROJECT_SOURCE_DIR}/" "" folder ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} folder)
     math(EXPR count_${folder} "0${count_${folder}} + 1")
     math(EXPR batch "(${count_${folder}} - 1) / ${size}")
     if(COVEY_LAYERS)
@@ -106,7 +102,8 @@ function(compile_in_batches target size)
       string(REPLACE "${PROJECT_SOURCE_DIR}/" "" path ${file})
       foreach(layer IN LISTS layers)
         if(path MATCHES "^src/(${layer})/")
-          string(REPLACE "|" "_" folder ${layer})
+          string(MAKE_C_IDENTIFIER ${layer} folder)
+          break()
         endif()
       endforeach()
     endif()
@@ -115,7 +112,7 @@ function(compile_in_batches target size)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-list(FILTER sources EXCLUDE REGEX "src/(cli|client|programs)/")
+list(FILTER sources EXCLUDE REGEX "src/(cli|programs)/")
 add_library(covey_core STATIC ${sources})
 compile_in_batches(covey_core ${COVEY_BATCH_SIZE})
 target_include_directories(covey_core PUBLIC src ${generated})
@@ -130,7 +127,7 @@ target_link_libraries(covey_core
 target_link_options(covey_core INTERFACE -Wl,--gc-sections)
 
 # Apart, so that the unit tests do not wait for it.
-file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cc src/client/*.cc)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/cli/*.cc)
 add_library(covey_commands OBJECT ${command_sources})
 compile_in_batches(covey_commands ${COVEY_BATCH_SIZE})
 target_link_libraries(covey_commands PUBLIC covey_core PRIVATE CLI11::CLI11)

@@ -20,7 +20,7 @@ set(src ${PROJECT_SOURCE_DIR}/src)
 file(GLOB transport CONFIGURE_DEPENDS ${src}/pool/transport/*.cc ${src}/pool/lines/*.cc)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${bindings} ${transport}
                     ${src}/base/format.cc ${src}/base/sha256.cc ${src}/base/text.cc
-                    ${src}/http/psk_session.cc ${src}/http/tcp.cc ${src}/os/fd.cc)
+                    ${src}/system/http/psk_session.cc ${src}/system/http/tcp.cc ${src}/system/os/fd.cc)
 set(package ${PROJECT_BINARY_DIR}/python/covey)
 set_target_properties(_native PROPERTIES UNITY_BUILD ${COVEY_BATCHES} UNITY_BUILD_BATCH_SIZE 0
                                          LIBRARY_OUTPUT_DIRECTORY ${package})

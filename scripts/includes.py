@@ -1,11 +1,14 @@
-"""Check that includes point one way: to folders that docs/architecture.md lists earlier, and
-never in a circle."""
+"""Check that includes point one way, by the table in docs/architecture.md: to folders that it lists
+earlier, never into another target's folder, and never in a circle."""
 
 import graphlib
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+# Beside its own files, these may include what is in a target's folder.
+KNOW_TARGETS = ("targets/registry.cc", "cli/operator.cc", "programs/")
 
 
 def problems_in(source: Path, order: list[str]) -> Iterator[str]:
@@ -16,14 +19,26 @@ def problems_in(source: Path, order: list[str]) -> Iterator[str]:
         for path in sorted(source.rglob("*"))
         if path.suffix in (".h", ".cc")
     }
+    targets = {
+        f"targets/{path.name.removesuffix('_driver.h')}/" for path in source.rglob("*_driver.h")
+    }
+
+    def place_of(file: str) -> int | None:
+        stem = file.rpartition(".")[0] + "/"
+        parts = [part for part in order if stem.startswith(part + "/")]
+        return order.index(max(parts, key=len)) if parts else None
+
     for file, included in includes.items():
-        folder = file.partition("/")[0]
-        if folder not in order:
+        place = place_of(file)
+        if place is None:
             yield f"{file}: docs/architecture.md does not list its folder"
             continue
         for header in included:
-            if header.partition("/")[0] not in order[: order.index(folder) + 1]:
+            if (place_of(header) or 0) > place:
                 yield f"{file}: includes {header}, whose folder does not come before its own"
+            for target in targets:
+                if header.startswith(target) and not file.startswith((target, *KNOW_TARGETS)):
+                    yield f"{file}: includes {header}, and should ask that target's Driver"
     try:
         graphlib.TopologicalSorter(includes).prepare()
     except graphlib.CycleError as error:
@@ -32,7 +47,7 @@ def problems_in(source: Path, order: list[str]) -> Iterator[str]:
 
 def main(root: Path) -> int:
     layout = (root / "docs/architecture.md").read_text().partition("## Source layout")[2]
-    order = re.findall(r"^\| `(\w+)` \|", layout.partition("\n## ")[0], re.M)
+    order = re.findall(r"^\| `([\w/]+)` \|", layout.partition("\n## ")[0], re.M)
     problems = list(problems_in(root / "src", order))
     for problem in problems:
         print(problem)

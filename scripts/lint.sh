@@ -17,7 +17,7 @@ check() {
 check_types() {
   local example status=0
   local -x MYPYPATH=python
-  "$mypy" bench scripts python/covey src/agent || status=1
+  "$mypy" bench scripts python/covey src/runtime/agent || status=1
   for example in $(project_files 'examples/*.py' 'examples/*/covey-plugin-*'); do
     "$mypy" --no-error-summary "$example" || status=1
   done
@@ -26,10 +26,11 @@ check_types() {
 
 # Two types of one name in one namespace compile and link, and then share each other's members.
 check_type_names() {
-  local twice
+  local twice headers
+  mapfile -t headers < <(project_files 'src/*.h')
   twice=$(awk '
     /^namespace / { space = $2 }
-    /^(struct|class) .*\{/ { print space "::" $2 }' src/*/*.h src/*/*/*.h | sort | uniq -d)
+    /^(struct|class) .*\{/ { print space "::" $2 }' "${headers[@]}" | sort | uniq -d)
   [[ -z $twice ]] || say "Defined twice: $twice"
   [[ -z $twice ]]
 }

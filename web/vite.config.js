@@ -1,4 +1,4 @@
-// The server has a fixed list of files (src/server/pages.cc), so their names carry no hash.
+// The server has a fixed list of files (src/server/rest/pages.cc), so their names carry no hash.
 export default {
   base: "./",
   esbuild: { legalComments: "eof" },

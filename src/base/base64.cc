@@ -1,40 +1,24 @@
 #include "base/base64.h"
 
+#include <boost/beast/core/detail/base64.hpp>
+
 namespace covey {
-namespace {
 
-constexpr std::string_view kBase64Digits =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-}  // namespace
+namespace base64 = boost::beast::detail::base64;
 
 std::string encode_base64(std::string_view bytes) {
-  std::string text;
-  size_t bits = 0;
-  unsigned count = 0;
-  for (const char c : bytes) {
-    bits = (bits << 8U) | static_cast<unsigned char>(c);
-    for (count += 8; count >= 6; count -= 6) text += kBase64Digits[(bits >> (count - 6)) & 63U];
-  }
-  if (count > 0) text += kBase64Digits[(bits << (6 - count)) & 63U];
-  return text.append((4 - text.size() % 4) % 4, '=');
+  std::string text(base64::encoded_size(bytes.size()), '\0');
+  base64::encode(text.data(), bytes.data(), bytes.size());
+  return text;
 }
 
 std::optional<std::string> decode_base64(std::string_view text) {
-  std::string bytes;
-  size_t bits = 0;
-  unsigned count = 0;
-  for (const char c : text) {
-    if (c == '=' || c == '\n' || c == '\r' || c == ' ') continue;
-    const size_t digit = kBase64Digits.find(c);
-    if (digit == std::string_view::npos) return std::nullopt;
-    bits = (bits << 6U) | digit;
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
+  std::string digits(text);
+  std::erase_if(digits, [](char c) { return c == '=' || c == '\n' || c == '\r' || c == ' '; });
+  std::string bytes(digits.size(), '\0');
+  const auto [written, read] = base64::decode(bytes.data(), digits.data(), digits.size());
+  bytes.resize(written);
+  return read == digits.size() ? std::optional(bytes) : std::nullopt;
 }
 
 }  // namespace covey

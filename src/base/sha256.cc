@@ -5,8 +5,7 @@
 #include <openssl/sha.h>
 
 #include <array>
-
-#include "base/format.h"
+#include <boost/algorithm/hex.hpp>
 
 namespace covey {
 
@@ -21,7 +20,7 @@ std::string Sha256::finish() {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256_Final(digest.data(), state_.get());
   std::string text;
-  for (const unsigned char byte : digest) text += format("{:02x}", byte);
+  boost::algorithm::hex_lower(digest, std::back_inserter(text));
   return text;
 }
 

@@ -1,9 +1,16 @@
 #include "base/utf8.h"
 
 #include <algorithm>
+#include <boost/endian/buffers.hpp>
+#include <boost/locale/encoding_utf.hpp>
+
+#include "base/text.h"
 
 namespace covey {
 namespace {
+
+using namespace std::string_view_literals;
+using Utf8 = boost::locale::utf::utf_traits<char>;
 
 constexpr char kEscape = '\x1b';
 
@@ -11,7 +18,31 @@ unsigned byte_at(std::string_view text, size_t index) {
   return index < text.size() ? static_cast<unsigned char>(text[index]) : 0;
 }
 
-bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0U) == 0x80; }
+template <typename Unit, boost::endian::order kOrder>
+std::string to_utf8(std::string_view bytes) {
+  std::basic_string<Unit> units;
+  for (; bytes.size() >= sizeof(Unit); bytes.remove_prefix(sizeof(Unit))) {
+    units += boost::endian::endian_load<Unit, sizeof(Unit), kOrder>(
+        reinterpret_cast<const unsigned char*>(bytes.data()));
+  }
+  try {
+    return boost::locale::conv::utf_to_utf<char>(units, boost::locale::conv::stop) +
+           (bytes.empty() ? "" : "\xFF");
+  } catch (const boost::locale::conv::conversion_error&) {
+    return "\xFF";
+  }
+}
+
+// YAML's rule: a file starts with a byte order mark or with ASCII.
+std::string to_utf8(std::string_view bytes) {
+  using enum boost::endian::order;
+  if (bytes.size() < 2) return std::string(bytes);
+  if (bytes.starts_with("\0\0"sv)) return to_utf8<char32_t, big>(bytes);
+  if (bytes.substr(2, 2) == "\0\0"sv) return to_utf8<char32_t, little>(bytes);
+  if (bytes.starts_with("\xFE\xFF") || bytes[0] == 0) return to_utf8<char16_t, big>(bytes);
+  if (bytes.starts_with("\xFF\xFE") || bytes[1] == 0) return to_utf8<char16_t, little>(bytes);
+  return std::string(bytes);
+}
 
 // The length of the `ESC [ parameters letter` sequence that `text` starts with, or 0.
 size_t control_sequence_size(std::string_view text) {
@@ -24,18 +55,9 @@ size_t control_sequence_size(std::string_view text) {
 }  // namespace
 
 size_t utf8_character_size(std::string_view text) {
-  if (text.empty()) return 0;
-  const unsigned lead = byte_at(text, 0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t size = 2U + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
-  if (text.size() < size || !std::ranges::all_of(text.substr(1, size - 1), is_continuation)) {
-    return 0;
-  }
-  const unsigned second = byte_at(text, 1);
-  const bool overlong = (lead == 0xE0 && second < 0xA0) || (lead == 0xF0 && second < 0x90);
-  const bool unassignable = (lead == 0xED && second > 0x9F) || (lead == 0xF4 && second > 0x8F);
-  return overlong || unassignable ? 0 : size;
+  const char* next = text.begin();
+  const bool is_valid = boost::locale::utf::is_valid_codepoint(Utf8::decode(next, text.end()));
+  return is_valid ? static_cast<size_t>(next - text.begin()) : 0;
 }
 
 size_t valid_utf8_size(std::string_view text) {
@@ -45,26 +67,26 @@ size_t valid_utf8_size(std::string_view text) {
 }
 
 size_t count_characters(std::string_view text) {
-  return text.size() - static_cast<size_t>(std::ranges::count_if(text, is_continuation));
+  return static_cast<size_t>(std::ranges::count_if(text, Utf8::is_lead));
 }
 
 std::string_view first_characters(std::string_view text, size_t count) {
   for (size_t at = 0; at < text.size(); ++at) {
-    if (!is_continuation(text[at]) && count-- == 0) return text.substr(0, at);
+    if (Utf8::is_lead(text[at]) && count-- == 0) return text.substr(0, at);
   }
   return text;
 }
 
 void append_utf8(std::string& text, char32_t code_point) {
-  if (code_point < 0x80) {
-    text += static_cast<char>(code_point);
-    return;
-  }
-  const unsigned trailing = 1U + (code_point >= 0x800 ? 1 : 0) + (code_point >= 0x10000 ? 1 : 0);
-  text += static_cast<char>((0xFF80U >> trailing) | (code_point >> (6 * trailing)));
-  for (unsigned i = trailing; i-- > 0;) {
-    text += static_cast<char>(0x80U | ((code_point >> (6 * i)) & 0x3FU));
-  }
+  Utf8::encode(code_point, std::back_inserter(text));
+}
+
+std::string normalise_text(std::string_view bytes) {
+  std::string text = to_utf8(bytes);
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  if (contains(text, "\r")) text = replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+  if (text.ends_with('\x1A')) text.pop_back();  // The end-of-file mark of DOS tools.
+  return text;
 }
 
 std::string printable(std::string_view text, Colours colours) {
@@ -84,6 +106,11 @@ std::string printable(std::string_view text, Colours colours) {
     text.remove_prefix(std::max<size_t>(size, 1));
   }
   return result;
+}
+
+std::string quote(std::string_view text) {
+  const std::string_view shown = first_characters(text, 100);
+  return "'" + printable(replace_all(shown, "\n", "\\n")) + (shown == text ? "'" : "...'");
 }
 
 }  // namespace covey

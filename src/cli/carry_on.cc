@@ -4,9 +4,9 @@
 #include "base/overloaded.h"
 #include "base/shell.h"
 #include "base/utf8.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "store/record.h"
+#include "runtime/store/record.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

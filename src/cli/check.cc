@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/job_input.h"
 #include "cli/terminal.h"
-#include "targets/local/external_plugins.h"
+#include "targets/host/external_plugins.h"
 
 namespace covey {
 namespace {

@@ -6,16 +6,16 @@
 
 #include "base/format.h"
 #include "cli/checkup.h"
-#include "formats/jsonnet/evaluator.h"
-#include "os/capture.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "os/view.h"
-#include "server/pages.h"
-#include "store/ledger_file.h"
-#include "store/store.h"
-#include "targets/local/container.h"
-#include "targets/local/gpus.h"
+#include "job/formats/jsonnet/evaluator.h"
+#include "runtime/store/job_table_file.h"
+#include "runtime/store/store.h"
+#include "server/rest/pages.h"
+#include "system/os/capture.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
+#include "system/os/view.h"
+#include "targets/host/container.h"
+#include "targets/host/gpus.h"
 
 namespace covey {
 namespace {
@@ -57,13 +57,13 @@ Finding examine_store() {
   }
 }
 
-Finding examine_ledger() {
+Finding examine_job_table() {
   const char* topic = "server-db";
   try {
     const std::string home = default_home();
-    if (!has_had_ledger(home))
+    if (!has_had_job_table(home))
       return {topic, Health::kAbsent, "no server has run on this store", "the first one makes it"};
-    const std::optional<std::string> damage = find_ledger_damage(home);
+    const std::optional<std::string> damage = find_job_table_damage(home);
     if (!damage) return {topic, Health::kOk, home + "/server.db"};
     return {topic, Health::kBroken, *damage,
             "with a backup: `covey server stop`, move server.db* away, and put the backup in its "
@@ -154,7 +154,7 @@ std::vector<Finding> examine_machine() {
   return {{"machine", Health::kOk,
            format("{}, {} of memory", counted(usable_cpus(), "CPU"), format_size(usable_memory()))},
           examine_store(),
-          examine_ledger(),
+          examine_job_table(),
           examine_gpus(),
           examine_shared_memory(),
           examine_python(),

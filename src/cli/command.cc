@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "base/overloaded.h"
 #include "cli/terminal.h"
-#include "spec/diagnostics.h"
+#include "job/spec/diagnostics.h"
 
 namespace covey {
 namespace {

@@ -9,9 +9,9 @@
 #include "cli/commands.h"
 #include "cli/profiles.h"
 #include "cli/terminal.h"
-#include "frameworks/registry.h"
-#include "os/system.h"
-#include "store/store.h"
+#include "job/frameworks/registry.h"
+#include "runtime/store/store.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

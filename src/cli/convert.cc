@@ -1,4 +1,4 @@
-#include "convert/convert.h"
+#include "job/formats/convert/convert.h"
 
 #include "base/error.h"
 #include "base/json.h"
@@ -7,8 +7,8 @@
 #include "cli/job_input.h"
 #include "cli/profiles.h"
 #include "cli/terminal.h"
-#include "formats/yaml_writer.h"
-#include "spec/field.h"
+#include "job/formats/yaml_writer.h"
+#include "job/spec/field.h"
 
 namespace covey {
 namespace {

@@ -12,8 +12,8 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "os/file.h"
-#include "results/staging.h"
+#include "runtime/results/staging.h"
+#include "system/os/file.h"
 
 namespace covey {
 namespace {

@@ -8,10 +8,10 @@
 #include "base/shell.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "frameworks/registry.h"
-#include "os/file.h"
-#include "os/process.h"
-#include "os/system.h"
+#include "job/frameworks/registry.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

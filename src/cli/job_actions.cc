@@ -10,9 +10,9 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "targets/kubernetes/leftovers.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
+#include "targets/kubernetes/run/leftovers.h"
 
 namespace covey {
 namespace {

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "display/log_tail.h"
-#include "os/socket.h"
-#include "os/system.h"
+#include "runtime/logs/log_tail.h"
+#include "system/os/socket.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "display/log_printer.h"
-#include "protocol/control_messages.h"
-#include "store/log_reader.h"
-#include "store/store.h"
+#include "runtime/logs/log_printer.h"
+#include "runtime/logs/log_reader.h"
+#include "runtime/protocol/control_messages.h"
+#include "runtime/store/store.h"
 
 namespace covey {
 

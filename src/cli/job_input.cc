@@ -10,15 +10,15 @@
 #include "cli/jobs.h"
 #include "cli/profiles.h"
 #include "cli/terminal.h"
-#include "formats/covey_reader.h"
-#include "formats/sweep.h"
-#include "frameworks/registry.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "spec/restarts.h"
-#include "spec/validate.h"
-#include "store/workdir.h"
-#include "targets/local/container.h"
+#include "job/formats/covey_reader.h"
+#include "job/formats/sweep.h"
+#include "job/frameworks/registry.h"
+#include "job/spec/restarts.h"
+#include "job/spec/validate.h"
+#include "runtime/store/workdir.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
+#include "targets/host/container.h"
 #include "targets/slurm/client.h"
 
 namespace covey {
@@ -71,7 +71,7 @@ void refuse_removed_job(const std::string& word) {
                      word, join(kept, " and ")));
 }
 
-std::string output_of(const LocalJob& local, const std::optional<std::string>& stated,
+std::string output_of(const HostJob& local, const std::optional<std::string>& stated,
                       const Store& store) {
   if (stated && !stated->starts_with('/'))
     throw Error(format("--output: {} is on a cluster; `covey cp` brings it here", *stated));
@@ -237,8 +237,8 @@ void JobInput::choose_target(Job& job, Severity obstacles, Diagnostics& diagnost
   job.target = {};
 }
 
-LocalOptions JobInput::local_options(bool runs_here) const {
-  LocalOptions options{
+RunOptions JobInput::run_options(bool runs_here) const {
+  RunOptions options{
       .workdir = workdir_.value_or(""), .entry_point = entry_point_, .hides_gpus = no_gpu_};
   for (const std::string& text : volumes_) {
     const auto [name, directory] = assignment("--volume", text);
@@ -286,7 +286,7 @@ JobInput::StatedOutput JobInput::stated_output(Jobs& jobs) const {
 Json JobInput::origin(const Job& job) const {
   return {{"environment", lasting_variables(current_environment())},
           {"directory", job.directory},
-          {"volumes", local_options(false).volumes},
+          {"volumes", run_options(false).volumes},
           {"container", container_},
           {"mountWorkdir", workdir_.has_value()},
           {"command", entry_point_}};
@@ -307,7 +307,7 @@ Json JobInput::as_template_request() const {
                {"noGpu", no_gpu_},
                {"container", container_},
                {"command", entry_point_},
-               {"volumes", local_options(false).volumes}};
+               {"volumes", run_options(false).volumes}};
   for (const auto& [name, value] : set()) request["set"][name] = value;
   return request;
 }
@@ -335,13 +335,13 @@ JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obst
     const JobDir dir = store.dir_of(id);
     prepared.spec = stored_form_of(*job);
     if (job->target.type == TargetType::kLocal) {
-      prepared.local = prepare_local_job(std::move(*job), std::move(id), dir, local_options(true),
-                                         obstacles, diagnostics);
+      prepared.local = survey_host_job(std::move(*job), std::move(id), dir, run_options(true),
+                                       obstacles, diagnostics);
     } else {
       prepared.cluster = prepare_cluster_job({std::move(*job),
                                               id,
                                               dir,
-                                              local_options(true),
+                                              run_options(true),
                                               stated.output,
                                               store.default_output(id),
                                               0,

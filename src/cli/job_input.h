@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "formats/load.h"
-#include "launch/cluster_job.h"
-#include "launch/local_job.h"
-#include "store/store.h"
+#include "job/formats/load.h"
+#include "runtime/store/store.h"
+#include "targets/driver.h"
+#include "targets/host/host_job.h"
 
 namespace covey {
 
@@ -42,7 +42,7 @@ class JobInput {
 
   // One of the two is set, unless there was an error.
   struct Prepared {
-    std::optional<LocalJob> local;
+    std::optional<HostJob> local;
     std::unique_ptr<ClusterJob> cluster;
     std::string spec;  // As it is stored.
     std::string workdir_from;
@@ -56,7 +56,7 @@ class JobInput {
   std::string file() const;
 
   // `runs_here`: what they name has to be on this machine.
-  LocalOptions local_options(bool runs_here) const;
+  RunOptions run_options(bool runs_here) const;
   bool wants_container() const { return container_; }
 
   // What --output means.

@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "base/json.h"
-#include "spec/policy.h"
+#include "job/spec/policy.h"
 
 namespace covey {
 

@@ -8,12 +8,12 @@
 #include <optional>
 #include <string>
 
-#include "client/server_client.h"
-#include "display/log_printer.h"
-#include "launch/file_export.h"
-#include "store/job_query.h"
-#include "store/log_reader.h"
-#include "store/measurements.h"
+#include "cli/client/server_client.h"
+#include "runtime/logs/log_printer.h"
+#include "runtime/logs/log_reader.h"
+#include "runtime/logs/measurements.h"
+#include "runtime/store/job_query.h"
+#include "targets/file_export.h"
 
 namespace covey {
 

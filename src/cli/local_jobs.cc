@@ -5,16 +5,16 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "cli/client/background_server.h"
 #include "cli/job_client.h"
 #include "cli/jobs.h"
 #include "cli/terminal.h"
-#include "client/background_server.h"
-#include "display/log_tail.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "store/server_lock.h"
-#include "store/steering.h"
-#include "targets/kubernetes/leftovers.h"
+#include "runtime/logs/log_tail.h"
+#include "runtime/store/server_lock.h"
+#include "runtime/store/steering.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
+#include "targets/kubernetes/run/leftovers.h"
 
 namespace covey {
 namespace {
@@ -99,9 +99,9 @@ class LocalJobs final : public Jobs {
 
   std::string remove(const std::string& id, bool force, bool with_output) override {
     clear_cluster(id, force, with_output);
-    if (const auto job = is_submitted(id) ? store_.ledger()->find(id) : std::nullopt) {
+    if (const auto job = is_submitted(id) ? store_.job_table()->find(id) : std::nullopt) {
       // On a full disk, only a server has room set aside to record the removal.
-      const bool needs_server = job->lease || !is_final(job->state.phase) ||
+      const bool needs_server = job->grant || !is_final(job->state.phase) ||
                                 look_for_server(store_.home()).pid || !has_room(store_.home());
       if (needs_server) return submitted().remove(id, force, with_output);
     } else if (force && is_running(id)) {
@@ -135,7 +135,7 @@ class LocalJobs final : public Jobs {
   }
 
   bool is_submitted(const std::string& id) {
-    return !store_.is_run(id) && store_.ledger() != nullptr && store_.ledger()->has(id);
+    return !store_.is_run(id) && store_.job_table() != nullptr && store_.job_table()->has(id);
   }
 
   bool is_running(const std::string& id) {

@@ -8,8 +8,8 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "spec/field.h"
-#include "spec/policy.h"
+#include "job/spec/field.h"
+#include "job/spec/policy.h"
 
 namespace covey {
 namespace {

@@ -9,18 +9,18 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "launch/cluster_job.h"
-#include "launch/file_export.h"
-#include "launch/order.h"
-#include "launch/slurm/allocation.h"
-#include "os/file.h"
 #include "pool/service.h"
-#include "remote/stand_ins.h"
+#include "runtime/link/stand_ins.h"
+#include "runtime/store/store.h"
 #include "server/server.h"
-#include "store/store.h"
-#include "targets/kubernetes/agent_pod.h"
-#include "targets/local/container_run.h"
-#include "targets/slurm/keeper.h"
+#include "system/os/file.h"
+#include "targets/driver.h"
+#include "targets/file_export.h"
+#include "targets/host/container_run.h"
+#include "targets/kubernetes/pods/agent_pod.h"
+#include "targets/nodes/keeper.h"
+#include "targets/order.h"
+#include "targets/slurm/allocation.h"
 
 namespace covey {
 namespace {
@@ -69,8 +69,8 @@ int dispatch(Strings words) {
   if (name == "__node" && words.size() == 1) return keep_node(words[0]);
   if (name == "__deputy" && words.size() == 1) return revive_as_deputy({words[0]});
   if (name == "__install" && words.size() == 2) {
-    write_file(words[1], bytes_of(enum_named<PodProgram>(words[0]).value_or(PodProgram::kAgent)),
-               0755);
+    write_file(words[1],
+               bytes_of(enum_named<StaticProgram>(words[0]).value_or(StaticProgram::kAgent)), 0755);
     return kExitSuccess;
   }
   if (name == "__private-server") {

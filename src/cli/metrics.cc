@@ -9,7 +9,7 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "store/log_gaps.h"
+#include "runtime/logs/log_gaps.h"
 
 namespace covey {
 namespace {

@@ -1,4 +1,4 @@
-#include "operator/operator.h"
+#include "targets/kubernetes/operator/operator.h"
 
 #include <unistd.h>
 
@@ -9,8 +9,8 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "os/system.h"
-#include "spec/diagnostics.h"
+#include "job/spec/diagnostics.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/utf8.h"
 #include "cli/jobs.h"
 #include "cli/terminal.h"
-#include "os/file.h"
+#include "system/os/file.h"
 
 namespace covey {
 namespace {

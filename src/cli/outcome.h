@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/json_fwd.h"
-#include "lifecycle/state.h"
+#include "core/lifecycle/state.h"
 
 namespace covey {
 

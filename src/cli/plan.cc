@@ -8,8 +8,8 @@
 #include "cli/commands.h"
 #include "cli/job_input.h"
 #include "cli/terminal.h"
-#include "frameworks/planner.h"
-#include "lifecycle/failure.h"
+#include "core/lifecycle/failure.h"
+#include "job/frameworks/planner.h"
 
 namespace covey {
 namespace {

@@ -4,12 +4,12 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "http/tcp.h"
-#include "os/system.h"
 #include "pool/actor_logs.h"
 #include "pool/presence.h"
 #include "pool/service.h"
 #include "pool/visit.h"
+#include "system/http/tcp.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "formats/covey_reader.h"
-#include "formats/encoding.h"
-#include "formats/yaml_reader.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "spec/limits.h"
+#include "job/formats/covey_reader.h"
+#include "job/formats/encoding.h"
+#include "job/formats/yaml_reader.h"
+#include "job/spec/limits.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

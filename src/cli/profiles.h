@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "spec/job.h"
+#include "job/spec/job.h"
 
 namespace covey {
 

@@ -4,8 +4,8 @@
 #include "base/json.h"
 #include "cli/jobs.h"
 #include "cli/terminal.h"
-#include "os/system.h"
-#include "protocol/frame.h"
+#include "runtime/protocol/frame.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

@@ -14,25 +14,25 @@
 #include "cli/outcome.h"
 #include "cli/signal_relay.h"
 #include "cli/terminal.h"
-#include "frameworks/planner.h"
-#include "launch/job_files.h"
-#include "launch/local_job.h"
-#include "os/file.h"
-#include "os/process.h"
-#include "os/process_tree.h"
-#include "os/socket.h"
-#include "os/system.h"
-#include "spec/restarts.h"
-#include "store/workdir.h"
-#include "supervisor/supervisor.h"
-#include "targets/local/checkout.h"
+#include "job/frameworks/planner.h"
+#include "job/spec/restarts.h"
+#include "runtime/store/workdir.h"
+#include "runtime/supervisor/supervisor.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/process_tree.h"
+#include "system/os/socket.h"
+#include "system/os/system.h"
+#include "targets/host/checkout.h"
+#include "targets/host/host_job.h"
+#include "targets/host/job_files.h"
 #include "targets/local/local_target.h"
 
 namespace covey {
 namespace {
 
 // A user's plugin that fails is bad input, so it is tried before the job exists.
-void try_external_plugins(const LocalJob& job, const JobDir& dir) {
+void try_external_plugins(const HostJob& job, const JobDir& dir) {
   if (std::ranges::none_of(job.gang.plugins, &Gang::NamedPlugin::external)) return;
   LocalSite site(job, 1, dir.files(1), LocalSite::Mode::kPreview);
   const Planner trial(job.gang, site, 1);

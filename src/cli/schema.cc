@@ -1,8 +1,8 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "frameworks/registry.h"
-#include "server/request_fields.h"
+#include "job/frameworks/registry.h"
+#include "server/rest/request_fields.h"
 
 namespace covey {
 namespace {

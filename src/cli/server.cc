@@ -2,16 +2,16 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "cli/client/background_server.h"
+#include "cli/client/server_client.h"
 #include "cli/commands.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "client/background_server.h"
-#include "client/server_client.h"
-#include "os/file.h"
-#include "server/tokens.h"
-#include "store/ledger_file.h"
-#include "store/server_lock.h"
-#include "store/store.h"
+#include "runtime/store/job_table_file.h"
+#include "runtime/store/server_lock.h"
+#include "runtime/store/store.h"
+#include "server/auth/tokens.h"
+#include "system/os/file.h"
 
 namespace covey {
 namespace {
@@ -96,7 +96,7 @@ class ServerCommand final : public CliCommand {
     print_remark(
         format("started an empty server.db, and moved what was left of the old one to {0}; the "
                "files of the jobs that it knew stay in {1}/jobs and {1}/outputs",
-               reset_ledger(start_.home), start_.home));
+               reset_job_table(start_.home), start_.home));
   }
 
   void stop() const {
@@ -155,8 +155,8 @@ class ServerCommand final : public CliCommand {
     if (action != "list" && words_.size() < 3)
       throw Error(format("say whose: covey server token {} USER", action));
     Store(start_.home).create_home();
-    Ledger ledger(start_.home);
-    Tokens tokens(ledger.database(), start_.home);
+    JobTable job_table(start_.home);
+    Tokens tokens(job_table.database(), start_.home);
     if (action == "create") issue(tokens);
     if (action == "list") list(tokens.list());
     if (action != "revoke") return;

@@ -10,7 +10,7 @@
 #include <csignal>
 
 #include "base/json.h"
-#include "protocol/control_messages.h"
+#include "runtime/protocol/control_messages.h"
 
 namespace covey {
 namespace {

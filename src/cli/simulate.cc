@@ -6,9 +6,9 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "os/file.h"
-#include "simulation/summary.h"
-#include "spec/field.h"
+#include "core/simulation/summary.h"
+#include "job/spec/field.h"
+#include "system/os/file.h"
 
 namespace covey {
 namespace {

@@ -8,7 +8,7 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "diagnosis/stacks.h"
+#include "core/diagnosis/stacks.h"
 
 namespace covey {
 namespace {

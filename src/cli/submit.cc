@@ -15,15 +15,15 @@
 #include "cli/profiles.h"
 #include "cli/terminal.h"
 #include "cli/upload.h"
-#include "formats/covey_writer.h"
-#include "formats/sweep.h"
-#include "launch/local_job.h"
-#include "os/file.h"
-#include "os/process.h"
-#include "os/system.h"
-#include "store/left_out.h"
-#include "store/store.h"
-#include "targets/local/python_path.h"
+#include "job/formats/covey_writer.h"
+#include "job/formats/sweep.h"
+#include "runtime/store/left_out.h"
+#include "runtime/store/store.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/system.h"
+#include "targets/host/host_job.h"
+#include "targets/host/python_path.h"
 
 namespace covey {
 namespace {
@@ -237,7 +237,7 @@ class Submit final : public CliCommand {
   void meet_server(const Job& job, const Diagnostics& from_reading) {
     if (server_.is_null()) server_ = jobs_->server().call({"GET", "/server"});
     const bool is_here = server_["host"] == host_name();
-    LocalOptions options = input_.local_options(is_here);
+    RunOptions options = input_.run_options(is_here);
     options.queued = true;
     if (target_ != TargetType::kLocal) {
       found_ = from_reading;
@@ -245,7 +245,7 @@ class Submit final : public CliCommand {
           {.job = job, .id = new_job_id(), .options = options, .has_secrets_here = false}, found_);
     } else if (is_here) {
       found_ = from_reading;
-      prepare_local_job(job, "", {}, options, Severity::kError, found_);
+      survey_host_job(job, "", {}, options, Severity::kError, found_);
     }
     // The job's sbatch is found on this very PATH.
     if (is_here && target_ == TargetType::kSlurm && !found_.has_errors() &&

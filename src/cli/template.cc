@@ -4,7 +4,7 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
-#include "formats/load.h"
+#include "job/formats/load.h"
 
 namespace covey {
 namespace {

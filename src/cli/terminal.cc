@@ -7,8 +7,8 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "os/fd.h"
-#include "os/system.h"
+#include "system/os/fd.h"
+#include "system/os/system.h"
 
 namespace covey {
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/json_fwd.h"
-#include "display/log_printer.h"
-#include "display/style.h"
-#include "spec/diagnostics.h"
+#include "job/spec/diagnostics.h"
+#include "runtime/logs/log_printer.h"
+#include "runtime/logs/style.h"
 
 namespace covey {
 

@@ -6,10 +6,10 @@
 #include "cli/commands.h"
 #include "cli/jobs.h"
 #include "cli/terminal.h"
-#include "os/file.h"
-#include "os/process.h"
-#include "os/system.h"
-#include "store/store.h"
+#include "runtime/store/store.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

@@ -7,8 +7,8 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/terminal.h"
-#include "os/system.h"
-#include "snapshot/archive.h"
+#include "system/archives/archive.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "client/server_client.h"
-#include "snapshot/inventory.h"
+#include "cli/client/server_client.h"
+#include "system/archives/inventory.h"
 
 namespace covey {
 

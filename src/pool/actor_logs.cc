@@ -8,7 +8,7 @@
 #include <ctime>
 
 #include "base/error.h"
-#include "os/file.h"
+#include "system/os/file.h"
 
 namespace covey::pool {
 namespace {

@@ -4,12 +4,12 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "http/tcp.h"
-#include "os/system.h"
 #include "pool/actor_logs.h"
 #include "pool/peer.h"
 #include "pool/registry.h"
 #include "pool/transport/dial.h"
+#include "system/http/tcp.h"
+#include "system/os/system.h"
 
 namespace covey::pool {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "os/event_loop.h"
 #include "pool/settings.h"
+#include "system/os/event_loop.h"
 
 namespace covey::pool {
 

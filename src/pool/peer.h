@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "base/json_fwd.h"
-#include "os/event_loop.h"
 #include "pool/transport/link.h"
+#include "system/os/event_loop.h"
 
 namespace covey::pool {
 

@@ -8,9 +8,9 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "spec/diagnostics.h"
+#include "job/spec/diagnostics.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
 
 namespace covey::pool {
 namespace {

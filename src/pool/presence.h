@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "http/tcp.h"
-#include "os/fd.h"
 #include "pool/settings.h"
+#include "system/http/tcp.h"
+#include "system/os/fd.h"
 
 namespace covey::pool {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "os/system.h"
+#include "system/os/system.h"
 
 namespace covey::pool {
 namespace {

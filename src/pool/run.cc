@@ -6,13 +6,13 @@
 #include <csignal>
 #include <cstring>
 
-#include "agent/credentials.h"
 #include "base/format.h"
-#include "http/tcp.h"
-#include "os/file.h"
-#include "os/socket.h"
-#include "os/system.h"
 #include "pool/transport/dial.h"
+#include "runtime/agent/credentials.h"
+#include "system/http/tcp.h"
+#include "system/os/file.h"
+#include "system/os/socket.h"
+#include "system/os/system.h"
 
 namespace covey::pool {
 namespace {
@@ -50,7 +50,7 @@ const Strings& secrets_of_worker() {
 }  // namespace
 
 Run::Run(const RunSurroundings& around, Json order, OnOutput on_output, Peer::OnMessage on_request)
-    : nursery_(around.nursery),
+    : fork_server_(around.fork_server),
       order_(std::move(order)),
       on_output_(std::move(on_output)),
       outlets_{{{"stdout", Masker(secrets_of_worker())}, {"stderr", Masker(secrets_of_worker())}}},
@@ -73,19 +73,19 @@ Run::Run(const RunSurroundings& around, Json order, OnOutput on_output, Peer::On
 
   place_ = {{"type", "started"}, {"actor", order_.at("actor")},    {"run", order_.at("run")},
             {"name", name},      {"host", around.advertised_host}, {"port", address.port}};
-  nursery_.order({{"type", "fork"},
-                  {"run", order_.at("run")},
-                  {"actor", order_.at("actor")},
-                  {"class", order_.at("class")},
-                  {"devices", order_.at("devices")},
-                  {"name", name},
-                  {"silence", to_seconds(around.silence)},
-                  {"owner", order_.at("owner")}},
-                 std::move(descriptors));
+  fork_server_.order({{"type", "fork"},
+                      {"run", order_.at("run")},
+                      {"actor", order_.at("actor")},
+                      {"class", order_.at("class")},
+                      {"devices", order_.at("devices")},
+                      {"name", name},
+                      {"silence", to_seconds(around.silence)},
+                      {"owner", order_.at("owner")}},
+                     std::move(descriptors));
 }
 
 void Run::send_signal(int signal) {
-  nursery_.order({{"type", "signal"}, {"run", order_.at("run")}, {"signal", signal}});
+  fork_server_.order({{"type", "signal"}, {"run", order_.at("run")}, {"signal", signal}});
 }
 
 void Run::stop() {
@@ -97,7 +97,8 @@ void Run::stop() {
 bool Run::check_memory() {
   const int64_t limit = order_.at("maxMemory");
   if (limit <= 0 || !verdict_.empty()) return false;
-  const int64_t used = pid_ == 0 ? 0 : private_memory_of(pid_) - private_memory_of(nursery_.pid());
+  const int64_t used =
+      pid_ == 0 ? 0 : private_memory_of(pid_) - private_memory_of(fork_server_.pid());
   if (used > limit) {
     verdict_ = format("it used {}, which is over its max_memory of {}", format_size(used),
                       format_size(limit));

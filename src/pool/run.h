@@ -8,16 +8,16 @@
 #include <functional>
 #include <optional>
 
-#include "agent/masker.h"
 #include "base/json.h"
-#include "pool/nursery.h"
+#include "pool/fork_server.h"
 #include "pool/peer.h"
+#include "runtime/agent/masker.h"
 
 namespace covey::pool {
 
 struct RunSurroundings {
   EventLoop& loop;
-  Nursery& nursery;
+  ForkServer& fork_server;
   std::optional<std::string> listening_host;  // Absent: no TCP.
   std::string advertised_host;                // Empty: the one by which a caller reaches the head.
   Duration silence;
@@ -59,7 +59,7 @@ class Run {
   bool read_output(Outlet& outlet);
   bool pass_on(const Outlet& outlet, std::string_view text);
 
-  Nursery& nursery_;
+  ForkServer& fork_server_;
   Json order_;
   Json place_;
   OnOutput on_output_;

@@ -8,13 +8,13 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "os/file.h"
-#include "os/process.h"
-#include "os/system.h"
 #include "pool/head.h"
 #include "pool/presence.h"
 #include "pool/worker.h"
-#include "targets/local/gpus.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/system.h"
+#include "targets/host/gpus.h"
 
 namespace covey::pool {
 namespace {

@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "store/store.h"
+#include "runtime/store/store.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
 
 namespace covey::pool {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "http/tcp.h"
-#include "os/system.h"
 #include "pool/blob_cache.h"
 #include "pool/run.h"
 #include "pool/transport/dial.h"
+#include "system/http/tcp.h"
+#include "system/os/system.h"
 
 namespace covey::pool {
 namespace {
@@ -38,7 +38,7 @@ class JoinedWorker final : public Worker {
         redial_(loop),
         ticker_(loop),
         memory_timer_(loop) {
-    start_nursery();
+    start_fork_server();
   }
 
   void stop() override {
@@ -48,17 +48,18 @@ class JoinedWorker final : public Worker {
   }
 
  private:
-  void start_nursery() {
-    is_nursery_ready_ = false;
-    nursery_.emplace(loop_, settings_, [this](const Json& report) { hear_nursery(report); });
+  void start_fork_server() {
+    is_fork_server_ready_ = false;
+    fork_server_.emplace(loop_, settings_,
+                         [this](const Json& report) { hear_fork_server(report); });
   }
 
-  void hear_nursery(const Json& report) {
+  void hear_fork_server(const Json& report) {
     const Json& type = report.at("type");
     const auto run = runs_.find(report.value("run", ""));
     if (type == "unfit") throw Error(report.at("reason"));
     if (type == "ready") {
-      is_nursery_ready_ = true;
+      is_fork_server_ready_ = true;
       if (!std::exchange(python_, report.at("python")).empty()) return;
       give_up_at_ = now() + settings_.patience;
       dial();
@@ -68,11 +69,11 @@ class JoinedWorker final : public Worker {
     } else if (type == "exited" && run != runs_.end()) {
       end_run(run->first, report);
     } else if (type == "gone") {
-      if (!is_nursery_ready_) throw Error("Python ended before it could start actors");
+      if (!is_fork_server_ready_) throw Error("Python ended before it could start actors");
       while (!runs_.empty()) {
         end_run(runs_.begin()->first, {{"reason", "the process that it was forked from died"}});
       }
-      start_nursery();
+      start_fork_server();
     }
   }
 
@@ -182,7 +183,7 @@ class JoinedWorker final : public Worker {
     if (is_stopping_) return;
     const std::string name = order.at("run");
     try {
-      const RunSurroundings around{loop_, *nursery_, listening_host_, advertised_host_,
+      const RunSurroundings around{loop_, *fork_server_, listening_host_, advertised_host_,
                                    settings_.silence};
       const auto added = runs_.try_emplace(
           name, around, order,
@@ -244,8 +245,8 @@ class JoinedWorker final : public Worker {
   std::optional<std::string> listening_host_;
   std::string advertised_host_;
 
-  std::optional<Nursery> nursery_;
-  bool is_nursery_ready_ = false;
+  std::optional<ForkServer> fork_server_;
+  bool is_fork_server_ready_ = false;
   std::map<std::string, Run> runs_;
   BlobCache blobs_;
 

@@ -1,7 +1,7 @@
 // The static program in a replica's pod, or in a Slurm step's image.
 
-#include "targets/kubernetes/pod_entry.h"
-#include "targets/slurm/keeper.h"
+#include "targets/kubernetes/run/pod_entry.h"
+#include "targets/nodes/keeper.h"
 
 int main(int argc, char** argv) {
   if (argc == 3 && std::string_view(argv[1]) == "__node") return covey::keep_node(argv[2]);

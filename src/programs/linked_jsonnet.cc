@@ -1,4 +1,4 @@
-// For the static `covey`, which cannot load a library: formats/jsonnet/evaluator.cc asks this
+// For the static `covey`, which cannot load a library: job/formats/jsonnet/evaluator.cc asks this
 // first.
 
 #include <string_view>

@@ -2,8 +2,8 @@
 
 #include <openssl/ssl.h>
 
-#include "launch/kubernetes/pod_supervisor.h"
-#include "targets/kubernetes/pod_entry.h"
+#include "targets/kubernetes/run/pod_entry.h"
+#include "targets/kubernetes/run/pod_supervisor.h"
 
 int main(int argc, char** argv) {
   // The image's settings are for its own OpenSSL.

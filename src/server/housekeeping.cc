@@ -6,10 +6,10 @@
 #include <thread>
 
 #include "base/format.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "server/sessions.h"
-#include "store/reserve.h"
+#include "runtime/store/reserve.h"
+#include "server/auth/sessions.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {
@@ -23,7 +23,7 @@ void remove_old_jobs(const Service& service, Store& store, Instant before) {
   constexpr int kBatch = 1000;
   for (bool progressed = true; progressed;) {
     progressed = false;
-    for (const std::string& id : store.ledger()->ended_before(before, kBatch)) {
+    for (const std::string& id : store.job_table()->ended_before(before, kBatch)) {
       try {
         const JobView job = store.load(id);
         const JobRecord& record = job.record;
@@ -39,23 +39,23 @@ void remove_old_jobs(const Service& service, Store& store, Instant before) {
   }
 }
 
-// Old pages in the ledger's log still have the secrets of jobs that have ended.
+// Old pages in the job table's log still have the secrets of jobs that have ended.
 void empty_log(Database& database, const std::string& home, int patience_ms) {
   if (!has_room(home)) return;
   database.run(format("PRAGMA busy_timeout = {}", patience_ms));
   database.run("PRAGMA wal_checkpoint(TRUNCATE)");
-  reserve_room_for_ledger(home);
+  reserve_room_for_job_table(home);
 }
 
 void do_chores(const Service& service) {
   Store store(service.home);
-  if (store.ledger() == nullptr) return;
+  if (store.job_table() == nullptr) return;
   // First, since the other chores write.
   service.snapshots.make_room();
   if (const auto retention = service.settings.retention)
     remove_old_jobs(service, store, now() - *retention);
-  Database& database = store.ledger()->database();
-  store.ledger()->prune_submissions();
+  Database& database = store.job_table()->database();
+  store.job_table()->prune_submissions();
   Sessions(database).forget_expired();
   service.snapshots.collect();
   database.run("DELETE FROM receipts WHERE created < ?",
@@ -70,7 +70,8 @@ void empty_log_before_stop(const std::string& home) {
   constexpr int kLastPatienceMs = 5000;
   try {
     Store store(home);
-    if (store.ledger() != nullptr) empty_log(store.ledger()->database(), home, kLastPatienceMs);
+    if (store.job_table() != nullptr)
+      empty_log(store.job_table()->database(), home, kLastPatienceMs);
   } catch (const Error& error) {
     write_all(STDERR_FILENO, format("covey: housekeeping: {}\n", error.what()));
   }

@@ -10,17 +10,17 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "http/listener.h"
-#include "http/tcp.h"
-#include "os/file.h"
-#include "os/process.h"
-#include "os/socket.h"
-#include "os/system.h"
+#include "runtime/store/job_table_file.h"
+#include "runtime/store/server_lock.h"
 #include "server/housekeeping.h"
-#include "server/launcher.h"
-#include "server/log_watch.h"
-#include "store/ledger_file.h"
-#include "store/server_lock.h"
+#include "server/queue/launcher.h"
+#include "server/rest/log_watch.h"
+#include "system/http/listener.h"
+#include "system/http/tcp.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/socket.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {
@@ -29,31 +29,31 @@ using namespace std::chrono_literals;
 
 void tell_operator(const std::string& text) { write_all(STDERR_FILENO, "covey: " + text + "\n"); }
 
-struct TcpDoor {
+struct TcpEndpoint {
   std::optional<HostPort> address;
   TlsContext tls;
 };
 
-TcpDoor read_door(const ServerStart& start) {
+TcpEndpoint read_door(const ServerStart& start) {
   if (start.certificate_file.has_value() != start.key_file.has_value())
     throw Error("--tls-cert and --tls-key go together");
   if (!start.listen) {
     if (start.certificate_file || start.waives_tls) throw Error("TLS options need --listen");
     return {};
   }
-  TcpDoor door{parse_host_port(*start.listen)};
-  if (!door.address)
+  TcpEndpoint endpoint{parse_host_port(*start.listen)};
+  if (!endpoint.address)
     throw Error("--listen expects HOST:PORT, like 127.0.0.1:8470, found " + quote(*start.listen));
   if (start.certificate_file && start.key_file) {
     if (start.waives_tls) throw Error("--no-tls does not go with --tls-cert");
-    door.tls = tls_for_server(*start.certificate_file, *start.key_file);
-  } else if (!door.address->is_loopback() && !start.waives_tls) {
+    endpoint.tls = tls_for_server(*start.certificate_file, *start.key_file);
+  } else if (!endpoint.address->is_loopback() && !start.waives_tls) {
     throw Error(
         format("{} is not loopback, so tokens would cross the network unprotected; pass --tls-cert "
                "and --tls-key, or --no-tls if something else encrypts the way",
-               door.address->text()));
+               endpoint.address->text()));
   }
-  return door;
+  return endpoint;
 }
 
 std::optional<ServerLock> take_store(const ServerStart& start) {
@@ -70,15 +70,15 @@ std::optional<ServerLock> take_store(const ServerStart& start) {
 }
 
 // Best effort: a server has to start on a full disk, to let jobs be cancelled and removed.
-ServerSettings prepare_ledger(const ServerStart& start, std::optional<ServerSettings> given) {
-  Ledger ledger(start.home);
+ServerSettings prepare_job_table(const ServerStart& start, std::optional<ServerSettings> given) {
+  JobTable job_table(start.home);
   // Writing to a damaged file would make it worse, and leave some of its jobs out unnoticed.
-  ledger.database().verify();
-  mark_ledger_made(start.home);
-  Documents stored(ledger.database(), "settings");
+  job_table.database().verify();
+  mark_job_table_made(start.home);
+  Documents stored(job_table.database(), "settings");
   try {
     if (given) stored.put("options", start.options);
-    Tokens(ledger.database(), start.home).admit_first_token();
+    Tokens(job_table.database(), start.home).admit_first_token();
   } catch (const DatabaseError& error) {
     if (!error.disk_is_full()) throw;
   }
@@ -93,12 +93,14 @@ Fd listen_privately(const std::string& path) {
   return socket;
 }
 
-void open_to_browsers(Service& service, HttpListener& listener, const TcpDoor& door, Store& store) {
-  const bool will_do = door.address && !door.tls && door.address->host == "127.0.0.1";
-  service.door.prepare([&listener](Fd socket) { listener.serve_tcp(std::move(socket), nullptr); },
-                       will_do ? std::optional(door.address->port) : std::nullopt);
+void open_to_browsers(Service& service, HttpListener& listener, const TcpEndpoint& endpoint,
+                      Store& store) {
+  const bool will_do = endpoint.address && !endpoint.tls && endpoint.address->host == "127.0.0.1";
+  service.endpoint.prepare(
+      [&listener](Fd socket) { listener.serve_tcp(std::move(socket), nullptr); },
+      will_do ? std::optional(endpoint.address->port) : std::nullopt);
   try {
-    service.door.reopen(store.ledger()->database());
+    service.endpoint.reopen(store.job_table()->database());
   } catch (const Error& error) {
     tell_operator(format("the dashboard needs a new `covey ui`: {}", error.what()));
   }
@@ -125,19 +127,19 @@ void serve(const ServerStart& start) {
   const SignalWatch signals(loop, {SIGINT, SIGTERM, SIGHUP}, [&](int, int) { loop.stop(); });
   mallopt(M_ARENA_MAX, 4);
   raise_open_file_limit();
-  TcpDoor door = read_door(start);
+  TcpEndpoint endpoint = read_door(start);
   const auto given = start.is_private ? std::nullopt : std::optional(settings_from(start.options));
   std::vector<Fd> tcp_sockets;
   Store store(start.home);
   store.create_home();
   const ServerPresence other = look_for_server(start.home);
   // Before a private server is made to leave.
-  if (door.address && (!other.pid || other.is_private))
-    tcp_sockets = listen_patiently(*door.address);
+  if (endpoint.address && (!other.pid || other.is_private))
+    tcp_sockets = listen_patiently(*endpoint.address);
   const std::optional<ServerLock> lock = take_store(start);
   if (!lock) return;
-  if (door.address && tcp_sockets.empty()) tcp_sockets = listen_patiently(*door.address);
-  const ServerSettings settings = prepare_ledger(start, given);
+  if (endpoint.address && tcp_sockets.empty()) tcp_sockets = listen_patiently(*endpoint.address);
+  const ServerSettings settings = prepare_job_table(start, given);
 
   EventLog events;
   const Snapshots snapshots(start.home, settings.snapshot_limit);
@@ -152,8 +154,8 @@ void serve(const ServerStart& start) {
                   claim_control_groups(),
                   {"unix:" + server_socket(start.home)},
                   now()};
-  if (door.address)
-    service.addresses.push_back((door.tls ? "https://" : "http://") + door.address->text());
+  if (endpoint.address)
+    service.addresses.push_back((endpoint.tls ? "https://" : "http://") + endpoint.address->text());
   Fd unix_socket = listen_privately(server_socket(start.home));
   const Launcher launcher(loop, dispatcher, store, settings, snapshots, service.control_groups,
                           std::move(wake));
@@ -170,9 +172,9 @@ void serve(const ServerStart& start) {
     watch.set(5s, leave_if_deleted);
   };
   try {
-    open_to_browsers(service, listener, door, store);
+    open_to_browsers(service, listener, endpoint, store);
     listener.serve_unix(std::move(unix_socket));
-    for (Fd& socket : tcp_sockets) listener.serve_tcp(std::move(socket), door.tls);
+    for (Fd& socket : tcp_sockets) listener.serve_tcp(std::move(socket), endpoint.tls);
     std::thread([&service] { keep_house(service); }).detach();
     std::thread([&] { service.history.follow(dispatcher, events, settings.capacity); }).detach();
     std::thread([&] { watch_ended_logs(start.home, events); }).detach();

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "server/settings.h"
+#include "server/queue/settings.h"
 
 namespace covey {
 

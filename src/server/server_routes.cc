@@ -6,10 +6,10 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/version.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "server/api.h"
-#include "server/openapi.h"
+#include "server/rest/api.h"
+#include "server/rest/openapi.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
 
 // A sanitizer brings its own allocator, and this with it.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, Covey
+from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
 from pools import Pools
 from sites import TARGETS, Site, open_site
 from slurm import Slurm, own_slurm
-
-from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,9 +6,8 @@ from typing import Any
 
 import yaml
 from harness import REPOSITORY, Running, wait_until
-from manifests import SHARED, Document
-
 from kube import IMAGE, Kube
+from manifests import SHARED, Document
 
 DEPLOY = REPOSITORY / "deploy"
 

@@ -4,10 +4,9 @@ import textwrap
 
 import pytest
 from harness import BINARY, EXAMPLES, REPOSITORY, wait_until
+from kube import Kube
 from pools import PRELUDE, Pools
 from slurm import Slurm
-
-from kube import Kube
 
 JOB = """
     framework: actors

@@ -8,12 +8,11 @@ from typing import Any
 
 import pytest
 from harness import Covey, parent_of, wait_until
+from kube import Kube
 from queueing import Bench, tidy_bench
 from serving import await_state
 from sites import Site
 from slurm import Slurm
-
-from kube import Kube
 
 REPORT = (
     "trap 'exit 143' TERM; echo at=$COVEY_ATTEMPT:$RANK/$WORLD_SIZE gpus=$CUDA_VISIBLE_DEVICES;"

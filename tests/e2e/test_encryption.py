@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 from harness import Covey, Running, all_pids, read_proc, wait_until
-from slurm import Slurm
-
 from kube import Kube
+from slurm import Slurm
 
 SNIFFER = """
 import socket, sys

@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 import yaml
 from harness import EXAMPLES, REPOSITORY, Covey
+from kube import Kube
 from schemas import validator_of_jobs
 from sites import Site
 from slurm import Slurm
-
-from kube import Kube
 
 WITH_EXAMPLES = ("pytorch", "tensorflow", "mpi", "xgboost", "jax", "ray", "actors")
 

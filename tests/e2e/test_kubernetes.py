@@ -6,10 +6,9 @@ import signal
 
 import pytest
 from harness import Covey, wait_until
+from kube import COVEY_IMAGE, IMAGE, Kube
 from manifests import container, core_object, kubeflow, replicas, write
 from serving import await_state
-
-from kube import COVEY_IMAGE, IMAGE, Kube
 
 RANKS = """
 framework: pytorch

@@ -9,7 +9,6 @@ import subprocess
 import sys
 
 from harness import FIXTURES, wait_until
-
 from kube import Kube
 
 # The least that docs/kubernetes.md asks for.

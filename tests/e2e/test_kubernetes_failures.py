@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 from harness import files_in, wait_until
-from manifests import core_object
-
 from kube import COVEY_IMAGE, IMAGE, Kube
+from manifests import core_object
 
 
 @pytest.mark.parametrize(

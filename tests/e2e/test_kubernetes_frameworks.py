@@ -4,10 +4,9 @@ import shutil
 
 import pytest
 from harness import EXAMPLES, Result, Word
+from kube import IMAGE, Kube
 from manifests import container, kubeflow, replicas, shared_path, write
 from test_examples import assert_one_world, assert_pytorch_losses, assert_trained_one_model
-
-from kube import IMAGE, Kube
 
 pytestmark = pytest.mark.frameworks
 

@@ -2,10 +2,9 @@
 
 import pytest
 from harness import wait_until
+from kube import Kube
 from manifests import shared_path
 from operating import install_crd
-
-from kube import Kube
 
 
 def test_two_jobs_that_each_ask_for_all_gpus_at_once_both_finish(kube: Kube) -> None:

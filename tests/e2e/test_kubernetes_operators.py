@@ -6,10 +6,9 @@ from collections import defaultdict
 
 import pytest
 from harness import wait_until
+from kube import IMAGE, Kube
 from manifests import Document, container, core_object, kubeflow, replicas, shared_path, write
 from operating import KINDS, install_crd, start_operator
-
-from kube import IMAGE, Kube
 
 # An operator may create one more pod as its job is deleted, which the cluster then has to collect.
 COLLECTION_PATIENCE = 240

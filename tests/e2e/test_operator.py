@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE, Covey, wait_until
+from kube import IMAGE, Kube
 from manifests import SHARED
 from operating import (
     FOREVER,
@@ -27,8 +28,6 @@ from operating import (
     uids,
     variables,
 )
-
-from kube import IMAGE, Kube
 
 LABEL = "training.kubeflow.org/"
 

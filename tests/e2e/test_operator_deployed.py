@@ -4,6 +4,7 @@ import base64
 import subprocess
 
 from harness import wait_until
+from kube import COVEY_IMAGE, IMAGE, Kube
 from operating import (
     DEPLOY,
     FOREVER,
@@ -16,8 +17,6 @@ from operating import (
     kubeflow_job,
     variables,
 )
-
-from kube import COVEY_IMAGE, IMAGE, Kube
 
 KUBECTL_IMAGE = "localhost/kubectl:1"
 

@@ -4,9 +4,8 @@ import signal
 
 import pytest
 from harness import EXAMPLES, Covey, wait_until
-from slurm import Slurm
-
 from kube import Kube
+from slurm import Slurm
 
 SLEEPER = """
     import covey, time

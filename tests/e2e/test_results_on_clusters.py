@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 from harness import files_in, wait_until
+from kube import IMAGE, Kube
 from manifests import container
 from serving import Server
-
-from kube import IMAGE, Kube
 
 COUNT = "echo $COVEY_ATTEMPT >>count; echo $COVEY_ATTEMPT >>$COVEY_OUTPUT/count"
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import pytest
 from harness import Covey, wait_until
+from kube import IMAGE, Kube
 from manifests import container, core_object
 from sites import Site
 from test_kubernetes_access import LEAST, sign_in, token_of_a_user
-
-from kube import IMAGE, Kube
 
 SECRETS = {
     "TOKEN": "tok-5f2a9c1e77",

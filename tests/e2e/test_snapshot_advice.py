@@ -3,9 +3,8 @@
 import re
 
 from harness import Covey
-from serving import Server
-
 from kube import Kube
+from serving import Server
 
 FAILURES = {
     "python -c \"open('data/set/train.bin')\"": "data/set/train.bin",

@@ -4,11 +4,11 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "convert/convert.h"
-#include "formats/load.h"
-#include "formats/yaml_writer.h"
-#include "frameworks/planner.h"
-#include "spec/validate.h"
+#include "job/formats/convert/convert.h"
+#include "job/formats/load.h"
+#include "job/formats/yaml_writer.h"
+#include "job/frameworks/planner.h"
+#include "job/spec/validate.h"
 #include "support/fake_site.h"
 
 namespace covey::testing {

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "os/fd.h"
+#include "system/os/fd.h"
 
 namespace covey::pool {
 

@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "http/tcp.h"
+#include "system/http/tcp.h"
 
 namespace covey::pool {
 namespace {

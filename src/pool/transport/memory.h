@@ -7,7 +7,7 @@
 #include <memory>
 #include <span>
 
-#include "os/fd.h"
+#include "system/os/fd.h"
 
 namespace covey::pool {
 

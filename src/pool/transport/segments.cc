@@ -38,23 +38,23 @@ void let_go(SharedMemory& segment) {
   segment.reset();
 }
 
-class Lease;
+class SegmentUse;
 
-struct Leases {
+struct SegmentUses {
   std::mutex mutex;
-  std::unordered_set<Lease*> all;
+  std::unordered_set<SegmentUse*> all;
 };
-Leases& leases();
+SegmentUses& uses();
 
-class Lease final : public Memory {
+class SegmentUse final : public Memory {
  public:
-  Lease(SharedMemory segment, size_t size) : segment_(std::move(segment)) {
+  SegmentUse(SharedMemory segment, size_t size) : segment_(std::move(segment)) {
     bytes = segment_->bytes.subspan(kPreamble, size);
   }
 
-  ~Lease() override {
-    const std::lock_guard lock(leases().mutex);
-    if (leases().all.erase(this) == 0 && is_private_) return;
+  ~SegmentUse() override {
+    const std::lock_guard lock(uses().mutex);
+    if (uses().all.erase(this) == 0 && is_private_) return;
     Turn lent = Turn::kLent;
     if (!turn_of(*segment_).compare_exchange_strong(lent, Turn::kFree)) discard_pages(*segment_);
   }
@@ -78,17 +78,17 @@ class Lease final : public Memory {
 
 // A fork must not see its parent's later writes to an array, nor the sender's next body.
 void make_leases_private() {
-  leases().mutex.lock();
-  for (Lease* lease : leases().all) lease->make_private();
-  leases().all.clear();
+  uses().mutex.lock();
+  for (SegmentUse* use : uses().all) use->make_private();
+  uses().all.clear();
 }
 
-Leases& leases() {
-  // Never destroyed: other threads may drop a lease while the process exits.
-  static Leases* const kLeases = [] {
-    const auto unlock = [] { leases().mutex.unlock(); };
+SegmentUses& uses() {
+  // Never destroyed: other threads may drop a use while the process exits.
+  static SegmentUses* const kLeases = [] {
+    const auto unlock = [] { uses().mutex.unlock(); };
     pthread_atfork(make_leases_private, unlock, unlock);
-    return new Leases;
+    return new SegmentUses;
   }();
   return *kLeases;
 }
@@ -139,16 +139,16 @@ SharedMemory SegmentBorrower::borrow(uint16_t slot, size_t size, Fd file) {
   if (file) segment = map_file(std::move(file), kPreamble, Writes::kShared);
   if (!segment || size > capacity_of(*segment)) return nullptr;
   segment->file.reset();
-  const auto lease = std::make_shared<Lease>(segment, size);
+  const auto use = std::make_shared<SegmentUse>(segment, size);
   {
-    const std::lock_guard lock(leases().mutex);
-    if (leases().all.size() < kMostLeases) {
-      leases().all.insert(lease.get());
-      return lease;
+    const std::lock_guard lock(uses().mutex);
+    if (uses().all.size() < kMostLeases) {
+      uses().all.insert(use.get());
+      return use;
     }
   }
   SharedMemory copy = heap_memory(size);
-  if (copy) std::memcpy(copy->bytes.data(), lease->bytes.data(), size);
+  if (copy) std::memcpy(copy->bytes.data(), use->bytes.data(), size);
   return copy;
 }
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "http/psk_session.h"
-#include "os/fd.h"
+#include "system/http/psk_session.h"
+#include "system/os/fd.h"
 
 namespace covey::pool {
 

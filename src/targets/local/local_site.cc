@@ -6,11 +6,11 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "os/file.h"
-#include "os/process.h"
-#include "os/system.h"
-#include "targets/local/external_plugins.h"
-#include "targets/local/gpus.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/system.h"
+#include "targets/host/external_plugins.h"
+#include "targets/host/gpus.h"
 
 namespace covey {
 
@@ -24,7 +24,7 @@ std::set<std::string> stated_hostnames(const Job& job) {
   return names;
 }
 
-LocalSite::LocalSite(const LocalJob& job, int attempt, std::string files, Mode mode)
+LocalSite::LocalSite(const HostJob& job, int attempt, std::string files, Mode mode)
     : job_(job),
       attempt_(attempt),
       mode_(mode),
@@ -122,7 +122,7 @@ std::optional<std::string> LocalSite::inherited(const std::string& name) const {
   return job_.options.engine ? std::nullopt : get_env(name);
 }
 
-std::string LocalSite::door(const Role& role, int replica) const {
+std::string LocalSite::command_socket(const Role& role, int replica) const {
   return format("@covey/{}/{}/{}-{}", job_.id, attempt_, role.name, replica);
 }
 

@@ -5,20 +5,20 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "frameworks/gang.h"
-#include "frameworks/site.h"
-#include "targets/local/machine.h"
-#include "targets/local/ports.h"
+#include "job/frameworks/gang.h"
+#include "job/frameworks/site.h"
+#include "targets/host/machine.h"
+#include "targets/host/ports.h"
 
 namespace covey {
 
 // A job as the local target is given it.
-struct LocalJob {
+struct HostJob {
   Gang gang;
   MachineShare share;
   std::string id;
   std::string output;
-  LocalOptions options;
+  RunOptions options;
   std::string checkout;  // Where the job's `code` is.
 };
 
@@ -31,7 +31,7 @@ class LocalSite final : public Site {
   // A preview reserves nothing, and shows the frameworks' usual ports.
   enum class Mode : uint8_t { kPreview, kReal };
 
-  LocalSite(const LocalJob& job, int attempt, std::string files, Mode mode);
+  LocalSite(const HostJob& job, int attempt, std::string files, Mode mode);
   LocalSite(const LocalSite&) = delete;
   LocalSite& operator=(const LocalSite&) = delete;
   ~LocalSite() override;
@@ -47,7 +47,7 @@ class LocalSite final : public Site {
   bool may_see_accelerators(const Role& role) const override;
   int cpus_per_process(const Role& role) const override;
   std::optional<std::string> inherited(const std::string& name) const override;
-  std::string door(const Role& role, int replica) const override;
+  std::string command_socket(const Role& role, int replica) const override;
   std::optional<std::string> tool_for(const std::string& python, const std::string& package,
                                       const std::string& tool) const override;
   std::string scratch() override;
@@ -55,7 +55,7 @@ class LocalSite final : public Site {
   Json call_plugin(const std::string& name, const Json& request) override;
 
  private:
-  const LocalJob& job_;
+  const HostJob& job_;
   int attempt_;
   Mode mode_;
   Facts facts_;

@@ -6,19 +6,19 @@
 #include <map>
 #include <set>
 
-#include "agent/agent.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/overloaded.h"
-#include "frameworks/planner.h"
-#include "os/process.h"
-#include "os/process_tree.h"
-#include "os/socket.h"
-#include "os/system.h"
-#include "protocol/channel.h"
-#include "targets/local/container.h"
-#include "targets/local/launch_order.h"
-#include "targets/local/stage.h"
+#include "job/frameworks/planner.h"
+#include "runtime/agent/agent.h"
+#include "runtime/protocol/channel.h"
+#include "system/os/process.h"
+#include "system/os/process_tree.h"
+#include "system/os/socket.h"
+#include "system/os/system.h"
+#include "targets/host/container.h"
+#include "targets/host/launch_order.h"
+#include "targets/host/mounts.h"
 
 namespace covey {
 namespace {
@@ -28,7 +28,7 @@ constexpr Duration kAgentPatience = std::chrono::seconds(7);
 
 class LocalTarget final : public Target {
  public:
-  LocalTarget(EventLoop& loop, TargetListener& listener, const LocalJob& job, JobDir dir,
+  LocalTarget(EventLoop& loop, TargetListener& listener, const HostJob& job, JobDir dir,
               ReplicaGroups groups)
       : loop_(loop),
         listener_(listener),
@@ -66,7 +66,7 @@ class LocalTarget final : public Target {
     try {
       planner_.emplace(job_.gang, *site_, attempt);
       PlannedFiles files = planner_->files();
-      if (is_staged()) files["etc/hosts"] = {hosts_file(job_, *site_)};
+      if (has_own_mounts()) files["etc/hosts"] = {hosts_file(job_, *site_)};
       write_planned_files(files, dir_.files(attempt));
     } catch (const Error& error) {
       planner_.reset();
@@ -83,8 +83,8 @@ class LocalTarget final : public Target {
       if (!job_.options.engine) drop_entry_points(plan);
       LaunchReplica launch = launch_order(job_, *site_, run, plan);
       std::vector<Mount> mounts;
-      if (is_staged()) {
-        View view = stage_replica(job_, *site_, role, run.index, plan);
+      if (has_own_mounts()) {
+        View view = mounts_of_replica(job_, *site_, role, run.index, plan);
         if (job_.options.engine) {
           run_in_containers(job_, *site_, plan, view, launch);
           launch.python_directory.clear();
@@ -140,7 +140,7 @@ class LocalTarget final : public Target {
     std::vector<Mount> mounts;  // Of its view.
   };
 
-  bool is_staged() const { return job_.share.has_views || job_.options.engine; }
+  bool has_own_mounts() const { return job_.share.has_views || job_.options.engine; }
 
   // Planning scatters free blocks over the heap. After each fork, both sides would fault on every
   // page that has one, so a role's agents are all forked before its first replica is planned.
@@ -237,7 +237,7 @@ class LocalTarget final : public Target {
 
   EventLoop& loop_;
   TargetListener& listener_;
-  LocalJob job_;  // At its present size.
+  HostJob job_;  // At its present size.
   JobDir dir_;
   ReplicaGroups groups_;
   std::optional<LocalSite> site_;
@@ -251,7 +251,7 @@ class LocalTarget final : public Target {
 }  // namespace
 
 std::unique_ptr<Target> make_local_target(EventLoop& loop, TargetListener& listener,
-                                          const LocalJob& job, JobDir dir, ReplicaGroups groups) {
+                                          const HostJob& job, JobDir dir, ReplicaGroups groups) {
   return std::make_unique<LocalTarget>(loop, listener, job, std::move(dir), std::move(groups));
 }
 

@@ -3,11 +3,11 @@
 #include <map>
 #include <memory>
 
-#include "os/control_group.h"
-#include "os/event_loop.h"
-#include "store/job_dir.h"
+#include "runtime/job_dir.h"
+#include "runtime/supervisor/target.h"
+#include "system/os/control_group.h"
+#include "system/os/event_loop.h"
 #include "targets/local/local_site.h"
-#include "targets/target.h"
 
 namespace covey {
 
@@ -17,7 +17,7 @@ using ReplicaGroups = std::map<std::pair<size_t, int>, ControlGroup>;
 // Runs each replica under an agent that is a fork of this process. This process adopts whatever an
 // agent leaves behind by dying, and kills it. The job's first process gets this one's input.
 std::unique_ptr<Target> make_local_target(EventLoop& loop, TargetListener& listener,
-                                          const LocalJob& job, JobDir dir,
+                                          const HostJob& job, JobDir dir,
                                           ReplicaGroups groups = {});
 
 }  // namespace covey

@@ -5,8 +5,8 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "os/capture.h"
-#include "os/system.h"
+#include "system/os/capture.h"
+#include "system/os/system.h"
 
 namespace covey {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/utf8.h"
-#include "spec/field.h"
-#include "spec/restarts.h"
+#include "job/spec/field.h"
+#include "job/spec/restarts.h"
 
 namespace covey {
 namespace {

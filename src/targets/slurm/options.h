@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "spec/job.h"
+#include "job/spec/job.h"
 
 namespace covey {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "lifecycle/state.h"
+#include "core/lifecycle/state.h"
 #include "targets/slurm/replies.h"
 
 namespace covey {

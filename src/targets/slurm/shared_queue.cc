@@ -8,8 +8,8 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/sha256.h"
-#include "os/file.h"
-#include "os/process.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
 
 namespace covey {
 namespace {

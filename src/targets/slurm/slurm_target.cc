@@ -5,11 +5,11 @@
 
 #include "base/format.h"
 #include "base/overloaded.h"
-#include "os/system.h"
-#include "remote/tether.h"
-#include "spec/restarts.h"
-#include "targets/slurm/keepers.h"
-#include "targets/slurm/node_orders.h"
+#include "job/spec/restarts.h"
+#include "runtime/link/tether.h"
+#include "system/os/system.h"
+#include "targets/nodes/keepers.h"
+#include "targets/nodes/node_orders.h"
 
 namespace covey {
 namespace {
@@ -25,13 +25,14 @@ constexpr Duration kLastWords = 2s;
 
 class SlurmTarget final : public Target {
  public:
-  SlurmTarget(EventLoop& loop, TargetListener& listener, const NodeJob& job, Tenancy& tenancy)
+  SlurmTarget(EventLoop& loop, TargetListener& listener, const NodeJob& job,
+              AllocationUse& allocation_use)
       : loop_(loop),
         listener_(listener),
         job_(job),
-        tenancy_(tenancy),
+        allocation_use_(allocation_use),
         mailbox_(loop),
-        keepers_(loop, job_, tenancy,
+        keepers_(loop, job_, allocation_use,
                  {[this] { advance_soon(); },
                   [this](size_t node, const std::string& complaint) { on_lost(node, complaint); },
                   [this](const std::string& trouble) { delay(trouble); },
@@ -80,7 +81,7 @@ class SlurmTarget final : public Target {
 
   bool take_signal(int signal) override {
     if (signal == SIGTERM) return heed_slurm(true);
-    if (signal != SIGUSR1 || !tenancy_.is_own) return false;
+    if (signal != SIGUSR1 || !allocation_use_.is_own) return false;
     warn_of_time_limit();
     return true;
   }
@@ -100,7 +101,7 @@ class SlurmTarget final : public Target {
   };
 
   size_t node_of(const ReplicaRun& run) const {
-    return keepers_.layout().berths.at(run.role).at(static_cast<size_t>(run.index)).node;
+    return keepers_.layout().places.at(run.role).at(static_cast<size_t>(run.index)).node;
   }
 
   void advance_soon() {
@@ -130,14 +131,14 @@ class SlurmTarget final : public Target {
   }
 
   void plan() {
-    site_.emplace(job_, keepers_.claim_gpus(), tenancy_.dir.files(attempt_), attempt_,
+    site_.emplace(job_, keepers_.claim_gpus(), allocation_use_.dir.files(attempt_), attempt_,
                   [this](int port) { return keepers_.claim_port(port); });
     Planner planner(job_.local.gang, *site_, attempt_);
     write_attempt_files(job_, *site_, planner, keepers_.key());
     planner_.emplace(std::move(planner));
     // Slurm warns only the batch script, and a guest is not that.
     const Duration grace = job_.local.gang.job.grace_period + 5s;
-    if (const auto limit = keepers_.time_limit(); !tenancy_.is_own && limit > now() + grace)
+    if (const auto limit = keepers_.time_limit(); !allocation_use_.is_own && limit > now() + grace)
       time_limit_.set(*limit - now() - grace, [this] { warn_of_time_limit(); });
   }
 
@@ -203,7 +204,7 @@ class SlurmTarget final : public Target {
   void release_news() {
     while (!held_.empty() && held_.front().first <= now()) {
       const Event& event = held_.front().second;
-      const bool is_slurms_doing = tenancy_.notice.kind != Notice::Kind::kNone &&
+      const bool is_slurms_doing = allocation_use_.notice.kind != Notice::Kind::kNone &&
                                    std::holds_alternative<ReplicaFailed>(event);
       if (!is_slurms_doing) listener_.on_event(event);
       held_.pop_front();
@@ -235,7 +236,7 @@ class SlurmTarget final : public Target {
     const NodeLayout& layout = keepers_.layout();
     return {.cause = cause,
             .who = {run.attempt, job_.local.gang.job.roles[run.role].name, run.index},
-            .host = layout.berths.empty() ? host_name() : layout.nodes[node_of(run)].name,
+            .host = layout.places.empty() ? host_name() : layout.nodes[node_of(run)].name,
             .at = at,
             .detail = std::move(detail)};
   }
@@ -276,10 +277,10 @@ class SlurmTarget final : public Target {
 
   // True if Slurm is taking the allocation back. The job is then stopped for that reason.
   bool heed_slurm(bool got_sigterm = false) {
-    if (tenancy_.notice.kind != Notice::Kind::kNone) return true;
+    if (allocation_use_.notice.kind != Notice::Kind::kNone) return true;
     Strings names;
     for (const NodeShare& node : keepers_.layout().nodes) names.push_back(node.name);
-    Notice notice = ask_for_notice(SlurmClient::of_this_process(), tenancy_.slurm_job, names,
+    Notice notice = ask_for_notice(SlurmClient::of_this_process(), allocation_use_.slurm_job, names,
                                    own_restart_count());
     if (notice.kind == Notice::Kind::kNone ||
         (notice.kind == Notice::Kind::kUnknown && !got_sigterm))
@@ -296,17 +297,17 @@ class SlurmTarget final : public Target {
   }
 
   void warn_of_time_limit() {
-    if (tenancy_.notice.kind != Notice::Kind::kNone) return;
+    if (allocation_use_.notice.kind != Notice::Kind::kNone) return;
     is_warning_ = true;
     leave({.kind = Notice::Kind::kTimeLimit, .is_running = true});
   }
 
   void leave(const Notice& notice) {
-    tenancy_.notice = notice;
-    const std::string reason = notice.text(tenancy_.slurm_job);
+    allocation_use_.notice = notice;
+    const std::string reason = notice.text(allocation_use_.slurm_job);
     if (notice.kind == Notice::Kind::kCancelled) {
       listener_.on_event(CancelRequested{reason});
-    } else if (!tenancy_.is_own) {
+    } else if (!allocation_use_.is_own) {
       listener_.on_event(Evicted{reason, notice.cause()});
     } else if (const auto objection = objection_to_requeue(job_, notice)) {
       listener_.on_event(Evicted{reason + "; " + *objection, notice.cause()});
@@ -318,7 +319,7 @@ class SlurmTarget final : public Target {
   EventLoop& loop_;
   TargetListener& listener_;
   NodeJob job_;  // At its present size.
-  Tenancy& tenancy_;
+  AllocationUse& allocation_use_;
   Mailbox mailbox_;
   Keepers keepers_;
   std::optional<NodeSite> site_;
@@ -346,8 +347,8 @@ std::optional<std::string> objection_to_requeue(const NodeJob& job, const Notice
 }
 
 std::unique_ptr<Target> make_slurm_target(EventLoop& loop, TargetListener& listener,
-                                          const NodeJob& job, Tenancy& tenancy) {
-  return std::make_unique<SlurmTarget>(loop, listener, job, tenancy);
+                                          const NodeJob& job, AllocationUse& allocation_use) {
+  return std::make_unique<SlurmTarget>(loop, listener, job, allocation_use);
 }
 
 }  // namespace covey

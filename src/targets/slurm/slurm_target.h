@@ -4,15 +4,15 @@
 #include <optional>
 #include <string>
 
-#include "os/event_loop.h"
-#include "store/job_dir.h"
-#include "targets/slurm/node_site.h"
+#include "runtime/job_dir.h"
+#include "runtime/supervisor/target.h"
+#include "system/os/event_loop.h"
+#include "targets/nodes/node_site.h"
 #include "targets/slurm/notice.h"
-#include "targets/target.h"
 
 namespace covey {
 
-struct Tenancy {
+struct AllocationUse {
   std::string slurm_job;
   JobDir dir;  // For the plugins' files. Every node sees it.
   // The job was submitted for this, and can wait in the queue again. Otherwise it is a guest.
@@ -28,6 +28,6 @@ std::optional<std::string> objection_to_requeue(const NodeJob& job, const Notice
 
 // Runs replicas on the nodes of an allocation, each under an agent that its node's keeper starts.
 std::unique_ptr<Target> make_slurm_target(EventLoop& loop, TargetListener& listener,
-                                          const NodeJob& job, Tenancy& tenancy);
+                                          const NodeJob& job, AllocationUse& allocation_use);
 
 }  // namespace covey

@@ -31,7 +31,7 @@ std::optional<std::string> FakeSite::inherited(const std::string& name) const {
   return found == environment.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::string FakeSite::door(const Role& role, int replica) const {
+std::string FakeSite::command_socket(const Role& role, int replica) const {
   return format("door-{}-{}", role.name, replica);
 }
 

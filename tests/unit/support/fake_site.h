@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "frameworks/planner.h"
+#include "job/frameworks/planner.h"
 
 namespace covey::testing {
 
@@ -25,7 +25,7 @@ class FakeSite final : public Site {
   bool may_see_accelerators(const Role& role) const override { return role.resources.gpus > 0; }
   int cpus_per_process(const Role& /*role*/) const override { return 4; }
   std::optional<std::string> inherited(const std::string& name) const override;
-  std::string door(const Role& role, int replica) const override;
+  std::string command_socket(const Role& role, int replica) const override;
   std::string scratch() override { return "/scratch"; }
   Json call_plugin(const std::string& name, const Json& request) override;
 

@@ -3,8 +3,8 @@
 #include <stdexcept>
 
 #include "base/format.h"
-#include "formats/load.h"
-#include "spec/validate.h"
+#include "job/formats/load.h"
+#include "job/spec/validate.h"
 
 namespace covey::testing {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "frameworks/gang.h"
-#include "spec/params.h"
+#include "job/frameworks/gang.h"
+#include "job/spec/params.h"
 
 namespace covey::testing {
 

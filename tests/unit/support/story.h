@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "lifecycle/lifecycle.h"
+#include "core/lifecycle/lifecycle.h"
 
 namespace covey::testing {
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "os/file.h"
+#include "system/os/file.h"
 
 namespace covey::testing {
 

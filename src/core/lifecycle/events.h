@@ -1,0 +1,165 @@
+#pragma once
+
+// What happens to a job, and what the lifecycle wants done about it.
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "core/lifecycle/failure.h"
+#include "core/lifecycle/stack_group.h"
+
+namespace covey {
+
+// One run of one replica. `role` is the role's position in the job.
+struct ReplicaRun {
+  size_t role = 0;
+  int index = 0;
+  int attempt = 0;
+
+  auto operator<=>(const ReplicaRun&) const = default;
+};
+
+struct Admitted {
+  static constexpr const char* kType = "admitted";
+  std::optional<int> room;  // As in RoomChanged.
+};
+struct ReplicaStarted {
+  static constexpr const char* kType = "started";
+  ReplicaRun run;
+  std::string host;
+  std::vector<int> pids;
+};
+// Every main process of the replica has exited with 0. Helpers may still be running.
+struct ReplicaSucceeded {
+  static constexpr const char* kType = "succeeded";
+  ReplicaRun run;
+};
+struct ReplicaFailed {
+  static constexpr const char* kType = "failed";
+  ReplicaRun run;
+  Failure failure;
+};
+// A rank that a process has taken in the planned world.
+struct Seat {
+  std::string library;
+  int rank = 0;
+};
+// What the replica's Python processes have let on while it runs.
+struct ReplicaObserved {
+  static constexpr const char* kType = "observed";
+  ReplicaRun run;
+  std::vector<Seat> seats;
+  std::optional<Failure> swallowed;  // An exception after which its command still exited with 0.
+};
+// Nothing of the replica is left. A target reports this exactly once for each StartReplica.
+struct ReplicaEnded {
+  static constexpr const char* kType = "ended";
+  ReplicaRun run;
+};
+struct CancelRequested {
+  static constexpr const char* kType = "cancel";
+  std::string reason;
+  std::optional<Duration> grace;  // Shortens the job's grace period.
+};
+// Stops the job without ending it, at no cost in retries. Admitted starts it again.
+struct SuspendRequested {
+  static constexpr const char* kType = "suspend";
+  std::string reason;
+  bool requeue = false;  // It was preempted, and needs no ResumeRequested.
+};
+struct ResumeRequested {
+  static constexpr const char* kType = "resume";
+};
+// What the job needs could not be had, so it is never admitted.
+struct StartRefused {
+  static constexpr const char* kType = "refused";
+  std::string reason;
+};
+// The cluster takes back what the job runs on, for good. It fails, after its grace period.
+struct Evicted {
+  static constexpr const char* kType = "evicted";
+  std::string reason;
+  std::string cause;
+};
+// Why something that was to start has not, or with an empty `reason` that nothing holds it up now.
+struct Delayed {
+  static constexpr const char* kType = "delayed";
+  std::string reason;
+  bool is_queued = false;  // The whole gang waits for room, which does not count as running time.
+};
+// The elastic role is to have this many replicas, as far as there is room.
+struct ScaleRequested {
+  static constexpr const char* kType = "scale";
+  int replicas = 0;
+  std::string reason;
+};
+// There is room for this many replicas of the elastic role.
+struct RoomChanged {
+  static constexpr const char* kType = "room";
+  int replicas = 0;
+  std::string reason;
+  Strings gpus;  // From a server: all that the job now has.
+};
+// An answer, which reaches whoever asked by way of the journal.
+struct StacksTaken {
+  static constexpr const char* kType = "stacks";
+  std::string request;
+  std::vector<StackGroup> groups;
+};
+struct Tick {
+  static constexpr const char* kType = "tick";
+};
+struct SupervisorLost {
+  static constexpr const char* kType = "supervisorLost";
+};
+
+using Event =
+    std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaObserved,
+                 ReplicaEnded, CancelRequested, SuspendRequested, ResumeRequested, StartRefused,
+                 Evicted, Delayed, ScaleRequested, RoomChanged, StacksTaken, Tick, SupervisorLost>;
+
+Json event_to_json(const Event& event);
+std::optional<Event> event_from_json(const Json& json);
+
+void to_json(Json& json, const ReplicaRun& value);
+void from_json(const Json& json, ReplicaRun& value);
+void to_json(Json& json, const Seat& value);
+void from_json(const Json& json, Seat& value);
+void to_json(Json& json, const CancelRequested& value);
+void from_json(const Json& json, CancelRequested& value);
+void to_json(Json& json, const SuspendRequested& value);
+void from_json(const Json& json, SuspendRequested& value);
+void to_json(Json& json, const ScaleRequested& value);
+void from_json(const Json& json, ScaleRequested& value);
+void to_json(Json& json, const RoomChanged& value);
+void from_json(const Json& json, RoomChanged& value);
+void to_json(Json& json, const StacksTaken& value);
+void from_json(const Json& json, StacksTaken& value);
+
+// The whole gang starts anew: nothing of the last attempt runs, and its rendezvous is void.
+struct OpenAttempt {
+  int attempt = 0;
+  int size = 0;     // Of the elastic role, or 0 if there is none.
+  int wanted = 0;   // What its size would be, were there room.
+  Strings shunned;  // Machines on which it keeps failing.
+};
+struct StartReplica {
+  ReplicaRun run;
+};
+struct StopReplica {
+  ReplicaRun run;
+};
+struct KillReplica {
+  ReplicaRun run;
+};
+// A line for the job's log.
+struct Announce {
+  std::string text;
+};
+
+using Effect = std::variant<OpenAttempt, StartReplica, StopReplica, KillReplica, Announce>;
+
+}  // namespace covey

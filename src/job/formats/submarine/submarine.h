@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/json_fwd.h"
+#include "job/spec/field.h"
+#include "job/spec/job.h"
+#include "job/spec/params.h"
+
+namespace covey {
+
+// Submarine's files have no `kind`, so they are known by their keys.
+bool is_submarine(const Node& document);
+
+// A generic job spec, an experiment, or an experiment template, which takes `parameters`.
+Job read_submarine(const Node& document, const Params& parameters, Diagnostics& diagnostics);
+
+// Throws Error for a framework that Submarine does not have.
+Json write_submarine(const Job& job);
+
+// A template's experiment, with its parameters filled in.
+Node fill_template(const Field& root, const Params& parameters);
+
+}  // namespace covey

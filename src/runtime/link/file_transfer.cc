@@ -1,0 +1,337 @@
+#include "runtime/link/file_transfer.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <iterator>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/utf8.h"
+#include "runtime/results/baseline.h"
+#include "runtime/results/container_root.h"
+#include "runtime/results/parent_files.h"
+#include "system/http/connection.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kParcelPiece = size_t{256} << 10U;
+
+// A stream is any number of pieces and then a verdict, which has the `problem` if there was one.
+ByteSink pieces_to(const Fd& peer) {
+  return [&peer](std::string_view piece) { send_frame(peer.get(), {{"type", "piece"}}, piece); };
+}
+
+void send_pieces(const Fd& peer, int file) {
+  std::string piece;
+  for (uint64_t at = 0; read_at(file, at, kParcelPiece, piece), !piece.empty(); at += piece.size())
+    pieces_to(peer)(piece);
+}
+
+struct StreamEnd {
+  Strings remarks;
+  // Paths, each with a letter before it and a NUL behind. They need not be text, as JSON's are.
+  std::string notes;
+
+  static constexpr char kDeleted = 'd';
+  static constexpr char kTorn = 't';  // It changed while it was sent.
+
+  void note(char kind, const std::string& path) { notes += kind + path + '\0'; }
+  Strings noted(char kind) const {
+    Strings paths;
+    for (const std::string& entry : split(notes, '\0')) {
+      if (entry.starts_with(kind)) paths.push_back(entry.substr(1));
+    }
+    return paths;
+  }
+};
+
+StreamEnd receive_pieces(const Fd& peer, const ByteSink& sink) {
+  for (std::string piece;;) {
+    const Json header = read_frame(peer.get(), &piece);
+    if (header.value("missing", false)) throw NoSuchPath(header.value("problem", ""));
+    if (header.contains("problem")) throw Error(header.value("problem", ""));
+    if (header.value("type", "") != "piece") return {header.value("unreadable", Strings()), piece};
+    if (sink) sink(piece);
+  }
+}
+
+// False if the work failed.
+bool send_verdict(const Fd& peer, const std::function<StreamEnd()>& work) {
+  Json verdict{{"type", "done"}};
+  StreamEnd end;
+  try {
+    end = work();
+    verdict["unreadable"] = end.remarks;
+  } catch (const std::exception& error) {
+    verdict["problem"] = error.what();
+    verdict["missing"] = dynamic_cast<const NoSuchPath*>(&error) != nullptr;
+  }
+  send_frame(peer.get(), verdict, end.notes);
+  return !verdict.contains("problem");
+}
+
+// Returns the far end's remarks.
+Strings put(const Fd& gate, Json request, const std::function<void()>& send) {
+  request["type"] = "put";
+  send_frame(gate.get(), request);
+  send_verdict(gate, [&] {
+    send();
+    return StreamEnd();
+  });
+  return receive_pieces(gate, {}).remarks;
+}
+
+Json request_for(const FarDirectory& directory) {
+  return {{"path", directory.path},
+          {"workdir", directory.scope != Scope::kEverything},
+          {"own", directory.own_neighbours},
+          {"container", directory.container_starts}};
+}
+
+FarDirectory directory_in(const Json& request) {
+  return {request.at("path"),
+          request.value("workdir", false) ? Scope::kWorkdir : Scope::kEverything,
+          request.value("own", Strings()), request.value("container", std::optional<Strings>())};
+}
+
+std::string baseline_beside(const FarDirectory& directory) { return directory.path + ".baseline"; }
+
+// One tree whose changes are fetched: a far directory itself, or the container around it.
+struct WatchedTree {
+  FarDirectory directory;
+  bool is_container = false;
+
+  std::string baseline() const {
+    return baseline_beside(directory) + (is_container ? "-of-container" : "");
+  }
+  FileList list() const {
+    return is_container
+               ? list_container_root(directory.path, directory.container_starts.value_or(Strings()))
+               : list_files(directory.path, directory.scope);
+  }
+  std::string collected_as(const std::string& path) const {
+    return is_container ? format("{}/{}", kContainerFolder, path) : path;
+  }
+};
+
+// Returns remarks.
+Strings mark_as_delivered(const FarDirectory& directory) {
+  Strings remarks;
+  if (directory.scope == Scope::kWorkdir) link_parent_files(directory.path);
+  if (directory.container_starts) {
+    if (const Strings places = restore_container_root(directory.path); !places.empty()) {
+      remarks.push_back(
+          format("starts without the earlier files of {}, since its container is read-only there, "
+                 "has a volume there, or runs as another user",
+                 some_of(places)));
+    }
+    // Not Baseline::take, which may touch files, and so copy them out of the image's layers.
+    const WatchedTree container{directory, true};
+    Baseline baseline;
+    for (const FileEntry& entry : container.list().entries) baseline.add(entry);
+    baseline.save(container.baseline());
+  }
+  Baseline::take(directory.path, directory.scope).save(baseline_beside(directory));
+  return remarks;
+}
+
+// The kernel refuses a read lease while anybody has the file open for writing. Where it has no
+// leases, a file has to have been left alone for a while.
+bool is_being_written(const std::string& root, const FileEntry& entry) {
+  constexpr int64_t kQuietSeconds = 10;
+  if (entry.kind != FileEntry::Kind::kFile) return false;
+  const Fd file = try_open(root + "/" + entry.path, O_RDONLY | O_NONBLOCK);
+  if (fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0) return false;
+  return errno == EAGAIN || entry.stamp.changed / 1'000'000'000 > time(nullptr) - kQuietSeconds;
+}
+
+bool serve_put(const Fd& visitor, const Json& request) {
+  bool is_read = false;
+  StreamEnd end;
+  const auto receive = [&](const ByteSink& sink) {
+    std::exception_ptr failure;
+    // The sender listens only once it has sent everything, so the rest is taken and dropped.
+    is_read = true;
+    receive_pieces(visitor, [&](std::string_view piece) {
+      try {
+        if (!failure) sink(piece);
+      } catch (const Error&) {
+        failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
+  };
+  const auto store = [&] {
+    const std::string path = request.at("path");
+    if (request.value("unpack", false)) {
+      const Staging staging(path);
+      receive_files(receive, staging.path());
+      staging.commit();
+      if (request.contains("workdir")) end.remarks = mark_as_delivered(directory_in(request));
+      return;
+    }
+    make_directories(parent_of(path));
+    const std::string part = path + "." + random_hex(6);
+    const Fd file = open_file(part, O_WRONLY | O_CREAT);
+    receive([&](std::string_view piece) {
+      if (!write_all(file.get(), piece)) throw_errno("cannot write " + path);
+    });
+    if (rename(part.c_str(), path.c_str()) != 0) throw_errno("cannot write " + path);
+  };
+  return send_verdict(visitor, [&] {
+    try {
+      store();
+    } catch (const Error&) {
+      if (!is_read) receive_pieces(visitor, {});
+      throw;
+    }
+    return end;
+  });
+}
+
+bool serve_whole(const Fd& visitor, const std::string& path) {
+  return send_verdict(visitor, [&] {
+    if (!exists(path)) throw NoSuchPath("there is no " + printable(path));
+    return StreamEnd{send_files(list_files(path), pieces_to(visitor))};
+  });
+}
+
+bool serve_changes(const Fd& visitor, const WatchedTree& tree, Writers writers) {
+  const FarDirectory& directory = tree.directory;
+  (void)signal(SIGIO, SIG_IGN);  // Sent if a writer comes during a lease.
+  if (directory.scope == Scope::kWorkdir && writers == Writers::kGone && !tree.is_container)
+    gather_parent_files(directory.path, directory.own_neighbours);
+  Baseline baseline = Baseline::load(tree.baseline());
+  FileList files = tree.list();
+  const Strings deleted = baseline.missing_from(files);
+  files = baseline.changes_in(std::move(files));
+  if (writers == Writers::kRunning) {
+    std::erase_if(files.entries,
+                  [&](const FileEntry& entry) { return is_being_written(files.root, entry); });
+  }
+  const bool was_sent = send_verdict(visitor, [&] {
+    StreamEnd end{send_files(files, pieces_to(visitor))};
+    std::erase_if(files.entries, [&](const FileEntry& entry) {
+      const bool is_torn = writers == Writers::kRunning && !entry.is_directory() &&
+                           stamp_of(files.root + "/" + entry.path) != entry.stamp;
+      if (is_torn) end.note(StreamEnd::kTorn, tree.collected_as(entry.path));
+      return is_torn;
+    });
+    for (const std::string& path : deleted) end.note(StreamEnd::kDeleted, tree.collected_as(path));
+    return end;
+  });
+  if (!was_sent) return false;
+  read_frame(visitor.get());  // They are on the collector's disk.
+  for (const FileEntry& entry : files.entries) {
+    // One that could not be read is tried again, and remarked on again.
+    if (entry.kind != FileEntry::Kind::kFile ||
+        access((files.root + "/" + entry.path).c_str(), R_OK) == 0)
+      baseline.add(entry);
+  }
+  for (const std::string& path : deleted) baseline.forget(path);
+  try {
+    if (!files.entries.empty() || !deleted.empty()) baseline.save(tree.baseline());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the same files are then sent again.
+  }
+  return send_verdict(visitor, [] { return StreamEnd(); });
+}
+
+Strings collect_tree(const Fd& gate, const WatchedTree& tree, Writers writers,
+                     Collection& collection, const Contributor& who) {
+  const Staging staging(collection.directory());
+  Json request = request_for(tree.directory);
+  request.update({{"type", "get"},
+                  {"changes", true},
+                  {"ofContainer", tree.is_container},
+                  {"running", writers == Writers::kRunning}});
+  send_frame(gate.get(), request);
+  StreamEnd end;
+  receive_files([&](const ByteSink& sink) { end = receive_pieces(gate, sink); }, staging.path());
+  for (const std::string& path : end.noted(StreamEnd::kTorn)) staging.drop(path);
+  sync_files(staging.path());
+  collection.accept(who, staging, end.noted(StreamEnd::kDeleted));
+  try {
+    send_frame(gate.get(), {{"type", "stored"}});
+    receive_pieces(gate, {});
+  } catch (const ConnectionError&) {  // NOLINT(bugprone-empty-catch): the files are here.
+  }
+  return end.remarks;
+}
+
+}  // namespace
+
+void put_file(const Fd& gate, int file, const std::string& path) {
+  put(gate, {{"path", path}}, [&] { send_pieces(gate, file); });
+}
+
+void put_archive(const Fd& gate, int archive, const std::string& directory) {
+  put(gate, {{"path", directory}, {"unpack", true}}, [&] { send_pieces(gate, archive); });
+}
+
+Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory) {
+  Json request = request_for(directory);
+  request["unpack"] = true;
+  Strings unreadable;
+  Strings remarks = put(gate, request, [&] { unreadable = send_files(files, pieces_to(gate)); });
+  // A job that started without one of its files might replace that with a worse one.
+  if (!unreadable.empty()) throw Error(unreadable.front());
+  return remarks;
+}
+
+Strings get_files(const Fd& gate, const std::string& path, const ByteSink& sink) {
+  send_frame(gate.get(), {{"type", "get"}, {"path", path}});
+  return receive_pieces(gate, sink).remarks;
+}
+
+Strings collect_changes(const Fd& gate, const FarDirectory& directory, Writers writers,
+                        Collection& collection, const Contributor& who) {
+  Strings remarks = collect_tree(gate, {directory}, writers, collection, who);
+  if (directory.container_starts) {
+    std::ranges::move(collect_tree(gate, {directory, true}, writers, collection, who),
+                      std::back_inserter(remarks));
+  }
+  return remarks;
+}
+
+bool has_uncollected_files(const FarDirectory& directory) {
+  return Baseline::load(baseline_beside(directory))
+      .changes_in(list_files(directory.path, directory.scope))
+      .has_files();
+}
+
+void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work) {
+  constexpr int kMostTries = 6;
+  for (int tries = 1;; usleep(100'000U << tries++)) {
+    try {
+      work(dial());
+      return;
+    } catch (const Error& error) {
+      const bool may_pass = dynamic_cast<const ConnectionError*>(&error) != nullptr ||
+                            error.exit_code() == kExitUnavailable;
+      if (!may_pass || tries == kMostTries) throw;
+    }
+  }
+}
+
+void serve_files(const Fd& visitor, Json request) {
+  for (;; request = read_frame(visitor.get())) {
+    const auto writers = request.value("running", false) ? Writers::kRunning : Writers::kGone;
+    const bool worked =
+        request["type"] == "put" ? serve_put(visitor, request)
+        : request.value("changes", false)
+            ? serve_changes(visitor, {directory_in(request), request.value("ofContainer", false)},
+                            writers)
+            : serve_whole(visitor, request.at("path"));
+    if (!worked) return;
+  }
+}
+
+}  // namespace covey

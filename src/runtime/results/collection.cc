@@ -1,0 +1,101 @@
+#include "runtime/results/collection.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "base/utf8.h"
+#include "system/os/fd.h"
+
+namespace covey {
+namespace {
+
+void rename_or_throw(const std::string& from, const std::string& to) {
+  if (rename(from.c_str(), to.c_str()) != 0) throw_errno("cannot write " + printable(to));
+}
+
+bool is_present(const std::string& path) { return stamp_of(path) != FileStamp(); }
+
+}  // namespace
+
+Collection::Collection(std::string directory, std::function<FileList()> list)
+    : directory_(std::move(directory)), list_(std::move(list)) {}
+
+FileList Collection::files_for(const Contributor& who, bool is_new) {
+  const std::scoped_lock lock(mutex_);
+  FileList files = list_();
+  apart_.erase(who);
+  const int64_t seen = std::exchange(given_[who], version_);
+  const auto is_news = [&](const FileEntry& entry) {
+    const auto found = writers_.find(entry.path);
+    return found != writers_.end() && !found->second.contains(who) &&
+           std::ranges::any_of(found->second, [&](const auto& by) { return by.second > seen; });
+  };
+  std::erase_if(files.entries, [&](const FileEntry& entry) {
+    return !is_new && !entry.is_directory() && !is_news(entry);
+  });
+  return files;
+}
+
+void Collection::accept(const Contributor& who, const Staging& arrived, const Strings& deleted) {
+  const std::scoped_lock lock(mutex_);
+  ++version_;
+  for (const FileEntry& entry : list_files(arrived.path()).entries) {
+    if (!entry.is_directory()) {
+      settle(who, arrived.path(), entry.path);
+    } else if (!is_present(directory_ + "/" + entry.path)) {
+      directories_.insert(entry.path);
+    }
+  }
+  arrived.commit();
+  for (const std::string& path : deleted) forget(who, path);
+  // Deepest first. A checkpoint may be a directory, and an empty one would be taken for the latest.
+  for (const std::string& path :
+       std::set<std::string, std::greater<>>(deleted.begin(), deleted.end())) {
+    if (directories_.contains(path)) rmdir((directory_ + "/" + path).c_str());
+  }
+}
+
+// Decides under which name a file that has arrived is to be moved in.
+void Collection::settle(const Contributor& who, const std::string& staging,
+                        const std::string& path) {
+  const std::string theirs = staging + "/" + path;
+  const std::string ours = directory_ + "/" + path;
+  auto& writers = writers_[path];
+  const auto rival = std::ranges::find_if(
+      writers, [&](const auto& by) { return by.first != who && by.second > given_[who]; });
+  const bool is_apart = apart_[who].contains(path);
+  if (!is_apart && (rival == writers.end() || !is_present(ours))) {
+    writers = {{who, version_}};
+  } else if (!is_apart && have_same_content(theirs, ours)) {
+    writers[who] = version_;
+  } else if (is_apart || rival->first < who) {
+    rename_or_throw(theirs, staging + "/" + name_apart(who, path));
+    writers.erase(who);
+  } else {
+    rename_or_throw(ours, directory_ + "/" + name_apart(rival->first, path));
+    writers = {{who, version_}};
+  }
+}
+
+std::string Collection::name_apart(const Contributor& who, const std::string& path) {
+  std::string& name = apart_[who][path];
+  for (int number = 1; name.empty(); ++number) {
+    name = path + ".from-" + who.name + (number > 1 ? "." + std::to_string(number) : "");
+    if (is_present(directory_ + "/" + name)) name.clear();
+  }
+  writers_[name] = {{who, version_}};
+  return name;
+}
+
+void Collection::forget(const Contributor& who, std::string path) {
+  if (apart_[who].contains(path)) path = apart_[who][path];
+  const auto found = writers_.find(path);
+  if (found == writers_.end() || found->second.erase(who) == 0 || !found->second.empty()) return;
+  unlink((directory_ + "/" + path).c_str());
+  writers_.erase(found);
+}
+
+}  // namespace covey

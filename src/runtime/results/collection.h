@@ -1,0 +1,60 @@
+#pragma once
+
+// One directory that stands for those of several replicas, which share no disk.
+//
+// A replica is given the collection's files, and hands back what it has changed. Its file replaces
+// one that it was given or wrote itself. If another replica has meanwhile written other content
+// under the same name, both are kept: the earlier replica of the job has the name, and the other's
+// file is NAME.from-REPLICA, with a number if that is taken. All replicas are given the same files,
+// as a shared disk would give them, so that no two ranks resume from different checkpoints.
+//
+// Any thread may call. Failures throw Error.
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "runtime/results/staging.h"
+
+namespace covey {
+
+struct Contributor {
+  int order = 0;
+  std::string name;  // Like worker-1.
+
+  auto operator<=>(const Contributor&) const = default;
+};
+
+class Collection {
+ public:
+  // `list` says which of the directory's files belong to it.
+  Collection(std::string directory, std::function<FileList()> list);
+
+  const std::string& directory() const { return directory_; }
+
+  // What the replica has to be sent. With `is_new` it has nothing yet.
+  FileList files_for(const Contributor& who, bool is_new);
+
+  // Of `deleted`, only those files go that nobody but this replica has written.
+  void accept(const Contributor& who, const Staging& arrived, const Strings& deleted);
+
+ private:
+  void settle(const Contributor& who, const std::string& staging, const std::string& path);
+  std::string name_apart(const Contributor& who, const std::string& path);
+  void forget(const Contributor& who, std::string path);
+
+  std::string directory_;
+  std::function<FileList()> list_;
+  std::mutex mutex_;
+  int64_t version_ = 0;                   // Counts the calls of accept().
+  std::map<Contributor, int64_t> given_;  // The version that each has seen.
+  // By path: who has handed in the present content, and at which version.
+  std::map<std::string, std::map<Contributor, int64_t>> writers_;
+  // By path: where a replica's own version goes, until it is given the other.
+  std::map<Contributor, std::map<std::string, std::string>> apart_;
+  std::set<std::string> directories_;  // Those that a replica has made.
+};
+
+}  // namespace covey

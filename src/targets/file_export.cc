@@ -1,0 +1,95 @@
+#include "targets/file_export.h"
+
+#include <unistd.h>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/utf8.h"
+#include "runtime/link/file_transfer.h"
+#include "runtime/store/workdir.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
+#include "system/os/user.h"
+#include "targets/kubernetes/run/leftovers.h"
+#include "targets/kubernetes/run/output_copy.h"
+
+namespace covey {
+namespace {
+
+// Set if the files could not be brought to their place here, which may be on a full disk.
+std::optional<ClusterObjects> still_on_cluster(const JobDir& dir) {
+  try {
+    clear_leftovers(dir, LeftOutput::kCollect);
+    return std::nullopt;
+  } catch (const Error&) {
+    std::optional<ClusterObjects> left = leftovers_of(dir);
+    if (!left || !left->has_files()) throw;
+    return left;
+  }
+}
+
+}  // namespace
+
+bool is_inner_path(const std::string& path) {
+  return !path.starts_with('/') && !contains("/" + path + "/", "/../") &&
+         path.find('\0') == std::string::npos;
+}
+
+Strings export_files(const JobDir& dir, const std::string& output, const FileRequest& request,
+                     const ByteSink& sink) {
+  Strings steps = split(request.path, '/');
+  std::erase_if(steps, [](const std::string& step) { return step.empty() || step == "."; });
+  const std::string part = join(steps, "/");
+  const std::string below = part.empty() ? "" : "/" + part;
+  const bool is_output = request.area == FileArea::kOutput;
+  const std::optional<ClusterObjects> left = still_on_cluster(dir);
+  if (left && !(is_output ? left->collected : left->workdir).empty()) {
+    return get_files(dial_supervisor(*left)(),
+                     (is_output ? kSupervisorOutput : kSupervisorWorkdir) + below, sink);
+  }
+  if (is_output && !output.starts_with('/')) return export_output_volume(dir, part, sink);
+  if (is_output) {
+    if (!exists(output + below)) throw NoSuchPath("there is no " + quote(output + below));
+    return send_files(list_files(output + below), sink);
+  }
+  const FileList results = results_of(dir).part(part);
+  if (!results.has_files())
+    throw NoSuchPath(format("the job left no {} in its working directory",
+                            part.empty() ? "files" : quote(part)));
+  // One file is wanted for its content, also if it is a link.
+  const bool is_one_file = !is_directory(workdir_root(dir) + below);
+  return send_files(is_one_file ? list_files(workdir_root(dir) + below) : results, sink);
+}
+
+int export_as_ordered() {
+  const Json order = Json::parse(read_all(STDIN_FILENO), nullptr, false);
+  if (!order.is_object()) throw Error("only a Covey server runs this command");
+  Json report = Json::object();
+  try {
+    if (const unsigned uid = order.at("uid"); uid != geteuid()) {
+      const std::optional<Account> account = find_account(uid);
+      if (!account) throw Error("the job's Unix user no longer exists", kExitUnavailable);
+      become_user(*account);
+    }
+    Strings environment{"HOME=" + own_account().home};
+    for (const auto& [name, value] : order.at("environment").items())
+      environment.push_back(name + "=" + value.get<std::string>());
+    replace_environment(environment);
+    const FileRequest request{
+        enum_named<FileArea>(order.value("area", "")).value_or(FileArea::kOutput),
+        order.at("path")};
+    report["remarks"] = export_files({order.at("directory")}, order.at("output"), request,
+                                     [](std::string_view bytes) {
+                                       if (!write_all(STDOUT_FILENO, bytes))
+                                         throw_errno("cannot send the files");
+                                     });
+  } catch (const Error& error) {
+    report = {{"problem", error.what()},
+              {"missing", dynamic_cast<const NoSuchPath*>(&error) != nullptr}};
+  }
+  close(STDOUT_FILENO);
+  write_all(STDERR_FILENO, dump(report));
+  return kExitSuccess;
+}
+
+}  // namespace covey

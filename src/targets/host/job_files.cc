@@ -1,0 +1,75 @@
+#include "targets/host/job_files.h"
+
+#include <list>
+
+#include "base/format.h"
+#include "runtime/results/parent_files.h"
+#include "runtime/results/staging.h"
+#include "runtime/results/transfer.h"
+#include "runtime/store/workdir.h"
+#include "runtime/supervisor/supervisor.h"
+#include "system/os/file.h"
+#include "targets/kubernetes/run/leftovers.h"
+
+namespace covey {
+namespace {
+
+enum class Owner : bool { kCovey, kUser };
+
+void copy_results(const std::string& earlier, const JobDir& dir, const std::string& destination,
+                  Owner owner) {
+  if (earlier.empty()) return;
+  clear_leftovers({parent_of(dir.path) + "/" + earlier}, LeftOutput::kCollect);
+  FileList results = results_to_inherit(dir, earlier);
+  // Nothing is moved into place until all is known to fit.
+  std::list<Staging> stagings;
+  const auto stage = [&](const FileList& files, const std::string& directory) {
+    if (!files.has_files()) return;
+    const Staging& staging = stagings.emplace_back(directory);
+    if (const Strings remarks = copy_files(files, staging.path()); !remarks.empty())
+      throw Error(format("cannot start with the files of job {}: {}", earlier, remarks.front()));
+    const Strings conflicts = owner == Owner::kUser ? staging.find_conflicts() : Strings();
+    if (conflicts.empty()) return;
+    throw Error(
+        format("job {} left {}, and {} has other content there; move yours away, or give --output "
+               "the path of that job's output to start without its files",
+               earlier, some_of(conflicts), directory));
+  };
+  if (owner == Owner::kUser) {
+    stage(results.part(kParentFolder), parent_of(absolute_path(destination)));
+    std::erase_if(results.entries,
+                  [](const FileEntry& entry) { return lies_within(entry.path, kParentFolder); });
+  }
+  stage(results, destination);
+  for (const Staging& staging : stagings) staging.commit();
+  if (owner == Owner::kCovey) link_parent_files(destination);
+}
+
+}  // namespace
+
+void start_with_results_of(const std::string& earlier, const Job& job, const JobDir& dir) {
+  const std::string workdir = job.absolute(job.workdir);
+  const std::string root = workdir_root(dir);
+  if (job.code || lies_within(workdir, absolute_path(root)) || lies_within(workdir, root)) {
+    copy_results_into_workdir(earlier, dir);
+  } else {
+    copy_results(earlier, dir, workdir, Owner::kUser);
+  }
+}
+
+void copy_results_into_workdir(const std::string& earlier, const JobDir& dir) {
+  copy_results(earlier, dir, workdir_root(dir), Owner::kCovey);
+}
+
+void keep_results(const JobDir& dir, const std::string& output, State& state) {
+  if (!is_final(state.phase)) return;
+  try {
+    prune_workdir(dir);
+    sync_files(workdir_root(dir));
+    if (output.starts_with('/')) sync_files(output);
+  } catch (const Error& error) {
+    add_to_verdict(state, format("its files may not be whole: {}", error.what()), true);
+  }
+}
+
+}  // namespace covey

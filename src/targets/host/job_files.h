@@ -1,0 +1,24 @@
+#pragma once
+
+// What happens to a job's files before its first attempt and after its last, on every target.
+
+#include <string>
+
+#include "core/lifecycle/state.h"
+#include "job/spec/job.h"
+#include "runtime/job_dir.h"
+
+namespace covey {
+
+// Gives the job a copy of the results of `earlier`, a job of the same store, which may be empty.
+// A working directory of the user's own only gains files. Throws Error.
+void start_with_results_of(const std::string& earlier, const Job& job, const JobDir& dir);
+
+// The same for a job whose results are brought to `code/`, wherever its code is from.
+void copy_results_into_workdir(const std::string& earlier, const JobDir& dir);
+
+// Comes before the end of the job, or its pause, is told. A success whose files cannot be written
+// to the disk becomes a failure. `output` may be empty.
+void keep_results(const JobDir& dir, const std::string& output, State& state);
+
+}  // namespace covey

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "system/http/connection.h"
+#include "system/http/url.h"
+#include "targets/kubernetes/api/kubeconfig.h"
+
+namespace covey {
+
+// An API server and the credentials for it, which are renewed as they run out. Any thread may use
+// it. Failures throw Error or ConnectionError.
+class Cluster {
+ public:
+  explicit Cluster(Kubeconfig config);
+
+  const Kubeconfig& config() const { return config_; }
+
+  std::unique_ptr<Connection> connect();
+
+  // The request line and the headers that every request has.
+  std::string request_head(std::string_view method, std::string_view path);
+
+  // After a 401. False if they cannot change.
+  bool renew_credentials();
+
+ private:
+  void refresh();
+  void ask_plugin();
+
+  Kubeconfig config_;
+  Url url_;
+  std::mutex mutex_;
+  std::optional<Instant> valid_until_;
+  TlsIdentity identity_;
+  TlsContext tls_;
+  std::string token_;
+};
+
+using SharedCluster = std::shared_ptr<Cluster>;
+
+}  // namespace covey

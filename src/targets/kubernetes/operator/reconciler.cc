@@ -1,0 +1,286 @@
+#include "targets/kubernetes/operator/reconciler.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/sha256.h"
+#include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/operator/mpi_access.h"
+#include "targets/kubernetes/operator/pods.h"
+#include "targets/kubernetes/operator/status.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A large job gives way to the others after this many.
+constexpr size_t kPodsInStep = 50;
+constexpr size_t kMostUntold = 10;
+
+std::string runtime_path_of(const JobHead& head, const Json& object) {
+  const std::string name = text_in(object, {"spec", "runtimeRef", "name"});
+  if (head.family != Family::kTrainer || name.empty() || name.starts_with('.') ||
+      !only_alphanumeric_or(name, "-."))
+    return {};
+  const bool is_local = text_in(object, {"spec", "runtimeRef", "kind"}) == "TrainingRuntime";
+  return collection_path(head.api_version,
+                         is_local ? "trainingruntimes" : "clustertrainingruntimes",
+                         is_local ? head.in_namespace : "") +
+         "/" + name;
+}
+
+bool has_run(const State& state) {
+  return std::ranges::any_of(state.roles, [](const RoleState& role) {
+    return std::ranges::count(role.replicas, Stage::kRunning, &ReplicaState::stage) > 0;
+  });
+}
+
+bool is_empty(const Step& step) {
+  return step.annotations.is_null() && step.remove.empty() && step.group_to_remove.empty() &&
+         step.objects.empty() && step.create.empty() && step.status.is_null() &&
+         step.events.empty() && !step.deletes_job;
+}
+
+}  // namespace
+
+Reconciler::Reconciler(JobHead head, const OperatorSettings& settings)
+    : head_(std::move(head)), settings_(settings) {}
+
+void Reconciler::update(const Json& object) {
+  policy_ = run_policy_of(head_.family, object);
+  is_ignored_ = std::ranges::count(settings_.managers, policy_.managed_by) == 0 ||
+                !text_in(object, {"metadata", "deletionTimestamp"}).empty();
+  const Json& annotations = value_at(object, {"metadata", "annotations"});
+  const std::string state = text_in(annotations, {kStateAnnotation});
+  const bool is_claimed = is_claim_on(state, head_.uid);
+  // From then on we know better than the watch, which lags behind our own writes.
+  if (tenure_ != Tenure::kOurs) {
+    status_ = value_at(object, {"status"});
+    if (is_claimed) {
+      tenure_ = Tenure::kOurs;
+      state_ = state;
+      runtime_ = text_in(annotations, {kRuntimeAnnotation});
+      has_saved_runtime_ = true;
+    }
+  }
+  // `kubectl replace` drops the annotations.
+  if (std::exchange(has_seen_state_, is_claimed) && !is_claimed) {
+    if (gang_) state_.clear();
+    has_saved_runtime_ = false;
+  }
+  const int64_t generation = number_in(object, {"metadata", "generation"});
+  if (std::exchange(generation_, generation) == generation) return;
+  if (tenure_ == Tenure::kOthers) tenure_ = Tenure::kUnknown;
+  retry_create_at_ = {};
+  if (end_in_status(head_.family, status_)) return;
+  unread_ = dump(object);
+  runtime_path_ = runtime_path_of(head_, object);
+}
+
+std::optional<Step> Reconciler::next(PodTable& pods, Instant now) {
+  wake_at_.reset();
+  if (is_ignored_ || tenure_ == Tenure::kOthers || has_deleted_job_ || !is_due(retry_at_, now))
+    return std::nullopt;
+  if (tenure_ == Tenure::kUnknown) return look_around();
+  Step step;
+  if (end_in_status(head_.family, status_)) {
+    clean_up(pods, step, now);
+  } else {
+    if (!unread_.empty()) read(now);
+    if (problem_.empty()) {
+      run(pods, step, now);
+    } else if (!gang_ && !decode_state(state_)) {
+      fail_as_invalid(step, now);
+    }
+  }
+  step.events.insert(step.events.begin(), untold_.begin(), untold_.end());
+  untold_.clear();
+  return is_empty(step) ? std::nullopt : std::optional(std::move(step));
+}
+
+std::optional<Step> Reconciler::look_around() {
+  if (end_in_status(head_.family, status_)) return std::nullopt;
+  return Step{.looks_around = true, .runtime_path = runtime_path_};
+}
+
+void Reconciler::read(Instant now) {
+  const std::optional<SavedState> saved = gang_ ? gang_->saved() : decode_state(state_);
+  try {
+    const Json object = Json::parse(std::exchange(unread_, {}));
+    if (!policy_.problem.empty()) throw Error(policy_.problem);
+    const Json runtime = runtime_.empty() ? Json() : Json::parse(runtime_);
+    blueprint_ = read_blueprint(head_, object, runtime, settings_.pods);
+    problem_.clear();
+  } catch (const Error& error) {
+    problem_ = error.what();
+  } catch (const Json::exception& error) {
+    problem_ = format("spec: a pod template has a value of the wrong type ({})", error.what());
+  }
+  if (!problem_.empty()) {
+    // A slip in an edit should not cost a job that has been training for days.
+    if (saved)
+      tell({"InvalidEdit", "the job is left as it is until this is mended: " + problem_, true});
+    return;
+  }
+  if (!saved) {
+    for (const std::string& warning : blueprint_->warnings) tell({"SpecWarning", warning, true});
+  }
+  gang_.emplace(blueprint_->charter, head_.family == Family::kCovey, saved, now);
+  has_objects_ = false;
+}
+
+void Reconciler::fail_as_invalid(Step& step, Instant now) {
+  record({.stage = Progress::Status::kInvalid, .reason = problem_}, encode_claim(head_.uid), step,
+         now);
+}
+
+void Reconciler::run(PodTable& pods, Step& step, Instant now) {
+  gang_->advance(pods, policy_.suspend, now);
+  pods.forget_gone();
+  for (std::string& line : gang_->take_announcements())
+    tell({"ReplicaEnded", std::move(line), true});
+  plan_pods(pods, step, now);
+  if (const auto deadline = gang_->lifecycle().deadline())
+    is_due(std::max(*deadline, now + 1ms), now);
+
+  const Progress progress = progress_of(*blueprint_, policy_, *gang_, pods);
+  const bool moves_pods = !step.create.empty() || !step.remove.empty();
+  Step report;
+  record(progress, encode_state(head_.uid, gang_->saved()), report, now);
+  // Mere counts are written a few times a second at most, and less often for a large job.
+  const bool is_urgent = moves_pods || !report.events.empty();
+  plan_objects(pods, step, is_urgent, now);
+  if (is_empty(report) || (!is_urgent && !is_due(report_at_, now))) return;
+  report_at_ = now + 200ms + 1ms * pods.all().size();
+  step.annotations = std::move(report.annotations);
+  step.status = std::move(report.status);
+  step.events = std::move(report.events);
+}
+
+void Reconciler::plan_pods(const PodTable& pods, Step& step, Instant now) {
+  const PodMoves moves = gang_->moves(pods);
+  for (const auto& [pod, is_for_good] : moves.remove) {
+    if (step.remove.size() == kPodsInStep) return;
+    step.remove.push_back(
+        {pod->key, pod->name, pod->uid, is_for_good && head_.has_service_per_pod()});
+  }
+  if (moves.create.empty() || !is_due(retry_create_at_, now)) return;
+  for (const ReplicaRun& run : moves.create) {
+    if (step.create.size() == kPodsInStep) return;
+    Step::Creation& creation = step.create.emplace_back();
+    creation.pod = make_pod(*blueprint_, run, gang_->lifecycle().state().retries_used);
+    if (head_.has_service_per_pod())
+      creation.service = make_service_for(*blueprint_, run, creation.pod);
+  }
+}
+
+void Reconciler::plan_objects(const PodTable& pods, Step& step, bool is_urgent, Instant now) {
+  const State& state = gang_->lifecycle().state();
+  if (state.pause || state.verdict) {
+    if (may_have_group_ && (state.phase == Phase::kSuspended || is_final(state.phase)))
+      step.group_to_remove = blueprint_->group_path;
+    return;
+  }
+  Json mpi_config = mpi_config_of(*blueprint_, pods);
+  next_mpi_config_ = mpi_config.is_null() ? "" : sha256_of(dump(mpi_config));
+  const bool is_new = next_mpi_config_ != mpi_config_;
+  if ((has_objects_ && !is_new) || !is_due(retry_create_at_, now)) return;
+  if (!has_objects_) step.objects = blueprint_->objects;
+  if (is_new && (is_urgent || !has_objects_ || is_due(report_at_, now)))
+    step.objects.push_back(std::move(mpi_config));
+}
+
+void Reconciler::record(const Progress& progress, std::string state, Step& step, Instant now) {
+  if (state != state_) step.annotations[kStateAnnotation] = std::move(state);
+  if (!has_saved_runtime_ && head_.family == Family::kTrainer)
+    step.annotations[kRuntimeAnnotation] = runtime_.empty() ? Json() : Json(runtime_);
+  const Json status = updated_status(head_, progress, status_, now);
+  if (Json patch = merge_patch_between(status_, status); !patch.empty())
+    step.status = std::move(patch);
+  const Headline headline = headline_of(head_.family, status);
+  if (headline.reason == headline_of(head_.family, status_).reason) return;
+  const bool is_bad = progress.stage > Progress::Status::kSucceeded ||
+                      progress.stage == Progress::Status::kRestarting;
+  step.events.push_back({headline.reason, headline.message, is_bad});
+}
+
+void Reconciler::clean_up(const PodTable& pods, Step& step, Instant now) {
+  gang_.reset();
+  blueprint_.reset();
+  unread_ = runtime_ = state_ = {};
+  for (const auto& [key, pod] : pods.all()) {
+    // Upstream, this launcher is a batch Job's pod, which cleanPodPolicy does not reach.
+    const bool is_launcher = head_.family == Family::kMpiSsh && key.first == "launcher";
+    const CleanPods clean = is_launcher ? CleanPods::kRunning : policy_.clean;
+    const bool goes =
+        clean == CleanPods::kAll || (clean == CleanPods::kRunning && !pod.is_finished());
+    if (goes && !pod.is_leaving() && step.remove.size() < kPodsInStep)
+      step.remove.push_back({key, pod.name, pod.uid, head_.has_service_per_pod()});
+  }
+  if (!policy_.time_to_live || text_in(status_, {"state", "phase"}) == "Aborted") return;
+  step.deletes_job = is_due(*end_in_status(head_.family, status_) + *policy_.time_to_live, now);
+}
+
+void Reconciler::finish(const Step& step, const StepResult& result, PodTable& pods, Instant now) {
+  if (result.has_looked && tenure_ == Tenure::kUnknown) {
+    tenure_ = result.has_other_controller ? Tenure::kOthers : Tenure::kOurs;
+    runtime_ = result.runtime.is_null() ? "" : dump(result.runtime);
+  }
+  if (result.has_annotated) {
+    state_ = step.annotations.value(kStateAnnotation, state_);
+    has_saved_runtime_ = true;
+  }
+  for (size_t index = 0; index < result.removed; ++index)
+    pods.note_deleted(step.remove[index].key, step.remove[index].uid, now);
+  if (result.has_removed_group) may_have_group_ = has_objects_ = false;
+  if (!step.objects.empty()) may_have_group_ = true;
+  if (result.has_made_objects) {
+    has_objects_ = true;
+    mpi_config_ = next_mpi_config_;
+  }
+  for (const PodFacts& pod : result.created) pods.note_created(pod);
+  if (result.has_written_status) status_.merge_patch(step.status);
+  has_deleted_job_ = step.deletes_job && result.problem.empty();
+  note_outcome(step, result, now);
+}
+
+void Reconciler::note_outcome(const Step& step, const StepResult& result, Instant now) {
+  const bool creates = !step.objects.empty() || !step.create.empty();
+  if (result.problem.empty()) {
+    if (!creates) return;
+    retry_pause_ = {};
+    last_problem_.clear();
+    return;
+  }
+  const bool is_bad_edit =
+      result.is_refusal && gang_ && generation_ > 1 && has_run(gang_->lifecycle().state());
+  if (result.is_refusal && gang_ && !is_bad_edit) {
+    gang_->refuse(result.problem, now);
+    return;
+  }
+  retry_pause_ = std::clamp<Duration>(2 * retry_pause_, 250ms, 30s);
+  const bool all_else_worked = creates && result.removed == step.remove.size() &&
+                               result.has_annotated == !step.annotations.is_null() &&
+                               result.has_written_status == !step.status.is_null();
+  (all_else_worked ? retry_create_at_ : retry_at_) = now + retry_pause_;
+  if (std::exchange(last_problem_, result.problem) != result.problem)
+    tell({is_bad_edit       ? "InvalidEdit"
+          : all_else_worked ? "FailedCreate"
+                            : "FailedRequest",
+          result.problem, true});
+}
+
+void Reconciler::tell(ClusterEvent event) {
+  if (untold_.size() < kMostUntold) untold_.push_back(std::move(event));
+}
+
+// If not, it sees to being woken then.
+bool Reconciler::is_due(Instant at, Instant now) {
+  if (at <= now) return true;
+  wake_at_ = std::min(at, wake_at_.value_or(at));
+  return false;
+}
+
+}  // namespace covey

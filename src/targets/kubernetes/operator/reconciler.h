@@ -1,0 +1,79 @@
+#pragma once
+
+// Decides what one job needs next. It does no I/O and reads no clock.
+
+#include <memory>
+#include <optional>
+
+#include "targets/kubernetes/operator/blueprint.h"
+#include "targets/kubernetes/operator/pod_gang.h"
+#include "targets/kubernetes/operator/progress.h"
+#include "targets/kubernetes/operator/step.h"
+
+namespace covey {
+
+class Reconciler {
+ public:
+  Reconciler(JobHead head, const OperatorSettings& settings);
+
+  const JobHead& head() const { return head_; }
+
+  // The job's object, each time that the watch reports it.
+  void update(const Json& object);
+
+  // Each step has to be answered by `finish` before the next is asked for.
+  std::optional<Step> next(PodTable& pods, Instant now);
+  void finish(const Step& step, const StepResult& result, PodTable& pods, Instant now);
+
+  // When to call `next` though nothing has happened.
+  std::optional<Instant> wake_at() const { return wake_at_; }
+
+ private:
+  enum class Tenure : uint8_t { kUnknown, kOthers, kOurs };
+
+  std::optional<Step> look_around();
+  void read(Instant now);
+  void fail_as_invalid(Step& step, Instant now);
+  void run(PodTable& pods, Step& step, Instant now);
+  void plan_pods(const PodTable& pods, Step& step, Instant now);
+  void plan_objects(const PodTable& pods, Step& step, bool is_urgent, Instant now);
+  void record(const Progress& progress, std::string state, Step& step, Instant now);
+  void clean_up(const PodTable& pods, Step& step, Instant now);
+  void note_outcome(const Step& step, const StepResult& result, Instant now);
+  void tell(ClusterEvent event);
+  bool is_due(Instant at, Instant now);
+
+  JobHead head_;
+  const OperatorSettings& settings_;
+  Tenure tenure_ = Tenure::kUnknown;
+  std::optional<int64_t> generation_;
+  RunPolicy policy_;
+  bool is_ignored_ = false;
+  std::string unread_;  // The object, until a blueprint is made of it.
+  std::string runtime_;
+  std::string runtime_path_;
+  std::string problem_;  // Why there is no blueprint of this generation.
+  std::unique_ptr<Blueprint> blueprint_;
+  std::optional<PodGang> gang_;
+
+  // What the cluster has, as far as we know.
+  std::string state_;
+  bool has_seen_state_ = false;
+  bool has_saved_runtime_ = false;
+  Json status_;
+  bool has_objects_ = false;
+  bool may_have_group_ = true;
+  std::string mpi_config_;  // Its hash.
+  bool has_deleted_job_ = false;
+
+  std::string next_mpi_config_;
+  std::vector<ClusterEvent> untold_;
+  std::string last_problem_;
+  Duration retry_pause_{};
+  Instant retry_at_;         // For all requests.
+  Instant retry_create_at_;  // For creating, which a quota may refuse while all else works.
+  Instant report_at_;
+  std::optional<Instant> wake_at_;
+};
+
+}  // namespace covey

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "targets/kubernetes/api/api.h"
+#include "targets/kubernetes/operator/step.h"
+
+namespace covey {
+
+// Makes a step's requests, one after another. A failure is reported in the result.
+StepResult carry_out(KubeApi& api, const JobHead& head, const Step& step);
+
+}  // namespace covey

@@ -1,0 +1,268 @@
+#include "targets/kubernetes/operator/status.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "base/utf8.h"
+#include "targets/kubernetes/api/objects.h"
+
+namespace covey {
+namespace {
+
+using JobStage = Progress::Status;
+
+constexpr size_t kLongestMessage = 2000;
+
+std::string with_reason(const std::string& text, const Progress& progress) {
+  if (progress.reason.empty()) return text + ".";
+  return format("{}: {}", text, first_characters(progress.reason, kLongestMessage));
+}
+
+void put_count(Json& object, const char* key, int count) {
+  object.erase(key);
+  if (count > 0) object[key] = count;
+}
+
+// One entry for each type. An entry that changes moves to the end.
+class Conditions {
+ public:
+  Conditions(Json& status, Instant now, bool has_update_time)
+      : list_(status["conditions"]), now_(format_api_time(now)), has_update_time_(has_update_time) {
+    if (!list_.is_array()) list_ = Json::array();
+  }
+
+  bool holds(std::string_view type) {
+    const auto found = find(type);
+    return found != list_.end() && text_in(*found, {"status"}) == "True";
+  }
+
+  void set(std::string_view type, bool is_true, const std::string& reason,
+           const std::string& message) {
+    if (find(type) != list_.end() && holds(type) == is_true) return;
+    remove(type);
+    list_.push_back({{"type", type},
+                     {"status", is_true ? "True" : "False"},
+                     {"reason", reason},
+                     {"message", message},
+                     {"lastTransitionTime", now_}});
+    if (has_update_time_) list_.back()["lastUpdateTime"] = now_;
+  }
+
+  void remove(std::string_view type) {
+    if (const auto found = find(type); found != list_.end()) list_.erase(found);
+  }
+
+ private:
+  Json::iterator find(std::string_view type) {
+    return std::find_if(list_.begin(), list_.end(),
+                        [&](const Json& entry) { return text_in(entry, {"type"}) == type; });
+  }
+
+  Json& list_;
+  std::string now_;
+  bool has_update_time_;
+};
+
+std::string reason_for_failure(const JobHead& head, const Progress& progress) {
+  const std::string kind(head.kind->kind);
+  if (progress.stage == JobStage::kInvalid) return kind + "FailedValidation";
+  const bool runs_batch_jobs = head.family == Family::kMpiSsh || head.family == Family::kTrainer;
+  if (runs_batch_jobs && progress.cause == "timeout") return "DeadlineExceeded";
+  if (head.family == Family::kTrainer)
+    return progress.retries > 0 ? "ReachedMaxRestarts" : "FailedJobs";
+  if (kind == "MPIJob" && progress.cause == "node-lost") return "MPIJobEvicted";
+  return runs_batch_jobs && progress.cause == "exit" ? "BackoffLimitExceeded" : kind + "Failed";
+}
+
+void write_kubeflow_conditions(const JobHead& head, const Progress& progress, Conditions& all) {
+  const std::string kind(head.kind->kind);
+  const std::string job = kind + " " + head.name;
+  const auto turn_on = [&](const char* type, const std::string& message) {
+    all.set(type, true, kind + type, message);
+  };
+  const auto stop_running = [&](const std::string& reason, const std::string& message) {
+    all.remove("Restarting");
+    if (all.holds("Running")) all.set("Running", false, reason, message);
+  };
+  turn_on("Created", job + " is created.");
+  if (progress.stage != JobStage::kSuspended && all.holds("Suspended"))
+    all.set("Suspended", false, kind + "Resumed", job + " is resumed.");
+  switch (progress.stage) {
+    case JobStage::kCreated:
+      break;
+    case JobStage::kRunning:
+      all.remove("Restarting");
+      turn_on("Running", job + " is running.");
+      break;
+    case JobStage::kRestarting:
+      all.remove("Running");
+      turn_on("Restarting", with_reason(job + " is restarting", progress));
+      break;
+    case JobStage::kSuspended:
+      stop_running(kind + "Suspended", job + " is suspended.");
+      turn_on("Suspended", job + " is suspended.");
+      break;
+    case JobStage::kSucceeded:
+      stop_running(kind + "Succeeded", job + " is no longer running.");
+      turn_on("Succeeded", job + " successfully completed.");
+      break;
+    default:
+      stop_running(kind + "Failed", job + " is no longer running.");
+      all.set("Failed", true, reason_for_failure(head, progress),
+              with_reason(job + " has failed", progress));
+  }
+}
+
+void write_kubeflow_status(const JobHead& head, const Progress& progress, Json& status,
+                           Instant now) {
+  Conditions conditions(status, now, true);
+  write_kubeflow_conditions(head, progress, conditions);
+  Json replicas = Json::object();
+  for (const RoleProgress& role : progress.roles) {
+    Json& counts = replicas[role.type] = Json::object();
+    put_count(counts, "active", role.running);
+    put_count(counts, "succeeded", role.succeeded);
+    put_count(counts, "failed", role.failed);
+    counts["selector"] = role.selector;
+  }
+  status["replicaStatuses"] = std::move(replicas);
+  if (progress.started) status["startTime"] = format_api_time(*progress.started);
+  if (progress.has_ended() && !status.contains("completionTime"))
+    status["completionTime"] = format_api_time(now);
+}
+
+// Each role stands for one batch Job.
+void write_trainer_status(const JobHead& head, const Progress& progress, Json& status,
+                          Instant now) {
+  const bool is_suspended = progress.stage == JobStage::kSuspended;
+  Conditions conditions(status, now, false);
+  if (is_suspended) conditions.set("Suspended", true, "Suspended", "TrainJob is suspended");
+  if (!is_suspended && conditions.holds("Suspended"))
+    conditions.set("Suspended", false, "Resumed", "TrainJob is resumed");
+  if (progress.stage == JobStage::kSucceeded) {
+    conditions.set("Complete", true, "AllJobsCompleted", "TrainJob completed successfully");
+  } else if (progress.has_ended()) {
+    conditions.set("Failed", true, reason_for_failure(head, progress),
+                   with_reason("TrainJob has failed", progress));
+  }
+  if (status["conditions"].empty()) status.erase("conditions");
+  status.erase("jobsStatus");
+  for (const RoleProgress& role : progress.roles) {
+    const bool is_ready = role.running > 0 && role.running + role.succeeded == role.replicas;
+    status["jobsStatus"].push_back({{"name", role.type},
+                                    {"ready", is_ready ? 1 : 0},
+                                    {"succeeded", role.succeeded == role.replicas ? 1 : 0},
+                                    {"failed", progress.has_ended() && role.failed > 0 ? 1 : 0},
+                                    {"active", role.running + role.pending > 0 ? 1 : 0},
+                                    {"suspended", is_suspended ? 1 : 0}});
+  }
+}
+
+void write_volcano_phase(const Progress& progress, Json& status, Instant now) {
+  constexpr std::array kPhases{"Pending", "Running", "Restarting", "Pending", "Completed",
+                               "Failed",  "Failed",  "Terminated", "Aborted"};
+  const char* phase = kPhases.at(static_cast<size_t>(progress.stage));
+  if (text_in(status, {"state", "phase"}) == phase) return;
+  const std::string time = format_api_time(now);
+  Json state{{"phase", phase}, {"lastTransitionTime", time}};
+  if (progress.stage == JobStage::kInvalid) state["reason"] = "FailedValidation";
+  if (!progress.reason.empty())
+    state["message"] = first_characters(progress.reason, kLongestMessage);
+  Json conditions = Json::array();
+  for (const Json& old : value_at(status, {"conditions"})) {
+    if (text_in(old, {"status"}) != phase) conditions.push_back(old);
+  }
+  conditions.push_back({{"status", phase}, {"lastTransitionTime", time}});
+  status["state"] = std::move(state);
+  status["conditions"] = std::move(conditions);
+  if (!progress.has_ended() || !progress.started) return;
+  status["runningDuration"] =
+      format("{}s", std::chrono::floor<std::chrono::seconds>(now - *progress.started).count());
+}
+
+void write_volcano_status(const Progress& progress, Json& status, Instant now) {
+  write_volcano_phase(progress, status, now);
+  Json tasks = Json::object();
+  for (const auto& [phase, member] : {std::pair{"Pending", &RoleProgress::pending},
+                                      {"Running", &RoleProgress::running},
+                                      {"Succeeded", &RoleProgress::succeeded},
+                                      {"Failed", &RoleProgress::failed},
+                                      {"Terminating", &RoleProgress::terminating}}) {
+    int total = 0;
+    for (const RoleProgress& role : progress.roles) {
+      total += role.*member;
+      if (role.*member > 0 && member != &RoleProgress::terminating)
+        tasks[role.type]["phase"][phase] = role.*member;
+    }
+    put_count(status, lower(phase).c_str(), total);
+  }
+  status["taskStatusCount"] = std::move(tasks);
+  put_count(status, "minAvailable", progress.min_available);
+  put_count(status, "retryCount", progress.retries);
+  put_count(status, "version", progress.retries);
+}
+
+}  // namespace
+
+Json updated_status(const JobHead& head, const Progress& progress, Json status, Instant now) {
+  if (!status.is_object()) status = Json::object();
+  if (head.family == Family::kVolcano) {
+    write_volcano_status(progress, status, now);
+  } else if (head.family == Family::kTrainer) {
+    write_trainer_status(head, progress, status, now);
+  } else {
+    write_kubeflow_status(head, progress, status, now);
+  }
+  return status;
+}
+
+std::optional<Instant> end_in_status(Family family, const Json& status) {
+  const auto time_of = [](const Json& entry) {
+    return parse_api_time(text_in(entry, {"lastTransitionTime"})).value_or(Instant());
+  };
+  if (family == Family::kVolcano) {
+    const std::string phase = text_in(status, {"state", "phase"});
+    if (phase != "Completed" && phase != "Failed" && phase != "Terminated" && phase != "Aborted")
+      return std::nullopt;
+    return time_of(status["state"]);
+  }
+  for (const Json& condition : value_at(status, {"conditions"})) {
+    const std::string type = text_in(condition, {"type"});
+    if ((type == "Succeeded" || type == "Complete" || type == "Failed") &&
+        text_in(condition, {"status"}) == "True") {
+      return time_of(condition);
+    }
+  }
+  return std::nullopt;
+}
+
+Headline headline_of(Family family, const Json& status) {
+  if (family == Family::kVolcano) {
+    const std::string phase = text_in(status, {"state", "phase"});
+    const std::string message = text_in(status, {"state", "message"});
+    return {phase, format("Job is {}{}{}", phase, message.empty() ? "" : ": ", message)};
+  }
+  const Json& conditions = value_at(status, {"conditions"});
+  if (!conditions.is_array() || conditions.empty()) return {};
+  return {text_in(conditions.back(), {"reason"}), text_in(conditions.back(), {"message"})};
+}
+
+Json merge_patch_between(const Json& before, const Json& after) {
+  Json patch = Json::object();
+  for (const auto& [key, value] : after.items()) {
+    const Json& old = value_at(before, {key});
+    if (old.is_object() && value.is_object()) {
+      if (Json inner = merge_patch_between(old, value); !inner.empty()) patch[key] = inner;
+    } else if (old != value) {
+      patch[key] = value;
+    }
+  }
+  if (!before.is_object()) return patch;
+  for (const auto& entry : before.items()) {
+    if (!after.contains(entry.key())) patch[entry.key()] = nullptr;
+  }
+  return patch;
+}
+
+}  // namespace covey

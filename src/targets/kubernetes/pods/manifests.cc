@@ -1,0 +1,355 @@
+#include "targets/kubernetes/pods/manifests.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/json.h"
+#include "job/spec/expansion.h"
+#include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/pods/agent_pod.h"
+
+namespace covey {
+namespace {
+
+void mount_in(Json& container, Json mount) {
+  if (!has_entry(value_at(container, {"volumeMounts"}), "mountPath", mount["mountPath"]))
+    container["volumeMounts"].push_back(std::move(mount));
+}
+
+// Text with deferred values, in the kubelet's own notation for them.
+std::string for_kubelet(std::string_view text) {
+  std::string written;
+  bool is_name = false;
+  const bool has_names = text.find('\0') != std::string_view::npos;
+  for (const std::string& piece : split(text, '\0')) {
+    if (std::exchange(is_name, !is_name)) {
+      written += "$(" + piece + ")";
+    } else {
+      written += has_names ? replace_all(piece, "$", "$$") : escape_references(piece);
+    }
+  }
+  return written;
+}
+
+// `only_mentioned` leaves out what none of the container's own variables refers to.
+void add_variables(Json& container, const std::vector<Setting>& settings, bool only_mentioned) {
+  Json own = value_at(container, {"env"}).is_array() ? container["env"] : Json::array();
+  const std::string mentions = only_mentioned ? dump(own) : "";
+  Json env = Json::array();
+  for (const Setting& setting : settings) {
+    if (setting.set_by == "spec" || setting.name == "PATH") continue;
+    if (only_mentioned && !contains(mentions, "$(" + setting.name + ")")) continue;
+    if (setting.overrides_spec) {
+      std::erase_if(own.get_ref<Json::array_t&>(),
+                    [&](const Json& old) { return text_in(old, {"name"}) == setting.name; });
+    }
+    if (!has_entry(own, "name", setting.name))
+      env.push_back({{"name", setting.name}, {"value", for_kubelet(setting.value)}});
+  }
+  env.insert(env.end(), own.begin(), own.end());
+  if (!env.empty()) container["env"] = std::move(env);
+}
+
+std::string file_key(size_t index) { return format("file-{}", index); }
+
+class PodBuilder {
+ public:
+  PodBuilder(const PodJob& job, const PodSite& site, const Planner& planner, const ReplicaRun& run)
+      : job_(job),
+        site_(site),
+        files_(planner.files()),
+        run_(run),
+        role_(job.gang.job.roles.at(run.role)),
+        plan_(planner.plan(role_, run.index, run.attempt)),
+        pod_(template_of(job, role_)) {}
+
+  PodManifest build(int round, Attendance attendance) && {
+    PodManifest manifest{
+        .name = object_name(format("{}-{}-{}", job_.terms.base, role_.name, run_.index), 54)};
+    if (run_.attempt > 1 || round > 0) manifest.name += format("-a{}", run_.attempt);
+    if (round > 0) manifest.name += format("r{}", round);
+    name_and_place(manifest.name, round);
+    const bool is_simple = plan_.processes.size() == role_.setup.companions.size() + 1;
+    const bool has_agent =
+        takes_agent(job_, role_) && (attendance != Attendance::kAlone || !is_simple);
+    add_variables(main(), first_process().env, has_agent);
+    if (!has_agent) {
+      run_directly();
+    } else if (attendance == Attendance::kAlone) {
+      if (job_.options.agent_image.empty()) {
+        throw Error(
+            format("a pod of role {} has several processes, which takes an agent; add `target: "
+                   "{{type: kubernetes, "
+                   "agentImage: IMAGE}}`, with an image from deploy/Dockerfile. `covey run --on "
+                   "kubernetes` needs none",
+                   role_.name));
+      }
+      run_alone_under_agent(pod_, order(), job_.options.agent_image);
+    } else {
+      start_with(pod_, StaticProgram::kAgent,
+                 {"__gate", std::to_string(site_.gate_port(role_, run_.index))},
+                 job_.options.agent_image);
+      add_key(job_, pod_);
+      allow_time_for_collecting();
+      manifest.launch = order();
+      mask_pod_secrets(pod_, *manifest.launch);
+      manifest.launch->metric_patterns = job_.gang.job.metrics;
+      manifest.launch->python_directory = format("{}/python", kPodHome);
+      manifest.launch->output = job_.terms.output;
+      manifest.launch->stall_timeout = job_.gang.job.stall_timeout;
+      manifest.launch->grace_period = job_.gang.job.grace_period;
+      manifest.launch->preload = job_.gang.job.preload;
+      manifest.launch->may_stay = may_stay();
+    }
+    add_volumes();
+    manifest.container = main()["name"];
+    manifest.text = dump(pod_);
+    return manifest;
+  }
+
+ private:
+  Json& main() { return pod_["spec"]["containers"][0]; }
+
+  const ProcessPlan& first_process() const {
+    return plan_.processes.at(plan_.processes.size() - mains());
+  }
+  // An evicted pod is removed as soon as its files are safe.
+  void allow_time_for_collecting() {
+    constexpr int64_t kCollectingSeconds = 60;
+    Json& grace = pod_["spec"]["terminationGracePeriodSeconds"];
+    grace = grace.get<int64_t>() + kCollectingSeconds;
+  }
+
+  // Other containers would not run again, and Kueue admits each attempt anew.
+  bool may_stay() const {
+    return role_.setup.companions.empty() && !job_.terms.output_is_fleeting() &&
+           job_.options.gang != GangScheduler::kKueue;
+  }
+  size_t mains() const {
+    return static_cast<size_t>(
+        std::ranges::count_if(plan_.processes, [](const ProcessPlan& process) {
+          return is_main(process.kind) || process.kind == ProcessKind::kShell;
+        }));
+  }
+
+  void name_and_place(const std::string& name, int round) {
+    Json heading = object_heading(job_, "v1", "Pod", name);
+    for (const char* key : {"labels", "annotations"}) {
+      const Json& stated = value_at(pod_, {"metadata", key});
+      if (stated.is_object()) lay_beneath(heading["metadata"][key], stated);
+    }
+    heading["metadata"]["labels"].update({{kRoleLabel, object_name(role_.name)},
+                                          {"covey.dev/replica", std::to_string(run_.index)},
+                                          {"covey.dev/attempt", std::to_string(run_.attempt)}});
+    heading["spec"] = std::move(pod_["spec"]);
+    pod_ = std::move(heading);
+    Json& spec = pod_["spec"];
+    spec["restartPolicy"] = "Never";
+    spec["hostname"] = site_.hostname(role_, run_.index);
+    spec["subdomain"] = job_.terms.service;
+    spec["terminationGracePeriodSeconds"] =
+        std::chrono::ceil<std::chrono::seconds>(job_.gang.job.grace_period).count();
+    // A peer's bare host name then resolves too, with no Service for each pod.
+    spec["dnsConfig"]["searches"].push_back(format(
+        "{}.{}.svc.{}", job_.terms.service, job_.terms.in_namespace, job_.options.cluster_domain));
+    if (value_at(spec, {"hostNetwork"}) == true && !spec.contains("dnsPolicy"))
+      spec["dnsPolicy"] = "ClusterFirstWithHostNet";
+    // Only a preference: such a node is better than none.
+    for (const std::string& node : job_.shunned_nodes) {
+      const Json other{{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", Strings{node}}};
+      spec["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].push_back(
+          {{"weight", 100}, {"preference", {{"matchFields", Json::array({other})}}}});
+    }
+    PodGroup group = pod_group_of(job_);
+    if (group.scheduler == GangScheduler::kKueue) name_kueue_group(group, round);
+    join_pod_group(pod_, group, role_.name);
+  }
+
+  // Kueue admits a group once, whole. So each set of pods that starts together is one.
+  void name_kueue_group(PodGroup& group, int round) const {
+    group.name += format("-a{}r{}", run_.attempt, round);
+    if (role_.depends_on.empty() && job_.gang.job.retries.scope == RetryScope::kJob) return;
+    if (role_.depends_on.empty() && run_.attempt == 1) return;
+    group.name = object_name(format("{}-{}-{}", group.name, role_.name, run_.index));
+    group.min_members = 1;
+  }
+
+  void run_directly() {
+    const Command& command = first_process().command;
+    if (command.empty()) return;
+    Strings words = command.to_argv();
+    std::ranges::transform(words, words.begin(), for_kubelet);
+    main()["command"] = words;
+    main().erase("args");
+  }
+
+  // Where the code appears in the main container.
+  std::string code_directory() const {
+    const Job& job = job_.gang.job;
+    if (job.code && !job.code->mount_path.empty()) return job.code->mount_path;
+    return role_.setup.working_dir.empty() ? kPodCode : role_.setup.working_dir;
+  }
+
+  std::string start_directory() const {
+    const Job& job = job_.gang.job;
+    const std::string& stated = role_.workdir.empty() ? job.workdir : role_.workdir;
+    const bool starts_in_code =
+        job_.terms.ships_code && (!job.code || job.code->mount_path.empty());
+    if (!starts_in_code)
+      return stated.starts_with('/') && role_.setup.working_dir.empty() ? stated : "";
+    const std::filesystem::path inside =
+        std::filesystem::path(job.workdir_of(role_)).lexically_relative(job.absolute(job.workdir));
+    if (*inside.begin() == "..") return job.workdir_of(role_);
+    return inside == "." ? code_directory() : (code_directory() / inside).string();
+  }
+
+  LaunchReplica order() const {
+    LaunchReplica launch = order_for_pod(role_, run_.index, run_.attempt, plan_);
+    for (ProcessOrder& process : launch.processes) process.workdir = start_directory();
+    if (plan_.takes_commands) launch.command_socket = site_.command_socket(role_, run_.index);
+    launch.own_hosts = site_.own_hosts();
+    launch.directories = {job_.terms.output};
+    return launch;
+  }
+
+  void add_volume(const std::string& name, const char* kind, Json source) {
+    if (!has_entry(value_at(pod_, {"spec", "volumes"}), "name", name))
+      pod_["spec"]["volumes"].push_back({{"name", name}, {kind, std::move(source)}});
+  }
+
+  void add_volumes() {
+    std::vector<Json> shared;
+    if (job_.terms.output == kPodOutput) {
+      const std::string& claim = job_.terms.output_claim;
+      add_volume("covey-output", claim.empty() ? "emptyDir" : "persistentVolumeClaim",
+                 claim.empty() ? Json::object() : Json{{"claimName", claim}});
+      shared.push_back({{"name", "covey-output"}, {"mountPath", kPodOutput}});
+    }
+    if (!files_.empty()) {
+      Json items = Json::array();
+      for (const auto& [path, file] : files_) {
+        items.push_back({{"key", file_key(items.size())},
+                         {"path", path},
+                         {"mode", file.executable ? 0555 : 0444}});
+      }
+      add_volume("covey-files", "configMap", {{"name", job_.terms.base}, {"items", items}});
+      shared.push_back({{"name", "covey-files"}, {"mountPath", kPodFiles}});
+    }
+    add_plugin_volumes();
+    add_shared_memory();
+    if (job_.terms.ships_code && takes_agent(job_, role_) && code_directory() != kPodCode)
+      mount_in(main(), {{"name", "covey"}, {"mountPath", code_directory()}, {"subPath", "code"}});
+    equip_companions(shared);
+    for (const Json& mount : shared) mount_in(main(), mount);
+  }
+
+  void add_plugin_volumes() {
+    const size_t stated = job_.gang.job.volumes.size() + role_.setup.volumes.size();
+    for (size_t i = stated; i < plan_.volumes.size(); ++i) {
+      const Volume& volume = plan_.volumes[i];
+      if (volume.kind == Volume::Kind::kScratch) {
+        add_volume("covey-" + volume.name, "emptyDir", Json::object());
+        mount_in(main(), {{"name", "covey-" + volume.name}, {"mountPath", volume.mount_path}});
+      } else {
+        mount_in(main(),
+                 {{"name", "covey-files"},
+                  {"mountPath", volume.mount_path},
+                  {"subPath", volume.storage.path.substr(std::string_view(kPodFiles).size() + 1)}});
+      }
+    }
+  }
+
+  // A container's own has 64 MiB, which data loaders and NCCL outgrow.
+  void add_shared_memory() {
+    if (!job_.options.has_shm || value_at(pod_, {"spec", "hostIPC"}) == true ||
+        has_entry(value_at(main(), {"volumeMounts"}), "mountPath", "/dev/shm")) {
+      return;
+    }
+    Json source{{"medium", "Memory"}};
+    if (!job_.options.shm_size.empty()) source["sizeLimit"] = job_.options.shm_size;
+    add_volume("covey-shm", "emptyDir", std::move(source));
+    mount_in(main(), {{"name", "covey-shm"}, {"mountPath", "/dev/shm"}});
+  }
+
+  void equip_companions(const std::vector<Json>& mounts) {
+    size_t next = 0;
+    for (const std::string list : {"initContainers", "containers"}) {
+      const size_t count = value_at(pod_, {"spec", list}).size();
+      for (size_t i = list == "containers" ? 1 : 0; i < count; ++i) {
+        Json& container = pod_["spec"][list][i];
+        const auto is_own = [&](const Json& own) {
+          return text_in(own, {"name"}) == text_in(container, {"name"});
+        };
+        if (next == role_.setup.companions.size() ||
+            text_in(container, {"name"}) == "covey-agent" ||
+            std::ranges::any_of(value_at(node_to_json(job_.options.pod), {"spec", list}), is_own)) {
+          continue;
+        }
+        add_variables(container, plan_.processes[next++].env, false);
+        for (const Json& mount : mounts) mount_in(container, mount);
+      }
+    }
+  }
+
+  const PodJob& job_;
+  const PodSite& site_;
+  const PlannedFiles& files_;
+  ReplicaRun run_;
+  const Role& role_;
+  ReplicaPlan plan_;
+  Json pod_;
+};
+
+}  // namespace
+
+Json object_heading(const PodJob& job, std::string_view api_version, std::string_view kind,
+                    const std::string& name) {
+  Json labels = Json::object();
+  for (const auto& [key, value] : job.gang.job.labels) {
+    // With its label, Kueue would take each pod for a job of its own.
+    if (is_legal_label(key, value) && !key.starts_with("kueue.x-k8s.io/")) labels[key] = value;
+  }
+  labels.update({{"app.kubernetes.io/managed-by", "covey"}, {kJobLabel, job.terms.id}});
+  Json metadata{{"name", name}, {"labels", std::move(labels)}};
+  if (!job.terms.owner.empty()) metadata["ownerReferences"].push_back(Json::parse(job.terms.owner));
+  return {{"apiVersion", api_version}, {"kind", kind}, {"metadata", std::move(metadata)}};
+}
+
+Json service_of(const PodJob& job) {
+  Json service = object_heading(job, "v1", "Service", job.terms.service);
+  service["spec"] = {{"clusterIP", "None"},
+                     {"publishNotReadyAddresses", true},
+                     {"selector", {{kJobLabel, job.terms.id}}}};
+  return service;
+}
+
+Json config_map_of(const PodJob& job, const PlannedFiles& files) {
+  Json map = object_heading(job, "v1", "ConfigMap", job.terms.base);
+  map["immutable"] = true;
+  for (size_t index = 0; const auto& [path, file] : files)
+    map["data"][file_key(index++)] = file.content;
+  return map;
+}
+
+PodGroup pod_group_of(const PodJob& job) {
+  PodGroup group{job.options.gang, job.terms.base, 0, job.options.queue};
+  for (const Role& role : job.gang.job.roles) {
+    const bool may_shrink =
+        &role == job.gang.job.elastic_role() && group.scheduler != GangScheduler::kKueue;
+    if (role.depends_on.empty())
+      group.min_members += may_shrink ? role.elastic.value().min : role.replicas;
+    if (group.priority_class.empty())
+      group.priority_class = text_in(node_to_json(role.pod), {"spec", "priorityClassName"});
+  }
+  if (group.scheduler != GangScheduler::kKueue)
+    group.min_members = std::min(group.min_members, job.options.min_available.value_or(kUnlimited));
+  return group;
+}
+
+PodManifest pod_of(const PodJob& job, const PodSite& site, const Planner& planner,
+                   const ReplicaRun& run, int round, Attendance attendance) {
+  return PodBuilder(job, site, planner, run).build(round, attendance);
+}
+
+}  // namespace covey

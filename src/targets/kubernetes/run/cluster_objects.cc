@@ -1,0 +1,54 @@
+#include "targets/kubernetes/run/cluster_objects.h"
+
+#include <unistd.h>
+
+#include "base/json.h"
+#include "system/os/file.h"
+#include "system/os/system.h"
+#include "targets/kubernetes/api/objects.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(ClusterObjects, target, kubeconfig, context, pods, selector, objects, supervisor,
+                   foreign_job, foreign_uid, collected, workdir)
+
+SharedCluster ClusterObjects::cluster() const {
+  return std::make_shared<Cluster>(kubeconfig.empty() ? in_cluster_config()
+                                                      : read_kubeconfig({kubeconfig, context}));
+}
+
+void ClusterObjects::save(const JobDir& dir) const {
+  make_directories(parent_of(dir.deputy()));
+  write_file(dir.deputy(), dump(*this));
+}
+
+void ClusterObjects::clear(KubeApi& api, bool at_once) const {
+  if (objects.empty()) return;
+  const auto remove_pods = [&] {
+    Strings names;
+    api.list(pods, by_label(selector), [&](const Json& pod) { names.push_back(name_in(pod)); });
+    // The supervisor first, or it would replace the others.
+    std::ranges::partition(names,
+                           [](const std::string& name) { return name.ends_with("-supervisor"); });
+    for (const std::string& name : names) {
+      // It holds nothing that another pod waits for.
+      const bool is_light = name.ends_with("-supervisor");
+      api.remove(pods + "/" + name, {is_light ? 0 : at_once ? std::optional(1) : std::nullopt});
+    }
+    return !names.empty();
+  };
+  if (!foreign_job.empty()) api.remove(foreign_job, {.uid = foreign_uid});
+  const Instant give_up = now() + std::chrono::seconds(at_once ? 10 : 60);
+  for (useconds_t pause = 10'000; remove_pods() && now() < give_up;
+       pause = std::min(4 * pause, 1'000'000U))
+    usleep(pause);
+  for (auto path = objects.rbegin(); path != objects.rend(); ++path) {
+    try {
+      api.remove(*path);
+    } catch (const KubeError& error) {
+      if (error.status() != 403) throw;  // Its owner takes it along.
+    }
+  }
+}
+
+}  // namespace covey

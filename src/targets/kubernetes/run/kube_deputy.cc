@@ -1,0 +1,123 @@
+#include "targets/kubernetes/run/kube_deputy.h"
+
+#include "base/format.h"
+#include "system/os/system.h"
+#include "targets/host/job_files.h"
+#include "targets/kubernetes/run/leftovers.h"
+
+namespace covey {
+
+KubeDeputy::KubeDeputy(Supervision supervision, ClusterObjects on_cluster)
+    : deputy_(std::move(supervision)),
+      mailbox_(deputy_.loop()),
+      on_cluster_(std::move(on_cluster)),
+      files_(files_of_supervisor(deputy_.dir(), on_cluster_)),
+      pause_(deputy_.loop()),
+      start_limit_(deputy_.loop()),
+      next_collection_(deputy_.loop()) {}
+
+void KubeDeputy::run(const Strings& remarks) {
+  for (const std::string& text : remarks) deputy_.remark(text);
+  deputy_.loop().post([this] { find_cluster(); });
+  deputy_.run([this](const ControlRequest& request) {
+    if (!is_ending_) serve(request);
+  });
+}
+
+void KubeDeputy::find_cluster() {
+  if (is_ending_) return;
+  try {
+    cluster_ = on_cluster_.cluster();
+  } catch (const Error& error) {
+    note_trouble(error.what());
+    pause_.set(std::chrono::seconds(5), [this] { find_cluster(); });
+    return;
+  }
+  begin();
+}
+
+void KubeDeputy::begin() {
+  end_as({Phase::kFailed, "unknown",
+          deputy_.state().attempt > 0
+              ? "its supervisor, which ran on this machine, was killed"
+              : "Covey was killed on this machine before the cluster had taken the job over"});
+}
+
+void KubeDeputy::serve(const ControlRequest& request) {
+  if (const auto* cancel = std::get_if<CancelRequested>(&request))
+    end_as({Phase::kCancelled, "cancelled", cancel->reason}, cancel->grace == Duration::zero());
+  if (std::holds_alternative<SuspendRequested>(request))
+    end_with(stopped_from_afar(deputy_.charter(), deputy_.state(), request), false);
+}
+
+void KubeDeputy::note_trouble(const std::string& problem) {
+  if (std::exchange(has_trouble_, !problem.empty()) || problem.empty()) return;
+  deputy_.remark(problem + "; the job does not depend on this machine, which keeps trying");
+  deputy_.mark_current();
+}
+
+void KubeDeputy::limit_start(std::function<bool()> has_started) {
+  const std::optional<Duration> limit = deputy_.charter().start_timeout;
+  if (!limit) return;
+  start_limit_.set(*limit, [this, limit, has_started = std::move(has_started)] {
+    if (has_started()) return;
+    const std::string& delay = deputy_.state().delay;
+    end_as({Phase::kFailed, "start-failed",
+            format("it had not started within the startTimeout of {}{}", format_duration(*limit),
+                   delay.empty() ? "" : ": " + delay)});
+  });
+}
+
+void KubeDeputy::keep_collecting(Duration last_pause, Duration last_collection) {
+  if (!on_cluster_.has_files()) return;
+  const Duration pause = next_collection_pause(last_pause, last_collection);
+  next_collection_.set(pause, [this, pause] {
+    if (is_ending_) return;
+    mailbox_.in_background(
+        [this, pause, on_cluster = on_cluster_, files = files_, turn = collecting_]() -> Callback {
+          const Instant began = now();
+          try {
+            const std::scoped_lock lock(*turn);
+            files.collect(dial_supervisor(on_cluster), {}, Writers::kRunning);
+          } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the last one reports.
+          }
+          return [this, pause, taken = now() - began] { keep_collecting(pause, taken); };
+        });
+  });
+}
+
+void KubeDeputy::end_as(Verdict verdict, bool at_once) {
+  end_with(ended_from_afar(deputy_.charter(), deputy_.state(), std::move(verdict)), at_once);
+}
+
+void KubeDeputy::end_with(State state, bool at_once, bool collects) {
+  if (std::exchange(is_ending_, true)) return;
+  mailbox_.in_background([this, dir = deputy_.dir(), on_cluster = on_cluster_, files = files_,
+                          turn = collecting_, state = std::move(state), at_once,
+                          collects]() -> Callback {
+    State ending = state;
+    Strings remarks;
+    try {
+      if (collects && on_cluster.has_files()) {
+        const std::scoped_lock lock(*turn);
+        remarks = files.collect(dial_supervisor(on_cluster), {}, Writers::kGone);
+      }
+      keep_results(dir, on_cluster.collected, ending);
+      add_to_verdict(ending, clear_or_note(dir, on_cluster, at_once), false);
+    } catch (const Error& error) {
+      note_leftovers(dir, on_cluster);
+      add_to_verdict(
+          ending,
+          format("its files are still in the cluster, until `covey cp` can fetch them: {}",
+                 error.what()),
+          true);
+    }
+    return [this, ending, remarks] {
+      for (const std::string& text : remarks) deputy_.remark(text);
+      deputy_.adopt(ending);
+      deputy_.leave();
+    };
+  });
+}
+
+}  // namespace covey

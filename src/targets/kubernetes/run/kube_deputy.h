@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "runtime/supervisor/deputy.h"
+#include "targets/kubernetes/api/watch.h"
+#include "targets/kubernetes/run/cluster_objects.h"
+#include "targets/kubernetes/run/pod_files.h"
+
+namespace covey {
+
+// What the deputies of jobs on Kubernetes share: finding the cluster, and leaving it clean.
+class KubeDeputy {
+ public:
+  KubeDeputy(Supervision supervision, ClusterObjects on_cluster);
+  KubeDeputy(const KubeDeputy&) = delete;
+  KubeDeputy& operator=(const KubeDeputy&) = delete;
+  virtual ~KubeDeputy() = default;
+
+  void run(const Strings& remarks = {});
+
+  // Clears the cluster, and then records the end.
+  void end_as(Verdict verdict, bool at_once = true);
+
+ protected:
+  // Called once there is a cluster. By default the job is taken to be lost.
+  virtual void begin();
+  virtual void serve(const ControlRequest& request);
+
+  // If it `collects` the job's files from the supervisor and that fails, nothing is cleared.
+  void end_with(State state, bool at_once, bool collects = false);
+  // From now on, so that little is lost with the supervisor's pod.
+  void keep_collecting(Duration last_pause = {}, Duration last_collection = {});
+  // With the charter's startTimeout, for what comes before a supervisor.
+  void limit_start(std::function<bool()> has_started);
+  void note_trouble(const std::string& problem);
+
+  Deputy deputy_;
+  Mailbox mailbox_;
+  ClusterObjects on_cluster_;
+  SharedCluster cluster_;
+  PodFiles files_;
+  bool is_ending_ = false;
+
+ private:
+  void find_cluster();
+
+  Countdown pause_;
+  Countdown start_limit_;
+  Countdown next_collection_;
+  std::shared_ptr<std::mutex> collecting_ = std::make_shared<std::mutex>();
+  bool has_trouble_ = false;
+};
+
+// What a supervisor's pod is still to be given.
+struct Delivery {
+  std::string pod;
+  std::string order;
+  std::shared_ptr<Fd> code;  // May be null.
+  bool uploads = true;
+  bool has_files = false;
+};
+
+// For a job that is supervised in a pod. Without `delivery`, that pod has had it.
+std::unique_ptr<KubeDeputy> deputy_of_supervisor(Supervision supervision, ClusterObjects on_cluster,
+                                                 std::optional<Delivery> delivery);
+
+// For a job that another operator runs.
+std::unique_ptr<KubeDeputy> deputy_of_operator(Supervision supervision, ClusterObjects on_cluster);
+
+}  // namespace covey

@@ -1,0 +1,36 @@
+#pragma once
+
+// The pods that an elastic job would have if there were room. They run none of its processes: that
+// one is given a node is the news that the job can grow.
+
+#include <map>
+
+#include "targets/kubernetes/run/replica_pod.h"
+
+namespace covey {
+
+class PlaceholderPods final : TargetListener {
+ public:
+  explicit PlaceholderPods(const PodSurroundings& around);
+
+  // Once for each attempt, and none if it has all that it wants.
+  void send_out(const OpenAttempt& opening);
+  void recall(int attempt);
+
+  void observe(const Json& pod, bool is_gone);
+  void review();
+
+ private:
+  void on_event(Event /*event*/) override {}
+  void on_output(const Output& /*source*/, std::string_view /*bytes*/) override {}
+  void on_findings(const Findings& /*findings*/) override {}
+
+  TargetListener& listener_;
+  PodSurroundings around_;
+  std::map<std::string, ReplicaPod> pods_;
+  OpenAttempt opening_;
+  Countdown patience_;
+  int placed_ = 0;
+};
+
+}  // namespace covey

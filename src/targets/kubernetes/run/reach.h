@@ -1,0 +1,30 @@
+#pragma once
+
+// Getting at a pod through the API server. Failures throw Error.
+
+#include "runtime/link/wire.h"
+#include "targets/kubernetes/api/exec.h"
+#include "targets/kubernetes/pods/agent_pod.h"
+
+namespace covey {
+
+// The image cannot take or run the agent, and trying again will not change that.
+class UnsuitableImage : public Error {
+ public:
+  using Error::Error;
+};
+
+// To a container that waits for it.
+void upload_program(KubeApi& api, const ContainerAddress& where, StaticProgram program);
+
+// The pod's own gate, for one who cannot reach the pods' network. The way to the pod is under the
+// cluster's own TLS, and the pod's agent proves the key, so the caller needs none.
+Dial dial_through_api(SharedCluster cluster, ContainerAddress where, int port);
+
+// What to add to the reason for which a container that waits for its agent has failed.
+std::string advice_on_missing_shell(std::string_view detail);
+
+// "amd64", as nodes are labelled.
+std::string own_node_architecture();
+
+}  // namespace covey

@@ -1,0 +1,219 @@
+#include "targets/order.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "job/formats/covey_reader.h"
+#include "runtime/store/left_out.h"
+#include "runtime/store/store.h"
+#include "runtime/store/workdir.h"
+#include "runtime/supervisor/supervisor.h"
+#include "system/archives/archive.h"
+#include "system/os/file.h"
+#include "system/os/process.h"
+#include "system/os/system.h"
+#include "system/os/user.h"
+#include "targets/driver.h"
+#include "targets/host/checkout.h"
+#include "targets/host/container.h"
+#include "targets/host/host_job.h"
+#include "targets/host/job_files.h"
+#include "targets/local/local_target.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(SubmissionContext, unix_user, environment, secret_files, snapshot, runs_in_place,
+                   volumes, container, mounts_workdir, entry_point, origin, left_out)
+COVEY_JSON_MEMBERS(GroupParents, memory, cpu)
+COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, control_groups)
+
+namespace {
+
+// Less work than the fork that would keep the supervisor free meanwhile.
+constexpr uint64_t kQuicklyUnpacked = uint64_t{64} << 10U;
+
+class OrderedJob {
+ public:
+  explicit OrderedJob(LaunchOrder order) : order_(std::move(order)), dir_{order_.directory} {}
+
+  void run() {
+    Supervision supervision{dir_, Lifecycle(order_.record.charter, order_.state),
+                            Journal(Fd(kJournalFd)), Fd(kListenerFd)};
+    supervision.journal.open_directories(dir_);
+    try {
+      read_job();
+      if (job_.target.type == TargetType::kLocal) make_control_groups();
+      note_left_out(dir_, order_.context.left_out);
+      take_identity();
+      if (exists(dir_.deputy())) {
+        resume_as_deputy(std::move(supervision));
+        return;
+      }
+      const bool is_new = order_.state.attempt == 0;
+      const bool needs_code = is_new && (job_.code || !order_.context.snapshot.empty());
+      const bool needs_results = is_new && !order_.record.workdir_from.empty();
+      if (job_.target.type != TargetType::kLocal) {
+        if (needs_code) fetch_code();
+        const auto job = prepare_for_cluster();
+        job->carry(std::move(supervision));
+        return;
+      }
+      if (needs_results ||
+          (needs_code && (job_.code || file_size(kSnapshotFd) > kQuicklyUnpacked))) {
+        supervision.prepare = [this, needs_code] {
+          if (needs_code) fetch_code();
+          start_with_results_of(order_.record.workdir_from, job_, dir_);
+        };
+        supervision.needed_to_prepare = {kSnapshotFd};
+      } else if (needs_code) {
+        fetch_code();
+      }
+      supervision.make_target = [this](EventLoop& loop, TargetListener& listener) {
+        return make_target(loop, listener);
+      };
+    } catch (const Error& error) {
+      supervision.make_target = [error](EventLoop&, TargetListener&) -> std::unique_ptr<Target> {
+        throw Error(error);
+      };
+    }
+    supervision.wind_up = [this](State& state) {
+      if (state.attempt == 0 && !is_workdir_marked(dir_)) discard_code();
+      keep_results(dir_, order_.record.output, state);
+    };
+    supervise(std::move(supervision));
+  }
+
+ private:
+  void read_job() {
+    Diagnostics diagnostics;
+    job_ = read_covey(node_from_json(Json::parse(order_.spec)), {}, diagnostics);
+    throw_if_errors(diagnostics);
+    job_.directory = order_.record.directory;
+    if (order_.record.target == "local") job_.target = {};
+    if (order_.context.runs_in_place || (job_.code && job_.code->mount_path.empty())) return;
+    const auto move_into_code = [&](std::string& path) {
+      if (!path.starts_with('/')) path = dir_.code() + "/" + path;
+    };
+    move_into_code(job_.workdir);
+    for (Role& role : job_.roles) {
+      if (!role.workdir.empty()) move_into_code(role.workdir);
+    }
+  }
+
+  void make_control_groups() {
+    const GroupParents& parents = order_.control_groups;
+    if (parents.memory.empty() && parents.cpu.empty()) return;
+    raise_open_file_limit();
+    for (size_t role = 0; role < job_.roles.size(); ++role) {
+      const Resources& asked = job_.roles[role].resources;
+      if (asked.cpu_millis == 0 && asked.memory_bytes == 0) continue;
+      const std::optional<Elastic>& elastic = job_.roles[role].elastic;
+      for (int index = 0; index < (elastic ? elastic->max : job_.roles[role].replicas); ++index) {
+        const std::string name =
+            control_group_prefix(order_.record.id) + std::to_string(groups_.size());
+        groups_.try_emplace({role, index}, parents, name, asked.cpu_millis, asked.memory_bytes);
+      }
+    }
+  }
+
+  // In this order: a variable such as LD_PRELOAD must not be set while this process is root.
+  void take_identity() const {
+    if (const std::string& name = order_.context.unix_user; !name.empty()) {
+      const auto account = find_account(name);
+      if (!account || account->uid != order_.record.uid) {
+        throw Error(format("the Unix user {} no longer exists", quote(name)));
+      }
+      become_user(*account);
+    }
+    replace_environment(order_.context.environment);
+  }
+
+  // What has arrived of it, before the job has run.
+  void discard_code() const {
+    for (const std::string& name : list_directory(dir_.code()))
+      try_remove_tree(dir_.code() + "/" + name);
+  }
+
+  void fetch_code() const {
+    discard_code();
+    if (job_.code) {
+      check_out(*job_.code, job_.directory, dir_.code());
+    } else {
+      unpack_archive(kSnapshotFd, dir_.code());
+    }
+    std::future<void> noted = std::async(note_code, dir_, job_.code ? -1 : kSnapshotFd);
+    mark_workdir(dir_);
+    noted.get();
+  }
+
+  RunOptions options() const {
+    const SubmissionContext& context = order_.context;
+    RunOptions options{.volumes = context.volumes,
+                       .workdir = context.mounts_workdir ? job_.absolute(job_.workdir) : "",
+                       .entry_point = context.entry_point,
+                       .queued = true,
+                       .allotment = Allotment{order_.gpus, context.secret_files}};
+    if (context.container) options.engine = find_container_engine();
+    if (context.container && !options.engine) throw Error("neither podman nor docker is on PATH");
+    return options;
+  }
+
+  std::unique_ptr<ClusterJob> prepare_for_cluster() const {
+    close(kSnapshotFd);
+    const std::string& output = order_.record.output;
+    Diagnostics diagnostics;
+    auto job = prepare_cluster_job(
+        {.job = job_,
+         .id = order_.record.id,
+         .dir = dir_,
+         .options = options(),
+         .stated_output = output,
+         .default_output = output,
+         .earlier_attempts = order_.state.attempt,
+         .workdir_from = order_.state.attempt == 0 ? order_.record.workdir_from : ""},
+        diagnostics);
+    throw_if_errors(diagnostics);
+    make_output(output);
+    job->verify();
+    return job;
+  }
+
+  std::unique_ptr<Target> make_target(EventLoop& loop, TargetListener& listener) {
+    close(kSnapshotFd);
+    Diagnostics diagnostics;
+    local_ =
+        survey_host_job(job_, order_.record.id, dir_, options(), Severity::kError, diagnostics);
+    throw_if_errors(diagnostics);
+    local_.output = order_.record.output;
+    make_output(local_.output);
+    return make_local_target(loop, listener, local_, dir_, std::move(groups_));
+  }
+
+  LaunchOrder order_;
+  JobDir dir_;
+  Job job_;
+  ReplicaGroups groups_;
+  HostJob local_;
+};
+
+}  // namespace
+
+std::string control_group_prefix(const std::string& job) { return format("covey-{}-", job); }
+
+int carry_out_order() {
+  prctl(PR_SET_NAME, "covey");
+  for (const int fd : {kJournalFd, kListenerFd, kSnapshotFd}) {
+    if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) throw Error("only a Covey server runs this command");
+  }
+  auto order = Json::parse(read_all(Fd(kOrderFd).get())).get<LaunchOrder>();
+  OrderedJob(std::move(order)).run();
+  return kExitSuccess;
+}
+
+}  // namespace covey
