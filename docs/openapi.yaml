@@ -572,7 +572,7 @@ components:
         queue: {type: string}
         priority: {type: integer}
         labels: &text-map {type: object, additionalProperties: {type: string}}
-        "on": {enum: [local, kubernetes, slurm], description: Overrides the spec's target.}
+        "on": {$ref: "#/components/schemas/Target", description: Overrides the spec's target.}
         noGpu: {type: boolean}
         environment: {<<: *text-map, description: "What the job inherits, and where `fromEnv` secrets are found."}
         snapshot: {type: string, description: "The digest of an upload, in which relative workdirs start."}
@@ -645,6 +645,8 @@ components:
         lines: {<<: *texts, description: Empty for anybody but the owner and admins.}
         detail: *text-or-null
         unclear: {type: boolean}
+        underLauncher: {type: boolean}
+        linesAreStacks: {type: boolean}
         advice: *text-or-null
         peers: {type: array, items: {type: object, required: [symptom, count, who]}}
     JobStatus:
@@ -692,7 +694,7 @@ components:
       properties:
         name: {type: string}
         state: {enum: [open, closed]}
-        target: {enum: [local, kubernetes, slurm]}
+        target: {$ref: "#/components/schemas/Target"}
         weight: {type: number}
         guarantee: &stated-amount {type: [object, string], description: "Like `{\"gpu\": 2}` or `cpu=8,memory=32Gi`. It replaces the whole."}
         ceiling: *stated-amount
@@ -729,7 +731,9 @@ components:
         used: *amount
         addresses: *texts
         policy: {enum: [fair, fifo]}
+        targets: {<<: *texts, description: The first is the default.}
         queueTargets: {<<: *text-map, description: The target of each queue that is not local.}
+    Target: {type: string, description: A server fills in the names of its targets.}
     SubmarineEnvelope:
       type: object
       required: [status, code, success, message, result, attributes]

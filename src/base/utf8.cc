@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <boost/endian/buffers.hpp>
-#include <boost/locale/encoding_utf.hpp>
+#include <boost/locale/utf.hpp>
 
 #include "base/text.h"
 
@@ -25,12 +25,13 @@ std::string to_utf8(std::string_view bytes) {
     units += boost::endian::endian_load<Unit, sizeof(Unit), kOrder>(
         reinterpret_cast<const unsigned char*>(bytes.data()));
   }
-  try {
-    return boost::locale::conv::utf_to_utf<char>(units, boost::locale::conv::stop) +
-           (bytes.empty() ? "" : "\xFF");
-  } catch (const boost::locale::conv::conversion_error&) {
-    return "\xFF";
+  std::string text;
+  for (auto next = units.begin(); next != units.end();) {
+    const auto code = boost::locale::utf::utf_traits<Unit>::decode(next, units.end());
+    if (!boost::locale::utf::is_valid_codepoint(code)) return text + "\xFF";
+    append_utf8(text, code);
   }
+  return bytes.empty() ? text : text + "\xFF";
 }
 
 // YAML's rule: a file starts with a byte order mark or with ASCII.

@@ -5,6 +5,7 @@
 #include "cli/job_input.h"
 #include "cli/terminal.h"
 #include "targets/host/external_plugins.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -44,7 +45,7 @@ class Check final : public CliCommand {
     Diagnostics diagnostics;
     try {
       for (LoadedJob& loaded : load_jobs(read_input(file), options, diagnostics)) {
-        check_external_plugins(check_job(std::move(loaded.job), loaded.diagnostics),
+        check_external_plugins(check_job_and_target(std::move(loaded.job), loaded.diagnostics),
                                loaded.diagnostics);
         diagnostics.absorb(loaded.diagnostics);
       }

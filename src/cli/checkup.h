@@ -6,19 +6,9 @@
 #include <vector>
 
 #include "base/enum_names.h"
+#include "targets/host/finding.h"
 
 namespace covey {
-
-// What is absent is merely not set up. What is broken is set up, and does not work.
-enum class Health : uint8_t { kOk, kAbsent, kWarning, kBroken };
-constexpr auto names_of(Health) { return enum_names("ok", "absent", "warning", "broken"); }
-
-struct Finding {
-  std::string topic;
-  Health health = Health::kOk;
-  std::string message;
-  std::string advice;
-};
 
 std::vector<Finding> examine_machine();
 // The server, the profiles, and the clusters that they lead to.

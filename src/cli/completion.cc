@@ -12,6 +12,7 @@
 #include "job/frameworks/registry.h"
 #include "runtime/store/store.h"
 #include "system/os/system.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -61,7 +62,9 @@ Strings values_for(std::string_view command, const Argument& argument) {
       {"template ACTION", "list save show delete"},
       {"pool ACTION", "start join status logs leave stop key"},
       {"completion SHELL", "bash zsh fish"},
-      {"convert --to", "covey kubeflow volcano submarine kubernetes slurm"},
+      {"convert --to",
+       "covey kubeflow volcano submarine " +
+           replace_all(replace_all(driver_names_in_words(true), ",", ""), " or ", " ")},
       {"server --policy", "fair fifo"},
       {"simulate --policy", "fair fifo"}};
   const std::string name = split(argument.names, ',').back();

@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "job/formats/yaml_writer.h"
 #include "job/spec/field.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -18,12 +19,13 @@ class Convert final : public CliCommand {
   std::vector<Argument> arguments() override {
     std::vector<Argument> all = reading_.arguments();
     all.push_back({"FILE", &file_, "A job file of any format, or - for standard input", "", true});
-    all.push_back({"--to", &format_,
-                   "covey (the default), kubeflow, volcano, submarine, kubernetes or slurm",
-                   "FORMAT"});
-    all.push_back({"--on", &profile_, "For kubernetes and slurm, the profile to take", "PROFILE"});
+    all.push_back(
+        {"--to", &format_,
+         "covey (the default), kubeflow, volcano, submarine, " + driver_names_in_words(true),
+         "FORMAT"});
+    all.push_back({"--on", &profile_, "For a target, the profile to take", "PROFILE"});
     all.push_back({"--command", &entry_point_,
-                   "For those two, what to run in place of an image's entry point", "COMMAND"});
+                   "For a target, what to run in place of an image's entry point", "COMMAND"});
     all.push_back({"--json", &json_, "Print JSON, one document a line"});
     return all;
   }
@@ -33,18 +35,19 @@ class Convert final : public CliCommand {
     const Node name = Node::plain(format_);
     constexpr auto kFormats = names_of(Format{});
     Strings choices(kFormats.begin(), kFormats.end());
-    choices.insert(choices.end(), {"kubernetes", "slurm"});
+    std::ranges::copy_if(driver_names(), std::back_inserter(choices),
+                         [](const std::string& one) { return capabilities_of(one).renders; });
     const bool is_known = Field(name, "--to", diagnostics).one_of(choices).has_value();
     const auto target = enum_named<Format>(format_);
     if (target && (profile_ || entry_point_))
-      throw Error("--on and --command go with --to kubernetes or slurm");
+      throw Error("--on and --command go with --to " + driver_names_in_words(true));
     std::vector<LoadedJob> jobs = load_jobs(read_input(file_), reading_.options(), diagnostics);
     // Elsewhere a runtime would become a job that runs.
     if (target != Format::kCovey) drop_templates(jobs);
-    std::vector<std::unique_ptr<ClusterJob>> for_cluster;
+    std::vector<std::unique_ptr<PreparedJob>> for_cluster;
     for (LoadedJob& loaded : jobs) {
       if (target || !is_known) {
-        check_job(loaded.job, loaded.diagnostics);
+        check_job_and_target(loaded.job, loaded.diagnostics);
       } else {
         for_cluster.push_back(prepare(loaded));
       }
@@ -75,21 +78,20 @@ class Convert final : public CliCommand {
   }
 
  private:
-  std::unique_ptr<ClusterJob> prepare(LoadedJob& loaded) const {
+  std::unique_ptr<PreparedJob> prepare(LoadedJob& loaded) const {
     aim_at(loaded.job, profile_.value_or(format_), {{}, "--on"}, loaded.diagnostics);
-    if (loaded.job.target.type != enum_named<TargetType>(format_) &&
-        !loaded.diagnostics.has_errors())
+    if (loaded.job.target.type != lower(format_) && !loaded.diagnostics.has_errors())
       throw Error("--on names a profile that is not for " + format_);
     loaded.job.target.options.erase("via");
     const Store store(default_home());
     const std::string id = new_job_id();
-    return prepare_cluster_job({.job = loaded.job,
-                                .id = id,
-                                .dir = store.dir_of(id),
-                                .options = {.entry_point = entry_point_},
-                                .default_output = store.default_output(id),
-                                .has_secrets_here = false},
-                               loaded.diagnostics);
+    return prepare_job({.job = loaded.job,
+                        .purpose = Purpose::kCheck,
+                        .id = id,
+                        .dir = store.dir_of(id),
+                        .options = {.entry_point = entry_point_},
+                        .default_output = store.default_output(id)},
+                       loaded.diagnostics);
   }
 
   std::optional<std::string> profile_;

@@ -14,6 +14,7 @@
 #include "cli/terminal.h"
 #include "runtime/results/staging.h"
 #include "system/os/file.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -73,7 +74,7 @@ class Cp final : public CliCommand {
       if (is_new) rmdir(here.c_str());
       throw;
     }
-    if (job["target"] == "kubernetes" && !is_final(phase_of(job)))
+    if (!capabilities_of(shown(job, "target")).shares_files && !is_final(phase_of(job)))
       print_remark("the job has not ended, so its pods may have newer files");
     print_data(here + "\n");
     return is_whole_ ? kExitSuccess : kExitUnavailable;

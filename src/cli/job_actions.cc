@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/backoff.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
@@ -12,7 +13,7 @@
 #include "cli/terminal.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
-#include "targets/kubernetes/run/leftovers.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -86,7 +87,15 @@ class Cancel final : public CliCommand {
         print_remark(format(
             "waiting for job {} to stop; `covey logs` says why, and --force waits for nothing",
             id));
-        job = jobs->await_end(id, std::nullopt);
+        // Without --force, the grace period is the job's own to set.
+        job = jobs->await_end(
+            id, force_ ? std::optional(now() + std::chrono::minutes(2)) : std::nullopt);
+        if (!is_final(phase_of(job)))
+          throw Error(
+              format(
+                  "job {} has been killed, and is still being wound up; `covey wait` waits for it",
+                  id),
+              kExitUnavailable);
       }
       clear_leftovers({parent_of(job["logs"])}, LeftOutput::kCollect);
       report(job, json_);
@@ -106,8 +115,8 @@ Json await_suspension(ServerClient& server, Json job) {
   constexpr Duration kHearingTime = std::chrono::seconds(2);
   const Json attempt = job["attempt"];
   Instant last_stopping = now();
-  for (useconds_t pause = 1000; phase_of(job) != Phase::kSuspended && !is_final(phase_of(job));
-       pause = std::min<useconds_t>(2 * pause, 100'000)) {
+  for (Backoff pause(std::chrono::milliseconds(1), std::chrono::milliseconds(100));
+       phase_of(job) != Phase::kSuspended && !is_final(phase_of(job));) {
     const bool has_moved_on = shown(job, "reason").empty() &&
                               (phase_of(job) == Phase::kQueued || job["attempt"] > attempt);
     if (!has_moved_on) last_stopping = now();
@@ -115,7 +124,7 @@ Json await_suspension(ServerClient& server, Json job) {
       throw Error(format("job {} was resumed while it was being suspended", shown(job, "id")),
                   kExitUnavailable);
     }
-    usleep(pause);
+    pause.sleep();
     job = server.call({"GET", "/jobs/" + shown(job, "id")});
   }
   return job;

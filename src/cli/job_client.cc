@@ -4,10 +4,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <fcntl.h>
+#include <csignal>
+#include "base/backoff.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "runtime/logs/log_tail.h"
+#include "runtime/store/revival.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
 
@@ -15,6 +19,14 @@ namespace covey {
 namespace {
 
 using namespace std::chrono_literals;
+
+// Longer than a deputy waits for a supervisor before it clears the cluster itself.
+constexpr Duration kKillPatience = 30s;
+
+bool has_closed(int socket) {
+  pollfd closed{socket, POLLRDHUP, 0};
+  return poll(&closed, 1, 0) > 0;
+}
 
 // False if the deadline came first.
 bool await_readable(int fd, std::optional<Instant> deadline) {
@@ -60,10 +72,43 @@ void JobClient::cancel(const CancelRequested& request) {
     }
     supervisor_ = try_connect(job.dir.control());
   }
-  send(request);
+  send(*(cancel_ = request));
 }
 
-std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Logs* logs) const {
+void JobClient::kill(const std::string& reason) {
+  cancel({reason, Duration::zero()});
+  const Instant began = now();
+  for (bool has_replaced = false; !is_final(await_end(now() + 250ms).state.phase);) {
+    const JobDir dir = store_.dir_of(id_);
+    // Whoever takes its place is told again.
+    if (const auto stopped = stopped_supervisor(dir)) {
+      ::kill(*stopped, SIGKILL);
+    } else if (now() > began + kKillPatience && !std::exchange(has_replaced, true)) {
+      if (const pid_t pid = peer_process(try_connect(dir.control()).get()); pid > 0)
+        ::kill(pid, SIGKILL);
+    } else if (now() > began + 4 * kKillPatience) {
+      throw Error(format("job {} has been killed, and is still being wound up; `covey logs` may "
+                         "say why, and `covey wait` waits for it",
+                         id_),
+                  kExitUnavailable);
+    }
+  }
+}
+
+bool JobClient::reconnect() {
+  Fd next = replace_ ? replace_() : try_connect(store_.dir_of(id_).control());
+  if (!next) return false;
+  if (supervisor_) {
+    dup3(next.get(), supervisor_.get(), O_CLOEXEC);
+  } else {
+    supervisor_ = std::move(next);
+  }
+  frames_ = {};
+  if (cancel_) send(*cancel_);
+  return true;
+}
+
+std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Logs* logs) {
   if (logs != nullptr) {
     logs->reader.skip_late_pieces(now());
     send(FollowLogs{});
@@ -78,9 +123,9 @@ std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Lo
     show_logs(*logs);
     logs->printer.feed(*unsaved, payload, now());
   };
-  FrameReader frames;
+
   while (!final_state && await_readable(supervisor_.get(), deadline) &&
-         frames.read_from(supervisor_.get(), on_frame) != FrameReader::Result::kClosed) {
+         frames_.read_from(supervisor_.get(), on_frame) != FrameReader::Result::kClosed) {
     if (logs != nullptr) show_logs(*logs);
   }
   return final_state;
@@ -88,16 +133,21 @@ std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Lo
 
 JobView JobClient::await_end(std::optional<Instant> deadline, const Logs* logs) {
   JobView job{store_.dir_of(id_), read_record(store_.dir_of(id_))};
-  if (auto state = supervisor_ ? listen(deadline, logs) : std::nullopt) {
-    job.state = std::move(*state);
-  } else {
-    // The job has ended, its supervisor has died, or it runs on another machine with this store.
-    for (useconds_t pause = 1000;; pause = std::min<useconds_t>(2 * pause, 500'000)) {
-      job = store_.load(id_);
-      if (is_final(job.state.phase) || (deadline && now() >= *deadline)) break;
-      if (logs != nullptr) show_logs(*logs);
-      usleep(pause);
+  bool is_connected = static_cast<bool>(supervisor_);
+  for (Backoff pause(1ms, 500ms);;) {
+    if (auto state = is_connected ? listen(deadline, logs) : std::nullopt) {
+      job.state = std::move(*state);
+      break;
     }
+    // The job has ended, its supervisor has died, or it runs on another machine with this store.
+    const bool is_late = deadline && now() >= *deadline;
+    if (replace_ && !is_late && reconnect()) continue;
+    job = store_.load(id_);
+    if (is_late && is_connected && has_closed(supervisor_.get())) reconnect();
+    if (is_final(job.state.phase) || is_late) break;
+    if (logs != nullptr) show_logs(*logs);
+    is_connected = reconnect();
+    pause.sleep();
   }
   if (logs != nullptr) {
     show_logs(*logs);

@@ -7,6 +7,7 @@
 #include "runtime/logs/log_printer.h"
 #include "runtime/logs/log_reader.h"
 #include "runtime/protocol/control_messages.h"
+#include "runtime/protocol/frame.h"
 #include "runtime/store/store.h"
 
 namespace covey {
@@ -28,18 +29,30 @@ class JobClient {
     std::function<bool()> wanted;  // Once false, the rest is not read.
   };
 
+  // Kills the job, also if its supervisor does not answer. Throws Error if even that takes too
+  // long.
+  void kill(const std::string& reason);
+
   // Returns the job once it has ended, or as it is at `deadline`.
   JobView await_end(std::optional<Instant> deadline, const Logs* logs = nullptr);
 
+  // `replace` returns a connection to the successor of one that has died, if there is one.
+  void replace_supervisors_with(std::function<Fd()> replace) { replace_ = std::move(replace); }
+  // It keeps its number from one supervisor to the next.
   int connection() const { return supervisor_.get(); }
 
  private:
   void send(const ControlRequest& request) const;
-  std::optional<State> listen(std::optional<Instant> deadline, const Logs* logs) const;
+  std::optional<State> listen(std::optional<Instant> deadline, const Logs* logs);
+
+  bool reconnect();
 
   Store& store_;
   std::string id_;
   Fd supervisor_;
+  FrameReader frames_;
+  std::function<Fd()> replace_;
+  std::optional<CancelRequested> cancel_;
 };
 
 // Shows what the reader has, up to now.

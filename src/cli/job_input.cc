@@ -16,10 +16,11 @@
 #include "job/spec/restarts.h"
 #include "job/spec/validate.h"
 #include "runtime/store/workdir.h"
+#include "system/http/message.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "targets/host/container.h"
-#include "targets/slurm/client.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -51,7 +52,11 @@ Json job_meant_by(Jobs& jobs, const std::string& word) {
   try {
     job = jobs.status(jobs.resolve(word));
   } catch (const Error& error) {
-    const bool names_none = std::string_view(error.what()).starts_with("there is no job");
+    const auto* refusal = dynamic_cast<const HttpError*>(&error);
+    const bool names_none = refusal != nullptr
+                                ? refusal->status() == 404
+                                : dynamic_cast<const NoSuchJob*>(&error) != nullptr &&
+                                      dynamic_cast<const AmbiguousJob*>(&error) == nullptr;
     if (error.exit_code() != kExitBadInput) throw;
     if (is_directory(word) || (names_none && word != "last")) return nullptr;
     throw;
@@ -69,17 +74,6 @@ void refuse_removed_job(const std::string& word) {
   if (kept.empty()) return;
   throw Error(format("--output: job {} has been removed, and its files are in {}; use those paths",
                      word, join(kept, " and ")));
-}
-
-std::string output_of(const HostJob& local, const std::optional<std::string>& stated,
-                      const Store& store) {
-  if (stated && !stated->starts_with('/'))
-    throw Error(format("--output: {} is on a cluster; `covey cp` brings it here", *stated));
-  if (stated) return *stated;
-  const Job& job = local.gang.job;
-  if (!job.output.path.empty()) return job.absolute(job.output.path);
-  const auto claim = local.options.volumes.find(job.output.claim);
-  return claim != local.options.volumes.end() ? claim->second : store.default_output(local.id);
 }
 
 }  // namespace
@@ -138,7 +132,8 @@ std::vector<Argument> JobInput::arguments() {
       {"--output", &output_,
        "Use this directory as the output, or carry on with an earlier job's files", "DIR|JOB"},
       {"--on", &target_,
-       "Where to run, whatever the file says: local, kubernetes, slurm or a profile", "TARGET"}};
+       "Where to run, whatever the file says: " + join(driver_names(), ", ") + " or a profile",
+       "TARGET"}};
   for (Argument& argument : reading_.arguments()) all.push_back(std::move(argument));
   return all;
 }
@@ -228,15 +223,6 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
   if (no_gpu_) drop_gpus(job);
 }
 
-void JobInput::choose_target(Job& job, Severity obstacles, Diagnostics& diagnostics) const {
-  if (target_) aim_at(job, *target_, {{}, "--on"}, diagnostics);
-  if (job.target.type != TargetType::kYarn) return;
-  diagnostics.add({target_ ? Severity::kError : obstacles, job.where("target"),
-                   "YARN is not a target of Covey",
-                   "pass --on local to run on this machine, or --on kubernetes"});
-  job.target = {};
-}
-
 RunOptions JobInput::run_options(bool runs_here) const {
   RunOptions options{
       .workdir = workdir_.value_or(""), .entry_point = entry_point_, .hides_gpus = no_gpu_};
@@ -246,6 +232,7 @@ RunOptions JobInput::run_options(bool runs_here) const {
       throw Error(format("--volume {}: there is no {}", name, quote(directory)));
     options.volumes[name] = absolute_path(directory);
   }
+  if (container_) options.engine = "";
   if (!container_ || !runs_here) return options;
   options.engine = find_container_engine();
   if (!options.engine) throw Error("--container needs podman or docker, and neither is on PATH");
@@ -312,49 +299,42 @@ Json JobInput::as_template_request() const {
   return request;
 }
 
-std::optional<Job> JobInput::load(const Params& set, Severity obstacles,
-                                  Diagnostics& diagnostics) const {
+std::optional<Job> JobInput::load(const Params& set, Diagnostics& diagnostics) const {
   std::optional<Job> job = read(set, diagnostics);
   if (!job) return job;
   apply_overrides(*job, diagnostics);
-  choose_target(*job, obstacles, diagnostics);
+  if (target_) aim_at(*job, *target_, {{}, "--on"}, diagnostics);
   return job;
 }
 
-JobInput::Prepared JobInput::prepare(Store& store, std::string id, Severity obstacles) const {
+JobInput::Prepared JobInput::prepare(Store& store, const std::string& id, Purpose purpose) const {
   Diagnostics diagnostics;
   Prepared prepared;
-  StatedOutput stated;
-  if (std::optional<Job> job = load(set(), obstacles, diagnostics)) {
-    if (output_) stated = stated_output(*open_local_jobs());
+  if (std::optional<Job> job = load(set(), diagnostics)) {
+    const StatedOutput stated = output_ ? stated_output(*open_local_jobs()) : StatedOutput();
     prepared.workdir_from = stated.workdir_from;
     narrow_sweep(*job, set());
-    if (!target_ && job->target.type == TargetType::kLocal && !container_ &&
-        surrounding_allocation())
-      aim_at(*job, "slurm", {{}, "--on"}, diagnostics);
-    const JobDir dir = store.dir_of(id);
-    prepared.spec = stored_form_of(*job);
-    if (job->target.type == TargetType::kLocal) {
-      prepared.local = survey_host_job(std::move(*job), std::move(id), dir, run_options(true),
-                                       obstacles, diagnostics);
-    } else {
-      prepared.cluster = prepare_cluster_job({std::move(*job),
-                                              id,
-                                              dir,
-                                              run_options(true),
-                                              stated.output,
-                                              store.default_output(id),
-                                              0,
-                                              obstacles == Severity::kError,
-                                              {store.home()},
-                                              stated.workdir_from},
-                                             diagnostics);
+    for (const Driver* driver : all_drivers()) {
+      const bool is_free =
+          !target_ && !container_ && capabilities_of(job->target.type).uses_this_machine;
+      if (is_free && driver->surrounds_this_process())
+        aim_at(*job, driver->name(), {{}, "--on"}, diagnostics);
     }
+    prepared.written = *job;
+    prepared.job = prepare_job({.job = std::move(*job),
+                                .purpose = purpose,
+                                .id = id,
+                                .dir = store.dir_of(id),
+                                .options = run_options(true),
+                                .stated_output = stated.output,
+                                .default_output = store.default_output(id),
+                                .left_out = {store.home()},
+                                .workdir_from = stated.workdir_from},
+                               diagnostics);
   }
   print_diagnostics(diagnostics);
   if (diagnostics.has_errors()) return {};
-  if (!prepared.local) return prepared;
-  prepared.local->output = output_of(*prepared.local, stated.output, store);
+  prepared.target = capabilities_of(prepared.job->gang().job.target.type);
   return prepared;
 }
 

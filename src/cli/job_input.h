@@ -38,17 +38,17 @@ class JobInput {
   Params set() const { return reading_.parameters(); }
 
   // Reads the job with these parameters, and applies the flags. The file is read only once.
-  std::optional<Job> load(const Params& set, Severity obstacles, Diagnostics& diagnostics) const;
+  std::optional<Job> load(const Params& set, Diagnostics& diagnostics) const;
 
-  // One of the two is set, unless there was an error.
   struct Prepared {
-    std::optional<HostJob> local;
-    std::unique_ptr<ClusterJob> cluster;
-    std::string spec;  // As it is stored.
+    std::unique_ptr<PreparedJob> job;  // Null if there was an error.
+    Job written;
+    Capabilities target;
+
     std::string workdir_from;
   };
   // Reads and checks the job for its target. Prints what is wrong.
-  Prepared prepare(Store& store, std::string id, Severity obstacles) const;
+  Prepared prepare(Store& store, const std::string& id, Purpose purpose) const;
 
   bool states_target() const { return target_.has_value(); }
 
@@ -77,7 +77,6 @@ class JobInput {
   std::optional<Job> read(const Params& set, Diagnostics& diagnostics) const;
   Job job_from_command() const;
   void apply_overrides(Job& job, Diagnostics& diagnostics) const;
-  void choose_target(Job& job, Severity obstacles, Diagnostics& diagnostics) const;
 
   std::optional<std::string> file_;
   Strings command_;

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/client/background_server.h"
@@ -10,11 +11,13 @@
 #include "cli/jobs.h"
 #include "cli/terminal.h"
 #include "runtime/logs/log_tail.h"
+#include "runtime/store/revival.h"
 #include "runtime/store/server_lock.h"
-#include "runtime/store/steering.h"
 #include "system/os/file.h"
+#include "system/os/socket.h"
 #include "system/os/system.h"
-#include "targets/kubernetes/run/leftovers.h"
+#include "targets/registry.h"
+#include "targets/steering.h"
 
 namespace covey {
 namespace {
@@ -24,7 +27,12 @@ constexpr Duration kLocalPoll = std::chrono::milliseconds(100);
 class LocalJobs final : public Jobs {
  public:
   std::string resolve(const std::string& reference) override { return store_.resolve(reference); }
-  Json status(const std::string& id) override { return status_json(store_.load(id), now()); }
+  Json status(const std::string& id) override {
+    const JobView job = store_.load(id);
+    if (job.needs_server && !look_for_server(store_.home()).pid)
+      connect_or_start_server(store_.home());
+    return status_json(job, now());
+  }
 
   Json why(const std::string& id) override {
     const JobView job = store_.load(id);
@@ -77,11 +85,16 @@ class LocalJobs final : public Jobs {
   }
 
   void begin_cancel(const std::string& id, bool force) override {
-    if (!is_submitted(id)) {
-      JobClient(store_, id)
-          .cancel({"by `covey cancel`", force ? std::optional(Duration::zero()) : std::nullopt});
-    } else if (!is_final(store_.load(id).state.phase)) {
+    const std::string reason = "by `covey cancel`";
+    if (!is_submitted(id) && force) {
+      JobClient(store_, id).kill(reason);
+    } else if (!is_submitted(id)) {
+      refuse_stopped_supervisor(id);
+      JobClient(store_, id).cancel({reason});
+    } else if (!is_final(store_.load(id).state.phase) &&
+               !(force && kill_without_server(id, reason))) {
       submitted().begin_cancel(id, force);
+      if (!force) refuse_stopped_supervisor(id);
     }
   }
 
@@ -103,11 +116,10 @@ class LocalJobs final : public Jobs {
       // On a full disk, only a server has room set aside to record the removal.
       const bool needs_server = job->grant || !is_final(job->state.phase) ||
                                 look_for_server(store_.home()).pid || !has_room(store_.home());
+      if (force && job->grant) kill_without_server(id, "by `covey rm --force`");
       if (needs_server) return submitted().remove(id, force, with_output);
     } else if (force && is_running(id)) {
-      JobClient client(store_, id);
-      client.cancel({"by `covey rm --force`", Duration::zero()});
-      client.await_end(std::nullopt);
+      JobClient(store_, id).kill("by `covey rm --force`");
       clear_cluster(id, force, with_output);
     }
     store_.remove(id);
@@ -120,6 +132,31 @@ class LocalJobs final : public Jobs {
   Jobs& submitted() {
     if (!submitted_) submitted_ = open_remote_jobs(ServerClient::of_store(store_.home(), true));
     return *submitted_;
+  }
+
+  void refuse_stopped_supervisor(const std::string& id) const {
+    if (const auto pid = stopped_supervisor(store_.dir_of(id))) {
+      throw Error(format("the supervisor of job {}, process {}, has been stopped by a signal; "
+                         "`kill -CONT {}` lets it go on, and --force does without it",
+                         id, *pid, *pid),
+                  kExitUnavailable);
+    }
+  }
+
+  // Where a signal has stopped the server. It records the end once it goes on.
+  bool kill_without_server(const std::string& id, const std::string& reason) {
+    const JobDir dir = store_.dir_of(id);
+    const Fd supervisor = try_connect(dir.control());
+    if (!supervisor || !stopped_peer(try_connect(server_socket(store_.home())).get())) return false;
+    if (const auto pid = stopped_supervisor(dir)) kill(*pid, SIGCONT);
+    std::string wire;
+    append_frame(wire, encode_request(CancelRequested{reason, Duration::zero()}));
+    write_all(supervisor.get(), wire);
+    for (const Instant give_up = now() + std::chrono::seconds(30); now() < give_up;
+         usleep(20'000)) {
+      if (is_final(store_.load(id).state.phase)) return true;
+    }
+    return false;
   }
 
   void clear_cluster(const std::string& id, bool force, bool with_output) {
@@ -151,7 +188,8 @@ class LocalJobs final : public Jobs {
       JobView job = store_.load(id);
       if (is_final(job.state.phase) || (deadline && now() >= *deadline)) return job;
       const ServerPresence server = look_for_server(store_.home());
-      if (!server.pid) handle_absence(server, job.state.phase);
+      if (!server.pid)
+        handle_absence(server, job.needs_server ? Phase::kStarting : job.state.phase);
       has_seen_server_ = has_seen_server_ || server.pid;
       if (!server.pid || !await_through_server(id, deadline))
         usleep(static_cast<useconds_t>(kLocalPoll.count()));

@@ -14,13 +14,12 @@
 #include "runtime/store/store.h"
 #include "server/server.h"
 #include "system/os/file.h"
-#include "targets/driver.h"
 #include "targets/file_export.h"
 #include "targets/host/container_run.h"
-#include "targets/kubernetes/pods/agent_pod.h"
+#include "targets/host/static_programs.h"
 #include "targets/nodes/keeper.h"
 #include "targets/order.h"
-#include "targets/slurm/allocation.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -65,7 +64,9 @@ int dispatch(Strings words) {
   if (name == kRunContainerCommand && words.size() > 3) return run_container(words);
   if (name == kEndContainersCommand && !words.empty()) return end_containers(words);
   if (name == "__pool") return pool::serve_pool_as_ordered(print_remark);
-  if (name == "__allocation") return supervise_in_allocation(words);
+  for (const Driver* driver : all_drivers()) {
+    if (const auto code = driver->run_command(name, words)) return *code;
+  }
   if (name == "__node" && words.size() == 1) return keep_node(words[0]);
   if (name == "__deputy" && words.size() == 1) return revive_as_deputy({words[0]});
   if (name == "__install" && words.size() == 2) {

@@ -20,8 +20,7 @@ Style style_of(Phase phase) {
 std::string logs_command(const Json& job, const Json& failure) {
   std::string command = "covey logs " + shown(job, "id");
   // A rank that a launcher started writes to the launcher's log.
-  const bool has_own_log =
-      !failure["rank"].is_null() && !contains(shown(failure, "who"), "(under ");
+  const bool has_own_log = !failure["rank"].is_null() && !failure.value("underLauncher", false);
   command += !has_own_log ? format(" --role {} --replica {}", shown(failure, "role"),
                                    shown(failure, "replica"))
                           : " --rank " + shown(failure, "rank");
@@ -80,8 +79,7 @@ std::string format_diagnosis(const Json& failure) {
   std::string text;
   const std::string host = shown(failure, "host");
   const std::string who = shown(failure, "who") + (host.empty() ? "" : " on " + host);
-  const bool has_stacks =
-      failure["cause"] == "stalled" || contains(shown(failure, "message"), kLeftEarly);
+  const bool has_stacks = failure.value("linesAreStacks", false);
   if (!failure["lines"].empty()) {
     text = format("{} {}:\n", has_stacks ? "Stacks, with the blame on" : "Last lines of", who);
   } else if (!host.empty()) {

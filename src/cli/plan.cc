@@ -69,15 +69,12 @@ class Plan final : public CliCommand {
 
   int run() override {
     Store store(default_home());
-    const JobInput::Prepared job = input_.prepare(store, "JOB", Severity::kWarning);
-    if (!job.local && !job.cluster) return kExitBadInput;
-    const Gang& gang = job.local ? job.local->gang : job.cluster->gang();
-    const std::unique_ptr<Site> site =
-        job.cluster ? job.cluster->preview()
-                    : std::make_unique<LocalSite>(*job.local, 1, store.dir_of("JOB").files(1),
-                                                  LocalSite::Mode::kPreview);
+    const JobInput::Prepared prepared = input_.prepare(store, "JOB", Purpose::kPlan);
+    if (!prepared.job) return kExitBadInput;
+    const Gang& gang = prepared.job->gang();
+    const std::unique_ptr<Site> site = prepared.job->preview();
     const Planner planner(gang, *site, 1);
-    print_data(json_ ? json_heading(gang, planner) : text_heading(gang));
+    print_data(json_ ? json_heading(gang, prepared.target, planner) : text_heading(gang));
     const bool colour = wants_colour(STDOUT_FILENO);
     // Printed replica by replica: the plan of a large job does not fit in memory.
     const char* separator = "";
@@ -115,8 +112,12 @@ class Plan final : public CliCommand {
   }
 
   // The object, left open inside its last key's array.
-  static std::string json_heading(const Gang& gang, const Planner& planner) {
+  static std::string json_heading(const Gang& gang, const Capabilities& target,
+                                  const Planner& planner) {
     Json json = gang_to_json(gang);
+    json["target"] = {{"name", gang.job.target.type},
+                      {"usesThisMachine", target.uses_this_machine},
+                      {"sharesFiles", target.shares_files}};
     json["files"] = Json::object();
     for (const auto& [name, file] : planner.files()) append(json["files"], name, file.content);
     std::string text = dump(json);

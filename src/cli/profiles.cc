@@ -9,6 +9,7 @@
 #include "job/spec/limits.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -34,7 +35,7 @@ std::string config_path() {
 Strings target_names() {
   Diagnostics ignored;
   const Node config = read_config(ignored);
-  Strings names{"local", "kubernetes", "slurm"};
+  Strings names = driver_names();
   for (const Field& profile : Field(config, "", ignored)["profiles"].entries()) {
     if (std::ranges::count(names, profile.key()) == 0) names.push_back(profile.key());
   }
@@ -42,27 +43,28 @@ Strings target_names() {
 }
 
 void aim_at(Job& job, const std::string& target, const Place& place, Diagnostics& diagnostics) {
-  const auto type = enum_named<TargetType>(target);
+  const Driver* driver = target.empty() ? nullptr : find_driver(target);
   // Whatever is wrong with the user's settings must not keep a job from running here.
-  const Node config = type == TargetType::kLocal ? Node() : read_config(diagnostics);
+  const Node config = driver != nullptr && driver->capabilities().uses_this_machine
+                          ? Node()
+                          : read_config(diagnostics);
   const Field profiles = Fields(Field(config, "", diagnostics))["profiles"];
-  TargetChoice choice{type.value_or(TargetType::kLocal)};
+  TargetChoice choice{driver != nullptr ? driver->name() : ""};
   if (const Field profile = profiles[target]) {
     choice = read_target(profile);
-    if (type && choice.type != type)
-      profile.error(format("has the name of a target, so its type has to be {}", name_of(*type)));
-  } else if (!type) {
+    if (driver != nullptr && choice.type != driver->name())
+      profile.error(format("has the name of a target, so its type has to be {}", driver->name()));
+  } else if (driver == nullptr) {
     diagnostics.error(place,
                       format("{} is no target, and no profile in {}", quote(target), config_path()),
                       suggest(target, target_names()));
   }
-  if (job.target.type != choice.type) job.target = {choice.type};
+  if (job.target.type != choice.type) job.target = {choice.type, {}, choice.place};
   for (const Node::Entry& entry : choice.options.entries) {
     job.target.options.erase(entry.key);
     job.target.options.kind = Node::Kind::kMap;
     job.target.options.entries.push_back(entry);
   }
-  if (choice.type == TargetType::kYarn) job.where.record("target", place);
 }
 
 }  // namespace covey

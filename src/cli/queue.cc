@@ -4,6 +4,7 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -24,8 +25,8 @@ class QueueCommand final : public CliCommand {
              "on|off"},
             {"--priority-scope", &priority_scope_,
              "Whose jobs a priority can pass or preempt (default: the same owner's)", "owner|all"},
-            {"--target", &target_, "Where its jobs run: local (the default), kubernetes or slurm",
-             "TARGET"},
+            {"--target", &target_,
+             "Where its jobs run, by default the first of: " + driver_names_in_words(), "TARGET"},
             json_argument(&json_)};
   }
 

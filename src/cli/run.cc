@@ -9,15 +9,18 @@
 #include "base/utf8.h"
 #include "cli/carry_on.h"
 #include "cli/commands.h"
+#include "cli/foreground_supervisor.h"
 #include "cli/job_client.h"
 #include "cli/job_input.h"
 #include "cli/outcome.h"
 #include "cli/signal_relay.h"
 #include "cli/terminal.h"
+#include "job/formats/covey_writer.h"
 #include "job/frameworks/planner.h"
 #include "job/spec/restarts.h"
+#include "runtime/store/revival.h"
 #include "runtime/store/workdir.h"
-#include "runtime/supervisor/supervisor.h"
+#include "runtime/supervisor/supervision.h"
 #include "system/os/file.h"
 #include "system/os/process.h"
 #include "system/os/process_tree.h"
@@ -26,17 +29,11 @@
 #include "targets/host/checkout.h"
 #include "targets/host/host_job.h"
 #include "targets/host/job_files.h"
-#include "targets/local/local_target.h"
+#include "targets/order.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
-
-// A user's plugin that fails is bad input, so it is tried before the job exists.
-void try_external_plugins(const HostJob& job, const JobDir& dir) {
-  if (std::ranges::none_of(job.gang.plugins, &Gang::NamedPlugin::external)) return;
-  LocalSite site(job, 1, dir.files(1), LocalSite::Mode::kPreview);
-  const Planner trial(job.gang, site, 1);
-}
 
 // If that fails, there never was a job.
 void prepare_workdir(const JobInput::Prepared& job, const Job& spec, const std::string& id,
@@ -49,7 +46,8 @@ void prepare_workdir(const JobInput::Prepared& job, const Job& spec, const std::
       note_code(dir, -1);
       mark_workdir(dir);
     }
-    if (job.local) start_with_results_of(job.workdir_from, spec, dir);
+    fetch_results_of(job.workdir_from, dir);
+    if (job.target.uses_this_machine) start_with_results_of(job.workdir_from, spec, dir);
   } catch (const Error&) {
     remove_tree(dir.code());
     store.remove(id);
@@ -70,34 +68,40 @@ std::string describe_roles(const Job& job) {
                                   : "");
 }
 
-pid_t fork_supervisor(const JobInput::Prepared& job, Supervision supervision) {
-  std::vector<int> keep =
-      job.cluster ? job.cluster->descriptors() : job.local->share.claims->descriptors();
-  keep.insert(keep.end(), {supervision.journal.fd(), supervision.listener.get()});
+pid_t fork_supervisor(const JobInput::Prepared& prepared, Supervision supervision) {
+  std::vector<int> keep = prepared.job->descriptors();
+  keep.insert(keep.end(),
+              {supervision.journal.fd(), supervision.listener.get(), supervision.owner});
   if (supervision.lifeline) keep.insert(keep.end(), {STDIN_FILENO, supervision.lifeline.get()});
   return fork_process("covey", keep, [&] {
     // Out of the terminal's reach: what Ctrl-C means is for `covey run` to say.
     setsid();
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) (void)::signal(signal, SIG_DFL);
-    if (job.cluster) {
-      SignalRelay::release_signals();
-      job.cluster->carry(std::move(supervision));
-      return kExitSuccess;
-    }
-    supervision.make_target = [&job, dir = supervision.dir](EventLoop& loop,
-                                                            TargetListener& listener) {
-      return make_local_target(loop, listener, *job.local, dir);
-    };
-    supervision.wind_up = [&job, dir = supervision.dir](State& state) {
-      keep_results(dir, job.local->output, state);
-    };
-    supervise(std::move(supervision));
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) (void)::signal(signal, SIG_DFL);
+    if (!prepared.target.uses_this_machine) SignalRelay::release_signals();
+    prepared.job->carry(std::move(supervision));
     return kExitSuccess;
   });
 }
 
+// What a later command needs to replace the supervisor of a job that this one leaves behind.
+void keep_order_of(const JobInput::Prepared& prepared, const JobRecord& record,
+                   const RunOptions& options, const JobDir& dir) {
+  const SubmissionContext context{.environment = current_environment(),
+                                  .runs_in_place = true,
+                                  .volumes = options.volumes,
+                                  .container = options.engine.has_value(),
+                                  .mounts_workdir = !options.workdir.empty(),
+                                  .hides_gpus = options.hides_gpus,
+                                  .entry_point = options.entry_point};
+  keep_order(dir, encode_launch_order({.directory = dir.path,
+                                       .record = record,
+                                       .spec = dump(write_covey(prepared.written)),
+                                       .context = context,
+                                       .is_takeover = true}));
+}
+
 // Whoever detaches may be about to close the laptop.
-void await_handover(const ClusterJob& job, Store& store, const std::string& id) {
+void await_handover(const PreparedJob& job, Store& store, const std::string& id) {
   SignalRelay::release_signals();
   for (const Instant give_up = now() + std::chrono::seconds(20); job.needs_this_machine();
        usleep(20'000)) {
@@ -127,19 +131,18 @@ class Run final : public CliCommand {
   int run() override {
     Store store(default_home());
     const std::string id = new_job_id();
-    const JobInput::Prepared job = input_.prepare(store, id, Severity::kError);
-    if (!job.local && !job.cluster) return kExitBadInput;
+    const JobInput::Prepared job = input_.prepare(store, id, Purpose::kRun);
+    if (!job.job) return kExitBadInput;
     const JobDir dir = store.dir_of(id);
-    if (job.local) try_external_plugins(*job.local, dir);
-    if (job.cluster) job.cluster->verify();
-    if (const std::string line = job.cluster ? job.cluster->remark_on_code() : ""; !line.empty())
-      print_remark(line);
-    const Gang& gang = job.local ? job.local->gang : job.cluster->gang();
+    const bool runs_here = job.target.uses_this_machine;
+    job.job->verify();
+    if (const std::string line = job.job->remark_on_code(); !line.empty()) print_remark(line);
+    const Gang& gang = job.job->gang();
     const Job& spec = gang.job;
     JobRecord record = record_of(gang);
     record.id = id;
     record.file = input_.file();
-    record.output = job.local ? job.local->output : job.cluster->output();
+    record.output = job.job->output();
     record.created = now();
     record.origin = dump(input_.origin(spec));
     record.workdir_from = job.workdir_from;
@@ -148,28 +151,36 @@ class Run final : public CliCommand {
 
     if (!spec.code && job.workdir_from.empty()) SignalRelay::hold_signals();
     Supervision supervision{dir, Lifecycle(record.charter),
-                            store.create(record, Json::parse(job.spec))};
+                            store.create(record, Json::parse(stored_form_of(job.written)))};
     prepare_workdir(job, spec, id, store);
     SignalRelay::hold_signals();
     supervision.listener = try_listen(dir.control());
+    if ((detach_ || !runs_here) && job.job->is_prepared_again())
+      keep_order_of(job, record, input_.run_options(true), dir);
     if (detach_) {
       fork_supervisor(job, std::move(supervision));
-      if (job.cluster) await_handover(*job.cluster, store, id);
+      if (!runs_here) await_handover(*job.job, store, id);
       return report_detached(store, record);
     }
     // A job on a cluster outlives this command.
-    Fd ours = job.cluster ? try_connect(dir.control()) : Fd();
+    Fd ours = runs_here ? Fd() : try_connect(dir.control());
     if (!ours) std::tie(ours, supervision.lifeline) = make_socket_pair();
-    if (job.local) adopt_orphans();
-    const pid_t supervisor = fork_supervisor(job, std::move(supervision));
+    std::optional<ForegroundSupervisor> foreground;
+    if (runs_here) {
+      foreground.emplace(std::move(supervision),
+                         [&](Supervision next) { return fork_supervisor(job, std::move(next)); });
+    } else {
+      fork_supervisor(job, std::move(supervision));
+    }
     JobClient client(store, id, std::move(ours));
-    const SignalRelay relay(client.connection(), job.cluster != nullptr);
+    if (foreground) client.replace_supervisors_with([&] { return foreground->replace(); });
+    const SignalRelay relay(client.connection(), !runs_here);
     remark(format("started {} ({}){}: {}", printable(spec.name), id,
-                  job.local ? "" : " on " + record.target, describe_roles(spec)));
+                  runs_here ? "" : " on " + record.target, describe_roles(spec)));
     const Json ended = status_json(follow(client, dir), now());
-    // If the supervisor died, its agents are already killing; this waits for them, and helps.
-    // Those with containers to remove must be left to finish.
-    if (job.local && !wait_for(supervisor).ok() && !job.local->options.engine) kill_descendants();
+    // Agents that have containers to remove must be left to finish.
+    if (foreground && !foreground->await_exit() && job.job->leaves_only_processes())
+      kill_descendants();
     remark(closing_message(ended, wants_colour(STDERR_FILENO)));
     if (json_) write(STDOUT_FILENO, dump(ended) + "\n");
     const int signal = SignalRelay::interruption();

@@ -3,6 +3,7 @@
 #include "cli/terminal.h"
 #include "job/frameworks/registry.h"
 #include "server/rest/request_fields.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -18,6 +19,14 @@ class SchemaCommand final : public CliCommand {
   int run() override {
     Json schema = node_to_json(parse_document(kSchemaText));
     schema["definitions"]["framework"]["enum"] = framework_names();
+    Json& target = schema["properties"]["target"]["anyOf"];
+    for (const Driver* driver : all_drivers()) {
+      target[0]["enum"].push_back(driver->name());
+      Json options = driver->options_schema();
+      options["type"] = {{"const", driver->name()}};
+      target.push_back(
+          {{"type", "object"}, {"required", Strings{"type"}}, {"properties", options}});
+    }
     print_data(dump(schema, 2) + "\n");
     return kExitSuccess;
   }

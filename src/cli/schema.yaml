@@ -152,8 +152,9 @@ properties:
   target:
     description: Where it runs. A site's options belong in a profile.
     anyOf:
-      - &type {enum: [local, kubernetes, slurm, yarn]}
-      - {type: object, required: [type], properties: {type: *type}}
+      # The drivers add theirs. YARN is what a converted Submarine job may have.
+      - {enum: [yarn]}
+      - {type: object, required: [type], properties: {type: {const: yarn}}}
   queue: {<<: *text, description: The server's queue to wait in.}
   priority: {type: [integer, string], description: Higher goes first., default: 0}
   labels: {type: object, additionalProperties: *text, description: To find the job by.}

@@ -24,6 +24,7 @@
 #include "system/os/system.h"
 #include "targets/host/host_job.h"
 #include "targets/host/python_path.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -139,7 +140,7 @@ class Submit final : public CliCommand {
   bool read_jobs() {
     const auto read = [&](const Params& set) {
       found_ = {};
-      return input_.load(set, Severity::kError, found_);
+      return input_.load(set, found_);
     };
     const auto sweep = read_sweep_jobs(read, input_.set(), asked_sweep(),
                                        [this](Job job) { return take(std::move(job)); });
@@ -154,7 +155,7 @@ class Submit final : public CliCommand {
     }
     request_[sweep ? "specs" : "spec"] = sweep ? Json(specs_) : Json(specs_.front());
     if (sweep && sweep->parallel > 0) request_["parallel"] = sweep->parallel;
-    request_["on"] = name_of(target_);
+    request_["on"] = target_;
     request_["file"] = input_.file();
     if (!root_.empty()) send_snapshot();
     return true;
@@ -186,15 +187,15 @@ class Submit final : public CliCommand {
 
   bool take(Job job) {
     const bool is_first = specs_.empty();
-    if (job.target.type == TargetType::kLocal && !input_.states_target()) {
+    if (capabilities_of(job.target.type).uses_this_machine && !input_.states_target()) {
       Diagnostics trial = found_;
-      if (is_first) check_job(job, trial);
+      if (is_first) check_job_and_target(job, trial);
       if (is_first && !trial.has_errors()) target_ = target_of_queue(queue_.value_or(job.queue));
-      aim_at(job, std::string(name_of(target_)), {{}, "--queue"}, found_);
+      aim_at(job, target_, {{}, "--queue"}, found_);
     }
     target_ = job.target.type;
     const Diagnostics from_reading = found_;
-    check_job(job, found_);
+    check_job_and_target(job, found_);
     if (is_first && !found_.has_errors()) meet_server(job, from_reading);
     if (found_.has_errors()) return false;
     for (const auto& [reference, value] : read_secrets(without_cluster_secrets(job), found_)) {
@@ -217,15 +218,14 @@ class Submit final : public CliCommand {
     return true;
   }
 
-  TargetType target_of_queue(const std::string& queue) {
+  std::string target_of_queue(const std::string& queue) {
     server_ = jobs_->server().call({"GET", "/server"});
     const Json queues = server_.value("queueTargets", Json::object());
-    return enum_named<TargetType>(queues.value(queue.empty() ? "default" : queue, ""))
-        .value_or(TargetType::kLocal);
+    return queues.value(queue.empty() ? "default" : queue, driver_named({}).name());
   }
 
   static Job without_cluster_secrets(Job job) {
-    if (job.target.type != TargetType::kKubernetes) return job;
+    if (!capabilities_of(job.target.type).keeps_secrets) return job;
     const auto is_clusters = [](const EnvVar& variable) {
       return variable.source == EnvSource::kSecret;
     };
@@ -239,25 +239,19 @@ class Submit final : public CliCommand {
     const bool is_here = server_["host"] == host_name();
     RunOptions options = input_.run_options(is_here);
     options.queued = true;
-    if (target_ != TargetType::kLocal) {
-      found_ = from_reading;
-      prepare_cluster_job(
-          {.job = job, .id = new_job_id(), .options = options, .has_secrets_here = false}, found_);
-    } else if (is_here) {
-      found_ = from_reading;
-      survey_host_job(job, "", {}, options, Severity::kError, found_);
-    }
-    // The job's sbatch is found on this very PATH.
-    if (is_here && target_ == TargetType::kSlurm && !found_.has_errors() &&
-        !find_program("sbatch", get_env("PATH").value_or("")))
-      throw Error("there is no sbatch on PATH; submit from a login node", kExitUnavailable);
+    found_ = from_reading;
+    prepare_job({.job = job,
+                 .purpose = is_here ? Purpose::kSubmit : Purpose::kCheck,
+                 .id = new_job_id(),
+                 .options = options},
+                found_);
     if (is_here || in_place_) request_["directory"] = job.directory;
     request_.update({{"volumes", options.volumes},
                      {"container", input_.wants_container()},
                      {"mountWorkdir", !options.workdir.empty()},
                      {"command", options.entry_point}});
     const bool is_in_image =
-        target_ == TargetType::kKubernetes && !job.ship_workdir && options.workdir.empty();
+        !capabilities_of(target_).shares_files && !job.ship_workdir && options.workdir.empty();
     if (in_place_ || job.code || is_in_image) return;
     root_ = job.absolute(job.workdir);
     if (!is_directory(root_) && !found_.has_errors())
@@ -327,7 +321,7 @@ class Submit final : public CliCommand {
   bool json_ = false;
 
   std::unique_ptr<Jobs> jobs_;
-  TargetType target_ = TargetType::kLocal;
+  std::string target_ = driver_named({}).name();
   Json server_;
   Json request_;
   Diagnostics found_;  // About the job at hand.

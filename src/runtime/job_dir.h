@@ -15,6 +15,8 @@ struct JobDir {
   std::string logs() const { return path + "/logs"; }
   // There while the job may have anything on a cluster.
   std::string deputy() const { return path + "/files/deputy.json"; }
+  // A link to what a new supervisor of a detached job needs; see store/revival.h.
+  std::string order() const { return path + "/order"; }
   std::string files(int attempt) const { return path + "/files/" + std::to_string(attempt); }
 };
 

@@ -30,7 +30,7 @@ void get_server(ApiCall& call) {
   const ServerSettings& settings = service.settings;
   Amount used;
   for (const QueueReport& report : service.dispatcher.queues()) {
-    if (report.queue.target == TargetType::kLocal) used += report.usage.used;
+    if (report.queue.uses_this_machine()) used += report.usage.used;
   }
   call.reply(
       {{"version", version()},
@@ -46,6 +46,7 @@ void get_server(ApiCall& call) {
          {"memory", !service.control_groups.memory.empty()}}},
        {"retentionSeconds", settings.retention ? Json(to_seconds(*settings.retention)) : Json()},
        {"snapshotLimit", settings.snapshot_limit},
+       {"targets", driver_names()},
        {"queueTargets", call.service.dispatcher.queue_targets()},
        {"diskIsFull", !has_room(service.home)},
        {"user", call.caller.user},

@@ -5,30 +5,13 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "runtime/link/file_transfer.h"
 #include "runtime/store/workdir.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "system/os/user.h"
-#include "targets/kubernetes/run/leftovers.h"
-#include "targets/kubernetes/run/output_copy.h"
+#include "targets/registry.h"
 
 namespace covey {
-namespace {
-
-// Set if the files could not be brought to their place here, which may be on a full disk.
-std::optional<ClusterObjects> still_on_cluster(const JobDir& dir) {
-  try {
-    clear_leftovers(dir, LeftOutput::kCollect);
-    return std::nullopt;
-  } catch (const Error&) {
-    std::optional<ClusterObjects> left = leftovers_of(dir);
-    if (!left || !left->has_files()) throw;
-    return left;
-  }
-}
-
-}  // namespace
 
 bool is_inner_path(const std::string& path) {
   return !path.starts_with('/') && !contains("/" + path + "/", "/../") &&
@@ -42,12 +25,10 @@ Strings export_files(const JobDir& dir, const std::string& output, const FileReq
   const std::string part = join(steps, "/");
   const std::string below = part.empty() ? "" : "/" + part;
   const bool is_output = request.area == FileArea::kOutput;
-  const std::optional<ClusterObjects> left = still_on_cluster(dir);
-  if (left && !(is_output ? left->collected : left->workdir).empty()) {
-    return get_files(dial_supervisor(*left)(),
-                     (is_output ? kSupervisorOutput : kSupervisorWorkdir) + below, sink);
+  for (const Driver* driver : all_drivers()) {
+    if (auto remarks = driver->export_files(dir, output, {request.area, part}, sink))
+      return *remarks;
   }
-  if (is_output && !output.starts_with('/')) return export_output_volume(dir, part, sink);
   if (is_output) {
     if (!exists(output + below)) throw NoSuchPath("there is no " + quote(output + below));
     return send_files(list_files(output + below), sink);

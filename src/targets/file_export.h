@@ -8,16 +8,9 @@
 #include "base/json_fwd.h"
 #include "runtime/job_dir.h"
 #include "runtime/results/transfer.h"
+#include "targets/host/file_request.h"
 
 namespace covey {
-
-enum class FileArea : uint8_t { kOutput, kWorkdir };
-constexpr auto names_of(FileArea) { return enum_names("output", "workdir"); }
-
-struct FileRequest {
-  FileArea area = FileArea::kOutput;
-  std::string path;  // Within the area. Empty for all of it.
-};
 
 // Whether `path` stays within the directory that it starts from.
 bool is_inner_path(const std::string& path);

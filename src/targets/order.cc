@@ -13,30 +13,46 @@
 #include "runtime/store/left_out.h"
 #include "runtime/store/store.h"
 #include "runtime/store/workdir.h"
-#include "runtime/supervisor/supervisor.h"
+#include "runtime/supervisor/supervision.h"
 #include "system/archives/archive.h"
 #include "system/os/file.h"
 #include "system/os/process.h"
 #include "system/os/system.h"
 #include "system/os/user.h"
-#include "targets/driver.h"
 #include "targets/host/checkout.h"
 #include "targets/host/container.h"
 #include "targets/host/host_job.h"
 #include "targets/host/job_files.h"
-#include "targets/local/local_target.h"
+#include "targets/registry.h"
 
 namespace covey {
 
 COVEY_JSON_MEMBERS(SubmissionContext, unix_user, environment, secret_files, snapshot, runs_in_place,
-                   volumes, container, mounts_workdir, entry_point, origin, left_out)
+                   volumes, container, mounts_workdir, hides_gpus, entry_point, origin, left_out)
 COVEY_JSON_MEMBERS(GroupParents, memory, cpu)
-COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, control_groups)
+COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, control_groups,
+                   is_takeover)
 
 namespace {
 
 // Less work than the fork that would keep the supervisor free meanwhile.
 constexpr uint64_t kQuicklyUnpacked = uint64_t{64} << 10U;
+
+void resume_by_note(const std::string& target, Supervision supervision) {
+  const Charter charter = supervision.lifecycle.charter();
+  JournalReading reading = read_journal(supervision.dir, charter);
+  supervision.lifecycle = Lifecycle(charter, std::move(reading.state));
+  supervision.last_event = reading.last_event;
+  supervision.journal.begin_line();
+  const Json note = Json::parse(read_file(supervision.dir.deputy()), nullptr, false);
+  driver_named(target).resume(std::move(supervision), note.is_object() ? note : Json::object());
+}
+
+void close_on_exec(std::initializer_list<int> descriptors) {
+  for (const int fd : descriptors) {
+    if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) throw Error("only Covey itself runs this command");
+  }
+}
 
 class OrderedJob {
  public:
@@ -46,28 +62,35 @@ class OrderedJob {
     Supervision supervision{dir_, Lifecycle(order_.record.charter, order_.state),
                             Journal(Fd(kJournalFd)), Fd(kListenerFd)};
     supervision.journal.open_directories(dir_);
+    const bool runs_here = capabilities_of(order_.record.target).uses_this_machine;
     try {
       read_job();
-      if (job_.target.type == TargetType::kLocal) make_control_groups();
+      if (runs_here) make_control_groups();
       note_left_out(dir_, order_.context.left_out);
+      const bool has_note = exists(dir_.deputy());
+      if (order_.is_takeover && !has_note) take_over(supervision);
       take_identity();
-      if (exists(dir_.deputy())) {
-        resume_as_deputy(std::move(supervision));
+      if (has_note) {
+        resume_by_note(order_.record.target, std::move(supervision));
         return;
       }
-      const bool is_new = order_.state.attempt == 0;
+      // `covey run` has done both for its own.
+      const bool is_new = order_.state.attempt == 0 && order_.record.is_submitted();
       const bool needs_code = is_new && (job_.code || !order_.context.snapshot.empty());
       const bool needs_results = is_new && !order_.record.workdir_from.empty();
-      if (job_.target.type != TargetType::kLocal) {
+      if (!runs_here) {
         if (needs_code) fetch_code();
-        const auto job = prepare_for_cluster();
-        job->carry(std::move(supervision));
+        if (needs_results) fetch_results_of(order_.record.workdir_from, dir_);
+        prepare();
+        prepared_->verify();
+        prepared_->carry(std::move(supervision));
         return;
       }
       if (needs_results ||
           (needs_code && (job_.code || file_size(kSnapshotFd) > kQuicklyUnpacked))) {
         supervision.prepare = [this, needs_code] {
           if (needs_code) fetch_code();
+          fetch_results_of(order_.record.workdir_from, dir_);
           start_with_results_of(order_.record.workdir_from, job_, dir_);
         };
         supervision.needed_to_prepare = {kSnapshotFd};
@@ -75,16 +98,17 @@ class OrderedJob {
         fetch_code();
       }
       supervision.make_target = [this](EventLoop& loop, TargetListener& listener) {
-        return make_target(loop, listener);
+        prepare();
+        return prepared_->make_target(loop, listener);
       };
     } catch (const Error& error) {
       supervision.make_target = [error](EventLoop&, TargetListener&) -> std::unique_ptr<Target> {
         throw Error(error);
       };
     }
-    supervision.wind_up = [this](State& state) {
+    supervision.wind_up = [this](const State& state) {
       if (state.attempt == 0 && !is_workdir_marked(dir_)) discard_code();
-      keep_results(dir_, order_.record.output, state);
+      return keep_results(dir_, order_.record.output, state);
     };
     supervise(std::move(supervision));
   }
@@ -95,7 +119,7 @@ class OrderedJob {
     job_ = read_covey(node_from_json(Json::parse(order_.spec)), {}, diagnostics);
     throw_if_errors(diagnostics);
     job_.directory = order_.record.directory;
-    if (order_.record.target == "local") job_.target = {};
+    if (job_.target.type != order_.record.target) job_.target = {order_.record.target};
     if (order_.context.runs_in_place || (job_.code && job_.code->mount_path.empty())) return;
     const auto move_into_code = [&](std::string& path) {
       if (!path.starts_with('/')) path = dir_.code() + "/" + path;
@@ -104,6 +128,15 @@ class OrderedJob {
     for (Role& role : job_.roles) {
       if (!role.workdir.empty()) move_into_code(role.workdir);
     }
+  }
+
+  // The logs are the job's user's, who may have put links there.
+  void take_over(Supervision& supervision) {
+    supervision.take_over([this](const JobDir& dir) {
+      const FileIdentity identity(order_.record.uid, order_.record.gid);
+      repair_logs(dir);
+    });
+    order_.state = supervision.lifecycle.state();
   }
 
   void make_control_groups() {
@@ -116,8 +149,8 @@ class OrderedJob {
       const std::optional<Elastic>& elastic = job_.roles[role].elastic;
       for (int index = 0; index < (elastic ? elastic->max : job_.roles[role].replicas); ++index) {
         const std::string name =
-            control_group_prefix(order_.record.id) + std::to_string(groups_.size());
-        groups_.try_emplace({role, index}, parents, name, asked.cpu_millis, asked.memory_bytes);
+            control_group_prefix(order_.record.id) + std::to_string(groups_->size());
+        groups_->try_emplace({role, index}, parents, name, asked.cpu_millis, asked.memory_bytes);
       }
     }
   }
@@ -157,62 +190,66 @@ class OrderedJob {
     RunOptions options{.volumes = context.volumes,
                        .workdir = context.mounts_workdir ? job_.absolute(job_.workdir) : "",
                        .entry_point = context.entry_point,
-                       .queued = true,
-                       .allotment = Allotment{order_.gpus, context.secret_files}};
+                       .hides_gpus = context.hides_gpus,
+                       .queued = order_.record.is_submitted()};
+    if (options.queued) options.allotment = {order_.gpus, context.secret_files};
     if (context.container) options.engine = find_container_engine();
     if (context.container && !options.engine) throw Error("neither podman nor docker is on PATH");
     return options;
   }
 
-  std::unique_ptr<ClusterJob> prepare_for_cluster() const {
-    close(kSnapshotFd);
+  void prepare() {
+    if (order_.record.is_submitted()) close(kSnapshotFd);
     const std::string& output = order_.record.output;
     Diagnostics diagnostics;
-    auto job = prepare_cluster_job(
-        {.job = job_,
-         .id = order_.record.id,
-         .dir = dir_,
-         .options = options(),
-         .stated_output = output,
-         .default_output = output,
-         .earlier_attempts = order_.state.attempt,
-         .workdir_from = order_.state.attempt == 0 ? order_.record.workdir_from : ""},
-        diagnostics);
+    prepared_ =
+        prepare_job({.job = job_,
+                     .id = order_.record.id,
+                     .dir = dir_,
+                     .options = options(),
+                     .stated_output = output,
+                     .default_output = output,
+                     .earlier_attempts = order_.state.attempt,
+                     .is_under_way = !is_parked(order_.state.phase),
+                     .workdir_from = order_.state.attempt == 0 ? order_.record.workdir_from : "",
+                     .groups = groups_},
+                    diagnostics);
     throw_if_errors(diagnostics);
     make_output(output);
-    job->verify();
-    return job;
-  }
-
-  std::unique_ptr<Target> make_target(EventLoop& loop, TargetListener& listener) {
-    close(kSnapshotFd);
-    Diagnostics diagnostics;
-    local_ =
-        survey_host_job(job_, order_.record.id, dir_, options(), Severity::kError, diagnostics);
-    throw_if_errors(diagnostics);
-    local_.output = order_.record.output;
-    make_output(local_.output);
-    return make_local_target(loop, listener, local_, dir_, std::move(groups_));
   }
 
   LaunchOrder order_;
   JobDir dir_;
   Job job_;
-  ReplicaGroups groups_;
-  HostJob local_;
+  std::shared_ptr<ReplicaGroups> groups_ = std::make_shared<ReplicaGroups>();
+  std::unique_ptr<PreparedJob> prepared_;
 };
 
 }  // namespace
 
 std::string control_group_prefix(const std::string& job) { return format("covey-{}-", job); }
 
+std::string encode_launch_order(const LaunchOrder& order) {
+  std::string bytes;
+  Json::to_msgpack(order, bytes);
+  return bytes;
+}
+
 int carry_out_order() {
   prctl(PR_SET_NAME, "covey");
-  for (const int fd : {kJournalFd, kListenerFd, kSnapshotFd}) {
-    if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) throw Error("only a Covey server runs this command");
-  }
-  auto order = Json::parse(read_all(Fd(kOrderFd).get())).get<LaunchOrder>();
+  close_on_exec({kOrderFd, kJournalFd, kListenerFd});
+  auto order = Json::from_msgpack(read_all(Fd(kOrderFd).get())).get<LaunchOrder>();
+  if (order.record.is_submitted()) close_on_exec({kSnapshotFd});
   OrderedJob(std::move(order)).run();
+  return kExitSuccess;
+}
+
+int revive_as_deputy(const JobDir& dir) {
+  prctl(PR_SET_NAME, "covey");
+  close_on_exec({kJournalFd, kListenerFd});
+  const JobRecord record = read_record(dir);
+  resume_by_note(record.target,
+                 {dir, Lifecycle(record.charter), Journal(Fd(kJournalFd)), Fd(kListenerFd)});
   return kExitSuccess;
 }
 

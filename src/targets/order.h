@@ -1,6 +1,6 @@
 #pragma once
 
-// What a server hands to the supervisor that it starts.
+// What a supervisor that is no fork of `covey run` is handed: by a server, or as a replacement.
 
 #include <map>
 #include <optional>
@@ -9,6 +9,7 @@
 #include "base/json_fwd.h"
 #include "base/text.h"
 #include "core/lifecycle/state.h"
+#include "runtime/job_dir.h"
 #include "runtime/store/record.h"
 #include "runtime/store/revival.h"
 #include "system/os/control_group.h"
@@ -26,6 +27,7 @@ struct SubmissionContext {
   std::map<std::string, std::string> volumes;
   bool container = false;
   bool mounts_workdir = false;
+  bool hides_gpus = false;
   std::optional<std::string> entry_point;
   std::string origin;  // As in a JobRecord.
 };
@@ -38,10 +40,13 @@ struct LaunchOrder {
   SubmissionContext context;
   std::optional<Strings> gpus;
   GroupParents control_groups;
+  bool is_takeover = false;  // The journal then counts, and not `state`.
 };
 
-// The descriptors with which `covey __supervise` starts, beside those of a deputy.
-inline constexpr int kOrderFd = 3;
+// Unlike JSON, this keeps a variable that is not UTF-8.
+std::string encode_launch_order(const LaunchOrder& order);
+
+// Beside those of store/revival.h.
 inline constexpr int kSnapshotFd = 6;
 
 // The job's replicas that have limits are in groups with this name and a number, from 0.
@@ -49,9 +54,10 @@ std::string control_group_prefix(const std::string& job);
 
 // `covey __supervise`: becomes the job's user, fetches its code and supervises it.
 int carry_out_order();
+// `covey __deputy DIRECTORY`.
+int revive_as_deputy(const JobDir& dir);
 
 void to_json(Json& json, const SubmissionContext& value);
 void from_json(const Json& json, SubmissionContext& value);
-void to_json(Json& json, const LaunchOrder& value);
 
 }  // namespace covey

@@ -111,8 +111,8 @@ def run(
             job.command = [python or sys.executable, parcel.runner]
         job.output = output
         job.labels = {**(labels or {}), _LABEL: parcel.outcomes.lstrip(".")}
-        # A job on Slurm outlives its caller, and reads the parcel at each attempt.
-        litter = [] if site.is_slurm else [parcel.root]
+        # Such a job outlives its caller, and reads the parcel at each attempt.
+        litter = [] if site.rereads_parcel else [parcel.root]
         status = None
         try:
             code, errors = run_in_foreground(
@@ -134,18 +134,17 @@ class _Site:
 
     # Holds the jobs' outputs, so both this machine and the ranks see it. Pods have none.
     shared: Path | None
-    is_slurm: bool
+    rereads_parcel: bool
     in_image: bool
 
     @classmethod
     def of(cls, plan: Mapping[str, Any]) -> "_Site":
-        first = plan["processes"][0]
-        output = Path(first["env"]["COVEY_OUTPUT"])
-        if output.name != first["env"]["COVEY_JOB"]:
-            return cls(None, is_slurm=False, in_image=True)
-        is_slurm = first["host"] != "127.0.0.1"
+        if not plan["target"]["sharesFiles"]:
+            return cls(None, rereads_parcel=False, in_image=True)
+        output = Path(plan["processes"][0]["env"]["COVEY_OUTPUT"])
+        is_elsewhere = not plan["target"]["usesThisMachine"]
         has_image = any(process["image"] for process in plan["processes"])
-        return cls(output.parent, is_slurm, in_image=is_slurm and has_image)
+        return cls(output.parent, is_elsewhere, in_image=is_elsewhere and has_image)
 
 
 def _name_of(fn: Callable[..., Any]) -> str:

@@ -4,6 +4,8 @@
 
 #include <cerrno>
 
+#include <poll.h>
+#include "base/backoff.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -19,8 +21,7 @@ namespace covey {
 namespace {
 
 constexpr Duration kConnectPatience = std::chrono::seconds(10);
-// Longer than a server takes to read a large sweep.
-constexpr Duration kAnswerPatience = std::chrono::minutes(5);
+
 constexpr Duration kQuietPatience = std::chrono::minutes(1);
 
 [[noreturn]] void throw_refusal(int status, const std::string& body) {
@@ -107,6 +108,31 @@ void ServerClient::send(const ApiRequest& request) {
   }
 }
 
+void ServerClient::refuse_stopped_server(int socket) const {
+  // A moment's stop, by a debugger say, is waited out.
+  for (int looks = 0; const auto pid = socket_.empty() ? std::nullopt : stopped_peer(socket);
+       usleep(100'000)) {
+    if (++looks < 30) continue;
+    throw Error(format("the server, process {0}, has been stopped by a signal; `kill -CONT {0}` "
+                       "lets it go on, and `covey server stop` ends it",
+                       *pid),
+                kExitUnavailable);
+  }
+}
+
+// Not tried again, since the server may be at work on it.
+void ServerClient::await_answer(const ApiRequest& request) const {
+  pollfd answer{connection_->fd(), POLLIN, 0};
+  for (const Instant give_up = now() + answer_patience_; poll(&answer, 1, 250) == 0;) {
+    refuse_stopped_server(answer.fd);
+    if (now() < give_up) continue;
+    throw Error(format("the server at {} has not answered {} {} within {}", printable(name_),
+                       request.method, request.path.substr(0, request.path.find('?')),
+                       format_duration(answer_patience_)),
+                kExitUnavailable);
+  }
+}
+
 MessageHead ServerClient::begin(const ApiRequest& request) {
   if (!connection_ || !reader_->is_done() || connection_->peer_has_left()) connect();
   try {
@@ -115,7 +141,8 @@ MessageHead ServerClient::begin(const ApiRequest& request) {
     // A server that refuses a body stops reading it, and may have said why.
     if (error.timed_out()) throw;
   }
-  MessageHead head = reader_->read_head(now() + kAnswerPatience);
+  await_answer(request);
+  MessageHead head = reader_->read_head(now() + answer_patience_);
   has_answered_ = true;
   if (head.status >= 300) throw_refusal(head.status, rest_of_answer());
   return head;
@@ -132,7 +159,8 @@ std::string ServerClient::rest_of_answer() {
 template <typename Attempt>
 auto ServerClient::persist(Attempt attempt) {
   std::optional<Instant> give_up;
-  for (useconds_t pause = 2000;; pause = std::min<useconds_t>(2 * pause, 500'000)) {
+  for (Backoff pause(std::chrono::milliseconds(2), std::chrono::milliseconds(500));;
+       pause.sleep()) {
     try {
       return attempt();
     } catch (const ConnectionError& error) {
@@ -144,7 +172,6 @@ auto ServerClient::persist(Attempt attempt) {
                     kExitUnavailable);
       }
     }
-    usleep(pause);
   }
 }
 

@@ -36,13 +36,17 @@ class ServerClient {
   // As a browser would be given it. Empty for a Unix socket.
   std::string address() const;
 
+  // For a server that cannot be reached, and for one that does not answer.
   void set_patience(Duration patience) { patience_ = patience; }
+  void set_answer_patience(Duration patience) { answer_patience_ = patience; }
 
  private:
   ServerClient() = default;
   void connect();
   void send(const ApiRequest& request);
   MessageHead begin(const ApiRequest& request);
+  void await_answer(const ApiRequest& request) const;
+  void refuse_stopped_server(int socket) const;
   std::string rest_of_answer();
   template <typename Attempt>
   auto persist(Attempt attempt);
@@ -55,6 +59,8 @@ class ServerClient {
   std::string token_;
   bool uses_tls_ = false;
   Duration patience_ = std::chrono::seconds(30);
+  // Longer than a server takes to read a large sweep.
+  Duration answer_patience_ = std::chrono::minutes(5);
   bool has_answered_ = false;
   std::unique_ptr<Connection> connection_;
   std::unique_ptr<MessageReader> reader_;

@@ -127,11 +127,11 @@ void Lifecycle::end_record() {
   if (state_.verdict) {
     record.cause = cause_of(state_);
   } else if (state_.pause) {
-    record.cause = state_.pause->requeue ? "preempted" : "suspended";
+    record.cause = state_.pause->requeue ? state_.pause->cause : Cause::kSuspended;
   } else if (const Failure* failure = restarting_failure(state_)) {
-    record.cause = name_of(failure->cause);
+    record.cause = failure->cause;
   } else {
-    record.cause = state_.resize.empty() ? "unknown" : "resized";
+    record.cause = state_.resize.empty() ? Cause::kUnknown : Cause::kResized;
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/json_fwd.h"
 #include "core/lifecycle/failure.h"
+#include "core/lifecycle/phase.h"
 #include "core/lifecycle/stack_group.h"
 
 namespace covey {
@@ -24,8 +25,15 @@ struct ReplicaRun {
 
 struct Admitted {
   static constexpr const char* kType = "admitted";
-  std::optional<int> room;  // As in RoomChanged.
+  std::optional<int> room;      // As in RoomChanged.
+  bool restarts_clock = false;  // Its earlier running time does not count against its timeout.
 };
+// The run has an agent, which may launch it from now on. No other is ever made for it.
+struct AgentFound {
+  static constexpr const char* kType = "agent";
+  ReplicaRun run;
+};
+
 struct ReplicaStarted {
   static constexpr const char* kType = "started";
   ReplicaRun run;
@@ -68,7 +76,8 @@ struct CancelRequested {
 struct SuspendRequested {
   static constexpr const char* kType = "suspend";
   std::string reason;
-  bool requeue = false;  // It was preempted, and needs no ResumeRequested.
+  bool requeue = false;             // It needs no ResumeRequested.
+  Cause cause = Cause::kPreempted;  // Of a requeue.
 };
 struct ResumeRequested {
   static constexpr const char* kType = "resume";
@@ -82,7 +91,7 @@ struct StartRefused {
 struct Evicted {
   static constexpr const char* kType = "evicted";
   std::string reason;
-  std::string cause;
+  Cause cause = Cause::kPreempted;
 };
 // Why something that was to start has not, or with an empty `reason` that nothing holds it up now.
 struct Delayed {
@@ -112,14 +121,63 @@ struct StacksTaken {
 struct Tick {
   static constexpr const char* kType = "tick";
 };
+// Nobody will take its place.
 struct SupervisorLost {
   static constexpr const char* kType = "supervisorLost";
 };
 
-using Event =
-    std::variant<Admitted, ReplicaStarted, ReplicaSucceeded, ReplicaFailed, ReplicaObserved,
-                 ReplicaEnded, CancelRequested, SuspendRequested, ResumeRequested, StartRefused,
-                 Evicted, Delayed, ScaleRequested, RoomChanged, StacksTaken, Tick, SupervisorLost>;
+// A new supervisor carries on from the journal.
+struct SupervisorReplaced {
+  static constexpr const char* kType = "supervisorReplaced";
+};
+
+// Nothing of the job is left, and no supervisor can say so. It ends thus, unless it has a verdict.
+struct GangEnded {
+  static constexpr const char* kType = "gangEnded";
+  Phase phase = Phase::kFailed;
+  Cause cause = Cause::kNone;
+  std::string reason;
+  std::optional<Failure> failure;  // To be blamed.
+};
+
+// The same for a job that can start again.
+struct GangLost {
+  static constexpr const char* kType = "gangLost";
+  SuspendRequested pause;
+  std::string loss;  // If given, the detail of a lost node, which counts against the retries.
+};
+
+// Goes into the verdict, once there is one. It may also come after the end.
+struct WindUpFailed {
+  static constexpr const char* kType = "windUpFailed";
+  std::string problem;
+  bool spoils = false;  // It turns a success into a failure.
+};
+
+struct MirroredReplica {
+  Stage stage = Stage::kStarting;
+  Outcome outcome = Outcome::kOpen;
+  std::string host;
+
+  bool operator==(const MirroredReplica&) const = default;
+};
+
+// What another operator says of a job that it runs. Nothing is decided from it.
+struct StatusMirrored {
+  static constexpr const char* kType = "mirrored";
+  Phase phase = Phase::kStarting;
+  std::string delay;
+  std::vector<std::vector<MirroredReplica>> roles;
+  bool restarts_clock = false;
+
+  bool operator==(const StatusMirrored&) const = default;
+};
+
+using Event = std::variant<Admitted, AgentFound, ReplicaStarted, ReplicaSucceeded, ReplicaFailed,
+                           ReplicaObserved, ReplicaEnded, CancelRequested, SuspendRequested,
+                           ResumeRequested, StartRefused, Evicted, Delayed, ScaleRequested,
+                           RoomChanged, StacksTaken, Tick, SupervisorLost, SupervisorReplaced,
+                           GangEnded, GangLost, WindUpFailed, StatusMirrored>;
 
 Json event_to_json(const Event& event);
 std::optional<Event> event_from_json(const Json& json);
@@ -136,19 +194,38 @@ void to_json(Json& json, const ScaleRequested& value);
 void from_json(const Json& json, ScaleRequested& value);
 void to_json(Json& json, const RoomChanged& value);
 void from_json(const Json& json, RoomChanged& value);
+void to_json(Json& json, const Phase& value);
+void from_json(const Json& json, Phase& value);
+void to_json(Json& json, const Stage& value);
+void from_json(const Json& json, Stage& value);
+void to_json(Json& json, const Outcome& value);
+void from_json(const Json& json, Outcome& value);
+void to_json(Json& json, const WindUpFailed& value);
+void from_json(const Json& json, WindUpFailed& value);
 void to_json(Json& json, const StacksTaken& value);
 void from_json(const Json& json, StacksTaken& value);
 
 // The whole gang starts anew: nothing of the last attempt runs, and its rendezvous is void.
 struct OpenAttempt {
   int attempt = 0;
-  int size = 0;     // Of the elastic role, or 0 if there is none.
-  int wanted = 0;   // What its size would be, were there room.
-  Strings shunned;  // Machines on which it keeps failing.
+  int size = 0;             // Of the elastic role, or 0 if there is none.
+  int wanted = 0;           // What its size would be, were there room.
+  Strings shunned;          // Machines on which it keeps failing.
+  bool is_adopted = false;  // An earlier supervisor opened it, and its replicas may be running.
 };
 struct StartReplica {
   ReplicaRun run;
 };
+// An earlier supervisor was told to start this run, and may have done so.
+struct AdoptReplica {
+  ReplicaRun run;
+  bool may_launch =
+      false;  // Nothing shows that it has started, so its agent may still need an order.
+  bool may_create = false;  // And it has not had an agent yet.
+  bool is_settled = false;  // It has an outcome, so its going is no loss.
+  bool has_started = false;
+};
+
 struct StopReplica {
   ReplicaRun run;
 };
@@ -160,6 +237,7 @@ struct Announce {
   std::string text;
 };
 
-using Effect = std::variant<OpenAttempt, StartReplica, StopReplica, KillReplica, Announce>;
+using Effect =
+    std::variant<OpenAttempt, StartReplica, AdoptReplica, StopReplica, KillReplica, Announce>;
 
 }  // namespace covey

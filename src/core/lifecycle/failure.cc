@@ -139,9 +139,12 @@ void add_peer(Failure& blamed, const Failure& peer) {
     if (blamed.peers.size() >= kSymptomsKept) return;
     alike = blamed.peers.insert(alike, {symptom});
   }
+  std::string name = short_name_of(peer.who, peer.inner_rank);
+  // An agent repeats its reports to a new supervisor.
+  if (std::ranges::count(alike->who, name) > 0) return;
   ++alike->count;
   if (alike->who.size() == kPeersNamed) return;
-  alike->who.push_back(short_name_of(peer.who, peer.inner_rank));
+  alike->who.push_back(std::move(name));
   std::ranges::sort(alike->who, {},
                     [](const std::string& name) { return std::pair(name.size(), name); });
 }

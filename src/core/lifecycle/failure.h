@@ -42,11 +42,19 @@ enum class Cause : uint8_t {
   kOutOfMemory,
   kException,
   kStalled,
-  kWrongWorld
+  kWrongWorld,
+  // The rest are a job's or an attempt's, and never a process's.
+  kTimeout,
+  kCancelled,
+  kPreempted,
+  kSuspended,
+  kResized,
+  kNone
 };
 constexpr auto names_of(Cause) {
   return enum_names("unknown", "exit", "signal", "start-failed", "node-lost", "out-of-memory",
-                    "exception", "stalled", "wrong-world");
+                    "exception", "stalled", "wrong-world", "timeout", "cancelled", "preempted",
+                    "suspended", "resized", "");
 }
 
 // Finer than a cause, and known from what the process said.
@@ -120,6 +128,8 @@ std::string culprit_in(const Failure& failure);
 // "SIGSEGV".
 std::string signal_name(int signal);
 
+void to_json(Json& json, const Cause& value);
+void from_json(const Json& json, Cause& value);
 void to_json(Json& json, const ProcessId& value);
 void from_json(const Json& json, ProcessId& value);
 void to_json(Json& json, const Failure& value);

@@ -40,10 +40,15 @@ Lifecycle::Lifecycle(Charter charter, State state)
 }
 
 std::vector<Effect> Lifecycle::apply(const Event& event, Instant now) {
-  if (is_final(state_.phase)) return {};
+  if (is_final(state_.phase) && !std::holds_alternative<WindUpFailed>(event)) return {};
   now_ = now;
   std::visit([this](const auto& specific) { handle(specific); }, event);
-  advance();
+  add_troubles_to_verdict();
+  // Nobody would carry out the effects of these.
+  const bool only_records = std::holds_alternative<StatusMirrored>(event) ||
+                            std::holds_alternative<AgentFound>(event) ||
+                            (std::holds_alternative<SupervisorReplaced>(event) && !state_.verdict);
+  if (!is_final(state_.phase) && !only_records) advance();
   return std::exchange(effects_, {});
 }
 
@@ -54,6 +59,10 @@ std::optional<Instant> Lifecycle::deadline() const {
 void Lifecycle::handle(const Admitted& event) {
   if (!is_parked(state_.phase)) return;
   if (event.room) state_.room = event.room;
+  if (event.restarts_clock) {
+    state_.started = state_.parked_at = std::nullopt;
+    state_.time_parked = {};
+  }
   if (!state_.started) state_.started = now_;
   state_.pause.reset();
   state_.delay.clear();
@@ -80,7 +89,8 @@ void Lifecycle::handle(const Delayed& event) {
 }
 
 void Lifecycle::handle(const ReplicaStarted& event) {
-  if (find(event.run) == nullptr) return;
+  const ReplicaState* current = find(event.run);
+  if (current == nullptr || current->started) return;
   if (state_.parked_at) end_queueing();
   update(event.run, [&](ReplicaState& replica) {
     if (replica.stage == Stage::kStarting) replica.stage = Stage::kRunning;
@@ -106,6 +116,7 @@ void Lifecycle::handle(const ReplicaSucceeded& event) {
 void Lifecycle::handle(const ReplicaFailed& event) {
   const ReplicaState* current = find(event.run);
   if (current == nullptr) return;
+  if (current->outcome == Outcome::kSucceeded && event.failure.cause == Cause::kNodeLost) return;
   if (current->stage == Stage::kStopping) {
     hear_late_failure(event.run, event.failure);
   } else if (event.failure.guilt != Guilt::kSuspect || event.failure.shell_code() != 0) {
@@ -133,7 +144,7 @@ void Lifecycle::fail(const ReplicaRun& run, const Failure& failure) {
 void Lifecycle::answer_failure(const ReplicaRun& run, const Failure& failure) {
   // Another attempt would form the same world, and no rule makes it the planned one.
   if (failure.cause == Cause::kWrongWorld) {
-    conclude({Phase::kFailed, "unknown", "", true});
+    conclude({Phase::kFailed, Cause::kUnknown, "", true});
     return;
   }
   const bool lost = failure.cause == Cause::kNodeLost;
@@ -153,7 +164,7 @@ void Lifecycle::handle(const ReplicaEnded& event) {
 }
 
 void Lifecycle::handle(const CancelRequested& event) {
-  if (!state_.verdict) state_.verdict = {Phase::kCancelled, "cancelled", event.reason};
+  if (!state_.verdict) state_.verdict = {Phase::kCancelled, Cause::kCancelled, event.reason};
   stop_all(std::min(event.grace.value_or(charter_.grace_period), charter_.grace_period));
 }
 
@@ -163,7 +174,7 @@ void Lifecycle::handle(const SuspendRequested& event) {
   const bool begins = !state_.pause && !is_parked(state_.phase);
   state_.pause = event;
   if (!begins) return;
-  if (event.requeue) ++state_.preemptions;
+  if (event.requeue && event.cause == Cause::kPreempted) ++state_.preemptions;
   announce(event.reason + (event.requeue ? "; stopping, to wait in the queue again" : ""));
   state_.restart_at.reset();
   stop_all(charter_.grace_period);
@@ -176,7 +187,7 @@ void Lifecycle::handle(const ResumeRequested& /*event*/) {
 }
 
 void Lifecycle::handle(const StartRefused& event) {
-  conclude({Phase::kFailed, "start-failed", event.reason});
+  conclude({Phase::kFailed, Cause::kStartFailed, event.reason});
 }
 
 void Lifecycle::handle(const Evicted& event) {
@@ -199,25 +210,10 @@ void Lifecycle::handle(const Tick& /*event*/) {
   }
 }
 
-void Lifecycle::handle(const SupervisorLost& /*event*/) {
-  if (!state_.verdict) {
-    state_.verdict = {Phase::kFailed, "unknown",
-                      "its supervisor was killed, or the machine stopped"};
-  }
-  stop_all(Duration::zero());
-  effects_.clear();
-  for (RoleState& role : state_.roles) {
-    for (ReplicaState& replica : role.replicas) {
-      if (is_live(replica.stage)) replica.stage = Stage::kEnded;
-    }
-  }
-  tallies_.assign(tallies_.size(), {});
-}
-
 void Lifecycle::fire(const Timer& timer) {
   switch (timer.alarm) {
     case Alarm::kKill:
-      if (find(timer.run) != nullptr) effects_.emplace_back(KillReplica{timer.run});
+      if (find(timer.run) != nullptr) stop(timer.run, Duration::zero());
       break;
     case Alarm::kRestartReplica:
       if (timer.run.attempt < state_.gang_attempt) break;  // The role may have shrunk since.
@@ -235,14 +231,14 @@ void Lifecycle::fire(const Timer& timer) {
     case Alarm::kTimeout:
       if (running_time(state_, now_) < charter_.timeout) break;  // It has waited since.
       if (state_.verdict) fire({now_, Alarm::kFinish});
-      conclude({Phase::kFailed, "timeout",
+      conclude({Phase::kFailed, Cause::kTimeout,
                 "it ran past its timeout of " +
                     format_duration(charter_.timeout.value_or(Duration::zero()))});
       break;
     case Alarm::kStart:
       if (state_.phase == Phase::kStarting && !state_.pause &&
           state_.gang_attempt == timer.run.attempt) {
-        conclude({Phase::kFailed, "start-failed",
+        conclude({Phase::kFailed, Cause::kStartFailed,
                   format("{} had not started within the startTimeout of {}{}",
                          counted(total(&Tally::starting), "replica"),
                          format_duration(charter_.start_timeout.value_or(Duration::zero())),
@@ -279,6 +275,7 @@ void Lifecycle::advance() {
     state_.time_lost += now_ - std::exchange(state_.lost_since, std::nullopt).value_or(now_);
   }
   if (state_.verdict && state_.verdict->stopping && total(&Tally::live) == 0) {
+    add_troubles_to_verdict();
     state_.phase = state_.verdict->phase;
     state_.ended = now_;
     state_.timers.clear();
@@ -338,7 +335,7 @@ void Lifecycle::release_roles() {
       if (reached >= std::min(std::max(other->min_succeeded, 1), other->replicas)) continue;
       ready = false;
       if (tally.settled == other->replicas && !state_.verdict) {
-        conclude({Phase::kFailed, "unknown",
+        conclude({Phase::kFailed, Cause::kUnknown,
                   format("role {} cannot start, because role {} never {}", waiting.name,
                          other->name, name_of(dependency.until)),
                   true});
@@ -378,7 +375,7 @@ void Lifecycle::judge() {
                           tallies_[role].succeeded >= charter.min_succeeded);
     }
     conclude(enough ? Verdict{Phase::kSucceeded}
-                    : Verdict{Phase::kFailed, "unknown", "too few replicas succeeded", true});
+                    : Verdict{Phase::kFailed, Cause::kUnknown, "too few replicas succeeded", true});
   }
   if (state_.verdict && !state_.verdict->stopping && all_settled(Completion::kFinish)) {
     stop_all(charter_.grace_period);
@@ -412,8 +409,9 @@ void Lifecycle::start(size_t role, int index) {
 void Lifecycle::stop(const ReplicaRun& run, Duration grace) {
   const Stage stage = replica_of(run).stage;
   if (!is_live(stage)) return;
-  update(run, [](ReplicaState& replica) {
+  update(run, [&](ReplicaState& replica) {
     replica.stage = Stage::kStopping;
+    replica.is_killed = replica.is_killed || grace == Duration::zero();
     if (replica.outcome == Outcome::kOpen) replica.outcome = Outcome::kStopped;
   });
   if (grace == Duration::zero()) {
@@ -495,6 +493,12 @@ void Lifecycle::count(size_t role, const ReplicaState& replica, int sign) {
   if (replica.started) tally.started += sign;
   if (stays && replica.outcome == Outcome::kSucceeded) tally.succeeded += sign;
   if (stays && replica.outcome != Outcome::kOpen) tally.settled += sign;
+}
+
+State state_after(const Charter& charter, State state, const Event& event, Instant now) {
+  Lifecycle lifecycle(charter, std::move(state));
+  lifecycle.apply(event, now);
+  return lifecycle.state();
 }
 
 }  // namespace covey

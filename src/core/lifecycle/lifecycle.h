@@ -26,6 +26,9 @@ class Lifecycle {
   // The caller records `event` before it carries out the effects.
   std::vector<Effect> apply(const Event& event, Instant now);
 
+  // What a new supervisor has to do first.
+  std::vector<Effect> adoption() const;
+
   // When the caller should next apply a Tick.
   std::optional<Instant> deadline() const;
 
@@ -67,7 +70,7 @@ class Lifecycle {
   void handle(const Delayed& event);
   void handle(const StacksTaken& event);
   void handle(const Tick& event);
-  void handle(const SupervisorLost& event);
+
   void fail(const ReplicaRun& run, const Failure& failure);
   void answer_failure(const ReplicaRun& run, const Failure& failure);
   void fire(const Timer& timer);
@@ -93,6 +96,17 @@ class Lifecycle {
   Strings shunned_hosts() const;
   void begin_record();
   void end_record();
+
+  // absence.cc.
+  void handle(const AgentFound& event);
+  void handle(const SupervisorLost& event);
+  void handle(const SupervisorReplaced& event);
+  void handle(const GangEnded& event);
+  void handle(const GangLost& event);
+  void handle(const WindUpFailed& event);
+  void handle(const StatusMirrored& event);
+  void add_troubles_to_verdict();
+  std::vector<ReplicaRun> live_runs() const;
 
   // elastic.cc.
   void handle(const ScaleRequested& event);
@@ -137,5 +151,8 @@ class Lifecycle {
   Instant now_;
   std::vector<Effect> effects_;
 };
+
+// The state that `event` leads to, for a caller that has no effects to carry out.
+State state_after(const Charter& charter, State state, const Event& event, Instant now);
 
 }  // namespace covey

@@ -204,7 +204,7 @@ Duration Lifecycle::backoff(int& quick_restarts, std::optional<Instant> started)
 }
 
 void Lifecycle::conclude_from(Phase phase, const Occasion& occasion, const std::string& remark) {
-  const std::string cause = phase == Phase::kCancelled ? "cancelled" : "unknown";
+  const Cause cause = phase == Phase::kCancelled ? Cause::kCancelled : Cause::kUnknown;
   if (occasion.failure != nullptr) {
     conclude({phase, cause, remark, true});
   } else {

@@ -59,17 +59,14 @@ Duration running_time(const State& state, Instant now) {
   return state.parked_at.value_or(state.ended.value_or(now)) - *state.started - state.time_parked;
 }
 
-std::string cause_of(const State& state) {
-  if (const Failure* failure = fatal_failure(state)) return std::string(name_of(failure->cause));
-  return state.verdict ? state.verdict->cause : "";
+Cause cause_of(const State& state) {
+  if (const Failure* failure = fatal_failure(state)) return failure->cause;
+  return state.verdict ? state.verdict->cause : Cause::kNone;
 }
 
-COVEY_JSON_ENUM(Phase)
-COVEY_JSON_ENUM(Stage)
-COVEY_JSON_ENUM(Outcome)
 COVEY_JSON_ENUM(Alarm)
 COVEY_JSON_MEMBERS(ReplicaState, stage, outcome, attempt, started, restart_at, awaits_rule,
-                   quick_restarts, host, pids)
+                   has_agent, is_killed, quick_restarts, host, pids)
 COVEY_JSON_MEMBERS(RoleState, released, replicas, rule_uses)
 COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
 COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)
@@ -78,6 +75,6 @@ COVEY_JSON_MEMBERS(State, phase, attempt, gang_attempt, started, gang_started, r
                    retries_used, infrastructure_retries_used, quick_restarts, rule_uses, roles,
                    failures, verdict, timers, pause, parked_at, time_parked, preemptions, delay,
                    inquest, wanted, room, resize, attempts, lost_since, time_lost, stacks, seats,
-                   swallowed)
+                   swallowed, takeovers, quick_takeovers, last_takeover, troubles)
 
 }  // namespace covey

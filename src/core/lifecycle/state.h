@@ -12,36 +12,6 @@
 
 namespace covey {
 
-enum class Phase : uint8_t {
-  kQueued,
-  kStarting,
-  kRunning,
-  kRestarting,
-  kSuspended,
-  kSucceeded,
-  kFailed,
-  kCancelled,
-};
-constexpr auto names_of(Phase) {
-  return enum_names("Queued", "Starting", "Running", "Restarting", "Suspended", "Succeeded",
-                    "Failed", "Cancelled");
-}
-constexpr bool is_final(Phase phase) { return phase >= Phase::kSucceeded; }
-// It has not ended, and holds nothing.
-constexpr bool is_parked(Phase phase) {
-  return phase == Phase::kQueued || phase == Phase::kSuspended;
-}
-
-// Whether a replica has processes. What became of them is its Outcome.
-enum class Stage : uint8_t { kWaiting, kStarting, kRunning, kStopping, kEnded };
-constexpr auto names_of(Stage) {
-  return enum_names("Waiting", "Starting", "Running", "Stopping", "Ended");
-}
-constexpr bool is_live(Stage stage) { return stage != Stage::kWaiting && stage != Stage::kEnded; }
-
-enum class Outcome : uint8_t { kOpen, kSucceeded, kFailed, kStopped };
-constexpr auto names_of(Outcome) { return enum_names("Open", "Succeeded", "Failed", "Stopped"); }
-
 struct ReplicaState {
   Stage stage = Stage::kWaiting;
   Outcome outcome = Outcome::kOpen;
@@ -49,6 +19,8 @@ struct ReplicaState {
   std::optional<Instant> started;
   std::optional<Instant> restart_at;  // Set while it is due to run again on its own.
   bool awaits_rule = false;           // It failed, and a rule with `after` has yet to answer.
+  bool has_agent = false;
+  bool is_killed = false;
   int quick_restarts = 0;
   std::string host;
   std::vector<int> pids;
@@ -63,7 +35,7 @@ struct RoleState {
 // How the job will end, once its processes have gone.
 struct Verdict {
   Phase phase = Phase::kFailed;
-  std::string cause;  // A word for programs; empty on success.
+  Cause cause = Cause::kNone;
   std::string reason;
   bool blames_failure = false;  // The cause and the reason come from the last of State::failures.
   bool stopping = false;        // False while `finish` roles are given time.
@@ -98,7 +70,7 @@ struct AttemptRecord {
   Instant started;
   int replicas = 0;
   std::optional<Instant> ended;
-  std::string cause;
+  Cause cause = Cause::kNone;
   std::string reason;
 };
 
@@ -136,12 +108,17 @@ struct State {
   std::vector<StacksTaken> stacks;           // The latest few, while it runs.
   std::map<std::string, std::string> seats;  // By "LIBRARY RANK", the replica that has it now.
   std::optional<Failure> swallowed;          // The first in this attempt.
+
+  int takeovers = 0;  // How often its supervisor has been replaced.
+  int quick_takeovers = 0;
+  std::optional<Instant> last_takeover;
+  std::vector<WindUpFailed> troubles;  // For a verdict that is still to come.
 };
 
 // Why the job ended, stopped or is restarting, in a sentence and in a word. Empty if there is
 // nothing to say.
 std::string reason_of(const State& state);
-std::string cause_of(const State& state);
+Cause cause_of(const State& state);
 
 // Over all attempts, without time in a queue.
 Duration running_time(const State& state, Instant now);

@@ -376,11 +376,10 @@ void warn_of_near_params(const Job& job, const Command& command, const Place& pl
 
 TargetChoice read_target(const Field& field) {
   if (!field) return {};
-  if (!field.is_map()) return {field.choice<TargetType>().value_or(TargetType::kLocal)};
-  if (!field["type"]) field["type"].error("is required", "choose from: local, kubernetes, slurm");
-  const auto type = field["type"].choice<TargetType>();
-  if (type == TargetType::kLocal) Fields(field).accept({"type"});
-  TargetChoice target{type.value_or(TargetType::kLocal), field.node()};
+  const Field type = field.is_map() ? field["type"] : field;
+  if (!type) type.error("is required", "name one of the targets that `covey run --help` lists");
+  TargetChoice target{lower(type.text().value_or("")), field.is_map() ? field.node() : Node(),
+                      type.place()};
   target.options.erase("type");
   return target;
 }

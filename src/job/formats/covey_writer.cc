@@ -89,8 +89,8 @@ Json write_plugins(const std::vector<PluginChoice>& plugins) {
 }
 
 Json write_target(const TargetChoice& target) {
-  if (target.type == TargetType::kLocal) return nullptr;
-  Json json{{"type", name_of(target.type)}};
+  if (target.type.empty()) return nullptr;
+  Json json{{"type", target.type}};
   if (target.options.is_map()) json.update(node_to_json(target.options));
   return json;
 }

@@ -157,6 +157,12 @@ bool Gang::lacks_command(const Role& role) const {
          });
 }
 
+bool Gang::launches_remotely() const {
+  return std::ranges::any_of(plugins, [this](const NamedPlugin& one) {
+    return one.name == job.framework && one.plugin && one.plugin->launches_remotely();
+  });
+}
+
 int launched_per_replica(const Role& role) {
   return role.launch == Launch::kPerReplica ? 1 : role.process_count();
 }

@@ -38,6 +38,9 @@ struct Gang {
   int node_count = 0;
   GpuHabit gpu_habit = GpuHabit::kUnknown;
 
+  // As for a Plugin.
+  bool launches_remotely() const;
+
   const std::optional<Standing>& standing_of(const Role& role) const;
   std::vector<const Role*> trainers() const;
   // The world's size, also where a launcher of the user's starts the ranks.

@@ -18,6 +18,8 @@ namespace {
 
 class MpiPlugin final : public Plugin {
  public:
+  bool launches_remotely() const override { return true; }
+
   void configure(const Field& options, Job& job) override {
     Diagnostics& diagnostics = options.diagnostics();
     Fields fields(options);

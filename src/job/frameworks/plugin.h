@@ -33,6 +33,9 @@ class Plugin {
   // What a process does with the GPUs that it sees, unless the script says otherwise.
   virtual GpuHabit gpu_habit() const { return GpuHabit::kUnknown; }
 
+  // True if one replica starts the processes of the others, as mpirun does.
+  virtual bool launches_remotely() const { return false; }
+
   virtual void add_files(const Gang& /*gang*/, Site& /*site*/, PlannedFiles& /*files*/) const {}
 
   // Sets the variables of one replica, and may add processes to it.

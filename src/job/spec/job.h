@@ -138,12 +138,11 @@ struct GitCode {
   std::string mount_path;  // Empty: the checkout is the workdir.
 };
 
-enum class TargetType : uint8_t { kLocal, kKubernetes, kSlurm, kYarn };
-constexpr auto names_of(TargetType) { return enum_names("local", "kubernetes", "slurm", "yarn"); }
-
 struct TargetChoice {
-  TargetType type = TargetType::kLocal;
+  std::string
+      type;      // In lower case, or empty for the default. targets/registry.h knows which exist.
   Node options;  // The target reads these.
+  Place place;
 };
 
 struct Sweep {

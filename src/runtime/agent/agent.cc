@@ -13,32 +13,53 @@
 namespace covey {
 namespace {
 
+// Joins an Uplink to the runs of a replica, one after the other.
 class Agent {
  public:
-  explicit Agent(Fd connection)
-      : supervisor_(
-            loop_, std::move(connection), [this](const Json& header, auto) { obey(header); },
-            [this] {
-              may_stay_ = false;
-              replica_->kill_all();
-            }),
+  Agent(Fd connection, AgentTerms terms)
+      : is_remote_(terms.link.is_remote),
+        supervisor_(loop_, terms.link,
+                    {[this](AgentOrder& order) { obey(order); },
+                     [this] {
+                       replica_->resume_reading();
+                       if (warm_) warm_->resume_reading();
+                     },
+                     [this] { loop_.stop(); }}),
         signals_(loop_, {SIGCHLD, SIGTERM, SIGUSR1, SIGUSR2},
                  [this](int signal, int sender) { on_signal(signal, sender); }) {
-    supervisor_.on_drained([this] {
-      replica_->resume_reading();
-      if (warm_) warm_->resume_reading();
-    });
     expect_launch();
+    supervisor_.accept(wire_to_supervisor(loop_, std::move(connection)));
+    if (terms.listener) {
+      become_peer(terms.listener);
+      await_supervisor(listener_.emplace(loop_, std::move(terms.listener)));
+    }
+    if (terms.owner >= 0)
+      owner_.emplace(loop_, Fd(terms.owner)).when_readable([this] { supervisor_.stop_holding(); });
   }
 
-  void run() {
+  int run() {
     loop_.run();
     replica_.reset();
     warm_.reset();
-    supervisor_.finish();
+    listener_.reset();
+    return supervisor_.has_given_up() ? kExitUnavailable : kExitSuccess;
   }
 
  private:
+  void await_supervisor(FdWatch& listener) {
+    listener.when_readable([this, &listener] {
+      std::vector<Fd> connections;
+      if (Fd caller = accept_own_user(listener.fd()); caller && is_remote_) {
+        connections = receive_descriptors(caller.get());
+      } else if (caller) {
+        connections.push_back(std::move(caller));
+      }
+      for (Fd& connection : connections)
+        supervisor_.accept(wire_to_supervisor(loop_, std::move(connection)));
+      await_supervisor(listener);
+    });
+  }
+
   void expect_launch() {
     replica_.reset();
     replica_ = std::make_unique<AgentReplica>(loop_, supervisor_, warm_,
@@ -47,29 +68,25 @@ class Agent {
 
   void end_run() {
     replica_->wind_up();
-    if (!may_stay_ || !warm_ || warm_->pid() == 0) {
-      loop_.stop();
-      return;
-    }
-    is_idle_ = true;
+    const bool can_stay = may_stay_ && warm_ && warm_->pid() != 0;
+    is_running_ = false;
     expect_launch();
-    supervisor_.send(encode(AgentReport{Idle{}}));
+    if (!can_stay) warm_.reset();
+    supervisor_.end_run(can_stay);
   }
 
-  void obey(const Json& header) {
-    auto order = decode_order(header);
-    // What was meant for the last run may cross the news that it is over.
-    if (!order || (is_idle_ && !std::holds_alternative<LaunchReplica>(*order))) return;
+  void obey(AgentOrder& order) {
     std::visit(Overloaded{[this](LaunchReplica& launch) {
-                            is_idle_ = false;
+                            is_running_ = true;
                             may_stay_ = launch.may_stay;
                             replica_->launch(std::move(launch));
                           },
                           [this](const Terminate&) { replica_->terminate(); },
                           [this](const Kill&) { replica_->kill_all(); },
                           [this](const PassSignal& pass) { replica_->pass_signal(pass.signal); },
-                          [this](const Inquire& inquiry) { replica_->inquire(inquiry); }},
-               *order);
+                          [this](const Inquire& inquiry) { replica_->inquire(inquiry); },
+                          [](const Release&) {}},
+               order);
   }
 
   void on_signal(int signal, int sender) {
@@ -77,20 +94,26 @@ class Agent {
       replica_->reap(sender);
     } else if (signal != SIGTERM) {
       replica_->pass_signal(signal);
+    } else if (is_remote_ || !is_running_) {
+      if (!std::exchange(is_evicted_, true)) supervisor_.evict();
     } else {
       may_stay_ = false;
-      is_idle_ ? replica_->kill_all() : replica_->ask_commands_to_stop();
+      replica_->ask_commands_to_stop();
     }
   }
 
   EventLoop loop_;
-  Channel supervisor_;
+  bool is_remote_;
+  Uplink supervisor_;
   SignalWatch signals_;
   Countdown ending_{loop_};
+  std::optional<FdWatch> listener_;
+  std::optional<FdWatch> owner_;
   std::optional<WarmParent> warm_;
   std::unique_ptr<AgentReplica> replica_;
   bool may_stay_ = false;
-  bool is_idle_ = false;
+  bool is_running_ = false;
+  bool is_evicted_ = false;
 };
 
 }  // namespace
@@ -104,15 +127,14 @@ void remove_containers(const Strings& cleanup) {
   }
 }
 
-std::pair<pid_t, Fd> fork_agent_process(const std::string& name, std::vector<int> kept) {
-  auto [ours, theirs] = make_socket_pair();
-  kept.push_back(theirs.get());
-  const pid_t pid = fork_process(name, kept, [&supervisor = theirs] {
+pid_t fork_agent_process(const std::string& name, Fd supervisor, AgentTerms terms) {
+  const std::vector kept{supervisor.get(), terms.listener.get(), terms.owner,
+                         terms.has_input ? STDIN_FILENO : -1};
+  return fork_process(name, kept, [&] {
     adopt_orphans();
-    Agent(std::move(supervisor)).run();
-    return kExitSuccess;
+    terms.link.pid = getpid();
+    return Agent(std::move(supervisor), std::move(terms)).run();
   });
-  return {pid, std::move(ours)};
 }
 
 }  // namespace covey

@@ -3,15 +3,24 @@
 #include <sys/types.h>
 
 #include "base/text.h"
+#include "runtime/agent/uplink.h"
 #include "system/os/fd.h"
 
 namespace covey {
 
-// Forks the agent of one replica, and returns its id and the connection to it. It starts what the
-// supervisor orders, carries the output, and exits only when every descendant is gone. If the
-// supervisor goes away, it kills them. A process that asks for input gets this process's standard
-// input, if that is among `kept`.
-std::pair<pid_t, Fd> fork_agent_process(const std::string& name, std::vector<int> kept = {});
+struct AgentTerms {
+  Uplink::Terms link;
+  // Where later supervisors find it: they connect, or on another machine a gate hands their
+  // connection over. Its name belongs to the replica, so that no second agent runs it. May be
+  // empty.
+  Fd listener;
+  int owner = -1;          // Once this has closed, no later supervisor will come.
+  bool has_input = false;  // A process that asks for it gets this process's standard input.
+};
+
+// Forks the agent of one replica. It starts what the supervisor orders, carries the output, and
+// exits only when every descendant is gone: with kExitUnavailable if no supervisor came back.
+pid_t fork_agent_process(const std::string& name, Fd supervisor, AgentTerms terms);
 
 // Runs a launch order's `cleanup`, if it has one.
 void remove_containers(const Strings& cleanup);

@@ -12,7 +12,7 @@ namespace covey {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{64} << 10U;
-constexpr size_t kMostBacklog = size_t{256} << 10U;
+
 // A pipe holds 1 MiB at most, so this empties it, yet ends if a descendant keeps writing.
 constexpr int kReadsToDrain = 16;
 constexpr std::array kStreams{Stream::kStdout, Stream::kStderr};
@@ -44,7 +44,7 @@ const Strings& inherited_environment() {
 
 }  // namespace
 
-Child::Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets,
+Child::Child(EventLoop& loop, Uplink& supervisor, ProcessOrder order, const Strings& secrets,
              const Strings& metric_patterns)
     : loop_(loop),
       supervisor_(supervisor),
@@ -85,7 +85,7 @@ void Child::mark_ended() {
 
 void Child::await_output(Stream stream) {
   tap(stream).pipe->when_readable([this, stream] {
-    tap(stream).paused = supervisor_.backlog() > kMostBacklog;
+    tap(stream).paused = supervisor_.is_backed_up();
     if (tap(stream).paused) return;
     read_once(stream);
     if (tap(stream).pipe) await_output(stream);
@@ -121,13 +121,13 @@ void Child::forward(Stream stream, std::string_view text) {
   if (text.empty()) return;
   tap(stream).used = true;
   last_lines_.add(text);
-  supervisor_.send(encode(AgentReport{Output{order_.id, stream}}), text);
+  supervisor_.send(Output{order_.id, stream}, text);
 }
 
 void Child::close_stream(Stream stream) {
   forward(stream, tap(stream).masker.finish());
   tap(stream).pipe.reset();
-  if (tap(stream).used) supervisor_.send(encode(AgentReport{Output{order_.id, stream}}));
+  if (tap(stream).used) supervisor_.send(Output{order_.id, stream});
 }
 
 }  // namespace covey

@@ -7,8 +7,9 @@
 
 #include "runtime/agent/last_lines.h"
 #include "runtime/agent/masker.h"
+#include "runtime/agent/uplink.h"
 #include "runtime/protocol/agent_messages.h"
-#include "runtime/protocol/channel.h"
+#include "system/os/event_loop.h"
 #include "system/os/process.h"
 
 namespace covey {
@@ -16,7 +17,7 @@ namespace covey {
 // One of a replica's processes, and its output on the way to the supervisor.
 class Child {
  public:
-  Child(EventLoop& loop, Channel& supervisor, ProcessOrder order, const Strings& secrets,
+  Child(EventLoop& loop, Uplink& supervisor, ProcessOrder order, const Strings& secrets,
         const Strings& metric_patterns = {});
 
   // `extra` comes beneath the order's own variables.
@@ -60,7 +61,7 @@ class Child {
   Tap& tap(Stream stream) { return taps_.at(static_cast<size_t>(stream)); }
 
   EventLoop& loop_;
-  Channel& supervisor_;
+  Uplink& supervisor_;
   ProcessOrder order_;
   std::array<Tap, 2> taps_;
   LastLines last_lines_;

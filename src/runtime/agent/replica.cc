@@ -4,13 +4,14 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "runtime/protocol/frame.h"
 #include "system/os/control_group.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 
 namespace covey {
 
-AgentReplica::AgentReplica(EventLoop& loop, Channel& supervisor, std::optional<WarmParent>& warm,
+AgentReplica::AgentReplica(EventLoop& loop, Uplink& supervisor, std::optional<WarmParent>& warm,
                            Callback on_empty)
     : loop_(loop),
       supervisor_(supervisor),

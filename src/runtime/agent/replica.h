@@ -21,7 +21,7 @@ class AgentReplica {
  public:
   // `warm` may outlive it. `on_empty` is called once nothing of the replica is left, and must not
   // act at once.
-  AgentReplica(EventLoop& loop, Channel& supervisor, std::optional<WarmParent>& warm,
+  AgentReplica(EventLoop& loop, Uplink& supervisor, std::optional<WarmParent>& warm,
                Callback on_empty);
   AgentReplica(const AgentReplica&) = delete;
   AgentReplica& operator=(const AgentReplica&) = delete;
@@ -83,7 +83,7 @@ class AgentReplica {
   void end_if_empty();
 
   EventLoop& loop_;
-  Channel& supervisor_;
+  Uplink& supervisor_;
   std::optional<WarmParent>& warm_;
   Callback on_empty_;
   LaunchReplica order_;  // Without its processes.

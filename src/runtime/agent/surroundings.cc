@@ -104,7 +104,7 @@ void AgentReplica::report_environment() {
              "\n";
     if (lines.size() < kBatchBytes && &child != &children_.back()) continue;
     const ProcessId id{order.id.attempt, order.id.role, order.id.replica, kEnvironmentStream};
-    supervisor_.send(encode(AgentReport{Output{id}}), std::exchange(lines, {}));
+    supervisor_.send(Output{id}, std::exchange(lines, {}));
   }
 }
 

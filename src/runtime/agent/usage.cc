@@ -32,7 +32,7 @@ Duration time_of_reaped_children() {
 
 }  // namespace
 
-UsageMeter::UsageMeter(EventLoop& loop, Channel& supervisor, Subject subject)
+UsageMeter::UsageMeter(EventLoop& loop, Uplink& supervisor, Subject subject)
     : loop_(loop),
       supervisor_(supervisor),
       subject_(std::move(subject)),
@@ -133,7 +133,7 @@ void UsageMeter::send(Reading reading, Instant at) {
   ProcessId id = subject_.replica;
   id.process = kUsageStream;
   reading.step = std::chrono::floor<std::chrono::seconds>(at).time_since_epoch().count();
-  supervisor_.send(encode(AgentReport{Output{id}}),
+  supervisor_.send(Output{id},
                    format_row({at, {id.attempt, id.role, id.replica}, std::move(reading)}));
 }
 

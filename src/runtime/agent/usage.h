@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "job/metrics/reading.h"
+#include "runtime/agent/uplink.h"
 #include "runtime/protocol/agent_messages.h"
-#include "runtime/protocol/channel.h"
 #include "system/os/event_loop.h"
 #include "system/os/process_tree.h"
 
@@ -25,7 +25,7 @@ class UsageMeter {
     std::function<std::unordered_set<pid_t>()> spared;
   };
 
-  UsageMeter(EventLoop& loop, Channel& supervisor, Subject subject);
+  UsageMeter(EventLoop& loop, Uplink& supervisor, Subject subject);
 
  private:
   struct Sharing {
@@ -42,7 +42,7 @@ class UsageMeter {
   void send(Reading reading, Instant at);
 
   EventLoop& loop_;
-  Channel& supervisor_;
+  Uplink& supervisor_;
   Subject subject_;
   Countdown countdown_{loop_};
   Duration pause_;

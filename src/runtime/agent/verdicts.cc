@@ -22,7 +22,7 @@ constexpr Duration kBatchTime = std::chrono::milliseconds(100);
 
 }  // namespace
 
-void AgentReplica::report(const AgentReport& message) { supervisor_.send(encode(message)); }
+void AgentReplica::report(const AgentReport& message) { supervisor_.send(message); }
 
 void AgentReplica::start_probes() {
   if (order_.python_directory.empty()) return;
@@ -69,7 +69,7 @@ void AgentReplica::dismiss_copy(size_t copy, size_t leader, const std::string& l
     id.process = "launcher";
     id.rank.reset();
     supervisor_.send(
-        encode(AgentReport{Output{id, Stream::kStderr}}),
+        Output{id, Stream::kStderr},
         format("{} starts the ranks, so only one copy of the command goes on, and its later steps "
                "are one process; with `launch: perReplica`, the earlier ones are too\n",
                launcher));
@@ -214,7 +214,7 @@ void AgentReplica::report_failure(size_t index, Failure failure) {
   failure.who = order.id;
   failure.host = host_;
   if (order.kind == ProcessKind::kSidecar) {
-    supervisor_.send(encode(AgentReport{Output{failure.who, Stream::kStderr}}),
+    supervisor_.send(Output{failure.who, Stream::kStderr},
                      describe(failure) + "; the job carries on without it\n");
     return;
   }

@@ -81,7 +81,7 @@ PythonCommand python_command_of(const Program& program) {
 
 }  // namespace
 
-WarmParent::WarmParent(EventLoop& loop, Channel& supervisor, const ProcessId& replica,
+WarmParent::WarmParent(EventLoop& loop, Uplink& supervisor, const ProcessId& replica,
                        const Program& first, int ranks, const Strings& modules,
                        const std::string& directory, Strings secrets)
     : supervisor_(supervisor),
@@ -150,7 +150,7 @@ void WarmParent::settle(const Json& report) {
 void WarmParent::give_up(const std::string& reason) {
   control_.reset();
   if (pid() != 0) kill(-pid(), SIGKILL);
-  supervisor_.send(encode(AgentReport{Output{id_, Stream::kStderr}}),
+  supervisor_.send(Output{id_, Stream::kStderr},
                    mask_secrets(format("starting cold, because {}\n", reason), secrets_));
 }
 

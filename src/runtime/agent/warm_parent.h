@@ -13,7 +13,7 @@ class WarmParent {
  public:
   // `first` is how the first rank would be spawned. Where that is no plain Python command, this
   // says so and forks nothing.
-  WarmParent(EventLoop& loop, Channel& supervisor, const ProcessId& replica, const Program& first,
+  WarmParent(EventLoop& loop, Uplink& supervisor, const ProcessId& replica, const Program& first,
              int ranks, const Strings& modules, const std::string& directory, Strings secrets);
   WarmParent(const WarmParent&) = delete;
   WarmParent& operator=(const WarmParent&) = delete;
@@ -35,7 +35,7 @@ class WarmParent {
   Json read_report() const;
   void give_up(const std::string& reason);
 
-  Channel& supervisor_;
+  Uplink& supervisor_;
   ProcessId id_;
   Strings secrets_;
   Strings interpreter_;  // With its options.

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "runtime/link/wire.h"
 #include "runtime/logs/log_reader.h"
+#include "runtime/protocol/control_messages.h"
 #include "system/os/file.h"
 #include "system/os/socket.h"
 
@@ -65,6 +66,7 @@ void serve_feed(const Fd& visitor, const Json& request, const JobDir& dir) {
   constexpr int kLongestPauseMs = 40;
   Feed feed(dir, request.at("from").get<FeedPlace>());
   std::vector<Json> requests;
+  std::vector<Json> stops;
   Fd supervisor;
   pollfd wanted{visitor.get(), POLLIN, 0};
   for (int pause = 1; !feed.is_over(); pause = std::min(2 * pause, kLongestPauseMs)) {
@@ -73,10 +75,21 @@ void serve_feed(const Fd& visitor, const Json& request, const JobDir& dir) {
     });
     if (had_news) pause = 1;
     if (poll(&wanted, 1, pause) > 0) requests.push_back(read_frame(visitor.get()));
-    if (!supervisor && !requests.empty()) supervisor = try_connect(dir.control());
+    if (!requests.empty() && !supervisor) supervisor = try_connect(dir.control());
     if (!supervisor) continue;
+    // If that supervisor has died, the next one hears of any stop again.
+    if (pollfd gone{supervisor.get(), POLLRDHUP, 0}; poll(&gone, 1, 0) > 0) {
+      supervisor.reset();
+      requests.insert(requests.begin(), stops.begin(), stops.end());
+      stops.clear();
+      continue;
+    }
     std::string wire;
-    for (const Json& next : std::exchange(requests, {})) append_frame(wire, next);
+    for (const Json& next : std::exchange(requests, {})) {
+      append_frame(wire, next);
+      if (const auto decoded = decode_request(next); decoded && is_stop(*decoded))
+        stops.push_back(next);
+    }
     write_all(supervisor.get(), wire);
   }
   read_pieces(visitor.get(), [](std::string_view) {});

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <iterator>
 
+#include "base/backoff.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -122,6 +123,18 @@ struct WatchedTree {
   }
 };
 
+// A baseline is replaced and never rewritten, so a link keeps the one that it was made to.
+constexpr const char* kFirstBaseline = ".first";
+
+void link_baselines(const FarDirectory& directory, const std::string& from, const std::string& to) {
+  for (const bool is_container : {false, true}) {
+    const std::string path = WatchedTree{directory, is_container}.baseline();
+    if (!exists(path + from)) continue;
+    unlink((path + to).c_str());
+    [[maybe_unused]] const int ignored = link((path + from).c_str(), (path + to).c_str());
+  }
+}
+
 // Returns remarks.
 Strings mark_as_delivered(const FarDirectory& directory) {
   Strings remarks;
@@ -140,6 +153,7 @@ Strings mark_as_delivered(const FarDirectory& directory) {
     baseline.save(container.baseline());
   }
   Baseline::take(directory.path, directory.scope).save(baseline_beside(directory));
+  link_baselines(directory, "", kFirstBaseline);
   return remarks;
 }
 
@@ -301,6 +315,13 @@ Strings collect_changes(const Fd& gate, const FarDirectory& directory, Writers w
   return remarks;
 }
 
+void rewind_changes(const Fd& gate, const FarDirectory& directory) {
+  Json request = request_for(directory);
+  request.update({{"type", "get"}, {"rewind", true}});
+  send_frame(gate.get(), request);
+  receive_pieces(gate, [](std::string_view) {});
+}
+
 bool has_uncollected_files(const FarDirectory& directory) {
   return Baseline::load(baseline_beside(directory))
       .changes_in(list_files(directory.path, directory.scope))
@@ -308,10 +329,15 @@ bool has_uncollected_files(const FarDirectory& directory) {
 }
 
 void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work) {
+  with_retries([&] { work(dial()); });
+}
+
+void with_retries(const std::function<void()>& work) {
   constexpr int kMostTries = 6;
-  for (int tries = 1;; usleep(100'000U << tries++)) {
+  Backoff pause(std::chrono::milliseconds(200), std::chrono::seconds(4));
+  for (int tries = 1;; ++tries, pause.sleep()) {
     try {
-      work(dial());
+      work();
       return;
     } catch (const Error& error) {
       const bool may_pass = dynamic_cast<const ConnectionError*>(&error) != nullptr ||
@@ -324,8 +350,13 @@ void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work
 void serve_files(const Fd& visitor, Json request) {
   for (;; request = read_frame(visitor.get())) {
     const auto writers = request.value("running", false) ? Writers::kRunning : Writers::kGone;
+    const auto rewind = [&] {
+      link_baselines(directory_in(request), kFirstBaseline, "");
+      return StreamEnd();
+    };
     const bool worked =
-        request["type"] == "put" ? serve_put(visitor, request)
+        request["type"] == "put"         ? serve_put(visitor, request)
+        : request.value("rewind", false) ? send_verdict(visitor, rewind)
         : request.value("changes", false)
             ? serve_changes(visitor, {directory_in(request), request.value("ofContainer", false)},
                             writers)

@@ -42,10 +42,15 @@ enum class Writers : bool { kGone, kRunning };
 Strings collect_changes(const Fd& gate, const FarDirectory& directory, Writers writers,
                         Collection& collection, const Contributor& who);
 
+// For a collector that has lost its files: all that has changed since put_files counts again.
+void rewind_changes(const Fd& gate, const FarDirectory& directory);
+
 // Whether collect_changes would bring a file, asked at the far end.
 bool has_uncollected_files(const FarDirectory& directory);
 
-// Calls `work` with a new connection, a few times if that breaks.
+// Calls `work` again, a few times, if a connection breaks.
+void with_retries(const std::function<void()>& work);
+// The same, with a new connection each time.
 void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work);
 
 // The gate's side of these, from the first request on.

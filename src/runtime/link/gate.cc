@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "runtime/link/far_shell.h"
 #include "runtime/link/file_transfer.h"
-#include "runtime/link/tether.h"
+#include "runtime/link/remote_agent.h"
 #include "runtime/link/tunnel.h"
 #include "system/os/event_loop.h"
 #include "system/os/process.h"
@@ -25,19 +25,19 @@ void ignore_signals_for_the_job() {
   for (const int number : {SIGTERM, SIGUSR1, SIGUSR2}) (void)signal(number, SIG_IGN);
 }
 
-// A tether takes the socket over.
+// An agent takes the socket over.
 int serve_request(Fd& visitor, const GateTerms& terms) {
   try {
     const Json request = read_frame(visitor.get());
     const std::string type = request.value("type", "");
-    if (type == "tether") return serve_tether(std::move(visitor), request);
+    if (type == "agent") return serve_agent(std::move(visitor), request);
     ignore_signals_for_the_job();
     if (type == "put" || type == "get") {
       serve_files(visitor, request);
     } else if (type == "shell") {
       serve_shell(visitor, request);
     } else if (terms.serve_other) {
-      terms.serve_other(visitor, request);
+      return terms.serve_other(visitor, request);
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the visitor has left.
   }
@@ -58,7 +58,7 @@ int serve_visitor(Fd connection, const GateTerms& terms) {
   ignore_signals_for_the_job();
   // Closing would not do, since a shell's thread may still be reading.
   if (tunnel.socket) shutdown(tunnel.socket.get(), SHUT_RDWR);
-  // Also for as long as another process uses the socket that a tether has handed to it.
+  // Also for as long as another process uses the socket that it has been handed.
   tunnel.closed.wait();
   return kExitSuccess;
 }
@@ -71,8 +71,11 @@ class Gate {
                  [this](int signal, int) { on_signal(signal); }) {
     for (Fd& listener : listeners) await_visitor(watches_.emplace_back(loop_, std::move(listener)));
     if (terms_.lifeline) {
-      watches_.emplace_back(loop_, std::move(terms_.lifeline)).when_readable([this] {
-        loop_.stop();
+      FdWatch& lifeline = watches_.emplace_back(loop_, std::move(terms_.lifeline));
+      lifeline.when_readable([this, &lifeline] {
+        char word = 0;
+        is_closing_ = true;
+        if (read(lifeline.fd(), &word, 1) == 1 || visitors_.empty()) loop_.stop();
       });
     }
     count_down();
@@ -96,13 +99,14 @@ class Gate {
   }
 
   void on_signal(int signal) {
-    if (signal == SIGTERM && !std::exchange(is_closing_, true)) {
+    if (signal == SIGTERM) {
+      is_closing_ = true;
       for (const pid_t visitor : visitors_) kill(visitor, SIGTERM);
     }
     while (const auto ended = try_reap()) {
       if (visitors_.erase(ended->pid) == 0) continue;
       if (ended->status.code == kExitUnavailable) give_up();
-      // It may have been a tether's, with a replica under it.
+      // It may have had an agent under it.
       if (ended->status.signal != 0) kill_descendants(visitors_);
     }
     if (is_closing_ && visitors_.empty()) loop_.stop();

@@ -20,6 +20,8 @@ COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, command_socket, v
 COVEY_JSON_MEMBERS(Inquire, number, quiet)
 COVEY_JSON_MEMBERS(Findings, number, output_age, samples)
 COVEY_JSON_MEMBERS(PassSignal, signal)
+
+COVEY_JSON_MEMBERS(RunEnded, can_stay)
 COVEY_JSON_MEMBERS(ProcessesStarted, host, pids)
 COVEY_JSON_MEMBERS(Output, id, stream)
 COVEY_JSON_MEMBERS(ProcessFailed, failure)

@@ -53,7 +53,7 @@ struct LaunchReplica {
   Strings own_hosts;        // The job's names and domains, which no proxy must be asked for.
   Duration grace_period{};  // How long a process that has raised may take to exit.
   Strings preload;
-  bool may_stay = false;  // With a warm parent, the agent says Idle in place of exiting.
+  bool may_stay = false;  // With a warm parent, the agent can stay for the next run.
 
   // The rest is for an agent in a pod or on a node, whose surroundings the supervisor cannot see.
   Strings pod_variables;        // The spec's, which the agent has been given itself.
@@ -85,7 +85,12 @@ struct Inquire {
   int number = 0;
   std::optional<Duration> quiet;
 };
-using AgentOrder = std::variant<LaunchReplica, Terminate, Kill, PassSignal, Inquire>;
+// The supervisor has no more use for the agent, which ends what it has, and exits.
+struct Release {
+  static constexpr const char* kType = "release";
+};
+
+using AgentOrder = std::variant<LaunchReplica, Terminate, Kill, PassSignal, Inquire, Release>;
 
 struct ProcessesStarted {
   static constexpr const char* kType = "started";
@@ -126,13 +131,19 @@ struct Findings {
   std::optional<Duration> output_age;
   std::vector<StackSample> samples;
 };
-// Nothing of the replica is left, and the agent waits for the order of its next run.
-struct Idle {
-  static constexpr const char* kType = "idle";
+// Nothing of the replica is left. The agent waits for a Release, or for another run.
+struct RunEnded {
+  static constexpr const char* kType = "ended";
+  bool can_stay = false;
 };
-// Otherwise an agent closes the connection once nothing of its replica is left.
+
+// Its machine is stopping it.
+struct AgentEvicted {
+  static constexpr const char* kType = "evicted";
+};
+
 using AgentReport = std::variant<ProcessesStarted, Output, ProcessesSucceeded, ProcessFailed,
-                                 ProcessesObserved, Findings, Idle>;
+                                 ProcessesObserved, Findings, RunEnded, AgentEvicted>;
 
 // Runs a shell command in the replica, on the three descriptors sent ahead.
 struct RunCommand {

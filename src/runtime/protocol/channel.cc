@@ -20,14 +20,10 @@ void Channel::receive() {
     std::exchange(on_closed_, {})();
     return;
   }
-  is_reading_ = !is_paused_;
-  if (is_reading_) watch_.when_readable([this] { receive(); });
+  watch_.when_readable([this] { receive(); });
 }
 
-void Channel::resume() {
-  is_paused_ = false;
-  if (!std::exchange(is_reading_, true)) watch_.when_readable([this] { receive(); });
-}
+void Channel::shut_down() { shutdown(watch_.fd(), SHUT_WR); }
 
 void Channel::send(const Json& header, std::string_view payload) {
   if (sent_ > outgoing_.size() / 2) outgoing_.erase(0, std::exchange(sent_, 0));
@@ -51,7 +47,6 @@ void Channel::flush() {
   watch_.when_writable([this] {
     awaiting_room_ = false;
     flush();
-    if (backlog() == 0 && on_drained_) on_drained_();
   });
 }
 

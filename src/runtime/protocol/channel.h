@@ -19,12 +19,8 @@ class Channel {
   void send(const Json& header, std::string_view payload = {});
   size_t backlog() const { return outgoing_.size() - sent_; }
 
-  // Called whenever a backlog has been cleared.
-  void on_drained(Callback callback) { on_drained_ = std::move(callback); }
-
-  // While it is paused, the peer is not read, and in time has to wait.
-  void pause() { is_paused_ = true; }
-  void resume();
+  // The peer reads what has been sent, and then the end.
+  void shut_down();
 
   // Blocks until the backlog is sent, for a sender that is about to exit.
   void finish(std::optional<Duration> patience = std::nullopt);
@@ -38,12 +34,10 @@ class Channel {
   FrameReader reader_;
   FrameReader::Handler on_frame_;
   Callback on_closed_;
-  Callback on_drained_;
+
   std::string outgoing_;
   size_t sent_ = 0;
   bool awaiting_room_ = false;
-  bool is_paused_ = false;
-  bool is_reading_ = true;
 };
 
 }  // namespace covey

@@ -14,7 +14,7 @@ namespace covey {
 
 // Raised when a message changes in a way that an older peer would misread. New messages and new
 // keys need no change: a receiver skips what it does not know.
-inline constexpr int kProtocolVersion = 2;
+inline constexpr int kProtocolVersion = 3;
 
 void append_frame(std::string& wire, const Json& header, std::string_view payload = {});
 

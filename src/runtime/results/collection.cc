@@ -6,8 +6,10 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/json.h"
 #include "base/utf8.h"
 #include "system/os/fd.h"
+#include "system/os/file.h"
 
 namespace covey {
 namespace {
@@ -20,14 +22,37 @@ bool is_present(const std::string& path) { return stamp_of(path) != FileStamp();
 
 }  // namespace
 
+COVEY_JSON_MEMBERS(Contributor, order, name)
+
 Collection::Collection(std::string directory, std::function<FileList()> list)
     : directory_(std::move(directory)), list_(std::move(list)) {}
+
+void Collection::keep_notes_at(std::string path) {
+  notes_ = std::move(path);
+  if (const std::optional<std::string> bytes = try_read_file(notes_)) {
+    const Json notes = Json::from_msgpack(*bytes);
+    notes.at(0).get_to(version_);
+    notes.at(1).get_to(given_);
+    notes.at(2).get_to(writers_);
+    notes.at(3).get_to(apart_);
+    notes.at(4).get_to(directories_);
+  }
+}
+
+void Collection::save_notes() const {
+  if (notes_.empty() || writers_.empty()) return;
+  // File names need not be UTF-8.
+  std::string bytes;
+  Json::to_msgpack(Json::array({version_, given_, writers_, apart_, directories_}), bytes);
+  write_file(notes_, bytes);
+}
 
 FileList Collection::files_for(const Contributor& who, bool is_new) {
   const std::scoped_lock lock(mutex_);
   FileList files = list_();
   apart_.erase(who);
   const int64_t seen = std::exchange(given_[who], version_);
+  save_notes();
   const auto is_news = [&](const FileEntry& entry) {
     const auto found = writers_.find(entry.path);
     return found != writers_.end() && !found->second.contains(who) &&
@@ -42,7 +67,8 @@ FileList Collection::files_for(const Contributor& who, bool is_new) {
 void Collection::accept(const Contributor& who, const Staging& arrived, const Strings& deleted) {
   const std::scoped_lock lock(mutex_);
   ++version_;
-  for (const FileEntry& entry : list_files(arrived.path()).entries) {
+  const FileList files = list_files(arrived.path());
+  for (const FileEntry& entry : files.entries) {
     if (!entry.is_directory()) {
       settle(who, arrived.path(), entry.path);
     } else if (!is_present(directory_ + "/" + entry.path)) {
@@ -56,6 +82,7 @@ void Collection::accept(const Contributor& who, const Staging& arrived, const St
        std::set<std::string, std::greater<>>(deleted.begin(), deleted.end())) {
     if (directories_.contains(path)) rmdir((directory_ + "/" + path).c_str());
   }
+  if (files.has_files() || !deleted.empty()) save_notes();
 }
 
 // Decides under which name a file that has arrived is to be moved in.

@@ -34,6 +34,9 @@ class Collection {
 
   const std::string& directory() const { return directory_; }
 
+  // Reads who wrote what from this file, if it is there, and keeps it there from now on.
+  void keep_notes_at(std::string path);
+
   // What the replica has to be sent. With `is_new` it has nothing yet.
   FileList files_for(const Contributor& who, bool is_new);
 
@@ -45,7 +48,10 @@ class Collection {
   std::string name_apart(const Contributor& who, const std::string& path);
   void forget(const Contributor& who, std::string path);
 
+  void save_notes() const;
+
   std::string directory_;
+  std::string notes_;
   std::function<FileList()> list_;
   std::mutex mutex_;
   int64_t version_ = 0;                   // Counts the calls of accept().

@@ -32,6 +32,12 @@ struct Grant {
   int size = 0;        // Of its elastic role, for which it holds resources.
 };
 
+// What becomes of a job that was running on this machine when it stopped.
+inline Event event_after_reboot(const Charter& charter) {
+  if (!charter.resumable) return SupervisorLost{};
+  return GangLost{{"the machine was restarted", true, Cause::kNodeLost}};
+}
+
 struct JobRow {
   int64_t ticket = 0;  // The microsecond of its creation, which no other job shares.
   JobRecord record;

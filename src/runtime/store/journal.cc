@@ -72,15 +72,15 @@ bool sync_job_files(const Fd& journal, const std::vector<Fd>& directories) {
 }
 
 // A success whose supervisor never got to sync the job's files holds while the machine stays up.
-void doubt_success_from_before_boot(JournalReading& reading) {
+void doubt_success_from_before_boot(const Charter& charter, JournalReading& reading) {
   State& state = reading.state;
   if (is_final(state.phase) || !state.verdict || state.verdict->phase != Phase::kSucceeded) return;
   timespec uptime{};
   clock_gettime(CLOCK_BOOTTIME, &uptime);
   if (reading.last_event >= now() - std::chrono::seconds(uptime.tv_sec + 1)) return;
-  state.verdict = {Phase::kFailed, "unknown",
-                   "its processes succeeded, but the machine stopped before their files were "
-                   "known to be on the disk"};
+  const WindUpFailed doubt{"the machine stopped before their files were known to be on the disk",
+                           true};
+  state = state_after(charter, std::move(state), doubt, reading.last_event);
 }
 
 std::optional<State> final_state(std::string_view text) {
@@ -139,6 +139,9 @@ bool Journal::finish(const State& state) {
   [[maybe_unused]] const int ignored =
       ftruncate(fd_.get(), static_cast<off_t>(file_size(fd_.get())));
   const bool is_saved = sync() && unwritten_.empty();
+  // Another process may have the same open file, and the lock would last as long as that.
+  struct flock lock{.l_type = F_UNLCK, .l_whence = SEEK_SET};
+  fcntl(fd_.get(), F_OFD_SETLK, &lock);
   fd_.reset();
   directories_.clear();
   return is_saved;
@@ -161,7 +164,7 @@ JournalReading read_journal(const JobDir& dir, const Charter& charter) {
                                    : apply_events(text, charter);
     reading.supervised = supervised;
     const bool was_abandoned = !supervised && !reading.complete && !exists(dir.deputy());
-    if (was_abandoned) doubt_success_from_before_boot(reading);
+    if (was_abandoned) doubt_success_from_before_boot(charter, reading);
     const bool is_synced = reading.complete && !supervised;
     if (!is_synced && (is_final(reading.state.phase) || (was_abandoned && reading.state.verdict)))
       sync_job_files(file, directories_above_journal(dir));

@@ -30,6 +30,9 @@ class Journal {
   // The events that follow apply to this state, whatever came before. False if it was not written.
   bool checkpoint(const State& state);
 
+  // For one that another writer may have left in the middle of a line.
+  void begin_line() { unwritten_ = "\n"; }
+
   // What the disk refuses is kept, and written with the next line.
   void append(const Event& event, Instant at);
   // For the event that ends the job, which nobody is to read before finish().

@@ -165,7 +165,7 @@ std::string Store::resolve(const std::string& reference, const Namesakes& among)
   constexpr int kMostCompared = 100;
   if (auto id = try_resolve(reference, among)) return *id;
   if (job_table() != nullptr && !job_table()->page({.group = reference}, 1).empty()) {
-    throw NoSuchJob(
+    throw AmbiguousJob(
         format("{0} is a sweep, and this is for one job; `covey ls --group {0}` lists its jobs",
                reference));
   }

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "runtime/store/revival.h"
 #include "runtime/store/store.h"
 #include "runtime/store/workdir.h"
 #include "system/os/file.h"
@@ -43,6 +44,7 @@ void Store::remove(const std::string& id) {
   if (job && (job->grant || !is_final(job->state.phase)))
     throw Error(format("job {} has not ended", id));
   refuse_to_move_an_output(id);
+  forget_order(dir_of(id));
   mark_workdir_if_unmarked(id);
   set_results_aside(dir_of(id), kept_workdir(home_, id));
   if (job) {

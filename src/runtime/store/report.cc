@@ -17,6 +17,8 @@ Json time_or_null(std::optional<Instant> time) {
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json cause_json(Cause cause) { return cause == Cause::kNone ? Json() : Json(cause); }
+
 Json failure_json(const JobView& job, const Failure& failure) {
   const bool has_code = failure.signal == 0 && failure.exit_code != 0;
   Json peers = Json::array();
@@ -30,6 +32,8 @@ Json failure_json(const JobView& job, const Failure& failure) {
           {"process", failure.who.process},
           {"rank", failure.inner_rank ? failure.inner_rank : failure.who.rank},
           {"who", culprit_in(failure)},
+          {"underLauncher", failure.inner_rank.has_value()},
+          {"linesAreStacks", failure.cause == Cause::kStalled || failure.detail == kLeftEarly},
           {"host", failure.host},
           {"time", format_instant(failure.at)},
           {"exitCode", has_code ? Json(failure.exit_code) : Json()},
@@ -44,8 +48,9 @@ Json failure_json(const JobView& job, const Failure& failure) {
 
 // For a job that was stopped with its work unfinished.
 std::string advice_to_carry_on(const JobView& job) {
-  const std::string cause = cause_of(job.state);
-  if (job.state.phase != Phase::kFailed || (cause != "timeout" && cause != "preempted")) return {};
+  const Cause cause = cause_of(job.state);
+  if (job.state.phase != Phase::kFailed || (cause != Cause::kTimeout && cause != Cause::kPreempted))
+    return {};
   const JobRecord& record = job.record;
   const std::string flag = "--output " + record.id;
   const std::string blank = format("--output {}", kIdToCome);
@@ -86,7 +91,7 @@ void add_history(const JobView& job, Instant now, Json& json) {
                                 {"replicas", record.replicas},
                                 {"startedAt", format_instant(record.started)},
                                 {"endedAt", time_or_null(record.ended)},
-                                {"cause", text_or_null(record.cause)},
+                                {"cause", cause_json(record.cause)},
                                 {"reason", record.reason}});
   }
   const Instant until = state.ended.value_or(now);
@@ -121,7 +126,7 @@ Json summary_json(const JobView& job, Instant now) {
           {"state", name_of(state.phase)},
           {"attempt", state.attempt},
           {"reason", reason_of(state)},
-          {"cause", text_or_null(cause_of(state))},
+          {"cause", cause_json(cause_of(state))},
           {"framework", job.record.framework},
           {"target", job.record.target},
           {"createdAt", format_instant(job.record.created)},
@@ -173,7 +178,7 @@ Json why_json(const JobView& job) {
             {"name", job.record.name},
             {"state", name_of(state.phase)},
             {"reason", reason_of(state)},
-            {"cause", text_or_null(was_preempted ? "preempted" : cause_of(state))}};
+            {"cause", cause_json(was_preempted ? state.pause->cause : cause_of(state))}};
   for (const char* key : {"role", "replica", "rank", "exitCode", "signal", "detail", "waiting"})
     json[key] = nullptr;
   json["lines"] = json["peers"] = Json::array();

@@ -14,6 +14,7 @@ struct JobView {
   JobDir dir;
   JobRecord record;
   State state;
+  bool needs_server = false;  // To replace its supervisor, which has died.
 
   LogFolder logs() const { return {dir, record.uid, record.gid}; }
 };

@@ -1,14 +1,28 @@
 #pragma once
 
+#include <sys/types.h>
+#include <optional>
+#include <string_view>
 #include "runtime/job_dir.h"
 
 namespace covey {
 
 // The descriptors with which a supervisor or a deputy is started.
+inline constexpr int kOrderFd = 3;
 inline constexpr int kJournalFd = 4;
 inline constexpr int kListenerFd = 5;
 
-// Starts a deputy for a job on a cluster that has none, and gives it a moment to catch up.
-void revive_deputy(const JobDir& dir);
+// Keeps what `covey __supervise` would need to take over a job of `covey run`. That has the job's
+// environment and secrets, so it is kept in memory, under /dev/shm, and never outlasts the
+// machine's uptime. Where that fails, the job only cannot be taken over.
+void keep_order(const JobDir& dir, std::string_view order);
+void forget_order(const JobDir& dir);
+
+// Starts a deputy or a supervisor for a job that has lost its own, and gives it a moment to catch
+// up. False if the job cannot have another.
+bool revive(const JobDir& dir);
+
+// The process that holds the job, if a signal has stopped it.
+std::optional<pid_t> stopped_supervisor(const JobDir& dir);
 
 }  // namespace covey

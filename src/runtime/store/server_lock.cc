@@ -43,9 +43,11 @@ bool stop_server(const std::string& home) {
     throw Error("the server is another user's, or runs on another machine or in a container",
                 kExitUnavailable);
   }
-  for (const Instant give_up = now() + std::chrono::seconds(60); look_for_server(home).pid == pid;
-       usleep(2000)) {
-    if (now() > give_up)
+  kill(*pid, SIGCONT);
+  for (const Instant began = now(); look_for_server(home).pid == pid; usleep(2000)) {
+    // It is made to be killed at any moment.
+    if (now() > began + std::chrono::seconds(20)) kill(*pid, SIGKILL);
+    if (now() > began + std::chrono::seconds(40))
       throw Error(format("the server, process {}, does not stop", *pid), kExitUnavailable);
   }
   return true;

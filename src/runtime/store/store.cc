@@ -182,15 +182,18 @@ JobView Store::load_as_stored(const std::string& id) {
 
 JobView Store::load_run(const std::string& id) const {
   JobView job{dir_of(id), read_record(dir_of(id))};
-  if (exists(job.dir.deputy())) {
-    if (!read_journal(job.dir, job.record.charter).supervised) revive_deputy(job.dir);
+  if (exists(job.dir.deputy()) || try_read_link(job.dir.order())) {
     JournalReading reading = read_journal(job.dir, job.record.charter);
+    const bool lives_on =
+        reading.supervised || ((!reading.complete || exists(job.dir.deputy())) && revive(job.dir));
+    if (lives_on && !reading.supervised) reading = read_journal(job.dir, job.record.charter);
     job.state = std::move(reading.state);
-    if (!reading.complete) return job;
+    if (lives_on && !reading.complete) return job;
+    forget_order(job.dir);
   }
   Replay replay = replay_journal(job.dir, job.record.charter);
   // The agents clean up after a dead supervisor. This is for when they were killed with it.
-  if (replay.supervisor_died) kill_processes_marked("COVEY_JOB=" + id);
+  if (replay.supervisor_died) kill_processes_marked({"COVEY_JOB=" + id});
   job.state = std::move(replay.state);
   if (is_final(job.state.phase) && !job.state.started) job.state.ended = job.record.created;
   return job;
@@ -209,8 +212,10 @@ JobView Store::view_of(JobRow job) const {
     return view;
   }
   Lifecycle lifecycle(view.record.charter, std::move(reading->state));
-  if (!reading->supervised && !is_parked(lifecycle.state().phase) && !exists(view.dir.deputy()))
-    lifecycle.apply(SupervisorLost{}, reading->last_event);
+  view.needs_server =
+      !reading->supervised && !reading->complete && !is_parked(lifecycle.state().phase);
+  if (view.needs_server && job.grant->boot != boot_id() && !exists(view.dir.deputy()))
+    lifecycle.apply(event_after_reboot(view.record.charter), reading->last_event);
   // What was asked of it while it was stopping.
   if (job.grant->intent == Intent::kRun) lifecycle.apply(ResumeRequested{}, reading->last_event);
   if (job.grant->intent == Intent::kSuspend && is_parked(lifecycle.state().phase))

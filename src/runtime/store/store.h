@@ -29,6 +29,11 @@ class NoSuchJob : public Error {
   using Error::Error;
 };
 
+class AmbiguousJob : public NoSuchJob {
+ public:
+  using NoSuchJob::NoSuchJob;
+};
+
 // Whose jobs a name or `last` may mean.
 struct Namesakes {
   std::optional<std::string> owner;  // Absent: anybody's.

@@ -15,6 +15,7 @@ constexpr size_t kMostUnsavedBacklog = size_t{4} << 20U;
 Clients::Clients(EventLoop& loop, Fd listener, Handler handler)
     : loop_(loop), accept_pause_(loop), handler_(std::move(handler)) {
   if (!listener) return;
+  become_peer(listener);
   listener_.emplace(loop, std::move(listener));
   await_client();
 }

@@ -14,7 +14,8 @@ Deputy::Deputy(Supervision supervision)
       lifecycle_(std::move(supervision.lifecycle)),
       clients_(loop_, std::move(supervision.listener),
                [this](const ControlRequest& request) { serve(request); }),
-      logs_(loop_, dir_, lifecycle_.charter().metrics, clients_) {
+      logs_(loop_, dir_, lifecycle_.charter().metrics, clients_),
+      last_event_(supervision.last_event) {
   journal_.open_directories(dir_);
 }
 
@@ -29,10 +30,9 @@ void Deputy::run(std::function<void(const ControlRequest&)> forward) {
   unlink(dir_.deputy().c_str());
   fsync(try_open(parent_of(dir_.deputy()), O_RDONLY).get());
   unlink(dir_.control().c_str());
-  State ending = state();
-  if (!journal_.finish(ending)) add_to_verdict(ending, kOutcomeNotSaved, false);
+  if (!journal_.finish(state())) lifecycle_.apply(kOutcomeNotSaved, now());
   logs_.after_outcome();
-  clients_.tell_ended(ending);
+  clients_.tell_ended(state());
 }
 
 void Deputy::serve(const ControlRequest& request) {
@@ -59,7 +59,7 @@ void Deputy::apply(const Event& event) {
   }
 }
 
-void Deputy::replay(const Event& event, Instant at) { record(event, at); }
+void Deputy::replay(const Event& event, Instant at) { record(event, last_event_ = at); }
 
 void Deputy::adopt(State state) {
   lifecycle_ = Lifecycle(charter(), std::move(state));
@@ -87,25 +87,14 @@ void Deputy::leave() {
   loop_.stop();
 }
 
-State ended_from_afar(const Charter& charter, State state, Verdict verdict) {
-  if (!state.verdict) state.verdict = std::move(verdict);
-  Lifecycle lifecycle(charter, std::move(state));
-  lifecycle.apply(SupervisorLost{}, now());
-  return lifecycle.state();
+State Deputy::state_after(const Event& event) const {
+  return covey::state_after(charter(), state(), event, now());
 }
 
-State stopped_from_afar(const Charter& charter, State state, const ControlRequest& request) {
+Event stop_from_afar(const ControlRequest& request) {
   if (const auto* cancel = std::get_if<CancelRequested>(&request))
-    return ended_from_afar(charter, std::move(state),
-                           {Phase::kCancelled, "cancelled", cancel->reason});
-  Lifecycle lifecycle(charter, std::move(state));
-  lifecycle.apply(std::get<SuspendRequested>(request), now());
-  const State running = lifecycle.state();
-  for (size_t role = 0; role < running.roles.size(); ++role) {
-    for (int index = 0; const ReplicaState& replica : running.roles[role].replicas)
-      lifecycle.apply(ReplicaEnded{{role, index++, replica.attempt}}, now());
-  }
-  return lifecycle.state();
+    return GangEnded{Phase::kCancelled, Cause::kCancelled, cancel->reason};
+  return GangLost{std::get<SuspendRequested>(request)};
 }
 
 }  // namespace covey

@@ -9,7 +9,7 @@
 
 #include "runtime/supervisor/clients.h"
 #include "runtime/supervisor/log_keeper.h"
-#include "runtime/supervisor/supervisor.h"
+#include "runtime/supervisor/supervision.h"
 
 namespace covey {
 
@@ -22,6 +22,9 @@ class Deputy {
   const JobDir& dir() const { return dir_; }
   const State& state() const { return lifecycle_.state(); }
   const Charter& charter() const { return lifecycle_.charter(); }
+  // What `event` would lead to.
+  State state_after(const Event& event) const;
+  Instant last_event() const { return last_event_; }
 
   // `forward` gets cancellations, suspensions and signals. Returns after leave().
   void run(std::function<void(const ControlRequest&)> forward);
@@ -30,6 +33,7 @@ class Deputy {
   // only by leave(), so that whoever sees it finds the logs whole and the cluster clean.
   void apply(const Event& event);
   void replay(const Event& event, Instant at);
+  // The state that a supervisor has reached, whatever was mirrored of the way there.
   void adopt(State state);
 
   // It has caught up, or found that it cannot for now.
@@ -53,13 +57,12 @@ class Deputy {
   Clients clients_;
   LogKeeper logs_;
   std::function<void(const ControlRequest&)> forward_;
+  Instant last_event_;
   bool is_current_ = false;
   bool has_left_ = false;
 };
 
-// How a job ends that is cancelled or lost while its supervisor cannot say so.
-State ended_from_afar(const Charter& charter, State state, Verdict verdict);
-// The same after a cancellation or a suspension.
-State stopped_from_afar(const Charter& charter, State state, const ControlRequest& request);
+// What a cancellation or a suspension comes to where no supervisor carries it out.
+Event stop_from_afar(const ControlRequest& request);
 
 }  // namespace covey

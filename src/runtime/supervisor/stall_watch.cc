@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "system/os/system.h"
-
 namespace covey {
 namespace {
 
@@ -12,9 +10,9 @@ constexpr Duration kInquiryPatience = std::chrono::seconds(10);
 
 }  // namespace
 
-StallWatch::StallWatch(EventLoop& loop, const Lifecycle& lifecycle, Target& target,
+StallWatch::StallWatch(Clock& clock, const Lifecycle& lifecycle, Target& target,
                        TargetListener& listener)
-    : loop_(loop), lifecycle_(lifecycle), target_(target), listener_(listener), ticker_(loop) {
+    : clock_(clock), lifecycle_(lifecycle), target_(target), listener_(listener), ticker_(clock) {
   if (lifecycle.charter().stall_timeout) tick();
 }
 
@@ -45,7 +43,7 @@ void StallWatch::inquire(const std::string& request) {
   Inquiry& inquiry = inquiries_[number] = {request};
   inquiry.awaited = target_.tell_agents(
       Inquire{number, request.empty() ? lifecycle_.charter().stall_timeout : std::nullopt});
-  inquiry.patience = std::make_unique<Countdown>(loop_);
+  inquiry.patience = std::make_unique<Countdown>(clock_);
   inquiry.patience->set(inquiry.awaited == 0 ? Duration() : kInquiryPatience,
                         [this, number] { conclude(number); });
 }
@@ -77,7 +75,7 @@ void StallWatch::judge(const Inquiry& inquiry) {
     quiet_ticks_ = static_cast<int>(inquiry.quiet * kTicksInStall / limit);
     return;
   }
-  const Instant since = now() - limit * std::exchange(quiet_ticks_, 0) / kTicksInStall;
+  const Instant since = clock_.now() - limit * std::exchange(quiet_ticks_, 0) / kTicksInStall;
   const std::vector<RoleCharter>& roles = lifecycle_.charter().roles;
   std::vector<StackSample> samples = inquiry.samples;
   // Where no agent answers, the first replica that runs stands for them all.

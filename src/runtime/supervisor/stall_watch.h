@@ -1,18 +1,21 @@
 #pragma once
 
-// Watches a job for stalls, and asks its agents for their processes' stacks.
+// Ends an attempt that shows no sign of life, and takes stacks on request.
+//
+// Output restarts the count. When it runs out, every agent is asked for stacks and for signs of
+// life that only it can see. One event follows each request, even if some agents never answer.
 
 #include <map>
 
+#include "base/clock.h"
 #include "core/lifecycle/lifecycle.h"
 #include "runtime/supervisor/target.h"
-#include "system/os/event_loop.h"
 
 namespace covey {
 
 class StallWatch {
  public:
-  StallWatch(EventLoop& loop, const Lifecycle& lifecycle, Target& target, TargetListener& listener);
+  StallWatch(Clock& clock, const Lifecycle& lifecycle, Target& target, TargetListener& listener);
 
   void note_output(const Output& source);
   // The answer is the event StacksTaken.
@@ -34,7 +37,7 @@ class StallWatch {
   void judge(const Inquiry& inquiry);
   bool is_training() const;
 
-  EventLoop& loop_;
+  Clock& clock_;
   const Lifecycle& lifecycle_;
   Target& target_;
   TargetListener& listener_;
@@ -43,7 +46,8 @@ class StallWatch {
   int quiet_ticks_ = 0;
   int watched_attempt_ = 0;
   bool is_suspicious_ = false;
-  int next_number_ = 1;
+  // Answers to an earlier supervisor may still come.
+  int next_number_ = 1 + listener_.generation() % 1000 * 1'000'000;
   std::map<int, Inquiry> inquiries_;
 };
 

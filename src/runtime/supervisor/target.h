@@ -3,18 +3,10 @@
 #include <string_view>
 
 #include "core/lifecycle/events.h"
+#include "runtime/link/target_listener.h"
 #include "runtime/protocol/agent_messages.h"
 
 namespace covey {
-
-// Where a target reports. It may be called from within the target's own methods.
-class TargetListener {
- public:
-  virtual ~TargetListener() = default;
-  virtual void on_event(Event event) = 0;
-  virtual void on_output(const Output& source, std::string_view bytes) = 0;
-  virtual void on_findings(const Findings& findings) = 0;
-};
 
 // A place where replicas run. It carries out the lifecycle's effects and decides nothing. No method
 // throws: a replica that cannot start is reported as failed, and then as ended.
@@ -24,6 +16,7 @@ class Target {
 
   virtual void open_attempt(const OpenAttempt& opening) = 0;
   virtual void start(const ReplicaRun& run) = 0;
+  virtual void adopt(const AdoptReplica& adoption) = 0;
   virtual void stop(const ReplicaRun& run) = 0;
   virtual void kill(const ReplicaRun& run) = 0;
   // To every replica that runs. Returns how many that is.

@@ -42,9 +42,9 @@ void Dispatcher::check_admissible(const Applicant& applicant) {
   }
   if (!queue_named(queue).open)
     throw HttpError(409, format("queue {} is closed, and takes no new jobs", queue));
-  if (const TargetType target = queue_named(queue).target;
-      target != TargetType::kLocal && applicant.demand.target != name_of(target)) {
-    throw HttpError(422, format("queue {} is on {}, and the job is for {}", queue, name_of(target),
+  if (const Queue& named = queue_named(queue);
+      !named.uses_this_machine() && applicant.demand.target != named.target) {
+    throw HttpError(422, format("queue {} is on {}, and the job is for {}", queue, named.target,
                                 applicant.demand.target));
   }
   if (const auto refusal =
@@ -144,7 +144,7 @@ QueueTargets Dispatcher::queue_targets() {
   const std::scoped_lock lock(mutex_);
   QueueTargets targets;
   for (const auto& [name, queue] : queues_) {
-    if (queue.target != TargetType::kLocal) targets[name] = name_of(queue.target);
+    if (!queue.uses_this_machine()) targets[name] = queue.target;
   }
   return targets;
 }

@@ -19,12 +19,12 @@ int64_t Demand::gpus() const {
 }
 
 Demand demand_of(const Job& job) {
-  Demand demand{.priority = job.priority,
-                .target = std::string(name_of(job.target.type)),
-                .resumable = is_resumable(job)};
+  Demand demand{
+      .priority = job.priority, .target = job.target.type, .resumable = is_resumable(job)};
   if (job.timeout) demand.time_limit = *job.timeout + job.grace_period;
   for (const Role& role : job.roles) {
-    const bool stretches = &role == job.elastic_role() && job.target.type == TargetType::kLocal;
+    const bool stretches =
+        &role == job.elastic_role() && capabilities_of(job.target.type).uses_this_machine;
     const int replicas = stretches ? role.elastic.value().min : role.replicas;
     demand.processes += int64_t{replicas} * role.process_count();
     const Amount each{role.resources.cpu_millis, role.resources.memory_bytes, role.resources.gpus};

@@ -7,6 +7,7 @@
 #include "core/lifecycle/state.h"
 #include "core/scheduler/scheduler.h"
 #include "job/spec/job.h"
+#include "targets/registry.h"
 
 namespace covey {
 
@@ -19,7 +20,7 @@ struct Demand {
   std::optional<Duration> time_limit;  // Its timeout and its grace period.
   int64_t group = 0;
   int parallel = 0;
-  std::string target = "local";
+  std::string target = driver_named({}).name();
   // For each further replica of a local job's elastic role. The rest is for its least size.
   std::optional<Amount> elastic_each;
   std::optional<bool> resumable;  // Absent if it was stored before jobs could say.

@@ -32,8 +32,8 @@ Event event_for(Intent intent, const std::string& reason) {
   }
 }
 
-State state_after(const JobRow& job, const Grant& grant, const Ending& ending,
-                  const std::string& boot) {
+State state_at_end(const JobRow& job, const Grant& grant, const Ending& ending,
+                   const std::string& boot) {
   const bool began =
       ending.state && (ending.state->attempt > job.state.attempt || is_final(ending.state->phase));
   Lifecycle lifecycle(job.record.charter, began ? *ending.state : job.state);
@@ -41,7 +41,8 @@ State state_after(const JobRow& job, const Grant& grant, const Ending& ending,
   // Only a journal's end is synced. If the machine has stopped, it may lack that the job began.
   const bool surely_unstarted = ending.was_reported || (ending.was_adopted && grant.boot == boot);
   if (began ? !is_parked(lifecycle.state().phase) : !surely_unstarted) {
-    lifecycle.apply(SupervisorLost{}, now());
+    lifecycle.apply(grant.boot != boot ? event_after_reboot(job.record.charter) : SupervisorLost{},
+                    now());
   }
   lifecycle.apply(
       event_for(grant.intent == Intent::kPreempt ? Intent::kRun : grant.intent, grant.reason),
@@ -59,12 +60,8 @@ Dispatcher::Dispatcher(std::string home, const ServerSettings& settings, EventLo
       wake_(std::move(wake)),
       boot_(boot_id()),
       job_table_(home_) {
-  for (const TargetType target :
-       {TargetType::kLocal, TargetType::kKubernetes, TargetType::kSlurm}) {
-    schedulers_.try_emplace(
-        target, std::vector{target == TargetType::kLocal ? settings.capacity : kClusterCapacity},
-        settings.policy);
-  }
+  for (const std::string& target : driver_names())
+    schedulers_.try_emplace(target, std::vector{capacity_on(target)}, settings.policy);
   recover();
   reserve_room_for_job_table(home_);
 }
@@ -131,12 +128,15 @@ Demand Dispatcher::stored_demand(Ticket ticket, const std::string& text) {
 Claim Dispatcher::claim_of(const Demand& demand, Ticket ticket, const std::string& queue,
                            const std::string& owner, const State& state) {
   return claim_for(demand, ticket, queue, owner, state,
-                   capacity_of(queue_named(queue),
-                               demand.target == "local" ? settings_.capacity : kClusterCapacity));
+                   capacity_of(queue_named(queue), capacity_on(demand.target)));
+}
+
+Amount Dispatcher::capacity_on(const std::string& target) const {
+  return capabilities_of(target).uses_this_machine ? settings_.capacity : kClusterCapacity;
 }
 
 Scheduler& Dispatcher::scheduler_for(const std::string& target) {
-  return schedulers_.at(enum_named<TargetType>(target).value_or(TargetType::kLocal));
+  return schedulers_.at(driver_named(target).name());
 }
 
 void Dispatcher::enqueue(const JobRow& job) {
@@ -296,7 +296,7 @@ Assignment Dispatcher::assignment_for(JobRow job) {
   std::string context = job_table_.context_of(job.ticket);
   return {std::move(job),
           std::move(documents.secret_spec.empty() ? documents.spec : documents.secret_spec),
-          std::move(context), demand.target == "local" ? demand.gpus() : 0};
+          std::move(context), capabilities_of(demand.target).uses_this_machine ? demand.gpus() : 0};
 }
 
 Assignment Dispatcher::reassign(Ticket ticket) {
@@ -388,7 +388,7 @@ bool Dispatcher::settle(const Ending& ending) {
   const std::scoped_lock lock(mutex_);
   JobRow job = granted_.at(ending.ticket).job;
   const Grant grant = std::exchange(job.grant, std::nullopt).value();
-  job.state = state_after(job, grant, ending, boot_);
+  job.state = state_at_end(job, grant, ending, boot_);
   try {
     // A supervisor has synced the end that it reported.
     job_table_.save(job, !ending.state || !is_final(ending.state->phase));

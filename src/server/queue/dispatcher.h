@@ -92,7 +92,7 @@ class Dispatcher {
   std::vector<JobRow> granted_jobs();
   Instant end_of_burst() const { return bursts_.end(); }
   Round next_round();
-  // For a job on a cluster whose deputy has died. What was asked of it is said again.
+  // For a job whose supervisor or deputy has died. What was asked of it is said again.
   Assignment reassign(Ticket ticket);
   void note_phase(Ticket ticket, const PhaseChanged& change);
   // False if the disk refused; the launcher then tries again.
@@ -133,6 +133,7 @@ class Dispatcher {
 
   void recover();
   void suspend_if_preempted(JobRow job);
+  Amount capacity_on(const std::string& target) const;
   Scheduler& scheduler_for(const std::string& target);
   Assignment assignment_for(JobRow job);
   Queue& queue_named(const std::string& name);
@@ -162,7 +163,7 @@ class Dispatcher {
 
   std::mutex mutex_;
   JobTable job_table_;
-  std::map<TargetType, Scheduler> schedulers_;  // Each has every queue.
+  std::map<std::string, Scheduler> schedulers_;  // Each has every queue.
   std::map<std::string, Queue> queues_;
   std::map<Ticket, Granted> granted_;
   std::map<std::string, int> gpu_users_;

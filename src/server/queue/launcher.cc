@@ -7,8 +7,10 @@
 
 #include <algorithm>
 
+#include <csignal>
 #include "base/json.h"
 #include "runtime/protocol/control_messages.h"
+#include "runtime/store/revival.h"
 #include "system/os/file.h"
 #include "system/os/process.h"
 #include "system/os/process_tree.h"
@@ -21,6 +23,7 @@ namespace {
 
 constexpr Duration kLongestPutOff = std::chrono::milliseconds(250);
 constexpr Duration kLookAgain = std::chrono::milliseconds(100);
+constexpr int kMostSilentRevivals = 10;
 constexpr Duration kMostCleanup = std::chrono::seconds(10);
 
 void make_owned_directory(const std::string& path, const JobRecord& record) {
@@ -45,6 +48,7 @@ Launcher::Launcher(EventLoop& loop, Dispatcher& dispatcher, const Store& store,
       timer_(loop) {
   for (JobRow& job : dispatcher_.granted_jobs()) {
     links_[job.ticket] = {std::move(job.record), 0, {.ticket = job.ticket, .was_adopted = true}};
+    links_[job.ticket].is_of_this_boot = job.grant.value().boot == boot_id();
   }
   await_wake();
   run_round();
@@ -85,12 +89,21 @@ void Launcher::run_round() {
     Link& link = links_.at(ticket);
     link.unsent.push_back(order);
     flush(link);
+    const auto* cancel = std::get_if<CancelRequested>(&order);
+    link.is_to_be_killed =
+        link.is_to_be_killed || (cancel != nullptr && cancel->grace == Duration::zero());
+  }
+  for (const auto& [ticket, link] : links_) {
+    // Its successor obeys.
+    const auto stopped =
+        link.is_to_be_killed ? stopped_supervisor(store_.dir_of(link.record.id)) : std::nullopt;
+    if (stopped) kill(*stopped, SIGKILL);
   }
   std::erase_if(unreaped_, [](pid_t pid) { return try_reap(pid).has_value(); });
 
   std::optional<Instant> deadline = round.deadline;
-  const bool any_unheard =
-      std::ranges::any_of(links_, [](const auto& link) { return !link.second.channel; });
+  const bool any_unheard = std::ranges::any_of(
+      links_, [](const auto& link) { return !link.second.channel || link.second.is_to_be_killed; });
   if (any_unheard || !unreaped_.empty()) {
     deadline = std::min(deadline.value_or(Instant::max()), now() + kLookAgain);
   }
@@ -130,20 +143,21 @@ void Launcher::start(const Assignment& assignment, Link& link) {
                     assignment.spec,
                     Json::parse(assignment.context).get<SubmissionContext>(),
                     std::nullopt,
-                    control_groups_};
+                    control_groups_,
+                    link.revived != Instant()};
   if (!settings_.gpus.empty()) order.gpus = job.grant.value().gpus;
   const bool unpacks = job.state.attempt == 0 && !order.context.snapshot.empty();
   const Fd snapshot =
       unpacks ? open_file(snapshots_.path_of(order.context.snapshot), O_RDONLY) : Fd();
 
   Journal journal(dir);
-  if (!exists(dir.deputy()) && !journal.checkpoint(job.state))
+  if (!order.is_takeover && !journal.checkpoint(job.state))
     throw_errno("cannot write " + dir.journal());
   unlink(dir.control().c_str());
   const Fd listener = try_listen(dir.control());
   Fd connection = listener ? try_connect(dir.control()) : Fd();
   if (!connection) throw_errno("cannot listen on " + dir.control());
-  const Fd order_file = memory_file(dump(order));
+  const Fd order_file = memory_file(encode_launch_order(order));
   // A fresh image and no environment: nothing of the server or of other jobs reaches this one.
   link.pid = spawn(
       {.argv = {"covey", "__supervise", job.record.id},
@@ -156,6 +170,7 @@ void Launcher::start(const Assignment& assignment, Link& link) {
 
 void Launcher::listen_to(Ticket ticket, Link& link, Fd connection) {
   const auto on_frame = [this, ticket, &link](const Json& header, std::string_view /*payload*/) {
+    link.silent_revivals = 0;
     auto notice = decode_notice(header);
     if (!notice) return;
     if (auto* ended = std::get_if<JobEnded>(&*notice)) {
@@ -179,10 +194,11 @@ void Launcher::flush(Link& link) {
     link.channel->send(event_to_json(order));
 }
 
-// The job carries on where it runs, and only its deputy has died.
+// The job carries on where it runs, and only its supervisor or deputy has died.
 void Launcher::revive(Ticket ticket, Link& link) {
-  if (now() < link.revived + std::chrono::seconds(1)) return;
+  if (now() < link.revived + link.silent_revivals * kLookAgain) return;
   link.revived = now();
+  link.silent_revivals = std::min(link.silent_revivals + 1, kMostSilentRevivals);
   if (link.pid != 0) unreaped_.push_back(std::exchange(link.pid, 0));
   try {
     start(dispatcher_.reassign(ticket), link);
@@ -201,14 +217,18 @@ bool Launcher::reconnect_or_settle(Ticket ticket, Link& link) {
         listen_to(ticket, link, std::move(connection));
       return false;
     }
-    if (reading && !reading->complete && exists(dir.deputy())) {
+    const bool may_be_taken_over =
+        reading && link.is_of_this_boot && link.silent_revivals < kMostSilentRevivals &&
+        // One that is parked is for the dispatcher to start.
+        !(is_parked(reading->state.phase) && (reading->state.pause || link.ending.was_adopted));
+    if (reading && !reading->complete && (exists(dir.deputy()) || may_be_taken_over)) {
       revive(ticket, link);
       return false;
     }
     if (reading) link.ending.state = reading->state;
     // The agents clean up after a dead supervisor. This is for when they were killed with it.
     if (reading && !reading->complete && !is_parked(reading->state.phase)) {
-      kill_processes_marked("COVEY_JOB=" + link.record.id);
+      kill_processes_marked({"COVEY_JOB=" + link.record.id});
     }
   }
   unlink(dir.control().c_str());

@@ -14,7 +14,8 @@
 namespace covey {
 
 // Starts supervisors and listens to them until they have gone. They do not depend on it: it is one
-// more client on a job's control socket, whether it started the job or adopted it.
+// more client on a job's control socket, whether it started the job or adopted it. One that dies is
+// replaced, unless the machine has been restarted since.
 class Launcher {
  public:
   // `wake` becomes readable when the dispatcher has work.
@@ -31,6 +32,9 @@ class Launcher {
     std::vector<Event> unsent;
     std::optional<Instant> cleanup_deadline;
     Instant revived;
+    int silent_revivals = 0;  // Since a supervisor was last heard.
+    bool is_of_this_boot = true;
+    bool is_to_be_killed = false;
   };
 
   void await_wake();

@@ -40,7 +40,7 @@ bool Dispatcher::borrow(Granted& granted) {
   Grant& grant = granted.job.grant.value();
   const int before = share.held();
   while (share.held() < share.wanted &&
-         scheduler_for("local").lend(loan_for(granted.job, share), now())) {
+         scheduler_for(granted.job.record.target).lend(loan_for(granted.job, share), now())) {
     share.loans.push_back(last_loan_);
     std::ranges::move(take_gpus(share.each.gpus), std::back_inserter(grant.gpus));
   }
@@ -54,7 +54,7 @@ void Dispatcher::repay(Granted& granted, int size) {
   ElasticShare& share = granted.share.value();
   Grant& grant = granted.job.grant.value();
   for (; share.held() > std::max(size, share.least); share.loans.pop_back()) {
-    scheduler_for("local").remove(share.loans.back());
+    scheduler_for(granted.job.record.target).remove(share.loans.back());
     share.recalled = std::max(share.recalled - 1, 0);
     for (int64_t left = share.each.gpus; left > 0 && !grant.gpus.empty(); --left) {
       --gpu_users_[grant.gpus.back()];
@@ -69,8 +69,8 @@ void Dispatcher::adopt_loans(Granted& granted) {
   if (!granted.share) return;
   ElasticShare& share = *granted.share;
   while (share.held() < granted.job.grant.value().size) {
-    scheduler_for("local").adopt(loan_for(granted.job, share), {0},
-                                 granted.job.grant.value().since);
+    scheduler_for(granted.job.record.target)
+        .adopt(loan_for(granted.job, share), {0}, granted.job.grant.value().since);
     share.loans.push_back(last_loan_);
   }
   // Its supervisor will say what it has been told.

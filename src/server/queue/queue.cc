@@ -53,9 +53,8 @@ void change_queue(Queue& queue, const Field& fields, const Amount& capacity) {
   terms.priority_scope =
       known["priorityScope"].choice<PriorityScope>().value_or(terms.priority_scope);
   queue.open = known["state"].one_of({"open", "closed"}).value_or(queue.open ? 0 : 1) == 0;
-  queue.target = known["target"].choice<TargetType>().value_or(queue.target);
-  if (queue.target == TargetType::kYarn) known["target"].error("YARN is not a target of Covey");
-  if (queue.target != TargetType::kLocal && terms.guarantee != Amount{})
+  queue.target = read_driver_name(known["target"]).value_or(queue.target);
+  if (!queue.uses_this_machine() && terms.guarantee != Amount{})
     known["guarantee"].error("cannot be kept on a cluster", "give the queue a `ceiling` there");
   if ((known["guarantee"] || known["ceiling"]) &&
       !terms.guarantee.fits_in(capacity_of(queue, capacity))) {
@@ -67,7 +66,7 @@ void change_queue(Queue& queue, const Field& fields, const Amount& capacity) {
 Json queue_json(const Queue& queue) {
   return {{"name", queue.terms.name},
           {"state", queue.open ? "open" : "closed"},
-          {"target", name_of(queue.target)},
+          {"target", queue.target},
           {"weight", queue.terms.weight},
           {"guarantee", amount_json(queue.terms.guarantee)},
           {"ceiling", amount_json(queue.terms.ceiling)},
@@ -85,7 +84,7 @@ Queue queue_from_json(const Json& json) {
 
 Amount capacity_of(const Queue& queue, const Amount& target) {
   const Amount& ceiling = queue.terms.ceiling;
-  if (queue.target != TargetType::kLocal) return ceiling;
+  if (!queue.uses_this_machine()) return ceiling;
   return {std::min(ceiling.cpu_millis, target.cpu_millis),
           std::min(ceiling.memory_bytes, target.memory_bytes), std::min(ceiling.gpus, target.gpus)};
 }

@@ -6,6 +6,7 @@
 #include "core/scheduler/scheduler.h"
 #include "job/spec/field.h"
 #include "job/spec/job.h"
+#include "targets/registry.h"
 
 namespace covey {
 
@@ -14,7 +15,9 @@ inline constexpr const char* kDefaultQueue = "default";
 struct Queue {
   QueueTerms terms;
   // Of jobs that name none. A queue on a cluster takes no others.
-  TargetType target = TargetType::kLocal;
+  std::string target = driver_named({}).name();
+
+  bool uses_this_machine() const { return capabilities_of(target).uses_this_machine; }
   bool open = true;  // A closed queue takes no new jobs, and runs those that it has.
 };
 

@@ -17,7 +17,7 @@ double fair_share(const QueueTerms& terms, const std::vector<QueueReport>& repor
                   const Amount& capacity) {
   double weights = terms.weight;
   for (const auto& [other, usage] : reports) {
-    if (other.target == TargetType::kLocal && other.terms.name != terms.name &&
+    if (other.uses_this_machine() && other.terms.name != terms.name &&
         usage.running + usage.waiting > 0)
       weights += other.terms.weight;
   }
@@ -43,7 +43,7 @@ void QueueHistory::note(const std::vector<QueueReport>& reports, const Amount& c
   auto earlier = std::exchange(points_, {});
   for (const auto& [queue, usage] : reports) {
     Load load{.running = usage.running, .waiting = usage.waiting};
-    if (queue.target == TargetType::kLocal) {
+    if (queue.uses_this_machine()) {
       load.use = dominant_share(usage.used, capacity);
       load.share = fair_share(queue.terms, reports, capacity);
     }

@@ -23,6 +23,7 @@
 #include "targets/driver.h"
 #include "targets/host/host_job.h"
 #include "targets/order.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -94,10 +95,10 @@ class Intake {
     queue_ = fields["queue"].text();
     priority_ = fields["priority"].integer();
     labels_ = text_map(fields["labels"]);
-    target_ = fields["on"].choice<TargetType>();
+    target_ = read_driver_name(fields["on"]);
     drops_gpus_ = fields["noGpu"].boolean().value_or(false);
     const std::string& output = fields["output"].node().text;
-    const bool is_on_cluster = target_ == TargetType::kKubernetes &&
+    const bool is_on_cluster = target_ && !capabilities_of(*target_).shares_files &&
                                (output.starts_with("claim:") || output.starts_with("pod:/"));
     output_ = is_on_cluster ? fields["output"].text() : absolute_text(fields["output"]);
     workdir_from_ = fields["workdirFrom"].text().value_or("");
@@ -199,11 +200,11 @@ class Intake {
     }
     JobDocuments documents{.spec = stored_form_of(job)};
     if (!job.objects.empty() || job.code) documents.secret_spec = dump(write_covey(job));
-    const auto cluster = job.target.type == TargetType::kLocal ? nullptr : check_for_cluster(job);
-    const Gang gang = cluster ? cluster->gang() : check_for_this_machine(std::move(job));
+    const std::unique_ptr<PreparedJob> prepared = check_for_target(std::move(job));
     // The jobs of a sweep would all say the same.
     if (submission_.jobs.empty() || found_.has_errors()) diagnostics_.absorb(found_);
     if (found_.has_errors()) return false;
+    const Gang& gang = prepared->gang();
     turn_.take_for(documents.spec.size());
     bytes_ += documents.spec.size() + documents.secret_spec.size();
     if (bytes_ > kMostSubmissionBytes || std::ssize(submission_.jobs) == kMaxSweepJobs) {
@@ -211,32 +212,20 @@ class Intake {
     }
     if (keep_ == KeepGang::kYes && submission_.jobs.empty()) submission_.first_gang = gang;
     submission_.jobs.push_back({record_for(gang), demand_of(gang.job), std::move(documents)});
-    if (cluster) submission_.jobs.back().record.output = cluster->output();
+    submission_.jobs.back().record.output = prepared->output();
     return true;
   }
 
-  Gang check_for_this_machine(Job job) {
-    Gang gang = check_job(std::move(job), found_);
-    if (context_.entry_point) fill_in_entry_point(gang, *context_.entry_point, found_);
-    for (const Role& role : gang.job.roles) {
-      if (context_.container || !gang.lacks_command(role)) continue;
-      found_.error(gang.job.where_in(role),
-                   "has no command, and leaves that to its image's entry point",
-                   "give the submission a `command`, or `container: true`");
-    }
-    return gang;
-  }
-
-  std::unique_ptr<ClusterJob> check_for_cluster(const Job& job) {
+  std::unique_ptr<PreparedJob> check_for_target(Job job) {
     RunOptions options{
         .volumes = context_.volumes, .entry_point = context_.entry_point, .queued = true};
     if (context_.container) options.engine = "";
-    return prepare_cluster_job({.job = job,
-                                .id = "submitted",
-                                .options = std::move(options),
-                                .stated_output = output_,
-                                .has_secrets_here = false},
-                               found_);
+    return prepare_job({.job = std::move(job),
+                        .purpose = Purpose::kCheck,
+                        .id = "submitted",
+                        .options = std::move(options),
+                        .stated_output = output_},
+                       found_);
   }
 
   void apply_overrides(Job& job) const {
@@ -253,18 +242,14 @@ class Intake {
 
   void check_target(Job& job) {
     const auto of_queue = queue_targets_.find(job.queue.empty() ? kDefaultQueue : job.queue);
-    if (job.target.type == TargetType::kLocal && of_queue != queue_targets_.end())
-      job.target.type = enum_named<TargetType>(of_queue->second).value();
+    if (capabilities_of(job.target.type).uses_this_machine && of_queue != queue_targets_.end())
+      job.target.type = of_queue->second;
     if (target_ && target_ != job.target.type) job.target = {*target_};
-    if (job.target.type == TargetType::kYarn) {
-      found_.error(target_ ? Place{{}, "on"} : job.where("target"), "YARN is not a target of Covey",
-                   "submit with on=local");
-      job.target = {};
-    }
     const Node* option = job.target.options.find("namespace");
     std::string stated = job.cluster.find("namespace") != nullptr ? job.cluster_namespace() : "";
     if (option != nullptr) stated = option->text;
-    if (stated.empty() && job.target.type == TargetType::kKubernetes && !caller_.namespaces.empty())
+    if (stated.empty() && capabilities_of(job.target.type).has_namespaces &&
+        !caller_.namespaces.empty())
       job.target.options.at("namespace") = Node::string(caller_.namespaces.front());
     const Strings& allowed = caller_.namespaces;
     if (!allowed.empty() && !stated.empty() && std::ranges::count(allowed, stated) == 0) {
@@ -285,7 +270,7 @@ class Intake {
       } else if (variable.source == EnvSource::kFromEnv && !environment_.contains(where)) {
         found_.error(variable.place, quote(where) + " is not set", "send it under `environment`");
       } else if (variable.source == EnvSource::kSecret &&
-                 job.target.type != TargetType::kKubernetes &&
+                 !capabilities_of(job.target.type).keeps_secrets &&
                  !environment_.contains(variable.name) &&
                  !object_data(job, "Secret", where.substr(0, where.find('/')))) {
         found_.error(variable.place, quote(where) + " is not in this file",
@@ -300,10 +285,6 @@ class Intake {
     record.file = file_;
     record.workdir_from = workdir_from_;
     if (!has_secret_params(job)) record.carry_on = carry_on_;
-    if (const auto claim = context_.volumes.find(job.output.claim); claim != context_.volumes.end())
-      record.output = claim->second;
-    if (!job.output.path.empty()) record.output = job.absolute(job.output.path);
-    record.output = output_.value_or(record.output);
     record.queue = job.queue.empty() ? kDefaultQueue : job.queue;
     record.priority = job.priority;
     record.owner = caller_.user;
@@ -336,7 +317,7 @@ class Intake {
   std::optional<std::string> output_;
   std::optional<std::string> directory_;
   std::optional<int> priority_;
-  std::optional<TargetType> target_;
+  std::optional<std::string> target_;
   std::string file_;
   std::string workdir_from_;
   std::string carry_on_;

@@ -7,11 +7,11 @@
 #include "runtime/logs/measurements.h"
 #include "runtime/protocol/control_messages.h"
 #include "runtime/protocol/frame.h"
-#include "runtime/store/steering.h"
 #include "server/rest/api.h"
 #include "server/rest/visibility.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
+#include "targets/steering.h"
 
 namespace covey {
 namespace {

@@ -13,6 +13,7 @@
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "targets/host/host_job.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -108,7 +109,7 @@ Json store_template(const ApiCall& call, const std::string& name, const std::str
     if (std::ranges::none_of(parameters, is_required)) {
       const FileTree::Contents no_files;
       auto job = load_job({name, text, "/", name}, {.imports = FileTree(no_files)}, diagnostics);
-      if (job) check_job(std::move(*job), diagnostics);
+      if (job) check_job_and_target(std::move(*job), diagnostics);
       refuse_if_invalid(diagnostics);
     }
   }

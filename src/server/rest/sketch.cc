@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "job/frameworks/planner.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -46,7 +47,7 @@ class SketchSite final : public Site {
 Json sketch_plan(Gang gang) {
   Json json = gang_to_json(gang);
   std::erase_if(gang.plugins, [](const Gang::NamedPlugin& plugin) { return plugin.external; });
-  SketchSite site(gang.job.target.type == TargetType::kLocal);
+  SketchSite site(capabilities_of(gang.job.target.type).uses_this_machine);
   const Planner planner(gang, site, 1);
   Json& processes = json["processes"] = Json::array();
   for (const Role& role : gang.job.roles) {

@@ -10,6 +10,7 @@
 #include "server/rest/named_documents.h"
 #include "server/submarine/forms.h"
 #include "system/os/system.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -113,8 +114,8 @@ JobView start_experiment(ApiCall& call, Node spec, const std::string& body,
   Node request = Node::map();
   request.at("spec") = Node::string(dump(node_to_json(spec), 2));
   const QueueTargets targets = call.service.dispatcher.queue_targets();
-  request.at("on") =
-      Node::string(targets.contains(kDefaultQueue) ? targets.at(kDefaultQueue) : "local");
+  request.at("on") = Node::string(targets.contains(kDefaultQueue) ? targets.at(kDefaultQueue)
+                                                                  : driver_named({}).name());
   drop_git_credentials(spec);
   Json origin{{"spec", node_to_json(spec)}};
   if (!first_id.empty()) origin["firstId"] = first_id;

@@ -26,6 +26,12 @@ class ConnectionError : public Error {
   bool timed_out_;
 };
 
+// The machine has answered that nothing listens there.
+class ConnectionRefused : public ConnectionError {
+ public:
+  using ConnectionError::ConnectionError;
+};
+
 using TlsContext = std::shared_ptr<ssl_ctx_st>;
 
 // These throw Error. Without `authorities`, a client trusts what the system does.

@@ -109,6 +109,7 @@ Fd connect_tcp(const HostPort& address, Duration patience) {
     if (fd && connect(fd.get(), entry->ai_addr, entry->ai_addrlen) == 0) return fd;
     error = errno == EINPROGRESS ? ETIMEDOUT : errno;
   }
+  if (error == ECONNREFUSED) throw ConnectionRefused(error_text(error));
   throw ConnectionError(error_text(error));
 }
 

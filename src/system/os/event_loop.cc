@@ -7,6 +7,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <csignal>
+#include "system/os/system.h"
 
 namespace covey {
 namespace {
@@ -22,6 +23,21 @@ auto while_alive(std::weak_ptr<void> owner, Callback callback) {
     if (error != asio::error::operation_aborted && !owner.expired()) callback();
   };
 }
+
+class AsioTimer final : public Clock::Timer {
+ public:
+  explicit AsioTimer(const Executor& executor) : timer_(executor) {}
+
+  void set(Duration delay, Callback callback) override {
+    setting_ = std::make_shared<char>();
+    timer_.expires_after(delay);
+    timer_.async_wait(while_alive(setting_, std::move(callback)));
+  }
+
+ private:
+  asio::steady_timer::rebind_executor<Executor>::other timer_;
+  std::shared_ptr<void> setting_;
+};
 
 Fd signal_descriptor(std::initializer_list<int> signals) {
   sigset_t set;
@@ -41,6 +57,12 @@ struct EventLoop::Impl {
 
 EventLoop::EventLoop() : impl_(std::make_unique<Impl>()) {}
 EventLoop::~EventLoop() = default;
+
+Instant EventLoop::now() const { return covey::now(); }
+
+std::unique_ptr<Clock::Timer> EventLoop::make_timer() {
+  return std::make_unique<AsioTimer>(impl_->context.get_executor());
+}
 
 void EventLoop::run() { impl_->context.run(); }
 void EventLoop::stop() { impl_->context.stop(); }
@@ -68,23 +90,6 @@ void FdWatch::when_readable(Callback callback) {
 
 void FdWatch::when_writable(Callback callback) {
   impl_->descriptor.async_wait(Descriptor::wait_write, while_alive(impl_, std::move(callback)));
-}
-
-struct Countdown::Impl {
-  asio::steady_timer::rebind_executor<Executor>::other timer;
-  std::shared_ptr<void> setting;
-};
-
-Countdown::Countdown(EventLoop& loop)
-    : impl_(
-          std::make_shared<Impl>(Impl{decltype(Impl::timer)(loop.impl_->context.get_executor())})) {
-}
-Countdown::~Countdown() = default;
-
-void Countdown::set(Duration delay, Callback callback) {
-  impl_->setting = std::make_shared<char>();
-  impl_->timer.expires_after(delay);
-  impl_->timer.async_wait(while_alive(impl_->setting, std::move(callback)));
 }
 
 SignalWatch::SignalWatch(EventLoop& loop, std::initializer_list<int> signals, Handler handler)

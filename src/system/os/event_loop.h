@@ -7,17 +7,19 @@
 #include <initializer_list>
 #include <memory>
 
+#include "base/clock.h"
 #include "base/time.h"
 #include "system/os/fd.h"
 
 namespace covey {
 
-using Callback = std::function<void()>;
-
-class EventLoop {
+class EventLoop final : public Clock {
  public:
   EventLoop();
-  ~EventLoop();
+  ~EventLoop() override;
+
+  Instant now() const override;
+  std::unique_ptr<Timer> make_timer() override;
 
   // Until stop(). An exception from a callback passes through.
   void run();
@@ -26,7 +28,7 @@ class EventLoop {
 
  private:
   friend class FdWatch;
-  friend class Countdown;
+
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };
@@ -42,21 +44,6 @@ class FdWatch {
   int fd() const;
   void when_readable(Callback callback);
   void when_writable(Callback callback);
-
- private:
-  struct Impl;
-  std::shared_ptr<Impl> impl_;
-};
-
-class Countdown {
- public:
-  explicit Countdown(EventLoop& loop);
-  Countdown(const Countdown&) = delete;
-  Countdown& operator=(const Countdown&) = delete;
-  ~Countdown();
-
-  // Replaces what was set before.
-  void set(Duration delay, Callback callback);
 
  private:
   struct Impl;

@@ -210,6 +210,19 @@ ExitStatus wait_for(pid_t pid) {
   return decode(status);
 }
 
+ExitStatus wait_relaying(std::initializer_list<int> signals, const std::function<pid_t()>& start) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : {SIGCHLD, SIGUSR1, SIGUSR2}) sigaddset(&set, signal);
+  for (const int signal : signals) sigaddset(&set, signal);
+  sigprocmask(SIG_BLOCK, &set, nullptr);
+  for (const pid_t child = start();;) {
+    if (const auto ended = try_reap(child)) return ended->status;
+    const int signal = sigwaitinfo(&set, nullptr);
+    if (std::ranges::count(signals, signal) > 0) kill(child, signal);
+  }
+}
+
 bool has_children() {
   siginfo_t info{};
   return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;

@@ -60,6 +60,9 @@ struct Reaped {
 // A child that has ended, without waiting. -1 is any child.
 std::optional<Reaped> try_reap(pid_t pid = -1);
 ExitStatus wait_for(pid_t pid);
+// Waits for the child that `start` returns, and passes `signals` on to it. They stay blocked, as
+// does SIGUSR1 or SIGUSR2 if it is not among them.
+ExitStatus wait_relaying(std::initializer_list<int> signals, const std::function<pid_t()>& start);
 bool has_children();
 
 // Lifts the limit on open files for this process. What it spawns gets the limit as it was.

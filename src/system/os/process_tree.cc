@@ -150,10 +150,13 @@ void kill_descendants(const std::unordered_set<pid_t>& spared) {
   }
 }
 
-void kill_processes_marked(const std::string& entry) {
+void kill_processes_marked(const Strings& entries) {
   for (const pid_t pid : numbered_entries("/proc")) {
     const Strings environment = split(read_proc(pid, "environ"), '\0');
-    if (pid != getpid() && std::ranges::find(environment, entry) != environment.end()) {
+    const auto is_set = [&](const std::string& entry) {
+      return std::ranges::count(environment, entry) > 0;
+    };
+    if (pid != getpid() && std::ranges::all_of(entries, is_set)) {
       kill(pid, SIGKILL);
     }
   }

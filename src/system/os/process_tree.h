@@ -50,7 +50,8 @@ bool awaits_signal(pid_t pid, int signal);
 // seconds on one that is stuck in the kernel.
 void kill_descendants(const std::unordered_set<pid_t>& spared = {});
 
-// Kills this user's processes that were started with `entry` (NAME=value) in their environment.
-void kill_processes_marked(const std::string& entry);
+// Kills this user's processes that were started with all of `entries` (NAME=value) in their
+// environment.
+void kill_processes_marked(const std::vector<std::string>& entries);
 
 }  // namespace covey

@@ -59,6 +59,20 @@ bool is_own_user(const Fd& connection) {
          (peer.uid == geteuid() || peer.uid == 0);
 }
 
+pid_t peer_process(int connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
+}
+
+std::optional<pid_t> stopped_peer(int connection) {
+  const pid_t pid = peer_process(connection);
+  const std::string status = try_read_file("/proc/" + std::to_string(pid) + "/status").value_or("");
+  return status.find("\nState:\tT") != std::string::npos ? std::optional(pid) : std::nullopt;
+}
+
+void become_peer(const Fd& listener) { listen(listener.get(), SOMAXCONN); }
+
 std::pair<Fd, Fd> make_socket_pair(SocketKind kind) {
   const int type = kind == SocketKind::kStream ? SOCK_STREAM : SOCK_SEQPACKET;
   std::array<int, 2> ends{};

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include <sys/types.h>
+#include <optional>
 #include "system/os/fd.h"
 
 namespace covey {
@@ -19,6 +21,14 @@ Fd try_connect(const std::string& address);
 
 // True if the other end is this user or root.
 bool is_own_user(const Fd& connection);
+
+// The process that listens at the other end, or 0.
+pid_t peer_process(int connection);
+// The same, if a signal has stopped it.
+std::optional<pid_t> stopped_peer(int connection);
+
+// Callers are told the process that last did this, and at first the one that made the socket.
+void become_peer(const Fd& listener);
 
 // Empty if nobody is waiting, or if the caller is another user than this one or root.
 Fd accept_own_user(int listener);

@@ -9,7 +9,7 @@
 #include "job/frameworks/plan.h"
 #include "runtime/protocol/agent_messages.h"
 #include "system/os/view.h"
-#include "targets/local/local_site.h"
+#include "targets/host/host_job.h"
 
 namespace covey {
 

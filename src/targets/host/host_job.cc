@@ -12,8 +12,6 @@
 #include "system/os/system.h"
 #include "targets/host/checkout.h"
 #include "targets/host/external_plugins.h"
-#include "targets/kubernetes/pods/options.h"
-#include "targets/slurm/options.h"
 
 namespace covey {
 namespace {
@@ -36,8 +34,6 @@ void start_in_checkout(Job& job, const std::string& checkout) {
 
 Gang check_job(Job job, Diagnostics& diagnostics) {
   validate(job, diagnostics);
-  if (job.target.type == TargetType::kKubernetes) read_kube_options(job, diagnostics);
-  if (job.target.type == TargetType::kSlurm) read_slurm_options(job, diagnostics);
   return assemble(std::move(job), diagnostics);
 }
 
@@ -66,7 +62,7 @@ JobRecord record_of(const Gang& gang) {
     charter.trainers.emplace_back(role->name, launched_per_replica(*role));
   return {.name = job.name,
           .framework = job.framework,
-          .target = std::string(name_of(job.target.type)),
+          .target = job.target.type,
           .host = host_name(),
           .directory = job.directory,
           .charter = std::move(charter),
@@ -115,6 +111,16 @@ HostJob survey_host_job(Job job, std::string id, const JobDir& dir, RunOptions o
   check_external_plugins(local.gang, diagnostics);
   local.share = survey_machine(local.gang, local.options, obstacles, diagnostics);
   return local;
+}
+
+std::set<std::string> stated_hostnames(const Job& job) {
+  std::set<std::string> names;
+  for (const Role& role : job.roles) {
+    const bool is_named = !job.hostname_of(role, 0).empty();
+    for (int replica = 0; is_named && replica < role.replicas; ++replica)
+      names.insert(job.hostname_of(role, replica));
+  }
+  return names;
 }
 
 }  // namespace covey

@@ -5,13 +5,28 @@
 
 #include <string>
 
+#include <set>
+#include "job/frameworks/site.h"
 #include "runtime/job_dir.h"
 #include "runtime/store/record.h"
-#include "targets/local/local_site.h"
+#include "targets/host/machine.h"
 
 namespace covey {
 
-// Every check that does not depend on the machine.
+// A job for machines that see this one's files.
+struct HostJob {
+  Gang gang;
+  MachineShare share;
+  std::string id;
+  std::string output;
+  RunOptions options;
+  std::string checkout;  // Where the job's `code` is.
+};
+
+// Those of all replicas, if the job has a pattern for them.
+std::set<std::string> stated_hostnames(const Job& job);
+
+// Every check that depends neither on the machine nor on the target.
 Gang check_job(Job job, Diagnostics& diagnostics);
 
 // Throws Error with all of them on one line, where there is no file to point into.

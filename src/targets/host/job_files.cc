@@ -7,9 +7,8 @@
 #include "runtime/results/staging.h"
 #include "runtime/results/transfer.h"
 #include "runtime/store/workdir.h"
-#include "runtime/supervisor/supervisor.h"
+#include "runtime/supervisor/supervision.h"
 #include "system/os/file.h"
-#include "targets/kubernetes/run/leftovers.h"
 
 namespace covey {
 namespace {
@@ -19,7 +18,7 @@ enum class Owner : bool { kCovey, kUser };
 void copy_results(const std::string& earlier, const JobDir& dir, const std::string& destination,
                   Owner owner) {
   if (earlier.empty()) return;
-  clear_leftovers({parent_of(dir.path) + "/" + earlier}, LeftOutput::kCollect);
+
   FileList results = results_to_inherit(dir, earlier);
   // Nothing is moved into place until all is known to fit.
   std::list<Staging> stagings;
@@ -61,14 +60,15 @@ void copy_results_into_workdir(const std::string& earlier, const JobDir& dir) {
   copy_results(earlier, dir, workdir_root(dir), Owner::kCovey);
 }
 
-void keep_results(const JobDir& dir, const std::string& output, State& state) {
-  if (!is_final(state.phase)) return;
+Troubles keep_results(const JobDir& dir, const std::string& output, const State& state) {
+  if (!is_final(state.phase)) return {};
   try {
     prune_workdir(dir);
     sync_files(workdir_root(dir));
     if (output.starts_with('/')) sync_files(output);
+    return {};
   } catch (const Error& error) {
-    add_to_verdict(state, format("its files may not be whole: {}", error.what()), true);
+    return {{format("its files may not be whole: {}", error.what()), true}};
   }
 }
 

@@ -7,6 +7,7 @@
 #include "core/lifecycle/state.h"
 #include "job/spec/job.h"
 #include "runtime/job_dir.h"
+#include "runtime/supervisor/supervision.h"
 
 namespace covey {
 
@@ -19,6 +20,7 @@ void copy_results_into_workdir(const std::string& earlier, const JobDir& dir);
 
 // Comes before the end of the job, or its pause, is told. A success whose files cannot be written
 // to the disk becomes a failure. `output` may be empty.
-void keep_results(const JobDir& dir, const std::string& output, State& state);
+[[nodiscard]] Troubles keep_results(const JobDir& dir, const std::string& output,
+                                    const State& state);
 
 }  // namespace covey

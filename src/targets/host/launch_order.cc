@@ -5,6 +5,7 @@
 
 #include "runtime/agent/credentials.h"
 #include "system/os/file.h"
+#include "system/os/system.h"
 #include "targets/host/mounts.h"
 #include "targets/host/python_path.h"
 
@@ -16,6 +17,16 @@ void write_planned_files(const PlannedFiles& files, const std::string& directory
     make_directories(parent_of(path));
     write_file(path, file.content, file.executable ? 0755 : 0644);
   }
+}
+
+ReplicaFailed start_failure(const Job& job, const ReplicaRun& run, std::string host,
+                            std::string problem) {
+  return {run,
+          {.cause = Cause::kStartFailed,
+           .who = {run.attempt, job.roles.at(run.role).name, run.index},
+           .host = std::move(host),
+           .at = now(),
+           .detail = std::move(problem)}};
 }
 
 void drop_entry_points(ReplicaPlan& plan) {

@@ -5,12 +5,16 @@
 #include "core/lifecycle/events.h"
 #include "job/frameworks/plan.h"
 #include "runtime/protocol/agent_messages.h"
-#include "targets/local/local_site.h"
+#include "targets/host/host_job.h"
 
 namespace covey {
 
 // Throws Error.
 void write_planned_files(const PlannedFiles& files, const std::string& directory);
+
+// For a replica that never got as far as its agent.
+ReplicaFailed start_failure(const Job& job, const ReplicaRun& run, std::string host,
+                            std::string problem);
 
 // Without their images, there is no knowing what processes with no command would run.
 void drop_entry_points(ReplicaPlan& plan);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "job/frameworks/gang.h"
+#include "system/os/control_group.h"
 #include "targets/host/gpus.h"
 
 namespace covey {
@@ -34,6 +35,9 @@ struct RunOptions {
 };
 
 using Secrets = std::map<std::pair<EnvSource, std::string>, std::string>;
+
+// By role and index. A replica that has none runs without limits.
+using ReplicaGroups = std::map<std::pair<size_t, int>, ControlGroup>;
 
 struct MachineShare {
   std::optional<Strings> gpus;  // Dealt out to the replicas in order. Absent: not Covey's business.

@@ -7,7 +7,7 @@
 
 #include "job/frameworks/plan.h"
 #include "system/os/view.h"
-#include "targets/local/local_site.h"
+#include "targets/host/host_job.h"
 
 namespace covey {
 

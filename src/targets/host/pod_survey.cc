@@ -57,7 +57,7 @@ void check_images(const Gang& gang, Severity obstacles, Diagnostics& diagnostics
     if (lacks && role.replicas > 0)
       diagnostics.add({obstacles, job.where_in(role), "has no image for --container to run"});
   }
-  if (job.framework == "mpi" && !gang.training_roles.empty() &&
+  if (gang.launches_remotely() && !gang.training_roles.empty() &&
       gang.trainers().front()->launch == Launch::kPerProcess) {
     diagnostics.add({obstacles, job.where("framework"),
                      "under --container, MPI needs a launcher role",

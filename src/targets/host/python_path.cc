@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
-#include "targets/local/local_site.h"
+#include "targets/host/host_job.h"
 
 namespace covey {
 

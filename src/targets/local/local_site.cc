@@ -14,16 +14,6 @@
 
 namespace covey {
 
-std::set<std::string> stated_hostnames(const Job& job) {
-  std::set<std::string> names;
-  for (const Role& role : job.roles) {
-    const bool is_named = !job.hostname_of(role, 0).empty();
-    for (int replica = 0; is_named && replica < role.replicas; ++replica)
-      names.insert(job.hostname_of(role, replica));
-  }
-  return names;
-}
-
 LocalSite::LocalSite(const HostJob& job, int attempt, std::string files, Mode mode)
     : job_(job),
       attempt_(attempt),
@@ -33,8 +23,14 @@ LocalSite::LocalSite(const HostJob& job, int attempt, std::string files, Mode mo
 
 LocalSite::~LocalSite() {
   std::error_code ignored;
-  if (!scratch_.empty()) std::filesystem::remove_all(scratch_, ignored);
+  if (!choices_.scratch.empty()) std::filesystem::remove_all(choices_.scratch, ignored);
   if (!key_file_.empty()) std::filesystem::remove(key_file_, ignored);
+}
+
+void LocalSite::adopt(SiteChoices choices) {
+  choices_ = std::move(choices);
+  for (const auto& [name, port] : choices_.ports) reservations_.reserve_if_free(port);
+  if (const std::string key = facts_.files + "/key"; exists(key)) key_file_ = key;
 }
 
 std::string LocalSite::host(const Role& /*role*/, int /*replica*/) const { return "127.0.0.1"; }
@@ -69,7 +65,8 @@ std::string LocalSite::secret(const Setting& setting) const {
 }
 
 int LocalSite::port(const std::string& name, PortWish wish) {
-  if (const auto known = ports_.find(name); known != ports_.end()) return known->second;
+  if (const auto known = choices_.ports.find(name); known != choices_.ports.end())
+    return known->second;
   int port = wish.usual;
   if (mode_ == Mode::kPreview) {
     while (!previewed_ports_.insert(port).second && !wish.fixed) ++port;
@@ -78,7 +75,7 @@ int LocalSite::port(const std::string& name, PortWish wish) {
   } else if (!wish.preferred || !reservations_.reserve_if_free(port)) {
     port = reservations_.reserve_any();
   }
-  return ports_[name] = port;
+  return choices_.ports[name] = port;
 }
 
 std::optional<Strings> LocalSite::gpus(const Role& role, int replica) const {
@@ -151,14 +148,14 @@ std::optional<std::string> LocalSite::tool_for(const std::string& python,
 }
 
 std::string LocalSite::scratch() {
-  if (!scratch_.empty()) return scratch_;
+  if (!choices_.scratch.empty()) return choices_.scratch;
   // A socket's path has 107 bytes at most, and Ray needs 70 of them.
   const std::string preferred = get_env("TMPDIR").value_or("");
   std::string path = preferred.starts_with('/') && preferred.size() <= 20 ? preferred : "/tmp";
   path += "/covey-XXXXXX";
   if (mode_ == Mode::kPreview) return path;
   if (mkdtemp(path.data()) == nullptr) throw_errno("cannot create " + path);
-  return scratch_ = path;
+  return choices_.scratch = path;
 }
 
 std::string LocalSite::key_file() {

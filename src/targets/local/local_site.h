@@ -7,23 +7,19 @@
 
 #include "job/frameworks/gang.h"
 #include "job/frameworks/site.h"
+#include "targets/host/host_job.h"
 #include "targets/host/machine.h"
 #include "targets/host/ports.h"
 
 namespace covey {
 
-// A job as the local target is given it.
-struct HostJob {
-  Gang gang;
-  MachineShare share;
-  std::string id;
-  std::string output;
-  RunOptions options;
-  std::string checkout;  // Where the job's `code` is.
-};
+// What a site has settled, and a later supervisor has to keep to.
+struct SiteChoices {
+  std::map<std::string, int> ports;
+  std::string scratch;
 
-// Those of all replicas, if the job has a pattern for them.
-std::set<std::string> stated_hostnames(const Job& job);
+  bool operator==(const SiteChoices&) const = default;
+};
 
 // This machine, for one attempt. What it reserves is given back when it is destroyed.
 class LocalSite final : public Site {
@@ -35,6 +31,9 @@ class LocalSite final : public Site {
   LocalSite(const LocalSite&) = delete;
   LocalSite& operator=(const LocalSite&) = delete;
   ~LocalSite() override;
+
+  const SiteChoices& choices() const { return choices_; }
+  void adopt(SiteChoices choices);
 
   const Facts& facts() const override { return facts_; }
   std::string host(const Role& role, int replica) const override;
@@ -61,9 +60,9 @@ class LocalSite final : public Site {
   Facts facts_;
   int cpus_;
   PortReservations reservations_;
-  std::unordered_map<std::string, int> ports_;
+  SiteChoices choices_;
   std::unordered_set<int> previewed_ports_;
-  std::string scratch_;
+
   std::string key_file_;
 };
 

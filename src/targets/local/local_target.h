@@ -11,13 +11,11 @@
 
 namespace covey {
 
-// By role and index. A replica that has none runs without limits.
-using ReplicaGroups = std::map<std::pair<size_t, int>, ControlGroup>;
-
-// Runs each replica under an agent that is a fork of this process. This process adopts whatever an
-// agent leaves behind by dying, and kills it. The job's first process gets this one's input.
+// Runs each replica under an agent that is a fork of this process, or of an earlier supervisor.
+// Whatever an agent leaves behind by dying is killed. The job's first process gets this one's
+// input. `owner` is as in a Supervision.
 std::unique_ptr<Target> make_local_target(EventLoop& loop, TargetListener& listener,
-                                          const HostJob& job, JobDir dir,
-                                          ReplicaGroups groups = {});
+                                          const HostJob& job, JobDir dir, ReplicaGroups groups,
+                                          int owner);
 
 }  // namespace covey

@@ -18,54 +18,50 @@
 #include "targets/host/ports.h"
 
 namespace covey {
+
+COVEY_JSON_MEMBERS(KeeperOrder, key_file, scope, dropped_variables)
+COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus, has_rocm)
+
 namespace {
 
-// They describe the keeper, and a rank would take them for its own.
-constexpr std::array kStepVariables{
-    "NTASKS",   "NPROCS",        "PROCID",         "LOCALID",   "NODEID",   "GTIDS",
-    "NNODES",   "JOB_NUM_NODES", "TASKS_PER_NODE", "CPUS_PER_", "CPU_BIND", "STEP_NUM_",
-    "MEM_PER_", "STEP_NODELIST", "STEP_TASKS_",    "TRES_PER_", "MPI_TYPE", "DISTRIBUTION"};
-
-void forget_step() {
+void drop_variables(const Strings& prefixes) {
   for (const std::string& entry : current_environment()) {
-    const auto is_named = [&](const char* start) {
-      return entry.starts_with(std::string("SLURM_") + start);
-    };
-    if (std::ranges::any_of(kStepVariables, is_named))
+    if (std::ranges::any_of(prefixes,
+                            [&](const std::string& start) { return entry.starts_with(start); }))
       unsetenv(entry.substr(0, entry.find('=')).c_str());
   }
 }
 
-// By default Slurm sets the variables of every maker.
+// A cluster may set the variables of every maker.
 bool is_shown_amd_gpus() {
   return has_rocm() && get_env("ROCR_VISIBLE_DEVICES") &&
          (exists("/dev/kfd") || !get_env("CUDA_VISIBLE_DEVICES"));
 }
 
-std::optional<Strings> gpus_of_step() {
+std::optional<Strings> gpus_of_node() {
   const auto visible =
       get_env(is_shown_amd_gpus() ? "ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES");
   return visible ? std::optional(split(*visible, ',')) : std::nullopt;
 }
 
-Strings claim_gpus_of_step(GpuClaims& claims, size_t count) {
-  // Under control groups, the GPUs of every allocation count from 0.
-  const std::string place = format("{}/{}/", get_env("SLURM_JOB_ID").value_or(""),
-                                   get_env("SLURMD_NODENAME").value_or(""));
+Strings claim_gpus_of_node(GpuClaims& claims, const std::string& scope, size_t count,
+                           const Strings& only) {
   std::vector<GpuStock::Gpu> gpus;
-  for (const std::string& entry : gpus_of_step().value_or(Strings()))
-    gpus.push_back({entry, place + entry});
+  for (const std::string& entry : only.empty() ? gpus_of_node().value_or(Strings()) : only)
+    gpus.push_back({entry, scope + "/" + entry});
   claims = {};
   return claims.claim(gpus, count, GpuClaims::Kind::kSole);
 }
 
-void hold_claims(const Fd& visitor, const Json& /*request*/) {
+int hold_claims(const Fd& visitor, const std::string& scope) {
   PortReservations ports;
   GpuClaims gpus;
   for (std::string payload;;) {
     const Json wish = read_frame(visitor.get(), &payload);
+    if (wish.contains("quit")) return kExitUnavailable;
     if (wish.contains("gpus")) {
-      send_frame(visitor.get(), {{"gpus", claim_gpus_of_step(gpus, wish.at("gpus"))}});
+      send_frame(visitor.get(), {{"gpus", claim_gpus_of_node(gpus, scope, wish.at("gpus"),
+                                                             wish.value("only", Strings()))}});
     } else if (wish.contains("port")) {
       send_frame(visitor.get(), {{"free", ports.reserve_if_free(wish.at("port"))}});
     } else {
@@ -74,17 +70,21 @@ void hold_claims(const Fd& visitor, const Json& /*request*/) {
   }
 }
 
-std::string read_job_key() {
+KeeperOrder read_keeper_order() {
   std::string line;
   for (char c = 0; read(STDIN_FILENO, &c, 1) == 1 && c != '\n';) line += c;
-  const Json path = Json::parse(line, nullptr, false);
-  if (!path.is_string())
+  const Json order = Json::parse(line, nullptr, false);
+  if (!order.is_object())
     throw Error("the job's supervisor is of another release of Covey; start the job again");
-  std::string key = try_read_file(path.get<std::string>()).value_or("");
+  return order.get<KeeperOrder>();
+}
+
+std::string read_job_key(const std::string& path) {
+  std::string key = try_read_file(path).value_or("");
   if (key.empty()) {
     throw Error(
         format("{} cannot read {}; the store or `sharedDir` has to be on a shared file system",
-               host_name(), path.get<std::string>()));
+               host_name(), path));
   }
   return key;
 }
@@ -100,26 +100,28 @@ std::vector<Fd> listen_near(HostPort& address) {
 
 }  // namespace
 
-COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus, has_rocm)
-
 int keep_node(const std::string& port) {
   (void)signal(SIGPIPE, SIG_IGN);
+  KeeperOrder order;
   std::string key;
   try {
-    key = read_job_key();
+    order = read_keeper_order();
+    key = read_job_key(order.key_file);
   } catch (const Error& error) {
     write_all(STDERR_FILENO, format("covey: {}\n", error.what()));
     return error.exit_code();
   }
-  forget_step();
+  drop_variables(order.dropped_variables);
   HostPort address{"", static_cast<int>(parse_integer(port).value_or(0))};
   std::vector<Fd> listeners = listen_near(address);
-  const KeeperReport report{host_name(), address.port, gpus_of_step(), own_cpus(),
+  const KeeperReport report{host_name(), address.port, gpus_of_node(), own_cpus(),
                             is_shown_amd_gpus()};
   write_all(STDOUT_FILENO, format("\n{}{}\n", kKeeperMark, dump(report)));
   return keep_gate(std::move(listeners), {.key = key,
                                           .lifeline = Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)),
-                                          .serve_other = hold_claims});
+                                          .serve_other = [&](const Fd& visitor, const Json&) {
+                                            return hold_claims(visitor, order.scope);
+                                          }});
 }
 
 }  // namespace covey

@@ -1,7 +1,7 @@
 #pragma once
 
-// A keeper is the one task of a step that holds all that a job has of a node. It is a gate that
-// stays for all attempts, so a restart asks nothing of Slurm.
+// A keeper is the one command that a job starts on a node. It is a gate that stays for all
+// attempts, so a restart asks nothing of the cluster.
 
 #include <optional>
 #include <string>
@@ -18,20 +18,29 @@ inline constexpr std::string_view kKeeperMark = "covey-node ";
 struct KeeperReport {
   std::string host;
   int port = 0;
-  std::optional<Strings> gpus;  // Those that Slurm shows it.
+  std::optional<Strings> gpus;  // Those that it is shown.
   std::vector<int> cpus;        // Those that it may run on.
   bool has_rocm = false;
 };
 
-// `covey __node PORT`: listens there if it can. The first line of its input is a JSON string, the
-// path of a file with the job's key, since srun does not encrypt what it forwards. It ends with
-// that input.
+// The first line of its input, as JSON.
+struct KeeperOrder {
+  std::string key_file;  // Has the job's key, since the input may travel in the clear.
+  std::string scope;     // Jobs with the same one count their GPUs alike.
+  Strings
+      dropped_variables;  // Prefixes of those that describe the keeper, and would mislead a rank.
+};
+
+// `covey __node PORT`: listens there if it can. It ends at the next byte of its input, or once that
+// has closed and it has no agent left.
 //
-// A visitor of type `ports` sends {"port": N} and hears {"free": true} if that is now the job's. An
-// empty frame gives them all back. To {"gpus": N} it hears {"gpus": [...]}, at most N that no other
-// job in the allocation has, in place of those that it had.
+// A visitor of type `claims` sends {"port": N} and hears {"free": true} if that is now the job's.
+// An empty frame gives them all back. To {"gpus": N, "only": [...]} it hears {"gpus": [...]}, at
+// most N that no other job in the scope has, in place of those that it had. {"quit": true} ends the
+// keeper.
 int keep_node(const std::string& port);
 
+void to_json(Json& json, const KeeperOrder& value);
 void to_json(Json& json, const KeeperReport& value);
 void from_json(const Json& json, KeeperReport& value);
 

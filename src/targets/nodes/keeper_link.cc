@@ -7,23 +7,25 @@
 #include <cerrno>
 
 #include "base/json.h"
+#include "runtime/protocol/frame.h"
+#include "system/http/connection.h"
 #include "system/os/system.h"
 
 namespace covey {
 
-KeeperStep::KeeperStep(EventLoop& loop, Program srun, std::string key, const std::string& key_file,
-                       Callback on_change)
-    : key_(std::move(key)), on_change_(std::move(on_change)) {
+KeeperLink::KeeperLink(EventLoop& loop, const NodeAccess& access, Program command,
+                       const KeeperOrder& order, std::string key, Callback on_change)
+    : loop_(loop), access_(access), key_(std::move(key)), on_change_(std::move(on_change)) {
   Pipe input = make_pipe();
   Pipe output = make_pipe();
-  write_all(input.writer.get(), dump(Json(key_file)) + "\n");
-  srun.descriptors = {input.reader.get(), output.writer.get(), output.writer.get()};
-  srun.detached = true;
-  // srun answers SIGTERM by killing its step, which would cut the grace period short. As an orphan
-  // it is not among the processes that Slurm sends one to.
-  wait_for(fork_process("covey-srun", {input.reader.get(), output.writer.get()}, [&] {
+  write_all(input.writer.get(), dump(order) + "\n");
+  command.descriptors = {input.reader.get(), output.writer.get(), output.writer.get()};
+  command.detached = true;
+  // Such a command may answer SIGTERM by killing the keeper, which would cut the grace period
+  // short. As an orphan it is not among the processes that a cluster sends one to.
+  wait_for(fork_process("covey-node", {input.reader.get(), output.writer.get()}, [&] {
     try {
-      spawn(srun);
+      spawn(command);
     } catch (const Error& error) {
       write_all(output.writer.get(), std::string(error.what()) + "\n");
     }
@@ -34,7 +36,47 @@ KeeperStep::KeeperStep(EventLoop& loop, Program srun, std::string key, const std
   await_output();
 }
 
-void KeeperStep::await_output() {
+KeeperLink::KeeperLink(EventLoop& loop, const NodeAccess& access, KeeperReport adopted,
+                       std::string key, Callback on_change)
+    : loop_(loop),
+      access_(access),
+      key_(std::move(key)),
+      on_change_(std::move(on_change)),
+      report_(std::move(adopted)),
+      is_adopted_(true) {
+  watch_adopted();
+}
+
+// Only a refusal proves it gone. Where its node is silent, the agents' links wait that out.
+void KeeperLink::watch_adopted() {
+  const auto look_again = [this](Duration pause) {
+    next_look_.set(pause, [this] {
+      watch_adopted();
+      if (has_ended_) on_change_();
+    });
+  };
+  output_.reset();
+  try {
+    Fd watch = dial()();
+    send_frame(watch.get(), {{"type", "claims"}});
+    output_.emplace(loop_, std::move(watch)).when_readable([look_again] { look_again({}); });
+  } catch (const ConnectionRefused&) {
+    has_ended_ = true;
+  } catch (const Error&) {
+    look_again(std::chrono::seconds(30));
+  }
+}
+
+void KeeperLink::dismiss() {
+  if (lifeline_) write_all(lifeline_.get(), "\n");
+  lifeline_.reset();
+  if (!is_adopted_ || !output_) return;
+  std::string quit;
+  append_frame(quit, {{"quit", true}});
+  write_all(output_->fd(), quit);
+}
+
+void KeeperLink::await_output() {
   output_->when_readable([this] {
     const bool was_ready = report_.has_value();
     read_output();
@@ -43,7 +85,7 @@ void KeeperStep::await_output() {
   });
 }
 
-void KeeperStep::read_output() {
+void KeeperLink::read_output() {
   constexpr size_t kLinesKept = 4;
   std::array<char, 4096> block{};
   const ssize_t count = read(output_->fd(), block.data(), block.size());
@@ -57,34 +99,36 @@ void KeeperStep::read_output() {
     if (line.starts_with(kKeeperMark)) {
       const Json json = Json::parse(line.substr(kKeeperMark.size()), nullptr, false);
       if (json.is_object()) report_ = json.get<KeeperReport>();
-    } else if (!line.empty() && !contains(line, "lacks support for cpu binding")) {
-      lost_its_node_ = lost_its_node_ || contains(line, "Node failure on");
+    } else if (const auto kind = access_.classify(line);
+               !line.empty() && kind != NodeAccess::Line::kNoise) {
+      lost_its_node_ = lost_its_node_ || kind == NodeAccess::Line::kNodeFailed;
+      may_pass_ = may_pass_ || kind == NodeAccess::Line::kPassingTrouble;
       last_lines_.push_back(std::move(line));
       if (last_lines_.size() > kLinesKept) last_lines_.erase(last_lines_.begin());
     }
   }
 }
 
-std::string KeeperStep::complaint() const { return join(last_lines_, "; "); }
+std::string KeeperLink::complaint() const { return join(last_lines_, "; "); }
 
-bool KeeperStep::lost_its_node() {
-  if (report_ && !has_ended_) read_output();
+bool KeeperLink::lost_its_node() {
+  if (report_ && !has_ended_ && !is_adopted_) read_output();
   return lost_its_node_;
 }
 
-Dial KeeperStep::dial() const {
+Dial KeeperLink::dial() const {
   const KeeperReport& there = report_.value();
   return
       [address = HostPort{there.host, there.port}, key = key_] { return dial_gate(address, key); };
 }
 
-Json KeeperStep::ask(const Json& wish) {
+Json KeeperLink::ask(const Json& wish) {
   constexpr int kAnswerMs = 10'000;
   try {
     if (is_mute_) return {};
     if (!ports_) {
       ports_ = dial()();
-      send_frame(ports_.get(), {{"type", "ports"}});
+      send_frame(ports_.get(), {{"type", "claims"}});
     }
     send_frame(ports_.get(), wish);
     pollfd answer{ports_.get(), POLLIN, 0};
@@ -96,17 +140,17 @@ Json KeeperStep::ask(const Json& wish) {
   return {};
 }
 
-bool KeeperStep::claim_port(int port) {
+bool KeeperLink::claim_port(int port) {
   const Json answer = ask({{"port", port}});
   return answer.is_null() || answer.value("free", false);
 }
 
-std::optional<Strings> KeeperStep::claim_gpus(int count) {
-  const Json answer = ask({{"gpus", count}});
+std::optional<Strings> KeeperLink::claim_gpus(int count, const Strings& only) {
+  const Json answer = ask({{"gpus", count}, {"only", only}});
   return answer.is_null() ? std::nullopt : std::optional(answer.value("gpus", Strings()));
 }
 
-void KeeperStep::release_ports() {
+void KeeperLink::release_ports() {
   is_mute_ = false;
   try {
     if (ports_) send_frame(ports_.get(), Json::object());
@@ -115,7 +159,8 @@ void KeeperStep::release_ports() {
   }
 }
 
-void KeeperStep::await_end(Instant give_up) {
+void KeeperLink::await_end(Instant give_up) {
+  if (!output_) return;
   for (pollfd more{output_->fd(), POLLIN, 0}; !has_ended_ && now() < give_up;) {
     if (poll(&more, 1, 100) > 0) read_output();
   }

@@ -7,50 +7,53 @@
 #include "base/format.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
-#include "targets/kubernetes/pods/agent_pod.h"
-#include "targets/nodes/node_orders.h"
 
 namespace covey {
 
-Keepers::Keepers(EventLoop& loop, const NodeJob& job, const AllocationUse& allocation_use,
+Keepers::Keepers(EventLoop& loop, const NodeJob& job, NodeAccess& access, const JobDir& dir,
                  Handlers handlers)
     : loop_(loop),
       job_(job),
-      allocation_use_(allocation_use),
+      access_(access),
       handlers_(std::move(handlers)),
       key_(random_hex(32)),
       // A new name, of which no node's NFS client remembers anything.
-      key_file_(format("{}/key-{}", parent_of(allocation_use.dir.files(1)), random_hex(16))),
+      key_file_(format("{}/key-{}", parent_of(dir.files(1)), random_hex(16))),
       review_(loop),
       pause_(loop) {}
 
 Keepers::~Keepers() {
-  std::erase_if(steps_, [](const auto& entry) { return !entry.second; });
-  for (const auto& [node, step] : steps_) step->dismiss();
+  std::erase_if(links_, [](const auto& entry) { return !entry.second; });
+  for (const auto& [node, keeper] : links_) keeper->dismiss();
   const Instant give_up = now() + std::chrono::seconds(5);
-  for (const auto& [node, step] : steps_) step->await_end(give_up);
+  for (const auto& [node, keeper] : links_) keeper->await_end(give_up);
   unlink(key_file_.c_str());
 }
 
 void Keepers::survey() {
-  const Allocation allocation = client_.allocation(allocation_use_.slurm_job);
-  if (allocation.nodes.empty())
-    throw Error(format("scontrol shows no nodes for Slurm job {}", allocation_use_.slurm_job));
-  const Job& job = job_.local.gang.job;
-  Diagnostics reported_before;
-  if (allocation_use_.is_own)
-    components_ = request_for_job(job, job_.options, reported_before).components;
+  const std::vector<NodeShare> nodes = access_.list_nodes();
   make_directories(parent_of(key_file_));
   write_file(key_file_, key_);
-  // An image has no reason to have the libraries of this program.
-  if (job_.options.container == ImageRunner::kPyxis) {
-    make_directories(parent_of(job_.executable));
-    write_file(job_.executable, bytes_of(StaticProgram::kAgent), 0755);
-  }
-  layout_ = {allocation.nodes, std::vector<KeeperReport>(allocation.nodes.size())};
-  is_heterogeneous_ = allocation.components > 1;
-  if (allocation.time_left) time_limit_ = now() + *allocation.time_left;
+  layout_ = {nodes, std::vector<KeeperReport>(nodes.size())};
 }
+
+void Keepers::adopt(NodeLayout layout, std::string key_file) {
+  const std::optional<std::string> key = try_read_file(key_file);
+  if (!key) return;
+  key_ = *key;
+  key_file_ = std::move(key_file);
+  layout_ = std::move(layout);
+  for (const std::vector<NodePlace>& of_role : layout_.places) {
+    for (const NodePlace& place : of_role) links_.try_emplace(place.node);
+  }
+  for (auto& [node, keeper] : links_) {
+    keeper =
+        std::make_unique<KeeperLink>(loop_, access_, layout_.keepers[node], key_, review_soon());
+    if (keeper->has_ended()) keeper.reset();
+  }
+}
+
+bool Keepers::has_keeper(size_t node) const { return links_.contains(node) && links_.at(node); }
 
 void Keepers::rearrange(const Strings& shunned) {
   shunned_ = {shunned.begin(), shunned.end()};
@@ -67,9 +70,9 @@ std::set<size_t> Keepers::nodes_named(const std::set<std::string>& names) const 
   return nodes;
 }
 
-// Under --no-kill, Slurm takes a node that has failed out of the allocation.
+// A cluster may take a node that has failed away, and leave the job the rest.
 void Keepers::note_missing_nodes() {
-  const std::vector<NodeShare> left = client_.allocation(allocation_use_.slurm_job).nodes;
+  const std::vector<NodeShare> left = access_.list_nodes();
   for (const NodeShare& node : layout_.nodes) {
     if (!left.empty() && std::ranges::count(left, node.name, &NodeShare::name) == 0) {
       failed_nodes_.insert(node.name);
@@ -78,38 +81,37 @@ void Keepers::note_missing_nodes() {
 }
 
 int Keepers::room_without(const std::set<size_t>& barred) const {
-  Job trial = job_.local.gang.job;
+  Job trial = job_.host.gang.job;
   Role& role = *trial.find_role(trial.elastic_role()->name);
   int fits = 0;
   for (int too_many = role.elastic.value().max + 1; too_many - fits > 1;) {
     role.replicas = (fits + too_many) / 2;
-    (has_places_for(trial, layout_.nodes, components_, barred) ? fits : too_many) = role.replicas;
+    (has_places_for(trial, layout_.nodes, barred) ? fits : too_many) = role.replicas;
   }
   return fits;
 }
 
 // False if the job has to shrink first.
 bool Keepers::arrange() {
-  const Job& job = job_.local.gang.job;
+  const Job& job = job_.host.gang.job;
   const Role* elastic = job.elastic_role();
   const std::set<size_t> gone =
       elastic != nullptr ? nodes_named(failed_nodes_) : std::set<size_t>();
   std::set<size_t> barred = nodes_named(shunned_);
   barred.insert(gone.begin(), gone.end());
-  const bool can_spare_them =
-      elastic != nullptr
-          ? room_without(barred) >= elastic->elastic.value().min
-          : !barred.empty() && has_places_for(job, layout_.nodes, components_, barred);
+  const bool can_spare_them = elastic != nullptr
+                                  ? room_without(barred) >= elastic->elastic.value().min
+                                  : !barred.empty() && has_places_for(job, layout_.nodes, barred);
   if (!can_spare_them) barred = gone;
   if (elastic != nullptr) {
     const int room = std::max(room_without(barred), elastic->elastic.value().min);
     handlers_.on_room(room);
     if (room < elastic->replicas) return false;
   }
-  layout_.places = place_replicas(job, layout_.nodes, components_, barred);
-  std::erase_if(steps_, [&](const auto& entry) { return barred.contains(entry.first); });
+  layout_.places = place_replicas(job, layout_.nodes, barred);
+  std::erase_if(links_, [&](const auto& entry) { return barred.contains(entry.first); });
   for (const std::vector<NodePlace>& of_role : layout_.places) {
-    for (const NodePlace& place : of_role) steps_.try_emplace(place.node);
+    for (const NodePlace& place : of_role) links_.try_emplace(place.node);
   }
   return true;
 }
@@ -120,52 +122,57 @@ bool Keepers::muster() {
   try {
     if (layout_.nodes.empty()) {
       survey();
-    } else if (layout_.places.empty() && job_.local.gang.job.elastic_role() != nullptr) {
+    } else if (layout_.places.empty() && job_.host.gang.job.elastic_role() != nullptr) {
       note_missing_nodes();
     }
-  } catch (const SlurmError& error) {
-    if (!error.may_pass()) throw;
+  } catch (const PassingError& error) {
     pause(error.what());
     return false;
   }
   if (layout_.places.empty() && !arrange()) return false;
   bool all_ready = true;
-  for (const auto& [node, step] : steps_) {
-    if (!step) start(node);
-    all_ready = all_ready && step->report() && !step->has_ended();
-    if (step->report()) layout_.keepers[node] = *step->report();
+  for (const auto& [node, keeper] : links_) {
+    if (!keeper) start(node);
+    all_ready = all_ready && keeper->report() && !keeper->has_ended();
+    if (keeper->report()) layout_.keepers[node] = *keeper->report();
   }
   return all_ready;
 }
 
+Callback Keepers::review_soon() {
+  return [this] { review_.set({}, [this] { review(); }); };
+}
+
 void Keepers::start(size_t node) {
-  Program srun{keeper_command(job_, layout_, node, is_heterogeneous_,
-                              parent_of(allocation_use_.dir.files(1)), layout_.keepers[node].port),
-               client_.environment(), "/"};
-  srun.environment.push_back("SLURM_JOB_ID=" + allocation_use_.slurm_job);
-  steps_[node] = std::make_unique<KeeperStep>(loop_, std::move(srun), key_, key_file_,
-                                              [this] { review_.set({}, [this] { review(); }); });
+  KeeperOrder order = access_.keeper_order(layout_.nodes[node]);
+  order.key_file = key_file_;
+  // On the port that it had before, which replicas that run on may have been told.
+  const Strings argv{job_.executable, "__node", std::to_string(layout_.keepers[node].port)};
+  links_[node] = std::make_unique<KeeperLink>(
+      loop_, access_, access_.command_on(layout_, node, argv), order, key_, review_soon());
 }
 
 Strings Keepers::failed_nodes() {
-  for (const auto& [node, step] : steps_) {
-    if (step && step->lost_its_node()) failed_nodes_.insert(layout_.nodes[node].name);
+  for (const auto& [node, keeper] : links_) {
+    if (keeper && keeper->lost_its_node()) failed_nodes_.insert(layout_.nodes[node].name);
   }
   return {failed_nodes_.begin(), failed_nodes_.end()};
 }
 
 void Keepers::review() {
   failed_nodes();
-  for (auto& [node, step] : steps_) {
-    if (!step || !step->has_ended()) continue;
-    const std::string complaint = step->complaint();
-    const bool was_ready = std::exchange(step, nullptr)->report().has_value();
+  for (auto& [node, keeper] : links_) {
+    if (!keeper || !keeper->has_ended()) continue;
+    const std::string complaint = keeper->complaint();
+    const bool may_pass = keeper->may_pass();
+    const bool was_ready = std::exchange(keeper, nullptr)->report().has_value();
     if (was_ready) {
       handlers_.on_lost(node, complaint);
-    } else if (is_passing_trouble(complaint)) {
+    } else if (may_pass) {
       pause(complaint);
     } else {
-      refusal_ = format("no step could be started on {}: {}", layout_.nodes[node].name, complaint);
+      refusal_ = format("no {} could be started on {}: {}", access_.command_noun(),
+                        layout_.nodes[node].name, complaint);
     }
   }
   handlers_.on_change();
@@ -180,19 +187,19 @@ void Keepers::pause(const std::string& trouble) {
   });
 }
 
-void Keepers::give_up(size_t node) { steps_.at(node).reset(); }
+void Keepers::give_up(size_t node) { links_.at(node).reset(); }
 
 NodeLayout Keepers::claim_gpus() {
   NodeLayout layout = layout_;
   std::map<size_t, int> wanted;
   for (size_t role = 0; role < layout.places.size(); ++role) {
     for (const NodePlace& place : layout.places[role])
-      wanted[place.node] += job_.local.gang.job.roles[role].resources.gpus;
+      wanted[place.node] += job_.host.gang.job.roles[role].resources.gpus;
   }
   for (const auto& [node, count] : wanted) {
     std::optional<Strings>& gpus = layout.keepers[node].gpus;
     if (count == 0 || !gpus || std::ssize(*gpus) < count) continue;
-    const Strings claimed = steps_.at(node)->claim_gpus(count).value_or(*gpus);
+    const Strings claimed = links_.at(node)->claim_gpus(count).value_or(*gpus);
     if (std::ssize(claimed) < count) {
       throw Error(format("it needs {} on {}, and other jobs in this allocation leave {} of {}",
                          counted(count, "GPU"), layout.nodes[node].name, claimed.size(),
@@ -203,17 +210,26 @@ NodeLayout Keepers::claim_gpus() {
   return layout;
 }
 
+void Keepers::claim_gpus_again(const NodeLayout& claimed) {
+  for (const auto& [node, keeper] : links_) {
+    const std::optional<Strings>& gpus = claimed.keepers.at(node).gpus;
+    if (keeper && gpus && gpus != layout_.keepers[node].gpus)
+      keeper->claim_gpus(static_cast<int>(gpus->size()), *gpus);
+  }
+}
+
 bool Keepers::claim_port(int port) {
-  // Two components may be on one node, whose second keeper would find the first one's claim.
+  // Two shares may be of one node, whose second keeper would find the first one's claim.
   std::set<std::string> asked;
-  return std::ranges::all_of(steps_, [&](const auto& entry) {
-    return !asked.insert(layout_.nodes[entry.first].name).second || entry.second->claim_port(port);
+  return std::ranges::all_of(links_, [&](const auto& entry) {
+    return !entry.second || !asked.insert(layout_.nodes[entry.first].name).second ||
+           entry.second->claim_port(port);
   });
 }
 
 void Keepers::release_ports() {
-  for (const auto& [node, step] : steps_) {
-    if (step) step->release_ports();
+  for (const auto& [node, keeper] : links_) {
+    if (keeper) keeper->release_ports();
   }
 }
 

@@ -1,14 +1,17 @@
 #pragma once
 
 // The keepers of all the nodes that a job's replicas are on.
+//
+// Nothing is started until muster() is called, and each call goes as far as it can without waiting.
+// A keeper that ends after it was ready is reported as lost, and the next muster() replaces it.
 
 #include <functional>
 #include <map>
 #include <memory>
 #include <set>
 
+#include "runtime/job_dir.h"
 #include "targets/nodes/keeper_link.h"
-#include "targets/slurm/slurm_target.h"
 
 namespace covey {
 
@@ -21,12 +24,16 @@ class Keepers {
     std::function<void(int replicas)> on_room;  // For the elastic role.
   };
 
-  Keepers(EventLoop& loop, const NodeJob& job, const AllocationUse& allocation_use,
+  Keepers(EventLoop& loop, const NodeJob& job, NodeAccess& access, const JobDir& dir,
           Handlers handlers);
   Keepers(const Keepers&) = delete;
   Keepers& operator=(const Keepers&) = delete;
   // Waits until nothing is left on the nodes.
   ~Keepers();
+
+  // Takes on those of an earlier supervisor that are still there.
+  void adopt(NodeLayout layout, std::string key_file);
+  bool has_keeper(size_t node) const;
 
   // Starts those that are missing. True if all are ready. Throws Error.
   bool muster();
@@ -35,18 +42,21 @@ class Keepers {
   // The next muster() replaces it.
   void give_up(size_t node);
 
-  // Those that srun has reported as failed. Such a node may be back before Slurm can be asked.
+  // Those whose commands have reported them as failed. Such a node may be back before the cluster
+  // can be asked.
   Strings failed_nodes();
 
-  // These two are empty until the first muster() has had an answer from Slurm.
+  // Empty until the first muster() has had the list of nodes.
   const NodeLayout& layout() const { return layout_; }
-  std::optional<Instant> time_limit() const { return time_limit_; }
+  const std::string& key_file() const { return key_file_; }
 
   const std::string& key() const { return key_; }
-  Dial dial(size_t node) const { return steps_.at(node)->dial(); }
+  Dial dial(size_t node) const { return links_.at(node)->dial(); }
 
   // The layout, with only the GPUs that are now the job's. Throws Error if others have too many.
   NodeLayout claim_gpus();
+  // The same for those that an earlier supervisor had.
+  void claim_gpus_again(const NodeLayout& claimed);
   bool claim_port(int port);
   void release_ports();
 
@@ -58,26 +68,26 @@ class Keepers {
   bool arrange();
   void start(size_t node);
   void review();
+  Callback review_soon();
   void pause(const std::string& trouble);
 
   EventLoop& loop_;
   const NodeJob& job_;
-  const AllocationUse& allocation_use_;
+  NodeAccess& access_;
   Handlers handlers_;
-  SlurmClient client_ = SlurmClient::of_this_process();
+
   std::string key_;
   std::string key_file_;  // Where keepers read it.
   NodeLayout layout_;
-  std::optional<Instant> time_limit_;
-  std::map<size_t, std::unique_ptr<KeeperStep>> steps_;  // Null where one is missing.
+
+  std::map<size_t, std::unique_ptr<KeeperLink>> links_;  // Null where one is missing.
   std::set<std::string> failed_nodes_;
   std::set<std::string> shunned_;
-  std::vector<Component> components_;
+
   std::string refusal_;
   Countdown review_;
   Countdown pause_;
   bool is_paused_ = false;
-  bool is_heterogeneous_ = false;
 };
 
 }  // namespace covey

@@ -13,6 +13,7 @@
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "targets/host/external_plugins.h"
+#include "targets/host/ports.h"
 
 namespace covey {
 namespace {
@@ -53,15 +54,10 @@ NodeSite::NodeSite(const NodeJob& job, NodeLayout layout, std::string files, int
       layout_(std::move(layout)),
       attempt_(attempt),
       claim_(std::move(claim)),
-      facts_{job.local.id,
-             job.local.output,
-             std::move(files),
-             job.executable,
-             job.options.interface,
-             false,
-             job.options.warning_signal == SIGUSR1},
+      facts_{job.host.id,   job.host.output, std::move(files),      job.executable,
+             job.interface, false,           job.warns_with_sigusr1},
       cpus_asked_(layout_.nodes.size()) {
-  for (const Role& role : job.local.gang.job.roles) {
+  for (const Role& role : job.host.gang.job.roles) {
     deals_gpus_ = deals_gpus_ || role.resources.gpus > 0;
     for (int replica = 0; replica < role.replicas; ++replica)
       cpus_asked_[place_of(role, replica).node] += cpus_per_replica(role);
@@ -69,7 +65,7 @@ NodeSite::NodeSite(const NodeJob& job, NodeLayout layout, std::string files, int
   facts_.has_rocm = std::ranges::any_of(layout_.keepers, &KeeperReport::has_rocm);
   for (const NodeShare& node : layout_.nodes)
     node_list_ += (node_list_.empty() ? "" : ",") + node.name;
-  for (const Role* role : job.local.gang.trainers()) {
+  for (const Role* role : job.host.gang.trainers()) {
     for (int replica = 0; replica < role->replicas; ++replica)
       training_nodes_.push_back(layout_.nodes[place_of(*role, replica).node].name);
   }
@@ -84,7 +80,7 @@ NodeSite::~NodeSite() {
 }
 
 const NodePlace& NodeSite::place_of(const Role& role, int replica) const {
-  return layout_.places.at(static_cast<size_t>(&role - job_.local.gang.job.roles.data()))
+  return layout_.places.at(static_cast<size_t>(&role - job_.host.gang.job.roles.data()))
       .at(static_cast<size_t>(replica));
 }
 
@@ -93,8 +89,8 @@ std::string NodeSite::host(const Role& role, int replica) const {
 }
 
 std::string NodeSite::name(const Role& role, int replica) const {
-  const std::string stated = job_.local.gang.job.hostname_of(role, replica);
-  return job_.local.share.has_views && !stated.empty() ? stated : host(role, replica);
+  const std::string stated = job_.host.gang.job.hostname_of(role, replica);
+  return job_.host.share.has_views && !stated.empty() ? stated : host(role, replica);
 }
 
 std::string NodeSite::address(const Role& role, int replica) const {
@@ -107,13 +103,13 @@ std::string NodeSite::address(const Role& role, int replica) const {
 Strings NodeSite::own_hosts() const {
   std::set<std::string> hosts;
   for (const KeeperReport& keeper : layout_.keepers) hosts.insert(keeper.host);
-  if (job_.local.share.has_views) hosts.merge(stated_hostnames(job_.local.gang.job));
+  if (job_.host.share.has_views) hosts.merge(stated_hostnames(job_.host.gang.job));
   hosts.erase("");
   return {hosts.begin(), hosts.end()};
 }
 
 std::string NodeSite::secret(const Setting& setting) const {
-  return claim_ ? job_.local.share.secrets.at({setting.source, setting.value})
+  return claim_ ? job_.host.share.secrets.at({setting.source, setting.value})
                 : Site::secret(setting);
 }
 
@@ -148,9 +144,8 @@ std::optional<Strings> NodeSite::gpus(const Role& role, int replica) const {
 }
 
 bool NodeSite::may_see_accelerators(const Role& role) const {
-  // Slurm need not know of a node's GPUs.
-  return role.resources.gpus > 0 ||
-         (!deals_gpus_ && job_.options.container != ImageRunner::kApptainer);
+  // A cluster need not know of a node's GPUs.
+  return role.resources.gpus > 0 || (!deals_gpus_ && !job_.contains_processes);
 }
 
 int NodeSite::cpus_per_process(const Role& role) const {
@@ -173,7 +168,7 @@ std::vector<int> NodeSite::cpus(const Role& role, int replica) const {
 }
 
 std::optional<std::string> NodeSite::inherited(const std::string& name) const {
-  if (name != "PATH" || job_.options.container == ImageRunner::kNone) return get_env(name);
+  if (name != "PATH" || job_.host.options.on_nodes != OnNodes::kImages) return get_env(name);
   return std::nullopt;
 }
 
@@ -188,14 +183,7 @@ std::string NodeSite::remote_command_socket(const Role& role, int replica) const
 }
 
 Strings NodeSite::mpi_launcher() const {
-  return {"srun",
-          "--mpi=" + job_.options.mpi,
-          "--overlap",
-          "--overcommit",
-          "--mem=0",
-          "--gres=none",
-          "--distribution=arbitrary",
-          "--nodelist=" + rank_file()};
+  return job_.mpi_launcher ? job_.mpi_launcher(rank_file()) : Strings();
 }
 
 std::string NodeSite::scratch() {
@@ -205,7 +193,7 @@ std::string NodeSite::scratch() {
 }
 
 Json NodeSite::call_plugin(const std::string& name, const Json& request) {
-  return call_external_plugin(name, request, job_.local.gang.job.directory);
+  return call_external_plugin(name, request, job_.host.gang.job.directory);
 }
 
 }  // namespace covey

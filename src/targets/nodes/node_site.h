@@ -4,18 +4,22 @@
 #include <string>
 #include <unordered_map>
 
-#include "targets/local/local_site.h"
+#include "targets/host/host_job.h"
 #include "targets/nodes/keeper.h"
 #include "targets/nodes/placement.h"
 
 namespace covey {
 
-// A job as the Slurm target is given it. The nodes see this machine's files, so much of it is as
-// for a local run.
+// A job for nodes that see this machine's files.
 struct NodeJob {
-  HostJob local;
-  SlurmOptions options;
+  HostJob host;
   std::string executable;  // Covey, as the job's processes can run it.
+  std::string interface;
+  bool warns_with_sigusr1 = false;
+  // Each process is put in an image by the target, which sees to its mounts and devices.
+  bool contains_processes = false;
+  // As for a Site, given a file with the node of each rank. May be empty.
+  std::function<Strings(const std::string& rank_file)> mpi_launcher;
 };
 
 // Where a job's replicas are.
@@ -28,7 +32,7 @@ struct NodeLayout {
   static NodeLayout imagined(const Job& job);
 };
 
-// An allocation, for one attempt.
+// A job's nodes, for one attempt.
 class NodeSite final : public Site {
  public:
   // True if the port is now the job's on every node. Without one, the site is a preview.
@@ -56,16 +60,20 @@ class NodeSite final : public Site {
   std::string scratch() override;
   Json call_plugin(const std::string& name, const Json& request) override;
 
+  const NodeLayout& layout() const { return layout_; }
+  const std::map<std::string, int>& ports() const { return ports_; }
+  void adopt_ports(std::map<std::string, int> ports) { ports_ = std::move(ports); }
+
   // The files that these name: the job's key, and the node of each rank.
   std::string key_path() const { return facts_.files + "/key"; }
   std::string key_file() override { return key_path(); }
   std::string rank_file() const { return facts_.files + "/rank-nodes"; }
-  // All of the allocation's, with commas.
+  // All of the job's, with commas.
   const std::string& node_list() const { return node_list_; }
   // Of each training replica, in the order of their ranks.
   const Strings& training_nodes() const { return training_nodes_; }
 
-  // Its part of the node's. Empty if it has them all, or if Slurm has not set any aside.
+  // Its part of the node's. Empty if it has them all, or if none are set aside.
   std::vector<int> cpus(const Role& role, int replica) const;
 
  private:
@@ -79,7 +87,7 @@ class NodeSite final : public Site {
   std::vector<int> cpus_asked_;  // By node.
   std::string node_list_;
   Strings training_nodes_;
-  std::unordered_map<std::string, int> ports_;
+  std::map<std::string, int> ports_;
   mutable std::unordered_map<std::string, std::string> addresses_;
   bool deals_gpus_ = false;
   bool has_scratch_ = false;

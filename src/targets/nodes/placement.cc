@@ -21,7 +21,7 @@ struct NodeLoad {
   int gpus = 0;
   for (const NodeShare& node : nodes) gpus += node.gpus;
   throw Error(
-      format("no node has {} left for {}-{}: the allocation has {} on {}; ask Slurm for more, or "
+      format("no node has {} left for {}-{}: the allocation has {} on {}; ask for more, or "
              "pass --no-gpu",
              counted(role.resources.gpus, "GPU"), role.name, replica, gpus,
              counted(std::ssize(nodes), "node")));
@@ -29,8 +29,13 @@ struct NodeLoad {
 
 }  // namespace
 
+int cpus_per_replica(const Role& role) {
+  const int64_t millis = role.resources.cpu_millis;
+  return millis > 0 ? static_cast<int>((millis + 999) / 1000) : role.process_count();
+}
+
 NodePlacement place_replicas(const Job& job, const std::vector<NodeShare>& nodes,
-                             const std::vector<Component>& components,
+
                              const std::set<size_t>& barred) {
   std::vector<size_t> turns(job.roles.size());
   std::iota(turns.begin(), turns.end(), 0);
@@ -43,8 +48,7 @@ NodePlacement place_replicas(const Job& job, const std::vector<NodeShare>& nodes
     const int cpus = cpus_per_replica(role);
     const auto admits = [&](size_t node) {
       return !barred.contains(node) && loads[node].gpus + role.resources.gpus <= nodes[node].gpus &&
-             (components.empty() ||
-              std::ranges::count(components.at(nodes[node].component).roles, index) > 0);
+             (nodes[node].roles.empty() || std::ranges::count(nodes[node].roles, index) > 0);
     };
     const auto crowding = [&](size_t node) {
       return std::tuple(loads[node].cpus + cpus > nodes[node].cpus, loads[node].replicas);
@@ -65,9 +69,9 @@ NodePlacement place_replicas(const Job& job, const std::vector<NodeShare>& nodes
 }
 
 bool has_places_for(const Job& job, const std::vector<NodeShare>& nodes,
-                    const std::vector<Component>& components, const std::set<size_t>& barred) {
+                    const std::set<size_t>& barred) {
   try {
-    const NodePlacement places = place_replicas(job, nodes, components, barred);
+    const NodePlacement places = place_replicas(job, nodes, barred);
     for (size_t role = 0; role < places.size(); ++role) {
       for (const NodePlace& place : places[role]) {
         if (place.first_cpu + cpus_per_replica(job.roles[role]) > nodes[place.node].cpus)

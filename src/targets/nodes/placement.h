@@ -1,13 +1,23 @@
 #pragma once
 
-// Which node of an allocation each replica runs on.
+// Which node  each replica runs on.
 
 #include <set>
 #include <vector>
-
-#include "targets/slurm/request.h"
+#include "job/spec/job.h"
 
 namespace covey {
+
+// A job's share of a node.
+struct NodeShare {
+  std::string name;
+  size_t component = 0;  // For the target's own use.
+  int cpus = 0;
+  int gpus = 0;
+  std::vector<size_t> roles;  // Those that may be on it. Empty: all.
+};
+
+int cpus_per_replica(const Role& role);
 
 struct NodePlace {
   size_t node = 0;
@@ -18,13 +28,13 @@ struct NodePlace {
 using NodePlacement = std::vector<std::vector<NodePlace>>;
 
 // Spreads the replicas evenly, with a role's neighbours together. CPUs may be shared, and GPUs
-// never are: with too few, this throws Error. Roles keep to their `components`, if any are given.
+// never are: with too few, this throws Error.
 NodePlacement place_replicas(const Job& job, const std::vector<NodeShare>& nodes,
-                             const std::vector<Component>& components,
+
                              const std::set<size_t>& barred = {});
 
 // Whether they all find a place, with no CPU shared.
 bool has_places_for(const Job& job, const std::vector<NodeShare>& nodes,
-                    const std::vector<Component>& components, const std::set<size_t>& barred);
+                    const std::set<size_t>& barred);
 
 }  // namespace covey

@@ -25,11 +25,11 @@ void Spool::create(const State& state) const {
     throw_errno("cannot write " + dir().journal());
 }
 
-bool Spool::claim(const std::string& slurm_job) const {
+bool Spool::claim(const std::string& asker) const {
   const std::string link = path + "/claim";
-  if (symlink(slurm_job.c_str(), link.c_str()) != 0 && errno != EEXIST)
+  if (symlink(asker.c_str(), link.c_str()) != 0 && errno != EEXIST)
     throw_errno("cannot write to " + path);
-  return claimant() == slurm_job;
+  return claimant() == asker;
 }
 
 std::string Spool::claimant() const {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The directory through which a deputy on a login node and the supervisor in the allocation talk.
+// The directory through which a deputy on a login node and a supervisor on the nodes talk.
 // The supervisor's journal and logs are in it, and it lasts over requeues. It holds no database and
 // no lock, so any shared file system will do.
 
@@ -20,7 +20,7 @@ struct Spool {
   std::string path;
 
   JobDir dir() const { return {path}; }
-  // What the batch script and Slurm print.
+  // What the commands that start the supervisor print.
   std::string output() const { return path + "/slurm.out"; }
   // What the script may not hold. It is removed when the job ends.
   std::string secrets() const { return path + "/secrets.json"; }
@@ -28,8 +28,8 @@ struct Spool {
   // The job carries on from `state`. Throws Error.
   void create(const State& state) const;
 
-  // The first Slurm job to ask gets it, so a submission that was made twice runs once.
-  bool claim(const std::string& slurm_job) const;
+  // The first of the cluster's jobs to ask gets it, so a submission that was made twice runs once.
+  bool claim(const std::string& asker) const;
   // Empty until one has.
   std::string claimant() const;
 

@@ -5,12 +5,14 @@
 
 #include <csignal>
 
+#include <sys/prctl.h>
 #include "base/format.h"
 #include "base/json.h"
 #include "runtime/link/feed.h"
 #include "runtime/logs/log_index.h"
 #include "runtime/supervisor/deputy.h"
 #include "system/os/file.h"
+#include "system/os/process.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
 #include "targets/host/host_job.h"
@@ -24,68 +26,59 @@ namespace {
 
 // The last allocation ended before its supervisor could say that the replicas had.
 State close_last_allocation(const JobDir& dir, const Charter& charter, Journal& journal) {
-  const JournalReading reading = read_journal(dir, charter);
+  JournalReading reading = read_journal(dir, charter);
   if (is_parked(reading.state.phase)) return reading.state;
-  Lifecycle lifecycle(charter, reading.state);
-  const auto record = [&](const Event& event) {
-    journal.append(event, reading.last_event);
-    lifecycle.apply(event, reading.last_event);
-  };
-  std::vector<ReplicaRun> live;
-  for (size_t role = 0; role < charter.roles.size(); ++role) {
-    for (int index = 0; const ReplicaState& replica : reading.state.roles[role].replicas) {
-      if (is_live(replica.stage)) live.push_back({role, index, replica.attempt});
-      ++index;
-    }
-  }
-  if (!live.empty() && !reading.state.pause && !reading.state.verdict) {
-    const ReplicaRun& run = live.front();
-    record(ReplicaFailed{run,
-                         {.cause = Cause::kNodeLost,
-                          .who = {run.attempt, charter.roles[run.role].name, run.index},
-                          .at = reading.last_event,
-                          .detail = "the node that supervised the job stopped without warning"}});
-  }
-  record(SuspendRequested{"Slurm requeued it", true});
-  for (const ReplicaRun& run : live) record(ReplicaEnded{run});
-  return lifecycle.state();
+  const GangLost lost{{"Slurm requeued it", true, Cause::kNodeLost},
+                      "the node that supervised the job stopped without warning"};
+  journal.append(lost, reading.last_event);
+  return state_after(charter, std::move(reading.state), lost, reading.last_event);
 }
 
+// Sees a job through one allocation: supervises it, and then records its end or requeues it.
 class AllocationRunner {
  public:
-  AllocationRunner(const Json& order, Spool spool, std::string slurm_job, bool has_deputy)
-      : spool_(std::move(spool)),
+  AllocationRunner(const Json& order, Spool spool, std::string slurm_job, bool has_deputy,
+                   Instant began)
+      : began_(began),
+        spool_(std::move(spool)),
         has_deputy_(has_deputy),
         order_(read_node_order(
             order, Json::parse(try_read_file(spool_.secrets()).value_or(""), nullptr, false))),
         job_(settle_node_job(order_, true, found_)),
-        charter_(charter_of(job_.local.gang.job)),
+        charter_(charter_of(job_.host.gang.job)),
         allocation_use_{std::move(slurm_job), spool_.dir(), true} {
     if (job_.options.container == ImageRunner::kPyxis) job_.executable = pyxis_agent(spool_.dir());
   }
 
-  int run(const Strings& failed_step) {
+  // `is_replacement`: an earlier one has died in this very allocation.
+  int run(const Strings& failed_step, bool is_replacement) {
     if (!exists(spool_.dir().journal())) spool_.create(Lifecycle(charter_).state());
     // Not locked: a node that failed may hold the lock still.
     Journal journal(open_file(spool_.dir().journal(), O_WRONLY | O_APPEND));
     write_all(journal.fd(), "\n");
-    State state = close_last_allocation(spool_.dir(), charter_, journal);
+    const auto apply = [this](State& state, const Event& event) {
+      state = state_after(charter_, std::move(state), event, now());
+    };
+    State state = is_replacement ? read_journal(spool_.dir(), charter_).state
+                                 : close_last_allocation(spool_.dir(), charter_, journal);
+    // Parked by the last one, it is on its way back to the queue.
+    const bool has_begun_here = is_replacement && state.gang_started > began_;
     // --no-requeue can be overruled, by `scontrol update` or by the site.
     const Notice requeued{.kind = Notice::Kind::kRequeued};
-    if (const auto objection = objection_to_requeue(job_, requeued);
-        objection && own_restart_count() > 0 && !is_final(state.phase) && !spool_.stop_request()) {
-      state = ended_from_afar(charter_, state,
-                              {Phase::kFailed, requeued.cause(),
-                               requeued.text(allocation_use_.slurm_job) + "; " + *objection});
+    if (const auto objection = objection_to_requeue(job_.host.gang.job, job_.options, requeued);
+        objection && own_restart_count() > 0 && is_parked(state.phase) && !spool_.stop_request()) {
+      apply(state, GangEnded{Phase::kFailed, state.pause ? state.pause->cause : requeued.cause(),
+                             requeued.text(allocation_use_.slurm_job) + "; " + *objection});
     }
-    if (!is_final(state.phase) && !spool_.stop_request())
-      state = supervise_from(state, std::move(journal), failed_step);
+    const bool is_due =
+        is_parked(state.phase) ? !spool_.stop_request() && !has_begun_here : !is_final(state.phase);
+    if (is_due) state = supervise_from(state, std::move(journal), failed_step);
     if (const auto stop = is_parked(state.phase) ? spool_.stop_request() : std::nullopt) {
-      state = stopped_from_afar(charter_, state, *stop);
+      apply(state, stop_from_afar(*stop));
     } else if (is_parked(state.phase)) {
-      const std::optional<Verdict> verdict = return_to_queue();
-      if (!verdict) return kExitSuccess;
-      state = ended_from_afar(charter_, state, *verdict);
+      const std::optional<GangEnded> end = return_to_queue();
+      if (!end) return kExitSuccess;
+      apply(state, *end);
     }
     finish(state);
     return state.phase == Phase::kSucceeded ? kExitSuccess : kExitJobFailed;
@@ -94,11 +87,12 @@ class AllocationRunner {
  private:
   State supervise_from(const State& state, Journal journal, const Strings& failed_step) {
     Supervision supervision{spool_.dir(), Lifecycle(charter_, state), std::move(journal)};
+    if (supervision.is_under_way()) supervision.take_over();
     Fd requests;
     std::tie(requests, supervision.lifeline) = make_socket_pair();
     supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
       Strings secrets;
-      for (const auto& [reference, value] : job_.local.share.secrets) secrets.push_back(value);
+      for (const auto& [reference, value] : job_.host.share.secrets) secrets.push_back(value);
       if (const std::string printed = spool_.take_output(secrets); !printed.empty())
         listener.on_output(remarks_of(state.attempt + 1), printed + "\n");
       if (failed_step.size() == 2) throw Error(describe_step(failed_step[0], failed_step[1]));
@@ -121,7 +115,7 @@ class AllocationRunner {
   }
 
   // What becomes of the job if it cannot.
-  std::optional<Verdict> return_to_queue() const {
+  std::optional<GangEnded> return_to_queue() const {
     const std::string& job = allocation_use_.slurm_job;
     const Notice& first = allocation_use_.notice;
     for (std::string refusal;; sleep(refusal.empty() ? 1 : 0)) {
@@ -131,9 +125,10 @@ class AllocationRunner {
       // A requeue would undo that.
       const bool may_be_cancelled = first.is_running || first.kind == Notice::Kind::kUnknown;
       if (may_be_cancelled && !notice.is_running && notice.kind != Notice::Kind::kTimeLimit)
-        return Verdict{Phase::kCancelled, "cancelled", Notice{Notice::Kind::kCancelled}.text(job)};
+        return GangEnded{Phase::kCancelled, Cause::kCancelled,
+                         Notice{Notice::Kind::kCancelled}.text(job)};
       if (!refusal.empty())
-        return Verdict{Phase::kFailed, first.cause(), first.text(job) + "; " + refusal};
+        return GangEnded{Phase::kFailed, first.cause(), first.text(job) + "; " + refusal};
       try {
         client_.run({"scontrol", "requeue", job});
         return std::nullopt;
@@ -166,12 +161,13 @@ class AllocationRunner {
     }
   }
 
+  Instant began_;
   Spool spool_;
   bool has_deputy_;
   SlurmClient client_ = SlurmClient::of_this_process();
   Diagnostics found_;
   NodeOrder order_;
-  NodeJob job_;
+  SlurmNodeJob job_;
   Charter charter_;
   AllocationUse allocation_use_;
 };
@@ -194,7 +190,22 @@ int supervise_in_allocation(const Strings& words) {
   if (!given) make_directories(parent_of(spool.path));
   if (!given) make_directories(spool.path, 0700);
   if (!spool.claim(*slurm_job) || is_feed_over(spool.dir())) return kExitSuccess;
-  return AllocationRunner(order, spool, *slurm_job, given.has_value()).run(words);
+  const Instant began = now();
+  return keep_supervised([&](bool is_replacement) {
+           return wait_relaying({SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2}, [&] {
+             return fork_process("covey", {STDOUT_FILENO, STDERR_FILENO}, [&] {
+               prctl(PR_SET_PDEATHSIG, SIGKILL);
+               try {
+                 return AllocationRunner(order, spool, *slurm_job, given.has_value(), began)
+                     .run(words, is_replacement);
+               } catch (const Error& error) {
+                 write_all(STDERR_FILENO, format("covey: {}\n", error.what()));
+                 return error.exit_code();
+               }
+             });
+           });
+         })
+      .shell_code();
 }
 
 }  // namespace covey

@@ -13,9 +13,9 @@
 namespace covey {
 namespace {
 
-void check_containers(const NodeJob& job, Diagnostics& diagnostics) {
-  const Job& spec = job.local.gang.job;
-  if (spec.framework == "mpi") {
+void check_containers(const SlurmNodeJob& job, Diagnostics& diagnostics) {
+  const Job& spec = job.host.gang.job;
+  if (job.host.gang.launches_remotely()) {
     diagnostics.error(place_of_option(spec, "container"), "MPI does not run in images on Slurm",
                       "set `container: none`, and load an MPI in `setup`");
   }
@@ -26,7 +26,7 @@ void check_containers(const NodeJob& job, Diagnostics& diagnostics) {
     if (job.options.container != ImageRunner::kPyxis) continue;
     for (const auto* volumes : {&spec.volumes, &role.setup.volumes}) {
       for (const Volume& volume : *volumes) {
-        if (volume.mount_path != "/dev/shm" && !directory_for(volume, spec, job.local.options))
+        if (volume.mount_path != "/dev/shm" && !directory_for(volume, spec, job.host.options))
           diagnostics.error(volume.place, "Pyxis mounts only directories", "use Apptainer");
       }
     }
@@ -35,9 +35,10 @@ void check_containers(const NodeJob& job, Diagnostics& diagnostics) {
 
 }  // namespace
 
-NodeJob settle_node_job(const NodeOrder& order, bool surveys, Diagnostics& diagnostics) {
-  Diagnostics reported_by_check_job;
-  NodeJob job{.options = read_slurm_options(order.job, reported_by_check_job)};
+SlurmNodeJob settle_node_job(const NodeOrder& order, bool surveys, Diagnostics& diagnostics) {
+  Diagnostics reported_before;
+  SlurmNodeJob job;
+  job.options = read_slurm_options(order.job, reported_before);
   const bool has_images = std::ranges::any_of(
       order.job.roles, [&](const Role& role) { return !order.job.image_of(role).empty(); });
   if (!has_images) job.options.container = ImageRunner::kNone;
@@ -46,14 +47,27 @@ NodeJob settle_node_job(const NodeOrder& order, bool surveys, Diagnostics& diagn
   options.on_nodes =
       job.options.container == ImageRunner::kNone ? OnNodes::kBare : OnNodes::kImages;
   if (surveys) {
-    job.local =
+    job.host =
         survey_host_job(order.job, order.id, order.dir, options, Severity::kError, diagnostics);
   } else {
-    job.local = check_host_job(order.job, order.id, order.dir, options, diagnostics);
+    job.host = check_host_job(order.job, order.id, order.dir, options, diagnostics);
   }
-  job.local.output = order.output;
+  job.host.output = order.output;
   job.executable = job.options.executable.empty() ? own_executable() : job.options.executable;
-  if (job.options.container == ImageRunner::kApptainer) job.local.share.has_views = true;
+  job.interface = job.options.interface;
+  job.warns_with_sigusr1 = job.options.warning_signal == SIGUSR1;
+  job.contains_processes = job.options.container == ImageRunner::kApptainer;
+  job.mpi_launcher = [mpi = job.options.mpi](const std::string& rank_file) {
+    return Strings{"srun",
+                   "--mpi=" + mpi,
+                   "--overlap",
+                   "--overcommit",
+                   "--mem=0",
+                   "--gres=none",
+                   "--distribution=arbitrary",
+                   "--nodelist=" + rank_file};
+  };
+  if (job.contains_processes) job.host.share.has_views = true;
   if (job.options.container != ImageRunner::kNone) check_containers(job, diagnostics);
   return job;
 }
@@ -69,12 +83,12 @@ std::string public_part_of(const NodeOrder& order) {
                {"entryPoint", order.options.entry_point}});
 }
 
-std::string secret_part_of(const NodeOrder& order, const NodeJob& job) {
+std::string secret_part_of(const NodeOrder& order, const SlurmNodeJob& job) {
   Job spec = order.job;
   // The code has been fetched by now.
   drop_git_credentials(spec);
   Json part{{"spec", write_covey(spec)}, {"files", Json::object()}, {"values", Json::array()}};
-  for (const auto& [reference, value] : job.local.share.secrets) {
+  for (const auto& [reference, value] : job.host.share.secrets) {
     if (reference.first == EnvSource::kFromFile) part["files"][reference.second] = value;
     part["values"].push_back(value);
   }

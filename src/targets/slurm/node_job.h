@@ -8,8 +8,13 @@
 #include "base/json_fwd.h"
 #include "runtime/job_dir.h"
 #include "targets/nodes/node_site.h"
+#include "targets/slurm/options.h"
 
 namespace covey {
+
+struct SlurmNodeJob : NodeJob {
+  SlurmOptions options;
+};
 
 struct NodeOrder {
   Job job;
@@ -20,12 +25,12 @@ struct NodeOrder {
 };
 
 // Without `surveys`, nothing of this machine is looked at, and no secret is read.
-NodeJob settle_node_job(const NodeOrder& order, bool surveys, Diagnostics& diagnostics);
+SlurmNodeJob settle_node_job(const NodeOrder& order, bool surveys, Diagnostics& diagnostics);
 
 // For the batch script, on one line, and with no secret.
 std::string public_part_of(const NodeOrder& order);
 // For the spool. Its `values` are all that is to be masked.
-std::string secret_part_of(const NodeOrder& order, const NodeJob& job);
+std::string secret_part_of(const NodeOrder& order, const SlurmNodeJob& job);
 // Without a secret part, secrets are read where the job runs.
 NodeOrder read_node_order(const Json& public_part, const Json& secret_part);
 

@@ -53,9 +53,13 @@ std::string Notice::text(const std::string& job) const {
   }
 }
 
-std::string Notice::cause() const {
-  if (kind == Kind::kTimeLimit) return "timeout";
-  return kind == Kind::kNodeFailed ? "node-lost" : "preempted";
+Cause Notice::cause() const {
+  if (kind == Kind::kTimeLimit) return Cause::kTimeout;
+  return kind == Kind::kNodeFailed ? Cause::kNodeLost : Cause::kPreempted;
+}
+
+SuspendRequested Notice::pause(const std::string& job) const {
+  return {text(job), true, kind == Kind::kNodeFailed ? Cause::kNodeLost : Cause::kPreempted};
 }
 
 Notice ask_for_notice(const SlurmClient& client, const std::string& job, const Strings& nodes,

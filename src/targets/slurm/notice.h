@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "core/lifecycle/events.h"
 #include "targets/slurm/client.h"
 
 namespace covey {
@@ -26,7 +27,9 @@ struct Notice {
 
   std::string text(const std::string& job) const;
   // For a job that ends of it.
-  std::string cause() const;
+  Cause cause() const;
+  // For one that waits in the queue again.
+  SuspendRequested pause(const std::string& job) const;
 };
 
 // `nodes` are the job's, and `restarts` is how often it had been requeued when it got them.

@@ -65,22 +65,22 @@ std::string explain_wait(const QueueEntry& job) {
   return format("Slurm job {} is pending ({}): {}", job.id, job.reason, meaning_of(job));
 }
 
-std::optional<Verdict> verdict_of_slurm(const QueueEntry& job) {
-  const auto failed = [&](const char* cause, const char* what) {
-    return Verdict{Phase::kFailed, cause, format("Slurm job {} {}", job.id, what)};
+std::optional<GangEnded> verdict_of_slurm(const QueueEntry& job) {
+  const auto failed = [&](Cause cause, const char* what) {
+    return GangEnded{Phase::kFailed, cause, format("Slurm job {} {}", job.id, what)};
   };
   const std::string& state = job.state;
   if (state == "CANCELLED") {
-    return Verdict{Phase::kCancelled, "cancelled",
-                   format("Slurm job {} was cancelled with scancel", job.id)};
+    return GangEnded{Phase::kCancelled, Cause::kCancelled,
+                     format("Slurm job {} was cancelled with scancel", job.id)};
   }
-  if (state == "TIMEOUT") return failed("timeout", "reached its time limit");
-  if (state == "DEADLINE") return failed("timeout", "could not end by its deadline");
-  if (state == "NODE_FAIL" || state == "BOOT_FAIL") return failed("node-lost", "lost a node");
-  if (state == "PREEMPTED") return failed("preempted", "was preempted, and not requeued");
-  if (state == "OUT_OF_MEMORY") return failed("out-of-memory", "ran out of memory");
+  if (state == "TIMEOUT") return failed(Cause::kTimeout, "reached its time limit");
+  if (state == "DEADLINE") return failed(Cause::kTimeout, "could not end by its deadline");
+  if (state == "NODE_FAIL" || state == "BOOT_FAIL") return failed(Cause::kNodeLost, "lost a node");
+  if (state == "PREEMPTED") return failed(Cause::kPreempted, "was preempted, and not requeued");
+  if (state == "OUT_OF_MEMORY") return failed(Cause::kOutOfMemory, "ran out of memory");
   if (state == "FAILED" || state == "COMPLETED")
-    return failed("unknown", "ended without a last word from its supervisor");
+    return failed(Cause::kUnknown, "ended without a last word from its supervisor");
   return std::nullopt;
 }
 

@@ -14,6 +14,6 @@ namespace covey {
 std::string explain_wait(const QueueEntry& job);
 
 // How a job has ended whose supervisor did not say. Absent while Slurm has it.
-std::optional<Verdict> verdict_of_slurm(const QueueEntry& job);
+std::optional<GangEnded> verdict_of_slurm(const QueueEntry& job);
 
 }  // namespace covey

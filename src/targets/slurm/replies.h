@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "targets/nodes/placement.h"
 
 namespace covey {
 
@@ -19,14 +20,6 @@ Strings expand_hostlist(std::string_view list);
 
 // `[days-]hours:minutes:seconds` or `minutes:seconds`. Absent for `infinite` and the like.
 std::optional<Duration> parse_slurm_time(std::string_view text);
-
-// A job's share of a node.
-struct NodeShare {
-  std::string name;
-  size_t component = 0;
-  int cpus = 0;
-  int gpus = 0;
-};
 
 // From `scontrol --details show job`.
 struct Allocation {

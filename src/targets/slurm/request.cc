@@ -165,11 +165,6 @@ void fit_nodes(SlurmRequest& request, const Job& job, const SlurmOptions& option
 
 }  // namespace
 
-int cpus_per_replica(const Role& role) {
-  const int64_t millis = role.resources.cpu_millis;
-  return millis > 0 ? static_cast<int>((millis + 999) / 1000) : role.process_count();
-}
-
 SlurmRequest request_for_job(const Job& job, const SlurmOptions& options,
                              Diagnostics& diagnostics) {
   SlurmRequest request{.warning =

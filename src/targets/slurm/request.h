@@ -31,8 +31,6 @@ struct SlurmRequest {
   bool outlives_nodes = false;
 };
 
-int cpus_per_replica(const Role& role);
-
 // With a node for each replica, unless the options say otherwise.
 SlurmRequest request_for_job(const Job& job, const SlurmOptions& options, Diagnostics& diagnostics);
 

@@ -72,7 +72,7 @@ class SlurmDeputy {
         batch_->prepare();
       }
     } catch (const Error& error) {
-      end_as({Phase::kFailed, "start-failed", error.what()});
+      end_as({Phase::kFailed, Cause::kStartFailed, error.what()});
       return;
     }
     if (batch_) {
@@ -119,7 +119,7 @@ class SlurmDeputy {
           const std::string job =
               lines.empty() ? "" : lines.back().substr(0, lines.back().find(';'));
           if (error != nullptr && !error->may_pass()) {
-            end_as({Phase::kFailed, "start-failed", error->what()});
+            end_as({Phase::kFailed, Cause::kStartFailed, error->what()});
             return;
           }
           // Without an answer Slurm may have it all the same, so the queue is asked first.
@@ -222,11 +222,11 @@ class SlurmDeputy {
       return;
     }
     const auto entry = std::ranges::find(view.jobs, note_.job, &QueueEntry::id);
-    const std::optional<Verdict> verdict =
+    const std::optional<GangEnded> verdict =
         entry != view.jobs.end()
             ? verdict_of_slurm(*entry)
-            : Verdict{Phase::kFailed, "unknown",
-                      format("Slurm job {} has ended, and Slurm no longer knows how", note_.job)};
+            : GangEnded{Phase::kFailed, Cause::kUnknown,
+                        format("Slurm job {} has ended, and Slurm no longer knows how", note_.job)};
     // Listing it makes NFS look for new files.
     if (verdict) list_directory(spool_.path);
     read_spool();
@@ -241,38 +241,40 @@ class SlurmDeputy {
     enforce_stop(!reason.empty());
     if (entry->state == "RUNNING" && state.phase == Phase::kQueued && !state.pause)
       reason = format("Slurm job {} has its nodes, and its set-up lines are running", note_.job);
-    if (reason != state.delay && (!reason.empty() || state.delay.starts_with("Slurm")))
+    // A delay of a job that has begun is its supervisor's to clear.
+    if (reason != state.delay && (!reason.empty() || is_parked(state.phase)))
       deputy_.apply(Delayed{reason});
   }
 
   void judge_unsubmitted() {
     if (stop_) {
-      end_with(stopped_from_afar(deputy_.charter(), deputy_.state(), *stop_));
+      end_with(deputy_.state_after(stop_from_afar(*stop_)));
     } else if (batch_) {
       submit();
     } else {
-      end_as({Phase::kFailed, "start-failed", "Covey was killed before Slurm had taken the job"});
+      end_as(
+          {Phase::kFailed, Cause::kStartFailed, "Covey was killed before Slurm had taken the job"});
     }
   }
 
   // Slurm is done with the job, and its supervisor has not said how it ended.
-  void conclude(Verdict verdict) {
+  void conclude(GangEnded verdict) {
     const Json secrets = Json::parse(try_read_file(spool_.secrets()).value_or(""), nullptr, false);
     const std::string printed =
         spool_.take_output(secrets.is_object() ? secrets.value("values", Strings()) : Strings());
     if (!printed.empty()) deputy_.remark(printed);
     if (stop_) {
-      end_with(stopped_from_afar(deputy_.charter(), deputy_.state(), *stop_));
+      end_with(deputy_.state_after(stop_from_afar(*stop_)));
       return;
     }
-    if (verdict.cause == "unknown" && spool_.claimant().empty()) {
-      verdict = {Phase::kFailed, "start-failed",
+    if (verdict.cause == Cause::kUnknown && spool_.claimant().empty()) {
+      verdict = {Phase::kFailed, Cause::kStartFailed,
                  format("Slurm job {} ended before Covey ran in it; if it was not cancelled, its "
                         "nodes may not see {} or this covey program (set `sharedDir` or "
                         "`executable` in the target)",
                         note_.job, parent_of(spool_.path))};
     }
-    end_as(std::move(verdict));
+    end_as(verdict);
   }
 
   void serve(const ControlRequest& request) {
@@ -306,20 +308,19 @@ class SlurmDeputy {
           if (error != nullptr) {
             note_trouble(error->what());
           } else {
-            end_with(stopped_from_afar(deputy_.charter(), deputy_.state(), stop_.value()));
+            end_with(deputy_.state_after(stop_from_afar(stop_.value())));
           }
         });
   }
 
-  void end_as(Verdict verdict) {
-    end_with(ended_from_afar(deputy_.charter(), deputy_.state(), std::move(verdict)));
-  }
+  void end_as(const GangEnded& end) { end_with(deputy_.state_after(end)); }
 
   void end_with(State state) {
     if (std::exchange(has_ended_, true)) return;
     unlink(spool_.secrets().c_str());
-    keep_results(deputy_.dir(), "", state);
     deputy_.adopt(std::move(state));
+    for (const WindUpFailed& trouble : keep_results(deputy_.dir(), "", deputy_.state()))
+      deputy_.apply(trouble);
     deputy_.leave();
   }
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/supervisor/supervisor.h"
+#include "runtime/supervisor/supervision.h"
 #include "targets/slurm/client.h"
 
 namespace covey {

@@ -14,6 +14,7 @@
 #include "targets/host/job_files.h"
 #include "targets/nodes/spool.h"
 #include "targets/slurm/node_job.h"
+#include "targets/slurm/request.h"
 #include "targets/slurm/script.h"
 #include "targets/slurm/slurm_deputy.h"
 #include "targets/slurm/slurm_target.h"
@@ -21,7 +22,7 @@
 namespace covey {
 namespace {
 
-std::string output_on_nodes(const ClusterRequest& request) {
+std::string output_on_nodes(const JobRequest& request) {
   const Job& job = request.job;
   if (request.stated_output) return *request.stated_output;
   if (!job.output.path.empty()) return job.absolute(job.output.path);
@@ -41,36 +42,40 @@ void throw_located(const Diagnostics& found) {
 }
 
 // They travel as JSON, which would change other bytes.
-void check_encodings(const NodeOrder& order, const NodeJob& job, Diagnostics& diagnostics) {
+void check_encodings(const NodeOrder& order, const SlurmNodeJob& job, Diagnostics& diagnostics) {
   const auto survives = [](const std::string& text) {
     return valid_utf8_size(text) == text.size();
   };
   if (!survives(order.job.directory + order.job.workdir + order.output))
     diagnostics.error(order.job.where("workdir"),
                       "on Slurm, the job's directories need names in UTF-8");
-  for (const auto& [reference, value] : job.local.share.secrets) {
+  for (const auto& [reference, value] : job.host.share.secrets) {
     if (reference.first == EnvSource::kFromFile && !survives(value))
       diagnostics.error(order.job.where("env"), quote(reference.second) + " is not UTF-8 text",
                         "encode it, with base64 say");
   }
 }
 
-class SlurmJob final : public ClusterJob {
+class SlurmJob final : public PreparedJob {
  public:
-  SlurmJob(const ClusterRequest& request, Diagnostics& diagnostics)
+  SlurmJob(const JobRequest& request, Diagnostics& diagnostics)
       : order_{request.job, request.id, request.dir, output_on_nodes(request), request.options},
-        job_(settle_node_job(order_, request.has_secrets_here, diagnostics)),
+        job_(settle_node_job(order_, request.is_to_run(), diagnostics)),
         store_dir_(request.dir),
         workdir_from_(request.workdir_from) {
-    if (request.has_secrets_here && !request.options.queued) host_job_ = surrounding_allocation();
+    if (request.is_to_run() && !request.options.queued) host_job_ = surrounding_allocation();
     if (!order_.output.empty() && !order_.output.starts_with('/'))
-      diagnostics.error({{}, "--output"}, "is on Kubernetes", "`covey cp` brings it here");
+      diagnostics.error({{}, "--output"}, "is on another cluster", "`covey cp` brings it here");
+    // The job's sbatch is found on this very PATH.
+    if (request.purpose == Purpose::kSubmit && !diagnostics.has_errors() &&
+        !find_program("sbatch", get_env("PATH").value_or("")))
+      throw Error("there is no sbatch on PATH; submit from a login node", kExitUnavailable);
     if (!host_job_) check_encodings(order_, job_, diagnostics);
-    if (!host_job_) request_ = request_for_job(job_.local.gang.job, job_.options, diagnostics);
+    if (!host_job_) request_ = request_for_job(job_.host.gang.job, job_.options, diagnostics);
     if (!job_.options.shared_dir.empty()) move_to({job_.options.shared_dir + "/jobs/" + order_.id});
   }
 
-  const Gang& gang() const override { return job_.local.gang; }
+  const Gang& gang() const override { return job_.host.gang; }
   std::string output() const override { return order_.output; }
 
   std::unique_ptr<Site> preview() override {
@@ -138,6 +143,7 @@ class SlurmJob final : public ClusterJob {
   }
 
   bool needs_this_machine() const override { return host_job_.has_value(); }
+  bool is_prepared_again() const override { return host_job_.has_value(); }
 
  private:
   bool is_moved() const { return order_.dir.path != store_dir_.path; }
@@ -219,7 +225,7 @@ class SlurmJob final : public ClusterJob {
     }
     if (allocation.state != "RUNNING")
       throw SlurmError(format("Slurm job {} is {}{}", *host_job_, allocation.state, advice));
-    place_replicas(gang().job, allocation.nodes, {});
+    place_replicas(gang().job, allocation.nodes);
   }
 
   void supervise_as_guest(Supervision supervision) {
@@ -234,15 +240,16 @@ class SlurmJob final : public ClusterJob {
       if (job_.options.container == ImageRunner::kPyxis) job_.executable = pyxis_agent(order_.dir);
       return make_slurm_target(loop, listener, job_, allocation_use);
     };
-    supervision.wind_up = [this](State& state) {
-      keep_results(store_dir_, order_.output, state);
+    supervision.wind_up = [this](const State& state) {
+      Troubles troubles = keep_results(store_dir_, order_.output, state);
       if (is_moved()) clear_shared_directory(order_.dir);
+      return troubles;
     };
     supervise(std::move(supervision));
   }
 
   NodeOrder order_;
-  NodeJob job_;
+  SlurmNodeJob job_;
   JobDir store_dir_;
   std::string workdir_from_;
   SlurmClient client_ = SlurmClient::of_this_process();
@@ -252,13 +259,9 @@ class SlurmJob final : public ClusterJob {
 
 }  // namespace
 
-std::unique_ptr<ClusterJob> prepare_slurm_job(const ClusterRequest& request,
-                                              Diagnostics& diagnostics) {
+std::unique_ptr<PreparedJob> prepare_slurm_job(const JobRequest& request,
+                                               Diagnostics& diagnostics) {
   return std::make_unique<SlurmJob>(request, diagnostics);
-}
-
-void resume_slurm_job(Supervision supervision, const Json& note) {
-  act_as_slurm_deputy(std::move(supervision), note.get<SlurmNote>(), std::nullopt);
 }
 
 }  // namespace covey

@@ -4,10 +4,6 @@
 
 namespace covey {
 
-std::unique_ptr<ClusterJob> prepare_slurm_job(const ClusterRequest& request,
-                                              Diagnostics& diagnostics);
-
-// `note` is what the job's last deputy has saved.
-void resume_slurm_job(Supervision supervision, const Json& note);
+std::unique_ptr<PreparedJob> prepare_slurm_job(const JobRequest& request, Diagnostics& diagnostics);
 
 }  // namespace covey

@@ -8,6 +8,7 @@
 #include "runtime/supervisor/target.h"
 #include "system/os/event_loop.h"
 #include "targets/nodes/node_site.h"
+#include "targets/slurm/node_job.h"
 #include "targets/slurm/notice.h"
 
 namespace covey {
@@ -24,10 +25,11 @@ struct AllocationUse {
 inline std::string pyxis_agent(const JobDir& dir) { return dir.path + "/files/agent"; }
 
 // Why a job that was submitted for its allocation ends at `notice`, and does not wait for another.
-std::optional<std::string> objection_to_requeue(const NodeJob& job, const Notice& notice);
+std::optional<std::string> objection_to_requeue(const Job& job, const SlurmOptions& options,
+                                                const Notice& notice);
 
-// Runs replicas on the nodes of an allocation, each under an agent that its node's keeper starts.
+// Runs replicas on the nodes of an allocation, with a step for each node's keeper.
 std::unique_ptr<Target> make_slurm_target(EventLoop& loop, TargetListener& listener,
-                                          const NodeJob& job, AllocationUse& allocation_use);
+                                          const SlurmNodeJob& job, AllocationUse& allocation_use);
 
 }  // namespace covey

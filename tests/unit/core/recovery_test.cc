@@ -43,7 +43,7 @@ TEST(Blame, AVictimOfALostMachineSpendsTheBudgetForInfrastructure) {
   job.apply(lost);
   job.end("w-0");
   EXPECT_EQ(job.end("w-1"), "open 2, start w-0#2, start w-1#2");
-  EXPECT_EQ(job.state().attempts.front().cause, "node-lost");
+  EXPECT_EQ(job.state().attempts.front().cause, Cause::kNodeLost);
 }
 
 TEST(Blame, TimeIsLostFromAFailureUntilAllRunAgain) {

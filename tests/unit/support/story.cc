@@ -24,6 +24,7 @@ std::string describe(const Effect& effect, const Charter& charter) {
   return std::visit(
       Overloaded{[](const OpenAttempt& open) { return format("open {}", open.attempt); },
                  [&](const StartReplica& start) { return on("start", start.run); },
+                 [&](const AdoptReplica& adoption) { return on("adopt", adoption.run); },
                  [&](const StopReplica& stop) { return on("stop", stop.run); },
                  [&](const KillReplica& kill) { return on("kill", kill.run); },
                  [](const Announce& announce) { return announce.text; }},

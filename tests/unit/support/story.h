@@ -39,7 +39,7 @@ class Story {
   const State& state() const { return lifecycle_.state(); }
   std::string phase() const { return std::string(name_of(state().phase)); }
   std::string reason() const { return reason_of(state()); }
-  std::string cause() const { return cause_of(state()); }
+  std::string cause() const { return std::string(name_of(cause_of(state()))); }
   const std::string& last_announcement() const { return announcement_; }
 
  private:

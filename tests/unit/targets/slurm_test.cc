@@ -83,7 +83,7 @@ TEST(SlurmReasons, LimitsThatPassAreToldFromThoseThatNeverWill) {
   EXPECT_TRUE(contains(meaning("SomethingNew"), "(SomethingNew)"));
   EXPECT_EQ(explain_wait({"9", "RUNNING", "None"}), "");
   EXPECT_FALSE(verdict_of_slurm({"9", "COMPLETING"}));
-  EXPECT_EQ(verdict_of_slurm({"9", "NODE_FAIL"}).value_or(Verdict{}).cause, "node-lost");
+  EXPECT_EQ(verdict_of_slurm({"9", "NODE_FAIL"}).value_or(GangEnded{}).cause, Cause::kNodeLost);
 }
 
 TEST(SlurmRequest, SpareNodesAreSharedOutAndDrainedOnesAreNotWaitedFor) {

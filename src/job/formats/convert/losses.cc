@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "job/formats/convert/rule_losses.h"
 #include "job/formats/covey_writer.h"
+#include "job/formats/submarine/submarine.h"
 #include "job/frameworks/gang.h"
 #include "job/spec/expansion.h"
 #include "job/spec/pod.h"
@@ -81,8 +82,7 @@ Json comparable(const Job& job) {
   const Gang gang = assemble(job, ignored);
   Job plain = job;
   // Every other format is meant for Kubernetes.
-  if (job.target.type == TargetType::kKubernetes && job.target.options.is_blank())
-    plain.target = {};
+  if (job.target.type == kTargetOfManifests && job.target.options.is_blank()) plain.target = {};
   for (Role& role : plain.roles) {
     const Role& settled = *gang.job.find_role(role.name);
     spell_out(job, role);

@@ -85,12 +85,12 @@ void read_generic(Fields& root, Job& job) {
 
   Fields submitter(root["submitterSpec"], kLenient);
   if (const auto type = submitter["type"].one_of({"k8s", "yarn", "yarnservice"})) {
-    job.target.type = *type == 0 ? TargetType::kKubernetes : TargetType::kYarn;
-    job.where.record("target", submitter["type"].place());
+    job.target.type = *type == 0 ? kTargetOfManifests : kTargetOfYarn;
+    job.where.record("target", job.target.place = submitter["type"].place());
   }
   set_namespace(submitter["namespace"], job);
   submitter.accept({"kind", "apiVersion"});  // Which kind follows from the framework.
-  if (submitter["kind"] && job.target.type == TargetType::kKubernetes)
+  if (submitter["kind"] && job.target.type == kTargetOfManifests)
     job.target.options.at("via") = Node::plain("kubeflow");
   keep(job, "submarine", submitter["configPath"]);
   read_tasks(root.required("taskSpecs"), read_framework(library.required("name")),

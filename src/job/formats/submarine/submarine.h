@@ -7,6 +7,10 @@
 
 namespace covey {
 
+// The targets that Submarine's submitters, k8s and yarn, stand for.
+inline constexpr const char* kTargetOfManifests = "kubernetes";
+inline constexpr const char* kTargetOfYarn = "yarn";
+
 // Submarine's files have no `kind`, so they are known by their keys.
 bool is_submarine(const Node& document);
 

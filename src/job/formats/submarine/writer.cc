@@ -71,14 +71,15 @@ Json write_submarine(const Job& job) {
   Json kept = kept_for(job, "submarine");
   const std::string& framework = spellings.at(job.framework);
   // Only the generic form can name a submitter or a version, and only an experiment can have code.
-  const bool has_submitter = job.target.type != TargetType::kLocal;
+  const bool has_submitter =
+      job.target.type == kTargetOfManifests || job.target.type == kTargetOfYarn;
   if ((has_submitter || kept.contains("version")) && !job.code) {
     Json library{{"name", framework}, {"version", kept["version"]}};
     library.update(defaults);
     drop_blanks(library);
     Json spec{{"name", job.name}, {"librarySpec", library}};
     if (has_submitter) {
-      spec["submitterSpec"] = {{"type", job.target.type == TargetType::kYarn ? "yarn" : "k8s"},
+      spec["submitterSpec"] = {{"type", job.target.type == kTargetOfYarn ? "yarn" : "k8s"},
                                {"configPath", kept["configPath"]},
                                {"namespace", job.cluster_namespace()},
                                {"kind", kind.kind},

@@ -71,13 +71,7 @@ void PodGang::steer(bool suspend) {
     apply(SuspendRequested{"it is suspended"});
     announcements_.resize(said);
   } else if (is_parked(state.phase)) {
-    if (!is_native_ && state.started) {
-      State afresh = state;
-      afresh.started = afresh.parked_at = std::nullopt;
-      afresh.time_parked = {};
-      lifecycle_ = Lifecycle(lifecycle_.charter(), std::move(afresh));
-    }
-    apply(Admitted{});
+    apply(Admitted{.restarts_clock = !is_native_});
   }
 }
 

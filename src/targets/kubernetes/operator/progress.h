@@ -42,7 +42,7 @@ struct Progress {
 
   Status stage = Status::kCreated;
   std::string reason;
-  std::string cause;  // As the lifecycle names it.
+  Cause cause = Cause::kNone;
   std::optional<Instant> started;
   int retries = 0;
   int min_available = 0;

@@ -68,11 +68,12 @@ std::string reason_for_failure(const JobHead& head, const Progress& progress) {
   const std::string kind(head.kind->kind);
   if (progress.stage == JobStage::kInvalid) return kind + "FailedValidation";
   const bool runs_batch_jobs = head.family == Family::kMpiSsh || head.family == Family::kTrainer;
-  if (runs_batch_jobs && progress.cause == "timeout") return "DeadlineExceeded";
+  if (runs_batch_jobs && progress.cause == Cause::kTimeout) return "DeadlineExceeded";
   if (head.family == Family::kTrainer)
     return progress.retries > 0 ? "ReachedMaxRestarts" : "FailedJobs";
-  if (kind == "MPIJob" && progress.cause == "node-lost") return "MPIJobEvicted";
-  return runs_batch_jobs && progress.cause == "exit" ? "BackoffLimitExceeded" : kind + "Failed";
+  if (kind == "MPIJob" && progress.cause == Cause::kNodeLost) return "MPIJobEvicted";
+  return runs_batch_jobs && progress.cause == Cause::kExit ? "BackoffLimitExceeded"
+                                                           : kind + "Failed";
 }
 
 void write_kubeflow_conditions(const JobHead& head, const Progress& progress, Conditions& all) {

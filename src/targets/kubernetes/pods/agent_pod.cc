@@ -8,16 +8,13 @@
 #include "targets/kubernetes/api/pod_secrets.h"
 #include "targets/kubernetes/pods/pod_job.h"
 
-// The build puts them into the programs that need them.
-extern "C" [[gnu::weak]] const char covey_agent_begin[], covey_agent_end[],
-    covey_supervisor_begin[], covey_supervisor_end[];
-
 namespace covey {
 namespace {
 
-// Nothing but `sh` and `sleep` is asked of the image. The upload cuts the sleep short.
+// Nothing but `sh` and `sleep` is asked of the image. The upload cuts the sleep short. A pod may
+// hold GPUs, so it waits no longer than an agent would, and a supervisor then makes another.
 constexpr const char* kAwaitUpload = R"(trap 'exit 143' TERM; trap : USR1; echo $$ >/covey/pid; n=0
-until [ -x /covey/agent ]; do [ $((n += 1)) -le 1800 ] || exit 3; sleep 1 & wait $!; done
+until [ -x /covey/agent ]; do [ $((n += 1)) -le 90 ] || exit 3; sleep 1 & wait $!; done
 trap '' USR1; exec /covey/agent "$@")";
 
 // BusyBox's `head` and `wc` go byte by byte, but not every `dd` can count bytes.
@@ -32,13 +29,6 @@ chmod 755 /covey/part$$ || exit 1
 mv /covey/part$$ /covey/agent && { read -r pid </covey/pid && kill -USR1 "$pid"; :; })";
 
 }  // namespace
-
-std::string_view bytes_of(StaticProgram program) {
-  const bool is_agent = program == StaticProgram::kAgent;
-  const char* begin = is_agent ? covey_agent_begin : covey_supervisor_begin;
-  if (begin == nullptr) throw Error("this build of Covey has no agent for pods; use `make build`");
-  return {begin, is_agent ? covey_agent_end : covey_supervisor_end};
-}
 
 void start_with(Json& pod, StaticProgram program, const Strings& words,
                 const std::string& agent_image) {
@@ -67,8 +57,8 @@ void start_with(Json& pod, StaticProgram program, const Strings& words,
   container["volumeMounts"].push_back(mount);
 }
 
-Strings upload_command(StaticProgram program, const std::string& architecture) {
-  return {"sh", "-c", kTakeUpload, "sh", std::to_string(bytes_of(program).size()), architecture};
+Strings upload_command(size_t size, const std::string& architecture) {
+  return {"sh", "-c", kTakeUpload, "sh", std::to_string(size), architecture};
 }
 
 LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const ReplicaPlan& plan) {

@@ -7,14 +7,9 @@
 #include "base/json_fwd.h"
 #include "job/frameworks/plan.h"
 #include "runtime/protocol/agent_messages.h"
+#include "targets/host/static_programs.h"
 
 namespace covey {
-
-// The two static programs that run in pods. A pod has one of them, as /covey/agent.
-enum class StaticProgram : uint8_t { kAgent, kSupervisor };
-constexpr auto names_of(StaticProgram) { return enum_names("agent", "supervisor"); }
-
-std::string_view bytes_of(StaticProgram program);
 
 // Makes the pod's first container run the program with `words`, from an emptyDir. It comes from
 // `agent_image`, which has `covey` on its PATH, or without one the container waits for an upload.
@@ -23,7 +18,7 @@ void start_with(Json& pod, StaticProgram program, const Strings& words,
 
 // The command that takes the program on its input, in a container that waits for it. It prints the
 // machine's architecture first, and takes nothing unless that is `architecture`.
-Strings upload_command(StaticProgram program, const std::string& architecture);
+Strings upload_command(size_t size, const std::string& architecture);
 
 // What the agent is to run. The spec's own variables are left to the container's `env`, and its
 // other containers to the kubelet. The processes start where the container does.

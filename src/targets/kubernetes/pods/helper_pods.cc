@@ -14,6 +14,8 @@
 namespace covey {
 namespace {
 
+constexpr const char* kGenerationLabel = "covey.dev/generation";
+
 // It goes where the job's first pod may go, under the same security settings.
 Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) {
   const auto& roles = job.gang.job.roles;
@@ -67,15 +69,32 @@ Json supervisor_pod_of(const PodJob& job, const std::string& account) {
   for (const Role& role : job.gang.job.roles) replicas += role.replicas;
   Json pod = helper_pod(job, job.terms.base + "-supervisor",
                         {{"cpu", "1"}, {"memory", format("{}Mi", 256 + replicas)}});
-  pod["spec"].update({{"serviceAccountName", account},
-                      {"automountServiceAccountToken", true},
-                      // If it crashes, the next run removes what the job has left.
-                      {"restartPolicy", "OnFailure"}});
+  pod["spec"].update(
+      {{"serviceAccountName", account},
+       {"automountServiceAccountToken", true},
+       {"restartPolicy", "OnFailure"},
+       // It ends as soon as a successor has the job, and that may have to wait for room.
+       {"terminationGracePeriodSeconds", 3600}});
   start_with(pod, StaticProgram::kSupervisor, {"__supervise"}, job.options.agent_image);
   add_key(job, pod);
   pod["spec"]["containers"][0]["env"].push_back(
       {{"name", "COVEY_ROOT"}, {"value", job.terms.base}});
+  pod["spec"]["containers"][0]["env"].push_back(
+      {{"name", "COVEY_POD"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "metadata.name"}}}}}});
   return pod;
+}
+
+Json successor_of(Json first, const PodJob& job, int generation) {
+  first["metadata"]["name"] = format("{}-g{}-supervisor", job.terms.base, generation);
+  first["metadata"]["labels"][kGenerationLabel] = std::to_string(generation);
+  return first;
+}
+
+bool is_supervisor_pod(const std::string& name) { return name.ends_with("-supervisor"); }
+
+int generation_of(const Json& supervisor_pod) {
+  return static_cast<int>(
+      parse_integer(text_in(supervisor_pod, {"metadata", "labels", kGenerationLabel})).value_or(0));
 }
 
 Json output_pod_of(const PodJob& job) {
@@ -108,7 +127,7 @@ Json output_pod_of(const PodJob& job) {
   return pod;
 }
 
-Json supervisor_role_of(const PodJob& job) {
+Json supervisor_role_of(const PodJob& job, bool keeps_state) {
   const auto rule = [](const Strings& resources, const Strings& verbs) {
     return Json{{"apiGroups", Strings{""}}, {"resources", resources}, {"verbs", verbs}};
   };
@@ -117,6 +136,10 @@ Json supervisor_role_of(const PodJob& job) {
                                rule({"pods/log"}, {"get"}), rule({"events"}, {"list"}),
                                rule({"configmaps"}, {"delete"})});
   role["rules"].back()["resourceNames"] = Strings{job.terms.base};
+  if (keeps_state) {
+    role["rules"].push_back(rule({"configmaps"}, {"patch"}));
+    role["rules"].back()["resourceNames"] = Strings{state_map_of(job)};
+  }
   if (job.options.agent_image.empty())
     role["rules"].push_back(rule({"pods/exec"}, {"create", "get"}));
   for (const auto& [resource, names] :

@@ -13,7 +13,15 @@ namespace covey {
 Json supervisor_pod_of(const PodJob& job, const std::string& account);
 Json output_pod_of(const PodJob& job);
 
+// The pod that follows one made from `first`. Each has a higher generation than the last.
+Json successor_of(Json first, const PodJob& job, int generation);
+bool is_supervisor_pod(const std::string& name);
+int generation_of(const Json& supervisor_pod);
+
+// The ConfigMap in which a supervisor keeps the job's state.
+inline std::string state_map_of(const PodJob& job) { return job.terms.base + "-state"; }
+
 // What a supervisor may do.
-Json supervisor_role_of(const PodJob& job);
+Json supervisor_role_of(const PodJob& job, bool keeps_state);
 
 }  // namespace covey

@@ -140,8 +140,9 @@ class PodBuilder {
       if (stated.is_object()) lay_beneath(heading["metadata"][key], stated);
     }
     heading["metadata"]["labels"].update({{kRoleLabel, object_name(role_.name)},
-                                          {"covey.dev/replica", std::to_string(run_.index)},
-                                          {"covey.dev/attempt", std::to_string(run_.attempt)}});
+                                          {kReplicaLabel, std::to_string(run_.index)},
+                                          {kAttemptLabel, std::to_string(run_.attempt)},
+                                          {kRoundLabel, std::to_string(round)}});
     heading["spec"] = std::move(pod_["spec"]);
     pod_ = std::move(heading);
     Json& spec = pod_["spec"];

@@ -10,6 +10,9 @@ namespace covey {
 
 inline constexpr const char* kJobLabel = "covey.dev/job";
 inline constexpr const char* kRoleLabel = "covey.dev/role";
+inline constexpr const char* kReplicaLabel = "covey.dev/replica";
+inline constexpr const char* kAttemptLabel = "covey.dev/attempt";
+inline constexpr const char* kRoundLabel = "covey.dev/round";
 
 // Where things are in a pod.
 inline constexpr const char* kPodHome = "/covey";

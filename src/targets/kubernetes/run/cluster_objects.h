@@ -12,13 +12,13 @@
 namespace covey {
 
 struct ClusterObjects {
-  std::string target = "kubernetes";
   std::string kubeconfig;
   std::string context;
-  std::string pods;         // The collection.
-  std::string selector;     // For the job's pods in it.
-  Strings objects;          // Paths, in the order of their creation.
-  std::string supervisor;   // Its pod's name, once it has its order.
+  std::string pods;        // The collection.
+  std::string selector;    // For the job's pods in it.
+  Strings objects;         // Paths, in the order of their creation.
+  std::string supervisor;  // Its pod's name, once it has its order.
+  bool is_supervised_here = false;
   std::string foreign_job;  // The path of the object that another operator runs.
   std::string foreign_uid;
   std::string collected;  // Where pods' own output goes on this machine.
@@ -29,6 +29,8 @@ struct ClusterObjects {
   SharedCluster cluster() const;
   void save(const JobDir& dir) const;
 
+  // The pod that has the job now, which may be a successor of `supervisor`. Empty if there is none.
+  std::string find_supervisor(KubeApi& api) const;
   // Deletes it all. Throws Error.
   void clear(KubeApi& api, bool at_once) const;
 };

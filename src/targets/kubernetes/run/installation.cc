@@ -165,7 +165,13 @@ std::string Installation::provide_account(std::string& why_not) {
   binding["subjects"].push_back(
       {{"kind", "ServiceAccount"}, {"name", name}, {"namespace", job_.terms.in_namespace}});
   try {
-    create("roles", supervisor_role_of(job_));
+    try {
+      create("roles", supervisor_role_of(job_, true));
+    } catch (const KubeError& error) {
+      // Nobody may grant a right that they lack, and a job can do without this one.
+      if (error.status() != 403) throw;
+      create("roles", supervisor_role_of(job_, false));
+    }
     create("rolebindings", binding);
     create("serviceaccounts", object_heading(job_, "v1", "ServiceAccount", name));
     return name;
@@ -177,20 +183,19 @@ std::string Installation::provide_account(std::string& why_not) {
   }
 }
 
-std::string Installation::start_supervisor(std::string& why_not) {
+Json Installation::start_supervisor(std::string& why_not) {
   const std::string account = provide_account(why_not);
   if (account.empty()) return {};
-  Json pod;
+  Json pod = supervisor_pod_of(job_, account);
   try {
-    pod = api_.create(job_.path_of("pods"), supervisor_pod_of(job_, account));
+    api_.create(job_.path_of("pods"), pod);
   } catch (const KubeError& error) {
     if (!contains(error.what(), "quota") || job_.options.supervisor == SupervisorPlace::kCluster)
       throw;
     why_not = "the namespace's quota has no room for a supervisor's pod";
     return {};
   }
-  // So that no pod outlasts its supervisor's.
-  job_.terms.owner = dump(reference_to_owner(pod));
+
   PodSite site(job_);
   const Planner planner(job_.gang, site, 1);
   const std::vector<Role>& roles = job_.gang.job.roles;
@@ -204,7 +209,8 @@ std::string Installation::start_supervisor(std::string& why_not) {
     }
   } catch (const KubeError&) {  // NOLINT(bugprone-empty-catch): the supervisor meets it too.
   }
-  return name_in(pod);
+  create("configmaps", object_heading(job_, "v1", "ConfigMap", state_map_of(job_)));
+  return pod;
 }
 
 }  // namespace covey

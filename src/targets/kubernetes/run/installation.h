@@ -25,9 +25,9 @@ class Installation {
   Strings create_companions(const std::vector<Node>& objects);
   void create_network();
 
-  // Returns its pod's name; or none, with `why_not` unless none is wanted. The pods that can wait
-  // for it start beside it.
-  std::string start_supervisor(std::string& why_not);
+  // Returns its pod's manifest; or null, with `why_not` unless none is wanted. The pods that can
+  // wait for it start beside it.
+  Json start_supervisor(std::string& why_not);
 
  private:
   std::string provide_account(std::string& why_not);

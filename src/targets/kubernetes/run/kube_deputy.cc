@@ -37,7 +37,7 @@ void KubeDeputy::find_cluster() {
 }
 
 void KubeDeputy::begin() {
-  end_as({Phase::kFailed, "unknown",
+  end_as({Phase::kFailed, Cause::kUnknown,
           deputy_.state().attempt > 0
               ? "its supervisor, which ran on this machine, was killed"
               : "Covey was killed on this machine before the cluster had taken the job over"});
@@ -45,9 +45,10 @@ void KubeDeputy::begin() {
 
 void KubeDeputy::serve(const ControlRequest& request) {
   if (const auto* cancel = std::get_if<CancelRequested>(&request))
-    end_as({Phase::kCancelled, "cancelled", cancel->reason}, cancel->grace == Duration::zero());
+    end_as({Phase::kCancelled, Cause::kCancelled, cancel->reason},
+           cancel->grace == Duration::zero());
   if (std::holds_alternative<SuspendRequested>(request))
-    end_with(stopped_from_afar(deputy_.charter(), deputy_.state(), request), false);
+    end_with(deputy_.state_after(stop_from_afar(request)), false);
 }
 
 void KubeDeputy::note_trouble(const std::string& problem) {
@@ -62,7 +63,7 @@ void KubeDeputy::limit_start(std::function<bool()> has_started) {
   start_limit_.set(*limit, [this, limit, has_started = std::move(has_started)] {
     if (has_started()) return;
     const std::string& delay = deputy_.state().delay;
-    end_as({Phase::kFailed, "start-failed",
+    end_as({Phase::kFailed, Cause::kStartFailed,
             format("it had not started within the startTimeout of {}{}", format_duration(*limit),
                    delay.empty() ? "" : ": " + delay)});
   });
@@ -86,8 +87,8 @@ void KubeDeputy::keep_collecting(Duration last_pause, Duration last_collection) 
   });
 }
 
-void KubeDeputy::end_as(Verdict verdict, bool at_once) {
-  end_with(ended_from_afar(deputy_.charter(), deputy_.state(), std::move(verdict)), at_once);
+void KubeDeputy::end_as(const GangEnded& end, bool at_once) {
+  end_with(deputy_.state_after(end), at_once);
 }
 
 void KubeDeputy::end_with(State state, bool at_once, bool collects) {
@@ -95,26 +96,28 @@ void KubeDeputy::end_with(State state, bool at_once, bool collects) {
   mailbox_.in_background([this, dir = deputy_.dir(), on_cluster = on_cluster_, files = files_,
                           turn = collecting_, state = std::move(state), at_once,
                           collects]() -> Callback {
-    State ending = state;
+    Troubles troubles;
     Strings remarks;
     try {
       if (collects && on_cluster.has_files()) {
         const std::scoped_lock lock(*turn);
         remarks = files.collect(dial_supervisor(on_cluster), {}, Writers::kGone);
       }
-      keep_results(dir, on_cluster.collected, ending);
-      add_to_verdict(ending, clear_or_note(dir, on_cluster, at_once), false);
+      troubles = keep_results(dir, on_cluster.collected, state);
+      std::ranges::move(clear_or_note(dir, on_cluster, at_once), std::back_inserter(troubles));
     } catch (const Error& error) {
       note_leftovers(dir, on_cluster);
-      add_to_verdict(
-          ending,
-          format("its files are still in the cluster, until `covey cp` can fetch them: {}",
-                 error.what()),
-          true);
+      troubles.push_back(
+          {format("its files are still in the cluster, until `covey cp` can fetch them: {}",
+                  error.what()),
+           true});
     }
-    return [this, ending, remarks] {
+    return [this, state, troubles, remarks] {
       for (const std::string& text : remarks) deputy_.remark(text);
-      deputy_.adopt(ending);
+      deputy_.adopt(state);
+      for (const WindUpFailed& trouble : troubles) {
+        if (state.verdict) deputy_.apply(trouble);
+      }
       deputy_.leave();
     };
   });

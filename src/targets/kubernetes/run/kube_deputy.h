@@ -10,6 +10,7 @@
 #include "targets/kubernetes/api/watch.h"
 #include "targets/kubernetes/run/cluster_objects.h"
 #include "targets/kubernetes/run/pod_files.h"
+#include "targets/kubernetes/run/pod_order.h"
 
 namespace covey {
 
@@ -24,7 +25,7 @@ class KubeDeputy {
   void run(const Strings& remarks = {});
 
   // Clears the cluster, and then records the end.
-  void end_as(Verdict verdict, bool at_once = true);
+  void end_as(const GangEnded& end, bool at_once = true);
 
  protected:
   // Called once there is a cluster. By default the job is taken to be lost.
@@ -56,19 +57,13 @@ class KubeDeputy {
   bool has_trouble_ = false;
 };
 
-// What a supervisor's pod is still to be given.
+// For a job that is supervised in a pod. With `first`, that pod is still to be given its order.
 struct Delivery {
-  std::string pod;
-  std::string order;
+  PodOrder order;
   std::shared_ptr<Fd> code;  // May be null.
-  bool uploads = true;
-  bool has_files = false;
 };
-
-// For a job that is supervised in a pod. Without `delivery`, that pod has had it.
 std::unique_ptr<KubeDeputy> deputy_of_supervisor(Supervision supervision, ClusterObjects on_cluster,
-                                                 std::optional<Delivery> delivery);
-
+                                                 std::optional<Delivery> first);
 // For a job that another operator runs.
 std::unique_ptr<KubeDeputy> deputy_of_operator(Supervision supervision, ClusterObjects on_cluster);
 

@@ -15,6 +15,7 @@
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "targets/host/external_plugins.h"
+#include "targets/host/host_job.h"
 #include "targets/host/job_files.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/pods/manifests.h"
@@ -24,9 +25,7 @@
 #include "targets/kubernetes/run/leftovers.h"
 #include "targets/kubernetes/run/output_copy.h"
 #include "targets/kubernetes/run/pod_checks.h"
-#include "targets/kubernetes/run/pod_supervisor.h"
 #include "targets/kubernetes/run/pod_target.h"
-#include "targets/local/local_site.h"
 
 namespace covey {
 namespace {
@@ -52,9 +51,9 @@ Kubeconfig find_kubeconfig(const ClusterChoice& choice) {
   }
 }
 
-class KubeJob final : public ClusterJob {
+class KubeJob final : public PreparedJob {
  public:
-  KubeJob(ClusterRequest request, Diagnostics& diagnostics)
+  KubeJob(JobRequest request, Diagnostics& diagnostics)
       : request_(std::move(request)), job_(settle_pod_job(request_, diagnostics)) {
     if (diagnostics.has_errors()) return;
     if (job_.options.via) {
@@ -62,7 +61,7 @@ class KubeJob final : public ClusterJob {
       Diagnostics ignored;
       reshaped_ = assemble(adapt_to_operator(job_.written, foreign_format(), notes), ignored);
     }
-    if (!request_.has_secrets_here) return;
+    if (!request_.is_to_run()) return;
     check_external_plugins(job_.gang, diagnostics);
     Job holder{.directory = job_.written.directory};
     for_each_variable(job_.written, [&](const EnvVar& variable) {
@@ -244,28 +243,7 @@ class KubeJob final : public ClusterJob {
     on_cluster.save(request_.dir);
   }
 
-  void supervise_from_here(Supervision supervision, const ClusterObjects& on_cluster,
-                           Strings remarks) {
-    std::string lost_output;
-    supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
-      for (const std::string& text : remarks)
-        listener.on_output(remarks_of(request_.earlier_attempts + 1), text + "\n");
-      return make_pod_target(
-          loop, listener, job_,
-          {cluster_, "", code_,
-           files_at_home(request_.dir, on_cluster, {kPodOutput}, pod_workdir(job_.gang.job)),
-           &lost_output});
-    };
-    supervision.wind_up = [&](State& state) {
-      add_to_verdict(state, lost_output, true);
-      keep_results(request_.dir, on_cluster.collected, state);
-      add_to_verdict(state, clear_or_note(request_.dir, on_cluster, true), false);
-      unlink(request_.dir.deputy().c_str());
-    };
-    supervise(std::move(supervision));
-  }
-
-  ClusterRequest request_;
+  JobRequest request_;
   PodJob job_;
   std::optional<Gang> reshaped_;                // With the roles that another operator is given.
   std::map<std::string, std::string> secrets_;  // By their keys in the job's Secret.
@@ -276,7 +254,7 @@ class KubeJob final : public ClusterJob {
 
 Json KubeJob::rendered(Strings& notes) {
   const Job& job = job_.gang.job;
-  if (job.framework == "mpi")
+  if (job_.gang.launches_remotely())
     throw Error(
         "plain pods have no way to start MPI; use `covey run --on kubernetes`, or --to kubeflow");
   const bool has_namespace = !job_.terms.in_namespace.empty();
@@ -341,19 +319,24 @@ void KubeJob::carry(Supervision supervision) {
       installation.create_network();
       remark_on_entry_points(remarks);
       std::string why_not;
-      if (const std::string pod = installation.start_supervisor(why_not); !pod.empty()) {
-        delivery = {
-            pod,
-            supervisor_order_for(job_, request_.options.entry_point, supervision.lifecycle.state()),
-            code_, job_.options.agent_image.empty()};
-      } else if (!why_not.empty()) {
+      const Json pod = installation.start_supervisor(why_not);
+      PodOrder order =
+          order_for_supervisor(job_, request_.options.entry_point, supervision.lifecycle.state());
+      if (pod.is_null()) {
+        keep_pod_order(request_.dir, order, code_);
+        on_cluster.is_supervised_here = true;
+        on_cluster.save(request_.dir);
+      } else {
+        order.supervisor_pod = dump(pod);
+        delivery = {std::move(order), code_};
+      }
+      if (!why_not.empty())
         remarks.push_back(why_not +
                           ", so this machine supervises the job, which ends if it goes away");
-      }
     }
   } catch (const Error& error) {
     KubeDeputy deputy(std::move(supervision), on_cluster);
-    deputy.end_as({Phase::kFailed, "start-failed", error.what()});
+    deputy.end_as({Phase::kFailed, Cause::kStartFailed, error.what()});
     deputy.run();
     return;
   }
@@ -368,19 +351,31 @@ void KubeJob::carry(Supervision supervision) {
 
 }  // namespace
 
-std::unique_ptr<ClusterJob> prepare_kube_job(ClusterRequest request, Diagnostics& diagnostics) {
+std::unique_ptr<PreparedJob> prepare_kube_job(JobRequest request, Diagnostics& diagnostics) {
   return std::make_unique<KubeJob>(std::move(request), diagnostics);
 }
 
-void resume_kube_job(Supervision supervision, const Json& note) {
-  const auto on_cluster = note.get<ClusterObjects>();
-  if (!on_cluster.foreign_job.empty()) {
-    deputy_of_operator(std::move(supervision), on_cluster)->run();
-  } else if (!on_cluster.supervisor.empty()) {
-    deputy_of_supervisor(std::move(supervision), on_cluster, std::nullopt)->run();
-  } else {
-    KubeDeputy(std::move(supervision), on_cluster).run();
-  }
+void supervise_from_here(Supervision supervision, const ClusterObjects& on_cluster,
+                         const Strings& remarks) {
+  const JobDir dir = supervision.dir;
+  supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
+    const PodOrder order = kept_pod_order(dir);
+    const PodJob job = order.job();
+    for (const std::string& text : remarks)
+      listener.on_output(remarks_of(job.terms.earlier_attempts + 1), text + "\n");
+    PodAccess access{on_cluster.cluster(), "", kept_code(dir, order),
+                     files_at_home(dir, on_cluster, {kPodOutput}, pod_workdir(job.gang.job))};
+    access.files.keep_notes_in(parent_of(dir.deputy()));
+    return make_pod_target(loop, listener, job, std::move(access));
+  };
+  supervision.wind_up = [&](const State& state) {
+    Troubles troubles = keep_results(dir, on_cluster.collected, state);
+    std::ranges::move(clear_or_note(dir, on_cluster, true), std::back_inserter(troubles));
+    if (!state.verdict) troubles.clear();
+    unlink(dir.deputy().c_str());
+    return troubles;
+  };
+  supervise(std::move(supervision));
 }
 
 }  // namespace covey

@@ -8,6 +8,7 @@
 #include "runtime/store/workdir.h"
 #include "system/os/file.h"
 #include "targets/kubernetes/pods/pod_site.h"
+#include "targets/kubernetes/run/pod_order.h"
 #include "targets/kubernetes/run/reach.h"
 
 namespace covey {
@@ -22,6 +23,7 @@ std::string path_of_note(const JobDir& dir, const std::string& name) {
 }  // namespace
 
 void note_leftovers(const JobDir& dir, const ClusterObjects& on_cluster) {
+  forget_pod_order(dir);
   // Renaming works on a full disk too.
   const std::string path = path_of_note(dir, kLeftoversNote);
   rename(dir.deputy().c_str(), path.c_str());
@@ -31,7 +33,8 @@ void note_leftovers(const JobDir& dir, const ClusterObjects& on_cluster) {
   }
 }
 
-std::string clear_or_note(const JobDir& dir, ClusterObjects on_cluster, bool at_once) {
+Troubles clear_or_note(const JobDir& dir, ClusterObjects on_cluster, bool at_once) {
+  forget_pod_order(dir);
   try {
     if (on_cluster.objects.empty()) return {};
     KubeApi api(on_cluster.cluster(), std::chrono::seconds(15));
@@ -41,8 +44,8 @@ std::string clear_or_note(const JobDir& dir, ClusterObjects on_cluster, bool at_
     on_cluster.collected.clear();
     on_cluster.workdir.clear();
     note_leftovers(dir, on_cluster);
-    return format("its pods may still be there, until `covey cancel` reaches the cluster: {}",
-                  error.what());
+    return {{format("its pods may still be there, until `covey cancel` reaches the cluster: {}",
+                    error.what())}};
   }
 }
 
@@ -52,8 +55,12 @@ std::optional<ClusterObjects> leftovers_of(const JobDir& dir) {
 }
 
 Dial dial_supervisor(const ClusterObjects& on_cluster) {
-  return dial_through_api(on_cluster.cluster(),
-                          {on_cluster.pods + "/" + on_cluster.supervisor, "covey"}, kUsualGatePort);
+  return [on_cluster, cluster = on_cluster.cluster()] {
+    KubeApi api(cluster, {});
+    const std::string pod = on_cluster.find_supervisor(api);
+    if (pod.empty()) throw Error("its supervisor's pod is gone");
+    return dial_through_api(cluster, {on_cluster.pods + "/" + pod, "covey"}, kUsualGatePort)();
+  };
 }
 
 PodFiles files_at_home(const JobDir& dir, const ClusterObjects& on_cluster,
@@ -73,12 +80,12 @@ PodFiles files_of_supervisor(const JobDir& dir, const ClusterObjects& on_cluster
   return files_at_home(dir, on_cluster, {kSupervisorOutput}, {kSupervisorWorkdir});
 }
 
-void clear_leftovers(const JobDir& dir, LeftOutput output) {
+void clear_cluster_leftovers(const JobDir& dir, LeftOutput output) {
   const std::optional<ClusterObjects> on_cluster = leftovers_of(dir);
   if (!on_cluster) return;
   KubeApi api(on_cluster->cluster(), std::chrono::seconds(5));
   if (output == LeftOutput::kCollect && on_cluster->has_files() &&
-      !api.find(on_cluster->pods + "/" + on_cluster->supervisor).is_null()) {
+      !on_cluster->find_supervisor(api).empty()) {
     files_of_supervisor(dir, *on_cluster).collect(dial_supervisor(*on_cluster), {}, Writers::kGone);
   }
   on_cluster->clear(api, true);

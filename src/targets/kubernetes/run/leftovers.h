@@ -7,6 +7,7 @@
 #include <string>
 
 #include "runtime/job_dir.h"
+#include "targets/driver.h"
 #include "targets/kubernetes/run/cluster_objects.h"
 #include "targets/kubernetes/run/pod_files.h"
 
@@ -17,7 +18,7 @@ void note_leftovers(const JobDir& dir, const ClusterObjects& on_cluster);
 std::optional<ClusterObjects> leftovers_of(const JobDir& dir);
 
 // Deletes all that the job has. If it cannot, it notes that and returns what to tell the user.
-std::string clear_or_note(const JobDir& dir, ClusterObjects on_cluster, bool at_once);
+Troubles clear_or_note(const JobDir& dir, ClusterObjects on_cluster, bool at_once);
 
 Dial dial_supervisor(const ClusterObjects& on_cluster);
 
@@ -26,10 +27,8 @@ PodFiles files_at_home(const JobDir& dir, const ClusterObjects& on_cluster,
                        const FarDirectory& output, const FarDirectory& workdir);
 PodFiles files_of_supervisor(const JobDir& dir, const ClusterObjects& on_cluster);
 
-enum class LeftOutput : uint8_t { kCollect, kAbandon };
-
 // Does nothing if there are none. Throws Error, and then they are still noted.
-void clear_leftovers(const JobDir& dir, LeftOutput output);
+void clear_cluster_leftovers(const JobDir& dir, LeftOutput output);
 
 // A note names a kubeconfig, which can run programs, so only the job's own user may act on it.
 std::optional<std::string> read_own_note(const JobDir& dir, const std::string& name);

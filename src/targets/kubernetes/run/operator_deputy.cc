@@ -50,18 +50,24 @@ class OperatorDeputy final : public KubeDeputy {
  public:
   OperatorDeputy(Supervision supervision, ClusterObjects on_cluster)
       : KubeDeputy(std::move(supervision), std::move(on_cluster)),
-        state_(deputy_.state()),
+
         review_(deputy_.loop()),
         last_lines_(deputy_.loop()) {
     struct stat index{};
-    if (stat((deputy_.dir().logs() + "/index").c_str(), &index) == 0 && !is_parked(state_.phase))
+    if (stat((deputy_.dir().logs() + "/index").c_str(), &index) == 0 &&
+        !is_parked(deputy_.state().phase))
       logged_until_ = Instant(std::chrono::seconds(index.st_mtim.tv_sec) +
                               Duration(index.st_mtim.tv_nsec / 1000));
-    if (!is_parked(state_.phase)) return;
-    Lifecycle lifecycle(deputy_.charter(), state_);
-    lifecycle.apply(Admitted{}, now());
-    state_ = lifecycle.state();
-    state_.timers.clear();
+    const State& state = deputy_.state();
+    attempt_ = state.attempt + (is_parked(state.phase) ? 1 : 0);
+    if (!is_parked(state.phase)) status_.phase = state.phase;
+    for (const RoleState& role : state.roles) {
+      std::vector<MirroredReplica>& replicas = status_.roles.emplace_back();
+      for (const ReplicaState& replica : role.replicas)
+        replicas.push_back(is_parked(state.phase)
+                               ? MirroredReplica()
+                               : MirroredReplica{replica.stage, replica.outcome, replica.host});
+    }
   }
 
  private:
@@ -82,13 +88,13 @@ class OperatorDeputy final : public KubeDeputy {
                   if (!pod_watch_) observe_job({}, true);
                 },
             .on_trouble = [this](const std::string& problem) { note_trouble(problem); }});
-    limit_start([this] { return state_.phase != Phase::kStarting; });
+    limit_start([this] { return status_.phase != Phase::kStarting; });
   }
 
   void observe_job(const Json& job, bool is_gone) {
     is_gone = is_gone || uid_in(job) != on_cluster_.foreign_uid;
     if (is_gone && !is_final(foreign_.phase)) {
-      end_as({Phase::kCancelled, "cancelled", "its object was deleted from the cluster"});
+      end_as({Phase::kCancelled, Cause::kCancelled, "its object was deleted from the cluster"});
       return;
     }
     if (!is_gone) foreign_ = phase_of_foreign(job);
@@ -114,7 +120,7 @@ class OperatorDeputy final : public KubeDeputy {
       const auto index = parse_integer(pod.substr(pod.rfind('-') + 1)).value_or(0);
       const bool is_exact = rest == format("{}-{}-", dns_label(known.name), index);
       if (index < known.replicas && (is_exact || !run))
-        run = {role, static_cast<int>(index), state_.attempt};
+        run = {role, static_cast<int>(index), attempt_};
     }
     return run;
   }
@@ -125,7 +131,7 @@ class OperatorDeputy final : public KubeDeputy {
     if (!run || is_ending_ || !pod.contains("spec")) return;
     const std::string main = text_in(pod["spec"]["containers"][0], {"name"});
     const ProcessId id{run->attempt, deputy_.charter().roles[run->role].name, run->index, "0"};
-    ReplicaState& replica = state_.roles[run->role].replicas.at(static_cast<size_t>(run->index));
+    MirroredReplica& replica = status_.roles[run->role].at(static_cast<size_t>(run->index));
     const bool has_ended = is_gone || is_finished(pod);
     replica = {.stage = has_ended                ? Stage::kEnded
                         : has_started(pod, main) ? Stage::kRunning
@@ -133,7 +139,6 @@ class OperatorDeputy final : public KubeDeputy {
                .outcome = text_in(pod, {"status", "phase"}) == "Succeeded" ? Outcome::kSucceeded
                           : has_ended                                      ? Outcome::kStopped
                                                                            : Outcome::kOpen,
-               .attempt = run->attempt,
                .host = text_in(pod, {"spec", "nodeName"})};
     if (const PodDelay delay = delay_of(pod); !delay.text.empty() && !has_ended)
       delays_[name_in(pod)] = describe(id) + " " + delay.text;
@@ -184,42 +189,54 @@ class OperatorDeputy final : public KubeDeputy {
       if (!std::exchange(is_concluding_, true)) last_lines_.set(2s, [this] { conclude(); });
       return;
     }
-    if (foreign_.phase == Phase::kRunning && !std::exchange(has_run_, true)) limit_running_time();
-    state_.phase = foreign_.phase;
-    state_.delay = !delays_.empty()                    ? delays_.begin()->second
-                   : foreign_.phase == Phase::kRunning ? ""
-                                                       : foreign_.message;
-    if (!delays_.empty() && state_.delay != deputy_.state().delay) deputy_.remark(state_.delay);
-    if (Json(state_) != Json(deputy_.state())) deputy_.adopt(state_);
+    const bool begins = foreign_.phase == Phase::kRunning && !std::exchange(has_run_, true);
+    status_.restarts_clock = begins && status_.phase == Phase::kStarting;
+    status_.phase = foreign_.phase;
+    status_.delay = !delays_.empty()                    ? delays_.begin()->second
+                    : foreign_.phase == Phase::kRunning ? ""
+                                                        : foreign_.message;
+    if (!delays_.empty() && status_.delay != deputy_.state().delay) deputy_.remark(status_.delay);
+    publish();
+    if (begins) limit_running_time();
     deputy_.mark_current();
+  }
+
+  void publish() {
+    if (is_parked(deputy_.state().phase)) deputy_.apply(Admitted{});
+    if (published_ != status_) deputy_.apply(status_);
+    status_.restarts_clock = false;
+    published_ = status_;
   }
 
   // Volcano has no deadline of its own.
   void limit_running_time() {
-    if (state_.phase == Phase::kStarting) state_.started = now();
     const std::optional<Duration> limit = deputy_.charter().timeout;
     if (!limit) return;
-    deadline_.set(*limit - running_time(state_, now()), [this, limit] {
-      end_as({Phase::kFailed, "timeout", "it ran past its timeout of " + format_duration(*limit)},
+    deadline_.set(*limit - running_time(deputy_.state(), now()), [this, limit] {
+      end_as({Phase::kFailed, Cause::kTimeout,
+              "it ran past its timeout of " + format_duration(*limit)},
              false);
     });
   }
 
   void conclude() {
-    Verdict verdict{foreign_.phase};
+    if (is_ending_) return;
+    GangEnded end{foreign_.phase};
     if (foreign_.phase != Phase::kSucceeded)
-      verdict = {foreign_.phase, foreign_.phase == Phase::kFailed ? "unknown" : "cancelled",
-                 foreign_.message};
+      end = {foreign_.phase, foreign_.phase == Phase::kFailed ? Cause::kUnknown : Cause::kCancelled,
+             foreign_.message};
     if (foreign_.phase == Phase::kFailed && failure_) {
+      end.failure = failure_->first;
       if (const auto log = logs_.find(failure_->second); log != logs_.end())
-        failure_->first.lines = log->second.last_lines.lines();
-      state_.failures = {failure_->first};
-      verdict.blames_failure = true;
+        end.failure->lines = log->second.last_lines.lines();
     }
-    end_with(ended_from_afar(deputy_.charter(), state_, std::move(verdict)), true);
+    publish();
+    end_as(end);
   }
 
-  State state_;
+  int attempt_ = 0;
+  StatusMirrored status_;
+  std::optional<StatusMirrored> published_;
   ForeignPhase foreign_;
   Instant logged_until_;
   std::map<std::string, Log> logs_;  // By pod and restart.

@@ -11,6 +11,7 @@
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/api/pod_status.h"
 #include "targets/kubernetes/pods/helper_pods.h"
+#include "targets/kubernetes/pods/pod_site.h"
 #include "targets/kubernetes/run/leftovers.h"
 #include "targets/kubernetes/run/reach.h"
 
@@ -73,7 +74,7 @@ Strings export_output_volume(const JobDir& dir, const std::string& part, const B
                                "covey"};
   const Fd keeper = remove_afterwards(api.cluster(), where.pod_path);
   await_start(api, where.pod_path);
-  if (note["uploads"] == true) upload_program(api, where, StaticProgram::kAgent);
+  if (note["uploads"] == true) upload_program(api, where, bytes_of(StaticProgram::kAgent));
   Strings remarks;
   bool has_begun = false;
   with_gate(dial_through_api(api.cluster(), where, kUsualGatePort), [&](const Fd& gate) {

@@ -8,15 +8,13 @@
 namespace covey {
 namespace {
 
-// It keeps their names apart from those of real pods.
-constexpr int kPlaceholderRound = 99;
 // Room often comes for several at once, and each change is a restart.
 constexpr Duration kPlaceholderPatience = std::chrono::seconds(2);
 
 }  // namespace
 
 PlaceholderPods::PlaceholderPods(const PodSurroundings& around)
-    : listener_(around.listener),
+    : ForwardingListener(around.listener),
       around_{around.loop, around.mailbox, around.requests, around.transfers, *this,
               around.job,  around.site,    around.access,   around.on_change, around.is_collecting},
       patience_(around.loop) {}
@@ -33,7 +31,7 @@ void PlaceholderPods::send_out(const OpenAttempt& opening) {
       static_cast<size_t>(whole.gang.job.elastic_role() - whole.gang.job.roles.data());
   for (int index = opening.size; index < opening.wanted; ++index) {
     const ReplicaRun run{role, index, opening.attempt};
-    PodManifest manifest = pod_of(whole, site, planner, run, kPlaceholderRound);
+    PodManifest manifest = pod_of(whole, site, planner, run, kFirstRound + generation());
     // Without an agent, its container would be the job's program.
     if (!manifest.launch) return;
     const std::string name = manifest.name;
@@ -61,8 +59,7 @@ void PlaceholderPods::review() {
   patience_.set(kPlaceholderPatience, [this] {
     if (placed_ == 0 || opening_.size == 0) return;
     const int room = opening_.size + placed_;
-    listener_.on_event(
-        RoomChanged{room < opening_.wanted ? room : kUnlimited, "the cluster has room"});
+    next_.on_event(RoomChanged{room < opening_.wanted ? room : kUnlimited, "the cluster has room"});
   });
 }
 

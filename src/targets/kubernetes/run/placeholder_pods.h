@@ -9,9 +9,12 @@
 
 namespace covey {
 
-class PlaceholderPods final : TargetListener {
+class PlaceholderPods final : ForwardingListener {
  public:
   explicit PlaceholderPods(const PodSurroundings& around);
+
+  // The round in their names and labels, from which on a pod is no real one.
+  static constexpr int kFirstRound = 1000;
 
   // Once for each attempt, and none if it has all that it wants.
   void send_out(const OpenAttempt& opening);
@@ -25,7 +28,6 @@ class PlaceholderPods final : TargetListener {
   void on_output(const Output& /*source*/, std::string_view /*bytes*/) override {}
   void on_findings(const Findings& /*findings*/) override {}
 
-  TargetListener& listener_;
   PodSurroundings around_;
   std::map<std::string, ReplicaPod> pods_;
   OpenAttempt opening_;

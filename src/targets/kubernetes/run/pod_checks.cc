@@ -91,7 +91,7 @@ void check_role(const PodJob& job, const Role& role, Diagnostics& diagnostics) {
                       "make the job's `workdir` a directory that holds it");
   }
   if (takes_agent(job, role)) return;
-  const bool uses_mpi = spec.framework == "mpi" && role.name != "worker";
+  const bool uses_mpi = job.gang.launches_remotely() && role.name != "worker";
   if (launched_per_replica(role) == 1 && !spec.code && !uses_mpi) return;
   diagnostics.error(
       spec.where_in(role),
@@ -115,7 +115,7 @@ PodJob assemble_for_pods(Job job, const std::optional<std::string>& entry_point,
   return pods;
 }
 
-PodJob settle_pod_job(const ClusterRequest& request, Diagnostics& diagnostics) {
+PodJob settle_pod_job(const JobRequest& request, Diagnostics& diagnostics) {
   Job written = request.job;
   if (!request.options.workdir.empty()) written.ship_workdir = true;
   if (written.code && written.code->mount_path.empty())
@@ -139,7 +139,7 @@ PodJob settle_pod_job(const ClusterRequest& request, Diagnostics& diagnostics) {
     terms.keeps_files = terms.keeps_files || (!job.options.via && takes_agent(job, role));
   }
   terms.ships_code = terms.keeps_files && (spec.code || spec.ship_workdir);
-  if (terms.ships_code && !spec.code && request.has_secrets_here &&
+  if (terms.ships_code && !spec.code && request.is_to_run() &&
       !is_directory(spec.absolute(spec.workdir))) {
     diagnostics.error(spec.where("workdir"),
                       "there is no directory " + quote(spec.absolute(spec.workdir)),

@@ -12,6 +12,6 @@ PodJob assemble_for_pods(Job job, const std::optional<std::string>& entry_point,
                          Diagnostics& diagnostics);
 
 // Settles the job's terms, but for its namespace, and reports what cannot be done in pods.
-PodJob settle_pod_job(const ClusterRequest& request, Diagnostics& diagnostics);
+PodJob settle_pod_job(const JobRequest& request, Diagnostics& diagnostics);
 
 }  // namespace covey

@@ -13,6 +13,7 @@
 #include "runtime/link/stand_ins.h"
 #include "runtime/link/tunnel.h"
 #include "runtime/link/wire.h"
+#include "runtime/protocol/link_messages.h"
 #include "system/http/connection.h"
 #include "system/os/file.h"
 #include "system/os/mailbox.h"
@@ -29,7 +30,7 @@ int port_in_words(const Strings& words) {
 int keep_pod_gate(const Strings& words) {
   const std::string key = take_job_key();
   HostPort address{"", port_in_words(words)};
-  return keep_gate(listen_tcp(address), {key, std::chrono::minutes(30)});
+  return keep_gate(listen_tcp(address), {key, kRemoteHoldTime});
 }
 
 // Joins standard input and output to this pod's gate, for a visitor who comes by `exec`.

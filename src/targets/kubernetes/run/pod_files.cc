@@ -16,14 +16,24 @@ FarDirectory pod_workdir(const Job& job) {
   std::erase(starts, "");
   return {kPodCode,
           Scope::kWorkdir,
-          {"agent", "code", "code.baseline", "code.baseline-of-container", "key", "output",
-           "output.baseline", "pid", "python"},
+          {"agent", "code", "code.baseline", "code.baseline.first", "code.baseline-of-container",
+           "code.baseline-of-container.first", "key", "output", "output.baseline",
+           "output.baseline.first", "pid", "python"},
           std::move(starts)};
 }
 
 void PodFiles::add(FarDirectory there, const std::string& here, std::function<FileList()> list) {
   if (!list) list = [here] { return list_files(here); };
   pairs_.emplace_back(std::move(there), std::make_shared<Collection>(here, std::move(list)));
+}
+
+void PodFiles::keep_notes_in(const std::string& directory) const {
+  for (const auto& [there, collection] : pairs_)
+    collection->keep_notes_at(directory + there.path.substr(there.path.rfind('/')) + ".writers");
+}
+
+void PodFiles::rewind(const Fd& gate) const {
+  for (const auto& [there, collection] : pairs_) rewind_changes(gate, there);
 }
 
 Strings PodFiles::deliver(const Fd& gate, const Contributor& who, bool is_new) const {

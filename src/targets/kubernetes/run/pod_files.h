@@ -31,6 +31,8 @@ class PodFiles {
  public:
   // Pairs a directory here with one there. `list` says which of the files here belong to the job.
   void add(FarDirectory there, const std::string& here, std::function<FileList()> list = {});
+  // For a supervisor: who wrote what is then kept in this directory, for its successor.
+  void keep_notes_in(const std::string& directory) const;
 
   bool empty() const { return pairs_.empty(); }
 
@@ -39,6 +41,7 @@ class PodFiles {
 
   // Returns remarks.
   Strings collect(const Dial& dial, const Contributor& who, Writers writers) const;
+  void rewind(const Fd& gate) const;
 
  private:
   std::vector<std::pair<FarDirectory, std::shared_ptr<Collection>>> pairs_;

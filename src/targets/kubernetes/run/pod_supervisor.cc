@@ -2,26 +2,22 @@
 
 #include <fcntl.h>
 #include <unistd.h>
-
 #include <csignal>
-
 #include "base/format.h"
 #include "base/json.h"
-#include "job/formats/covey_reader.h"
 #include "runtime/link/feed.h"
 #include "runtime/link/gate.h"
+#include "runtime/supervisor/supervision.h"
+#include "system/http/tcp.h"
 #include "system/os/file.h"
-#include "system/os/process.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
-#include "targets/host/host_job.h"
-#include "targets/kubernetes/api/api.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/pods/pod_site.h"
-#include "targets/kubernetes/run/leftovers.h"
-#include "targets/kubernetes/run/pod_checks.h"
+#include "targets/kubernetes/run/handover.h"
 #include "targets/kubernetes/run/pod_entry.h"
 #include "targets/kubernetes/run/pod_target.h"
+#include "targets/kubernetes/run/saved_job.h"
 
 namespace covey {
 namespace {
@@ -31,151 +27,162 @@ using namespace std::chrono_literals;
 constexpr Duration kOrderPatience = 30min;
 constexpr Duration kUsualKeeping = 7 * 24h;
 
-// True if the signal came.
-bool sleep_unless(int signal, Duration duration) {
+// The one that came, or 0.
+int await_signal(std::initializer_list<int> signals, Duration duration) {
   sigset_t set;
   sigemptyset(&set);
-  sigaddset(&set, signal);
+  for (const int signal : signals) sigaddset(&set, signal);
+  sigprocmask(SIG_BLOCK, &set, nullptr);
   const timespec time{duration / 1s, duration % 1s * 1000 / 1us};
-  return sigtimedwait(&set, nullptr, &time) == signal;
+  return std::max(sigtimedwait(&set, nullptr, &time), 0);
 }
 
-PodJob job_in(const Json& order) {
-  Diagnostics diagnostics;
-  Job job = read_covey(node_from_json(Json::parse(text_in(order, {"spec"}))), {}, diagnostics);
-  for (const Diagnostic& problem : diagnostics.sorted()) {
-    if (problem.severity == Severity::kError)
-      throw Error(
-          format("a supervisor could not read {}: {}", problem.place.field, problem.message),
-          kExitFault);
-  }
-  job.directory = order.at("directory");
-  PodJob pods = assemble_for_pods(
-      std::move(job), order.at("entryPoint").get<std::optional<std::string>>(), diagnostics);
-  pods.terms = order.at("terms").get<PodTerms>();
-  return pods;
-}
-
-int supervise_pods(const JobDir& dir, const PodJob& job, const State& state,
-                   const std::string& key) {
-  Supervision supervision{dir, Lifecycle(charter_of(job.gang.job), state), Journal(dir),
-                          try_listen(dir.control())};
-  supervision.journal.checkpoint(state);
-  std::string lost_output;
-  supervision.wind_up = [&](State& ending) {
-    add_to_verdict(ending, lost_output, true);
-    // Nobody but the kubelet signals it.
-    if (ending.verdict && ending.verdict->reason.starts_with("its supervisor got")) {
-      ending.phase = Phase::kFailed;
-      ending.verdict = {Phase::kFailed, "node-lost", "its supervisor's pod was evicted or deleted"};
+// The pod's first process, which does little, and so outlasts the supervisors that it forks.
+class SupervisorPod {
+ public:
+  int run() {
+    make_directories(kSupervisorOutput);
+    make_directories(kSupervisorWorkdir);
+    fork_process("covey-gate", {STDERR_FILENO}, [this] { return keep_own_gate(); });
+    await_signal({SIGTERM, SIGCHLD}, {});
+    for (const Instant give_up = now() + kOrderPatience; !exists(kSupervisorOrder);) {
+      if (now() > give_up) return remove_everything();
+      if (await_signal({SIGTERM, SIGCHLD}, 2ms) == SIGTERM) return kExitSuccess;
     }
-  };
-  supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
-    PodAccess access{
-        std::make_shared<Cluster>(in_cluster_config()), key, nullptr, {}, &lost_output};
-    if (job.terms.ships_code)
-      access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
-    if (job.terms.keeps_files) access.files.add(pod_workdir(job.gang.job), kSupervisorWorkdir);
-    if (job.terms.output_is_fleeting()) access.files.add({kPodOutput}, kSupervisorOutput);
-    return make_pod_target(loop, listener, job, std::move(access));
-  };
-  supervise(std::move(supervision));
-  return kExitSuccess;
-}
-
-// False if this pod is being stopped.
-bool await_supervisor(pid_t supervisor) {
-  sigset_t set;
-  sigemptyset(&set);
-  sigaddset(&set, SIGTERM);
-  sigaddset(&set, SIGCHLD);
-  bool stays = true;
-  while (!try_reap(supervisor)) {
-    if (sigwaitinfo(&set, nullptr) != SIGTERM) continue;
-    stays = false;
-    kill(supervisor, SIGTERM);
+    order_ = Json::parse(read_file(kSupervisorOrder)).get<PodOrder>();
+    job_ = order_.job();
+    if (!exists(kHasJob)) begin_journal();
+    if (!is_feed_over(dir_)) {
+      keep_supervised([this](bool) { return run_supervisor(); });
+      if (is_leaving_) return kExitSuccess;
+      wind_up();
+    }
+    for (Duration wait = job_.options.keep_for.value_or(kUsualKeeping);
+         !await_signal({SIGTERM}, wait); wait = 24h) {
+      // Unless the user has set a limit, this may be the only copy of a result.
+      if (job_.options.keep_for || !(has_uncollected_files({kSupervisorOutput}) ||
+                                     has_uncollected_files({kSupervisorWorkdir})))
+        return remove_everything();
+    }
+    leave([] {});
+    return kExitSuccess;
   }
-  return stays;
-}
 
-State clear_up(const JobDir& dir, const PodJob& job, KubeApi& api) {
-  const Charter charter = charter_of(job.gang.job);
-  const JournalReading reading = read_journal(dir, charter);
-  if (is_final(reading.state.phase) || (is_parked(reading.state.phase) && reading.state.pause))
-    return reading.state;
-  api.list(job.path_of("pods"), by_label(format("{}={},{}", kJobLabel, job.terms.id, kRoleLabel)),
-           [&](const Json& pod) { api.remove(job.path_of("pods", name_in(pod))); });
-  return replay_journal(dir, charter).state;
-}
+ private:
+  int keep_own_gate() const {
+    HostPort address{"", kUsualGatePort};
+    return keep_gate(listen_tcp(address),
+                     {.key = key_, .serve_other = [this](const Fd& visitor, const Json& request) {
+                        serve_feed(visitor, request, dir_);
+                        return kExitSuccess;
+                      }});
+  }
+
+  Charter charter() const { return charter_of(job_.gang.job); }
+
+  void begin_journal() {
+    // A pod that was handing over may have been lost halfway.
+    for (const std::string& path : {dir_.journal(), dir_.logs(), dir_.path + "/over"})
+      try_remove_tree(path);
+    Journal(dir_).checkpoint(order_.state);
+    write_file(kHasJob, "");
+    is_first_ = !order_.is_after_loss;
+  }
+
+  ExitStatus run_supervisor() {
+    const pid_t supervisor =
+        fork_process("covey", {STDERR_FILENO}, [this] { return supervise_pods(); });
+    is_first_ = false;
+    for (;;) {
+      if (const auto ended = try_reap(supervisor)) return ended->status;
+      if (await_signal({SIGTERM, SIGCHLD}, 1h) != SIGTERM) continue;
+      leave([supervisor] {
+        kill(supervisor, SIGKILL);
+        wait_for(supervisor);
+      });
+      return {};
+    }
+  }
+
+  int supervise_pods() const {
+    const JournalReading reading = read_journal(dir_, charter());
+    const bool was_parked =
+        is_parked(reading.state.phase) && reading.state.attempt > job_.terms.earlier_attempts;
+    if (reading.complete || was_parked) return kExitSuccess;
+    unlink(dir_.control().c_str());
+    Supervision supervision{dir_, Lifecycle(charter(), order_.state), Journal(dir_),
+                            try_listen(dir_.control())};
+    if (!is_first_) supervision.take_over();
+    supervision.stored_elsewhere = order_.stored_at_home;
+    // It uses the supervisor's loop, so it goes before that does.
+    std::optional<JobSaver> saver;
+    supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
+      PodAccess access{std::make_shared<Cluster>(in_cluster_config()), key_};
+      saver.emplace(loop, access.cluster, job_);
+      if (job_.terms.ships_code)
+        access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
+      if (job_.terms.keeps_files) access.files.add(pod_workdir(job_.gang.job), kSupervisorWorkdir);
+      if (job_.terms.output_is_fleeting()) access.files.add({kPodOutput}, kSupervisorOutput);
+      access.files.keep_notes_in(dir_.path);
+      access.has_lost_files = order_.is_after_loss;
+      return make_pod_target(loop, listener, job_, std::move(access));
+    };
+    supervision.on_change = [&](const State& state) {
+      if (saver) saver->note_change(state);
+    };
+    supervision.wind_up = [&](const State&) {
+      saver.reset();
+      return Troubles();
+    };
+    supervise(std::move(supervision));
+    return kExitSuccess;
+  }
+
+  void wind_up() const {
+    KubeApi api(cluster_, 10min);
+    State state = read_journal(dir_, charter()).state;
+    if (!is_final(state.phase) && !(is_parked(state.phase) && state.pause)) {
+      api.list(job_.path_of("pods"),
+               by_label(format("{}={},{}", kJobLabel, job_.terms.id, kRoleLabel)),
+               [&](const Json& pod) { api.remove(job_.path_of("pods", name_in(pod))); });
+      state = replay_journal(dir_, charter()).state;
+    }
+    mark_feed_over(dir_, state);
+    try {
+      save_job(api, job_, state);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a deputy has cleared it, or it is not
+                              // allowed.
+    }
+  }
+
+  void leave(const std::function<void()>& stop_supervisor) {
+    is_leaving_ = true;
+    try {
+      hand_over(cluster_, order_, key_, stop_supervisor);
+    } catch (const Error& error) {
+      write_all(STDERR_FILENO, format("covey: cannot hand the job over: {}\n", error.what()));
+    }
+  }
+
+  int remove_everything() const {
+    KubeApi(cluster_, 24h)
+        .remove(collection_path("v1", "configmaps", cluster_->config().default_namespace) + "/" +
+                get_env("COVEY_ROOT").value_or(""));
+    await_signal({SIGTERM}, 1h);
+    return kExitSuccess;
+  }
+
+  JobDir dir_{parent_of(kSupervisorOrder)};
+  std::string key_ = take_job_key();
+  SharedCluster cluster_ = std::make_shared<Cluster>(in_cluster_config());
+  PodOrder order_;
+  PodJob job_;
+  bool is_first_ = false;
+  bool is_leaving_ = false;
+};
 
 }  // namespace
 
-std::string supervisor_order_for(const PodJob& job, const std::optional<std::string>& entry_point,
-                                 const State& state) {
-  Job spec = job.written;
-  std::erase_if(spec.objects, [](const Node& object) {
-    return text_in(node_to_json(object), {"kind"}) == "Secret";
-  });
-  // The checkout has become its workdir.
-  if (spec.code && spec.code->mount_path.empty()) spec.code.reset();
-  const Json order{{"spec", stored_form_of(std::move(spec))},
-                   {"directory", job.written.directory},
-                   {"entryPoint", entry_point},
-                   {"terms", job.terms},
-                   {"state", state}};
-  job_in(order);  // In the pod, nobody would hear of a fault.
-  return dump(order);
-}
-
-int supervise_in_pod() {
-  const JobDir dir{parent_of(kSupervisorOrder)};
-  make_directories(kSupervisorOutput);
-  make_directories(kSupervisorWorkdir);
-  const std::string key = take_job_key();
-  fork_process("covey-gate", {STDERR_FILENO}, [&] {
-    HostPort address{"127.0.0.1", kUsualGatePort};
-    return keep_gate(listen_tcp(address),
-                     {.key = key, .serve_other = [&](const Fd& visitor, const Json& request) {
-                        serve_feed(visitor, request, dir);
-                      }});
-  });
-  sigset_t held;
-  sigemptyset(&held);
-  sigaddset(&held, SIGTERM);
-  sigaddset(&held, SIGCHLD);
-  sigprocmask(SIG_BLOCK, &held, nullptr);
-
-  const auto cluster = std::make_shared<Cluster>(in_cluster_config());
-  const std::string name = get_env("COVEY_ROOT").value_or("");
-  const auto remove_everything = [&] {
-    KubeApi(cluster, 24h)
-        .remove(collection_path("v1", "configmaps", cluster->config().default_namespace) + "/" +
-                name);
-    sleep_unless(SIGTERM, 1h);
-    return kExitSuccess;
-  };
-  for (const Instant give_up = now() + kOrderPatience; !exists(kSupervisorOrder);) {
-    if (now() > give_up) return remove_everything();
-    if (sleep_unless(SIGTERM, 2ms)) return kExitSuccess;
-  }
-  const Json order = Json::parse(read_file(kSupervisorOrder));
-  const PodJob job = job_in(order);
-  // With a journal there already, this container has crashed and been started again.
-  const bool stays =
-      exists(dir.journal()) || await_supervisor(fork_process("covey", {STDERR_FILENO}, [&] {
-        return supervise_pods(dir, job, order.at("state").get<State>(), key);
-      }));
-  KubeApi api(cluster, 10min);
-  mark_feed_over(dir, clear_up(dir, job, api));
-  if (!stays) sleep_unless(SIGTERM, 2s);
-  if (!stays || sleep_unless(SIGTERM, job.options.keep_for.value_or(kUsualKeeping)))
-    return kExitSuccess;
-  // Unless the user has set a limit, this may be the only copy of a result.
-  while (!job.options.keep_for && (has_uncollected_files({kSupervisorOutput}) ||
-                                   has_uncollected_files({kSupervisorWorkdir}))) {
-    if (sleep_unless(SIGTERM, 24h)) return kExitSuccess;
-  }
-  return remove_everything();
-}
+int supervise_in_pod() { return SupervisorPod().run(); }
 
 }  // namespace covey

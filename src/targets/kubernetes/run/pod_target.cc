@@ -46,8 +46,7 @@ class PodTarget final : public Target {
         review_(loop),
         placement_(loop),
         inquiry_(loop),
-        watch_(access_.cluster, mailbox_.sender(), job.path_of("pods"),
-               by_label(format("{}={},{}", kJobLabel, job.terms.id, kRoleLabel)),
+        watch_(access_.cluster, mailbox_.sender(), job.path_of("pods"), pod_query(),
                {.on_change = [this](const Json& pod, bool is_gone) { observe(pod, is_gone); },
                 .on_trouble = [this](const std::string& problem) { note_trouble(problem); }}) {
     raise_open_file_limit();
@@ -76,6 +75,7 @@ class PodTarget final : public Target {
     rollbacks_ = 0;
     job_.shunned_nodes = opening.shunned;
     opening_ = opening;
+    if (opening.is_adopted) list_earlier_pods();
     if (opening.size == 0) return;
     resize(job_.gang, opening.size);
     planner_.emplace(job_.gang, site_, 1);
@@ -97,6 +97,30 @@ class PodTarget final : public Target {
     by_name_[name] = &pods_.try_emplace(run, around_, run, std::move(manifest)).first->second;
   }
 
+  void adopt(const AdoptReplica& adoption) override {
+    const ReplicaRun& run = adoption.run;
+    PodManifest manifest = pod_of(around_.job, site_, planner_.value(), run, 0);
+    const auto found =
+        earlier_pods_.find({object_name(job_.gang.job.roles[run.role].name), run.index});
+    const bool may_be_reused =
+        manifest.launch && manifest.launch->may_stay && !manifest.launch->preload.empty();
+    const bool is_its_own =
+        found != earlier_pods_.end() && !(adoption.may_launch && is_being_deleted(found->second)) &&
+        (label_of_pod(found->second, kAttemptLabel) == run.attempt || may_be_reused);
+    if (is_its_own) {
+      const Json pod = std::move(earlier_pods_.extract(found).mapped());
+      by_name_[name_in(pod)] =
+          &pods_.try_emplace(run, around_, adoption, std::move(manifest), pod).first->second;
+    } else if (adoption.may_launch) {
+      // The last one of its name may still be on its way out.
+      if (found != earlier_pods_.end())
+        rollbacks_ = std::max(rollbacks_, label_of_pod(found->second, kRoundLabel) + 1);
+      start(run);
+    } else {
+      around_.listener.on_event(ReplicaEnded{run});
+    }
+  }
+
   void stop(const ReplicaRun& run) override { wind_up(run, &ReplicaPod::stop); }
   void kill(const ReplicaRun& run) override { wind_up(run, &ReplicaPod::kill); }
 
@@ -107,6 +131,38 @@ class PodTarget final : public Target {
   }
 
  private:
+  static int label_of_pod(const Json& pod, const char* label) {
+    return static_cast<int>(parse_integer(text_in(pod, {"metadata", "labels", label})).value_or(0));
+  }
+
+  std::string pod_query() const {
+    return by_label(format("{}={},{}", kJobLabel, job_.terms.id, kRoleLabel));
+  }
+
+  // Keeps each replica's latest pod for adopt(). The next review deletes those that are left.
+  void list_earlier_pods() {
+    const auto age = [](const Json& pod) {
+      return std::pair(label_of_pod(pod, kAttemptLabel), label_of_pod(pod, kRoundLabel));
+    };
+    KubeApi(access_.cluster, 24h).list(job_.path_of("pods"), pod_query(), [&](Json& pod) {
+      const auto [place, is_new] =
+          label_of_pod(pod, kRoundLabel) >= PlaceholderPods::kFirstRound
+              ? std::pair(earlier_pods_.end(), false)
+              : earlier_pods_.try_emplace({text_in(pod, {"metadata", "labels", kRoleLabel}),
+                                           label_of_pod(pod, kReplicaLabel)},
+                                          pod);
+      if (place != earlier_pods_.end() && age(place->second) < age(pod))
+        std::swap(place->second, pod);
+      if (!is_new) remove_stray(pod);
+    });
+    review_soon();
+  }
+
+  void remove_stray(const Json& pod) {
+    requests_.add(
+        [path = job_.path_of("pods", name_in(pod))](KubeApi& api) { api.remove(path, {1}); });
+  }
+
   void wind_up(const ReplicaRun& run, void (ReplicaPod::*how)()) {
     placeholders_.recall(opening_.attempt);
     const bool was_withdrawn = withdrawn_.erase(run) + deferred_.erase(run) > 0;
@@ -145,6 +201,7 @@ class PodTarget final : public Target {
     if (std::exchange(is_review_due_, true)) return;
     review_.set(Duration(50 * pods_.size()), [this] {
       is_review_due_ = false;
+      for (const auto& [place, pod] : std::exchange(earlier_pods_, {})) remove_stray(pod);
       bury();
       for (const ReplicaRun& run : std::exchange(deferred_, {})) start(run);
       if (withdrawn_.empty() && deferred_.empty()) review_barrier();
@@ -157,7 +214,12 @@ class PodTarget final : public Target {
     std::erase_if(by_name_, [](const auto& entry) { return entry.second->is_over(); });
     std::vector<ReplicaRun> ended;
     std::erase_if(pods_, [&](const auto& entry) {
-      if (entry.second.is_over() && !withdrawn_.contains(entry.first)) ended.push_back(entry.first);
+      if (entry.second.is_over() && entry.second.has_expired() &&
+          !withdrawn_.contains(entry.first)) {
+        deferred_.insert(entry.first);
+      } else if (entry.second.is_over() && !withdrawn_.contains(entry.first)) {
+        ended.push_back(entry.first);
+      }
       return entry.second.is_over();
     });
     std::erase_if(idle_, [](const auto& entry) { return entry.second.is_over(); });
@@ -181,6 +243,9 @@ class PodTarget final : public Target {
   }
 
   void review_barrier() {
+    // Another is to take its place, and the gang waits for that.
+    if (std::ranges::any_of(pods_, [](const auto& entry) { return entry.second.has_expired(); }))
+      return;
     const std::vector<ReplicaPod*> waiting = at_barrier();
     const auto ready = std::ranges::count_if(waiting, &ReplicaPod::is_ready);
     const auto past = std::ssize(pods_) - std::ssize(waiting);
@@ -317,6 +382,7 @@ class PodTarget final : public Target {
   std::map<ReplicaRun, ReplicaPod> pods_;
   std::map<ReplicaRun, ReplicaPod> idle_;  // With attempt 0.
   std::map<std::string, ReplicaPod*> by_name_;
+  std::map<std::pair<std::string, int>, Json> earlier_pods_;  // By role and index.
   std::set<ReplicaRun> deferred_;   // Until the idle pods that are of no use have gone.
   std::set<ReplicaRun> withdrawn_;  // Rolled back, and to be created again.
   Countdown review_;

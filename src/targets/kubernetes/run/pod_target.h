@@ -16,9 +16,9 @@ struct PodAccess {
   SharedCluster cluster;
   std::string
       key;  // Empty outside the cluster, from where pods are reached through the API server.
-  std::shared_ptr<Fd> code;            // An archive, or null.
-  PodFiles files;                      // What pods write to their own disks is collected here.
-  std::string* lost_output = nullptr;  // Is told if a replica succeeded and they are not saved.
+  std::shared_ptr<Fd> code;     // An archive, or null.
+  PodFiles files;               // What pods write to their own disks is collected here.
+  bool has_lost_files = false;  // What an earlier supervisor collected is gone.
 };
 
 // A pod for each run of a replica. Pods that start together wait for each other before their

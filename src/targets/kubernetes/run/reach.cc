@@ -25,9 +25,9 @@ std::string own_node_architecture() {
   return machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine;
 }
 
-void upload_program(KubeApi& api, const ContainerAddress& where, StaticProgram program) {
-  const ExecResult result = run_exec(api, where, upload_command(program, own_machine()),
-                                     own_machine() + "\n", bytes_of(program));
+void upload_program(KubeApi& api, const ContainerAddress& where, std::string_view program) {
+  const ExecResult result = run_exec(api, where, upload_command(program.size(), own_machine()),
+                                     own_machine() + "\n", program);
   const std::string machine(trim(result.output));
   // Without it, the command never ran.
   if (machine.empty() && !contains(result.problem, "it has no "))

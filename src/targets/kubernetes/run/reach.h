@@ -15,7 +15,7 @@ class UnsuitableImage : public Error {
 };
 
 // To a container that waits for it.
-void upload_program(KubeApi& api, const ContainerAddress& where, StaticProgram program);
+void upload_program(KubeApi& api, const ContainerAddress& where, std::string_view program);
 
 // The pod's own gate, for one who cannot reach the pods' network. The way to the pod is under the
 // cluster's own TLS, and the pod's agent proves the key, so the caller needs none.

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/overloaded.h"
 #include "runtime/link/file_transfer.h"
+#include "runtime/link/remote_agent.h"
 #include "runtime/logs/log_index.h"
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
@@ -38,17 +39,37 @@ auto ReplicaPod::while_alive(const Work& work) {
   };
 }
 
-ReplicaPod::ReplicaPod(const PodSurroundings& around, const ReplicaRun& run, PodManifest manifest)
-    : around_(around),
-      run_(run),
-      role_(around.job.gang.job.roles.at(run.role)),
+ReplicaPod::ReplicaPod(const PodSurroundings& around, const AdoptReplica& start,
+                       PodManifest manifest)
+    : ForwardingListener(around.listener),
+      around_(around),
+      run_(start.run),
+      role_(around.job.gang.job.roles.at(run_.role)),
       manifest_(std::move(manifest)),
       retry_(around.loop),
       patience_(around.loop),
       removal_(around.loop),
       next_collection_(around.loop),
-      has_agent_(!around.job.options.agent_image.empty()) {
+      start_(start),
+      has_agent_(!around.job.options.agent_image.empty()) {}
+
+ReplicaPod::ReplicaPod(const PodSurroundings& around, const ReplicaRun& run, PodManifest manifest)
+    : ReplicaPod(around, new_run(run), std::move(manifest)) {
   create();
+}
+
+ReplicaPod::ReplicaPod(const PodSurroundings& around, const AdoptReplica& adoption,
+                       PodManifest manifest, const Json& pod)
+    : ReplicaPod(around, adoption, std::move(manifest)) {
+  manifest_.name = name_in(pod);
+  manifest_.text = {};
+  // A pod's gate ends with an agent that has given up, so one that is there has not lost any.
+  start_.may_create = start_.may_launch;
+  // Where it is not known to have an agent, another upload does no harm.
+  has_agent_ = has_agent_ || adoption.has_started;
+  is_launched_ = is_ready_ = adoption.has_started;
+  needs_rewind_ = around.access.has_lost_files;
+  observe(pod, false);
 }
 
 std::string ReplicaPod::path() const { return around_.job.path_of("pods", manifest_.name); }
@@ -112,6 +133,15 @@ void ReplicaPod::observe(const Json& pod, bool is_gone) {
   std::optional<Failure> failure = failure_of_pod(pod, manifest_.container);
   const bool has_exited = termination_of(pod, manifest_.container).is_object();
   if (!failure && is_gone) failure = {.cause = Cause::kNodeLost, .detail = "its pod was deleted"};
+  if (manifest_.launch && has_exited && failure && failure->exit_code == kExitUnavailable &&
+      is_at_barrier() && !is_ready_) {
+    has_expired_ = agent_has_ended_ = true;
+    remove(1s);
+  }
+  if (has_expired_) {
+    if (is_gone) on_gone();
+    return;
+  }
   if (manifest_.launch && (has_exited || is_gone)) {
     agent_has_ended_ = true;
     if (!failure || failure->cause == Cause::kExit)
@@ -157,7 +187,7 @@ void ReplicaPod::deliver_agent() {
   around_.transfers.add(
       [where = ContainerAddress{path(), manifest_.container}, is_hopeless](KubeApi& api) {
         try {
-          upload_program(api, where, StaticProgram::kAgent);
+          upload_program(api, where, bytes_of(StaticProgram::kAgent));
         } catch (const UnsuitableImage&) {
           *is_hopeless = true;
           throw;
@@ -180,28 +210,43 @@ void ReplicaPod::deliver_agent() {
 
 void ReplicaPod::tie() {
   const PodAccess& access = around_.access;
-  if (tether_ || address_.empty()) return;
+  if (agent_ || address_.empty() || agent_has_ended_) return;
   const int port = around_.site.gate_port(role_, run_.index);
-  TetherTerms terms{.name = manifest_.name,
-                    .awaited_host = around_.site.host(role_, run_.index),
-                    .is_held = true};
+  RemoteAgent agent{.name = manifest_.name, .awaited_host = around_.site.host(role_, run_.index)};
   if (access.key.empty()) {
     dial_ = dial_through_api(access.cluster, {path(), manifest_.container}, port);
-    terms.patience = 5min;  // An API server may be away that long.
+    agent.hold_time = 5min;  // An API server may be away that long.
   } else {
     dial_ = [gate = HostPort{address_, port}, key = access.key] { return dial_gate(gate, key); };
   }
-  tether_ = std::make_unique<Tether>(
-      around_.loop, around_.mailbox, dial_, std::move(terms),
-      Tether::Handlers{
-          while_alive([this] { deliver_files(true); }),
-          [this](const AgentReport& report, std::string_view payload) { hear(report, payload); },
-          while_alive([this] {
-            was_evicted_ = true;
-            if (is_idle_) remove_once_collected();
-            settle(Failure{.cause = Cause::kNodeLost, .detail = "its pod was evicted or deleted"});
-          }),
-          while_alive([this](const std::string& problem) { on_agent_end(problem); })});
+  TargetListener& listener = *this;
+  agent_ = std::make_unique<AgentLink>(
+      around_.loop, listener,
+      AgentAddress{dialer_through_gate(around_.loop, around_.mailbox, dial_, agent), role_.name,
+                   node_, agent.hold_time},
+      start_,
+      AgentLink::Handlers{while_alive([this](AgentEnd end) { on_agent_end(end); }),
+                          while_alive([this](bool is_launched) { on_agent_ready(is_launched); }),
+                          while_alive([this] {
+                            was_evicted_ = true;
+                            if (is_idle_) remove_once_collected();
+                            settle(Failure{.cause = Cause::kNodeLost,
+                                           .detail = "its pod was evicted or deleted"});
+                          }),
+                          while_alive([this] {
+                            agent_has_ended_ = true;
+                            remove_once_collected();
+                          })});
+}
+
+void ReplicaPod::on_agent_ready(bool is_launched) {
+  if (!is_launched) {
+    deliver_files(true);
+    return;
+  }
+  is_launched_ = true;
+  become_ready();
+  collect(Writers::kRunning);
 }
 
 Contributor ReplicaPod::contributor() const {
@@ -247,7 +292,7 @@ void ReplicaPod::become_ready() {
 void ReplicaPod::launch() {
   is_launched_ = true;
   if (manifest_.launch) {
-    tether_->send(*manifest_.launch);
+    agent_->send(*manifest_.launch);
     manifest_.launch->processes = {};
     collection_pause_ = {};
     after_collecting(Writers::kRunning, {});
@@ -256,66 +301,65 @@ void ReplicaPod::launch() {
   }
 }
 
-void ReplicaPod::hear(const AgentReport& report, std::string_view payload) {
-  std::visit(
-      Overloaded{[&](const ProcessesStarted& started) {
-                   around_.listener.on_event(ReplicaStarted{run_, node_, started.pids});
-                 },
-                 [&](const Output& output) { around_.listener.on_output(output, payload); },
-                 [&](const ProcessesSucceeded&) {
-                   // A role that waits for this one starts with its files.
-                   if (is_awaited(around_.job.gang.job, role_)) collect(Writers::kRunning);
-                   settle({});
-                 },
-                 [&](const ProcessesObserved& seen) { around_.listener.on_event(seen.in(run_)); },
-                 [&](const Findings& findings) {
-                   Findings here = findings;
-                   for (StackSample& sample : here.samples) {
-                     sample.host = node_;
-                     if (sample.failure) sample.failure->host = node_;
-                   }
-                   around_.listener.on_findings(here);
-                 },
-                 [&](const Idle&) {
-                   is_idle_ = is_stopping_ = true;
-                   patience_.set(0s, [] {});
-                   collect(Writers::kGone);
-                   if (has_succeeded_ || was_evicted_) remove_once_collected();
-                   around_.on_change();
-                 },
-                 [&](const ProcessFailed& failed) {
-                   // A helper may fail after the replica has succeeded.
-                   has_outcome_ = false;
-                   settle(failed.failure);
-                 }},
-      report);
+// From its agent.
+void ReplicaPod::on_event(Event event) {
+  if (auto* started = std::get_if<ReplicaStarted>(&event)) started->host = node_;
+  const auto* succeeded = std::get_if<ReplicaSucceeded>(&event);
+  auto* failed = std::get_if<ReplicaFailed>(&event);
+  if (succeeded != nullptr && succeeded->run == run_) {
+    // A role that waits for this one starts with its files.
+    if (is_awaited(around_.job.gang.job, role_)) collect(Writers::kRunning);
+    settle({});
+  } else if (failed != nullptr && failed->run == run_) {
+    // A helper may fail after the replica has succeeded.
+    if (failed->failure.cause != Cause::kNodeLost) has_outcome_ = false;
+    settle(std::move(failed->failure));
+  } else {
+    next_.on_event(std::move(event));
+  }
 }
 
-void ReplicaPod::on_agent_end(const std::string& problem) {
-  agent_has_ended_ = true;
-  if (problem.empty() && !is_idle_) collect(Writers::kGone);
-  if (!has_outcome_ && (!is_stopping_ || !problem.empty()))
-    settle(
-        Failure{.cause = Cause::kNodeLost, .detail = problem.empty() ? "its agent died" : problem});
-  is_stopping_ = true;
-  if (problem.empty()) {
-    remove_once_collected();
-  } else {
+void ReplicaPod::on_findings(const Findings& findings) {
+  Findings here = findings;
+  for (StackSample& sample : here.samples) {
+    sample.host = node_;
+    if (sample.failure) sample.failure->host = node_;
+  }
+  next_.on_findings(here);
+}
+
+void ReplicaPod::on_agent_end(AgentEnd end) {
+  const bool was_stopping = std::exchange(is_stopping_, true);
+  is_idle_ = end == AgentEnd::kIdle;
+  agent_has_ended_ = !is_idle_;
+  if (is_idle_) patience_.set(0s, [] {});
+  if (end != AgentEnd::kSilent) collect(Writers::kGone);
+  if (end == AgentEnd::kSilent && has_succeeded_) note_lost_output("its pod cannot be reached");
+  if (!has_outcome_ && !was_stopping && !is_idle_)
+    settle(Failure{.cause = Cause::kNodeLost, .detail = "its agent died"});
+  // Until the pod is removed its agent stays, and keeps the gate open for its files.
+  if (end == AgentEnd::kSilent) {
     remove(1s);
+  } else if (!is_idle_ || has_succeeded_ || was_evicted_) {
+    remove_once_collected();
   }
 }
 
 void ReplicaPod::collect(Writers writers) {
-  if (!is_launched_ || is_gone_) return;
+  if (!is_launched_ || is_gone_ || !dial_) return;
   if (std::exchange(is_collecting_, true)) {
     if (due_collection_ != Writers::kGone) due_collection_ = writers;
     return;
   }
   const auto remarks = std::make_shared<Strings>();
   around_.transfers.add(
-      [dial = dial_, files = around_.access.files, who = contributor(), writers,
-       remarks](KubeApi&) { *remarks = files.collect(dial, who, writers); },
+      [dial = dial_, files = around_.access.files, who = contributor(), writers, remarks,
+       rewinds = needs_rewind_](KubeApi&) {
+        if (rewinds) with_gate(dial, [&](const Fd& gate) { files.rewind(gate); });
+        *remarks = files.collect(dial, who, writers);
+      },
       while_alive([this, writers, remarks, began = now()](const RequestPool::Result& result) {
+        needs_rewind_ = needs_rewind_ && !result.problem.empty();
         // While the processes run there is always a next time.
         if (writers == Writers::kGone) {
           const std::string who = describe(id_of(manifest_.container));
@@ -351,10 +395,10 @@ void ReplicaPod::note_lost_output(const std::string& problem) {
   const std::string text = format("the last files of {} were not saved: {}",
                                   describe(id_of(manifest_.container)), problem);
   remark(text);
-  if (has_succeeded_) *around_.access.lost_output = text;
+  if (has_succeeded_) next_.on_event(WindUpFailed{text, true});
 }
 
-// All but the agent's own container, whose output comes through the tether.
+// All but the agent's own container, whose output comes over its link.
 void ReplicaPod::follow_logs(const Json& pod) {
   for (const char* list : {"initContainers", "containers"}) {
     for (const Json& container : value_at(pod, {"spec", list})) {
@@ -371,7 +415,7 @@ void ReplicaPod::follow_logs(const Json& pod) {
           around_.access.cluster, around_.mailbox.sender(), path(), name,
           [this, &log, source = Output{id_of(name)}](std::string_view bytes, Instant) {
             log.last_lines.add(bytes);
-            around_.listener.on_output(source, bytes);
+            next_.on_output_at(source, std::exchange(log.size, log.size + bytes.size()), bytes);
             if (!bytes.empty()) return;
             --open_logs_;
             log.follower.reset();
@@ -397,10 +441,11 @@ void ReplicaPod::settle_after_logs(std::optional<Failure> failure, const std::st
 
 void ReplicaPod::settle(std::optional<Failure> failure) {
   // What follows from being stopped is no news. An agent knows better what came first.
-  const bool is_from_agent = failure && failure->who.attempt != 0;
+  const bool is_from_agent =
+      failure && failure->who.attempt != 0 && failure->cause != Cause::kNodeLost;
   // Its peers may have noticed first, and be why it is stopping.
-  const bool is_lost =
-      failure && failure->cause == Cause::kNodeLost && is_launched_ && !is_idle_ && !removal_grace_;
+  const bool is_lost = failure && failure->cause == Cause::kNodeLost && is_launched_ && !is_idle_ &&
+                       !removal_grace_ && !start_.is_settled;
   if (std::exchange(has_outcome_, true) || (is_stopping_ && !is_from_agent && !is_lost)) return;
   has_succeeded_ = !failure;
   if (!failure) {
@@ -416,9 +461,10 @@ void ReplicaPod::settle(std::optional<Failure> failure) {
 
 void ReplicaPod::stop() {
   is_stopping_ = true;
+  has_expired_ = false;
   if (is_idle_) return;
-  if (is_launched_ && tether_ && !agent_has_ended_) {
-    tether_->send(Terminate{});
+  if (has_agent_at_work()) {
+    agent_->send(Terminate{});
   } else if (manifest_.launch) {
     remove_once_collected();
   } else {
@@ -428,6 +474,8 @@ void ReplicaPod::stop() {
 
 void ReplicaPod::reuse(const ReplicaRun& run, LaunchReplica launch) {
   run_ = run;
+  start_ = new_run(run);
+  agent_->reuse(run);
   manifest_.launch = std::move(launch);
   is_idle_ = is_launched_ = is_stopping_ = has_outcome_ = is_ready_ = false;
   deliver_files(false);
@@ -436,8 +484,9 @@ void ReplicaPod::reuse(const ReplicaRun& run, LaunchReplica launch) {
 
 void ReplicaPod::kill() {
   is_stopping_ = true;
-  if (is_launched_ && tether_ && !agent_has_ended_ && !is_idle_) {
-    tether_->send(Kill{});
+  has_expired_ = false;
+  if (has_agent_at_work() && !is_idle_) {
+    agent_->send(Kill{});
     patience_.set(5s, [this] { remove_once_collected(); });
   } else {
     remove_once_collected();
@@ -445,9 +494,8 @@ void ReplicaPod::kill() {
 }
 
 bool ReplicaPod::tell_agent(const AgentOrder& order) {
-  const bool is_at_work = is_launched_ && tether_ && !agent_has_ended_;
-  if (is_at_work) tether_->send(order);
-  return is_at_work;
+  if (has_agent_at_work()) agent_->send(order);
+  return has_agent_at_work();
 }
 
 // Never at once, while its node answers: the next pod could find its GPUs still taken.
@@ -455,7 +503,7 @@ void ReplicaPod::remove(Duration grace) {
   is_stopping_ = true;
   if (is_gone_ || (removal_grace_ && *removal_grace_ <= grace)) return;
   removal_grace_ = grace;
-  if (tether_) tether_->release();
+  if (agent_) agent_->release();
   retry_.set(0s, [] {});
   if (is_being_created_) return;
   if (!exists_) {

@@ -6,7 +6,8 @@
 #include <memory>
 
 #include "runtime/agent/last_lines.h"
-#include "runtime/link/tether.h"
+#include "runtime/link/agent_link.h"
+#include "system/os/mailbox.h"
 #include "targets/kubernetes/api/pod_status.h"
 #include "targets/kubernetes/api/request_pool.h"
 #include "targets/kubernetes/api/watch.h"
@@ -28,9 +29,15 @@ struct PodSurroundings {
   std::function<bool()> is_collecting;  // From a pod whose processes have ended.
 };
 
-class ReplicaPod {
+// A pod is created, given its agent and files, and then waits at the barrier until launch(). It has
+// one outcome at most, from its agent or its status. It is removed only once its files are
+// collected, and is over when it has gone and its logs are read.
+class ReplicaPod final : ForwardingListener {
  public:
   ReplicaPod(const PodSurroundings& around, const ReplicaRun& run, PodManifest manifest);
+  // For one that an earlier supervisor has created.
+  ReplicaPod(const PodSurroundings& around, const AdoptReplica& adoption, PodManifest manifest,
+             const Json& pod);
 
   // What the watch says of it.
   void observe(const Json& pod, bool is_gone);
@@ -61,19 +68,26 @@ class ReplicaPod {
     return is_idle_ && !agent_has_ended_ && !removal_grace_ && !is_collecting_;
   }
   bool holds_up_deliveries() const { return is_collecting_ && has_outcome_; }
+  // It gave up waiting for a supervisor before it had started anything, and another is needed.
+  bool has_expired() const { return has_expired_; }
   bool is_over() const { return is_gone_ && !is_collecting_ && open_logs_ == 0; }
 
  private:
   template <typename Work>
   auto while_alive(const Work& work);
 
+  ReplicaPod(const PodSurroundings& around, const AdoptReplica& start, PodManifest manifest);
+
   void create();
   void deliver_agent();
   void tie();
   void deliver_files(bool is_new);
   void become_ready();
-  void hear(const AgentReport& report, std::string_view payload);
-  void on_agent_end(const std::string& problem);
+  void on_agent_ready(bool is_launched);
+  void on_event(Event event) override;
+  void on_findings(const Findings& findings) override;
+  void on_agent_end(AgentEnd end);
+  bool has_agent_at_work() const { return is_launched_ && agent_ && !agent_has_ended_; }
   void collect(Writers writers);
   void after_collecting(Writers writers, Duration taken);
   void remove_once_collected();
@@ -90,6 +104,7 @@ class ReplicaPod {
   struct Log {
     std::unique_ptr<LogFollower> follower;
     LastLines last_lines;
+    uint64_t size = 0;
     Callback on_end;
   };
 
@@ -104,7 +119,8 @@ class ReplicaPod {
   Countdown next_collection_;
   Duration collection_pause_{};
   std::optional<Writers> due_collection_;  // Asked for during another.
-  std::unique_ptr<Tether> tether_;
+  std::unique_ptr<AgentLink> agent_;
+  AdoptReplica start_;
   Dial dial_;
   std::map<std::string, Log> logs_;
   PodDelay delay_;
@@ -132,6 +148,8 @@ class ReplicaPod {
   bool is_idle_ = false;
   bool was_evicted_ = false;
   bool is_gone_ = false;
+  bool has_expired_ = false;
+  bool needs_rewind_ = false;
 };
 
 }  // namespace covey

@@ -1,11 +1,8 @@
-#include "targets/nodes/node_orders.h"
+#include "targets/slurm/node_orders.h"
 
-#include <algorithm>
 #include <set>
-
 #include "base/format.h"
 #include "system/os/file.h"
-#include "targets/host/launch_order.h"
 #include "targets/host/mounts.h"
 
 namespace covey {
@@ -55,9 +52,9 @@ void run_in_apptainer(const NodeJob& job, const Role& role, const ProcessPlan& p
                       std::vector<Mount> mounts, ProcessOrder& order) {
   Strings argv{"apptainer", "--quiet", "exec", "--no-eval"};
   if (role.resources.gpus > 0) argv.emplace_back("--nv");
-  const Job& spec = job.local.gang.job;
+  const Job& spec = job.host.gang.job;
   std::string directory = process.working_dir;
-  if (spec.ship_workdir || !job.local.options.workdir.empty()) {
+  if (spec.ship_workdir || !job.host.options.workdir.empty()) {
     if (directory.empty()) directory = process.workdir;
     mounts.push_back({process.workdir, directory});
   }
@@ -82,7 +79,7 @@ void run_in_apptainer(const NodeJob& job, const Role& role, const ProcessPlan& p
 // The container is the keeper's, so it has the mounts of every role on the node.
 void add_pyxis_options(const NodeJob& job, const NodeLayout& layout, size_t node,
                        const std::string& files, Strings& argv) {
-  const Job& spec = job.local.gang.job;
+  const Job& spec = job.host.gang.job;
   std::set<std::string> mounts;
   const auto mount = [&](const std::string& source, const std::string& target, bool read_only) {
     mounts.insert(source + ":" + target + (read_only ? ":ro" : ""));
@@ -91,11 +88,11 @@ void add_pyxis_options(const NodeJob& job, const NodeLayout& layout, size_t node
   for (size_t index = 0; const Role& role : spec.roles) {
     if (std::ranges::count(layout.places[index++], node, &NodePlace::node) == 0) continue;
     image = spec.image_of(role);
-    for (const std::string& path : {files, job.local.output, spec.workdir_of(role)})
+    for (const std::string& path : {files, job.host.output, spec.workdir_of(role)})
       mount(path, path, false);
     for (const auto* volumes : {&spec.volumes, &role.setup.volumes}) {
       for (const Volume& volume : *volumes) {
-        if (const auto source = directory_for(volume, spec, job.local.options))
+        if (const auto source = directory_for(volume, spec, job.host.options))
           mount(*source, volume.mount_path, volume.read_only);
       }
     }
@@ -107,71 +104,40 @@ void add_pyxis_options(const NodeJob& job, const NodeLayout& layout, size_t node
 
 }  // namespace
 
-Strings keeper_command(const NodeJob& job, const NodeLayout& layout, size_t node,
-                       bool is_heterogeneous, const std::string& files, int port) {
+Strings step_command(const NodeJob& job, const SlurmOptions& options, const NodeLayout& layout,
+                     size_t node, bool is_heterogeneous, const std::string& files,
+                     const Strings& words) {
   const NodeShare& share = layout.nodes[node];
-  Strings argv{"srun", "--job-name=" + job.local.gang.job.name, "--nodes=1", "--ntasks=1",
+  Strings argv{"srun", "--job-name=" + job.host.gang.job.name, "--nodes=1", "--ntasks=1",
                "--nodelist=" + share.name, format("--cpus-per-task={}", share.cpus),
                "--cpu-bind=none", "--mem=0",
                // Slurm 22.05 refuses --gres where the job's nodes have unequal numbers.
                share.gpus > 0 ? format("--gpus={}", share.gpus) : "--gres=none", "--overlap",
                "--mpi=none", "--export=ALL", "--chdir=/"};
   if (is_heterogeneous) argv.push_back(format("--het-group={}", share.component));
-  if (job.options.container == ImageRunner::kPyxis)
-    add_pyxis_options(job, layout, node, files, argv);
-  argv.insert(argv.end(), {job.executable, "__node", std::to_string(port)});
+  if (options.container == ImageRunner::kPyxis) add_pyxis_options(job, layout, node, files, argv);
+  argv.insert(argv.end(), words.begin(), words.end());
   return argv;
 }
 
-void write_attempt_files(const NodeJob& job, const NodeSite& site, const Planner& planner,
-                         const std::string& key) {
-  PlannedFiles files = planner.files();
-  if (job.local.share.has_views) files["etc/hosts"] = {hosts_file(job.local, site)};
-  write_planned_files(files, site.facts().files);
-  make_directories(site.facts().files);
-  write_file(site.key_path(), key);
-  std::string nodes;
-  auto node = site.training_nodes().begin();
-  for (const Role* role : job.local.gang.trainers()) {
-    for (int replica = 0; replica < role->replicas; ++replica, ++node) {
-      for (int process = 0; process < role->process_count(); ++process) nodes += *node + "\n";
-    }
-  }
-  write_file(site.rank_file(), nodes);
-}
-
-LaunchReplica order_for_node(const NodeJob& job, NodeSite& site, const Planner& planner,
-                             const ReplicaRun& run) {
-  const Gang& gang = job.local.gang;
+void fit_to_slurm(const NodeJob& job, const NodeSite& site, const ReplicaRun& run,
+                  const ReplicaPlan& plan, std::vector<Mount> mounts, LaunchReplica& launch) {
+  const Gang& gang = job.host.gang;
   const Role& role = gang.job.roles.at(run.role);
-  ReplicaPlan plan = planner.plan(role, run.index, run.attempt);
-  drop_entry_points(plan);
-  LaunchReplica launch = launch_order(job.local, site, run, plan);
-  // mpirun may start the ranks of the node's other replicas in this one.
-  const bool holds_ranks =
-      std::ranges::count(plan.processes, ProcessKind::kHeld, &ProcessPlan::kind) > 0;
-  if (holds_ranks || !plan.takes_commands) launch.cpus = site.cpus(role, run.index);
-  View view;
-  if (job.local.share.has_views) view = mounts_of_replica(job.local, site, role, run.index, plan);
-  const bool contained = job.options.container == ImageRunner::kApptainer;
-  if (contained) launch.python_directory.clear();
-  for (const std::string& path : {site.facts().files, job.local.output, job.executable}) {
-    if (contained) view.mounts.push_back({path, path});
-  }
+  if (job.contains_processes) launch.python_directory.clear();
+  for (const std::string& path : {site.facts().files, job.host.output, job.executable})
+    mounts.push_back({path, path});
   for (size_t index = 0; const ProcessPlan& process : plan.processes) {
     ProcessOrder& order = launch.processes[index++];
-    order.reads_input = false;
     // The keeper's step would have it that the job has one node.
     for (const char* name : {"SLURM_JOB_NODELIST=", "SLURM_NODELIST="})
       order.environment.push_back(name + site.node_list());
     describe_rank(gang, site, role, run.index, process, order.environment);
     if (plan.takes_commands) keep_mpirun_from_slurm(site, order.environment);
     const bool is_own = process.kind != ProcessKind::kLauncher && !process.command.empty();
-    if (contained && is_own && !process.image.empty())
-      run_in_apptainer(job, role, process, view.mounts, order);
+    if (job.contains_processes && is_own && !process.image.empty())
+      run_in_apptainer(job, role, process, mounts, order);
   }
-  if (job.local.share.has_views && !contained) enter_on_host(std::move(view), launch);
-  return launch;
 }
 
 }  // namespace covey

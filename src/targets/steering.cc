@@ -1,4 +1,4 @@
-#include "runtime/store/steering.h"
+#include "targets/steering.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,6 +13,7 @@
 #include "runtime/protocol/frame.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
+#include "targets/registry.h"
 
 namespace covey {
 namespace {
@@ -76,8 +77,9 @@ JobView scale_job(Store& store, const std::string& id, const std::string& role, 
     throw Error(format("the elastic role of job {} is {}, not {}", id, name, quote(role)));
   }
   // On a cluster, its queue has counted it at the size that it asked for.
-  const int most =
-      record.is_submitted() && record.target != "local" ? elastic.initial : elastic.max;
+  const int most = record.is_submitted() && !capabilities_of(record.target).uses_this_machine
+                       ? elastic.initial
+                       : elastic.max;
   if (replicas < elastic.min || replicas > most) {
     throw Error(
         format("{} can have from {} to {} replicas, not {}", name, elastic.min, most, replicas));

@@ -1,0 +1,46 @@
+// `covey-simulation seeds FIRST COUNT` tries faults, and `covey-simulation nodes COUNT` a size.
+
+#include <sys/resource.h>
+
+#include <iostream>
+
+#include "base/text.h"
+#include "simulation/cluster.h"
+
+namespace {
+
+rusage own_usage() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace covey::testing;
+  const covey::Strings words(argv + 1, argv + argc);
+  const auto number = [&](size_t at) {
+    return static_cast<int>(covey::parse_integer(words[at]).value_or(1));
+  };
+  int violations = 0;
+  const auto check = [&](int label, const SimulatedRun& run) {
+    if (!run.violation.empty() && ++violations <= 20)
+      std::cerr << label << ": " << run.violation << "\n";
+  };
+  const auto kilobytes_before = own_usage().ru_maxrss;
+  const std::clock_t began = std::clock();
+  if (words.size() == 3 && words[0] == "seeds") {
+    for (int seed = number(1); seed < number(1) + number(2); ++seed)
+      check(seed, simulate_faults(seed));
+  } else if (words.size() == 2 && words[0] == "nodes") {
+    check(number(1), simulate_size(number(1)));
+  } else {
+    std::cerr << "usage: covey-simulation seeds FIRST COUNT | nodes COUNT\n";
+    return 2;
+  }
+  std::cout << "violations " << violations << "\nseconds "
+            << static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC << "\nkilobytes "
+            << own_usage().ru_maxrss - kilobytes_before << "\n";
+  return violations == 0 ? 0 : 1;
+}

@@ -1,0 +1,131 @@
+#pragma once
+
+// A clock and connections for simulations.
+
+#include <map>
+#include <utility>
+#include "runtime/protocol/link_messages.h"
+#include "support/dice.h"
+
+namespace covey::testing {
+
+// Time passes only from one callback to the next.
+class FakeClock final : public Clock {
+ public:
+  Instant now() const override { return now_; }
+  std::unique_ptr<Timer> make_timer() override { return std::make_unique<FakeTimer>(*this); }
+
+  void after(Duration delay, Callback callback) {
+    due_.emplace(now_ + std::max(delay, Duration()), std::move(callback));
+  }
+
+  // False if nothing is due, now or ever.
+  bool step() {
+    if (due_.empty()) return false;
+    auto next = due_.extract(due_.begin());
+    now_ = next.key();
+    next.mapped()();
+    return true;
+  }
+
+ private:
+  class FakeTimer final : public Timer {
+   public:
+    explicit FakeTimer(FakeClock& clock) : clock_(clock) {}
+
+    void set(Duration delay, Callback callback) override {
+      setting_ = std::make_shared<Callback>(std::move(callback));
+      clock_.after(delay, [setting = std::weak_ptr(setting_)] {
+        if (const auto still_set = setting.lock()) (*still_set)();
+      });
+    }
+
+   private:
+    FakeClock& clock_;
+    std::shared_ptr<Callback> setting_;
+  };
+
+  Instant now_{std::chrono::hours(1)};
+  std::multimap<Instant, Callback> due_;
+};
+
+// The way between the supervisor and one machine.
+struct Route {
+  Duration latency{};
+  int repeats_one_in = 0;  // 0: never.
+  // Until then, what is sent in that direction is lost, and its connection hangs.
+  Instant blocked_outward;
+  Instant blocked_inward;
+};
+
+// One direction of a connection, which keeps the order of what it delivers.
+template <typename Message>
+struct Lane {
+  std::function<void(Message&, std::string_view)> on_message;
+  Callback on_closed;
+  Instant last_arrival;
+  bool is_open = true;
+  bool hangs = false;
+
+  void close() {
+    if (std::exchange(is_open, false) && on_closed) std::exchange(on_closed, {})();
+  }
+};
+
+template <typename Sent, typename Heard>
+class FakeWire final : public Wire<Sent, Heard> {
+ public:
+  // Nothing is sent once `is_dead` says that the process has died.
+  FakeWire(FakeClock& clock, Dice& dice, const Route& route, std::shared_ptr<Lane<Sent>> out,
+           std::shared_ptr<Lane<Heard>> in, std::function<bool()> is_dead)
+      : clock_(clock),
+        dice_(dice),
+        route_(route),
+        out_(std::move(out)),
+        in_(std::move(in)),
+        is_dead_(std::move(is_dead)) {}
+  FakeWire(const FakeWire&) = delete;
+  FakeWire& operator=(const FakeWire&) = delete;
+
+  ~FakeWire() override {
+    in_->is_open = false;
+    deliver([](Lane<Sent>& lane) { lane.close(); });
+  }
+
+  void listen(typename Wire<Sent, Heard>::Handler on_message, Callback on_closed) override {
+    in_->on_message = std::move(on_message);
+    in_->on_closed = std::move(on_closed);
+  }
+
+  void send(const Sent& message, std::string_view payload) override {
+    if (is_dead_()) return;
+    const bool is_repeated = route_.repeats_one_in > 0 && dice_.one_in(route_.repeats_one_in);
+    for (int copies = is_repeated ? 2 : 1; copies > 0; --copies) {
+      deliver([copy = message, bytes = std::string(payload)](Lane<Sent>& lane) mutable {
+        if (lane.is_open && lane.on_message) lane.on_message(copy, bytes);
+      });
+    }
+  }
+
+ private:
+  template <typename Arrival>
+  void deliver(Arrival arrive) {
+    constexpr bool kIsOutward = std::is_same_v<Sent, LinkOrder>;
+    out_->hangs =
+        out_->hangs || clock_.now() < (kIsOutward ? route_.blocked_outward : route_.blocked_inward);
+    if (out_->hangs) return;
+    out_->last_arrival =
+        std::max(out_->last_arrival, clock_.now() + route_.latency * dice_.between(1, 100) / 100);
+    clock_.after(out_->last_arrival - clock_.now(),
+                 [lane = out_, arrive = std::move(arrive)]() mutable { arrive(*lane); });
+  }
+
+  FakeClock& clock_;
+  Dice& dice_;
+  const Route& route_;
+  std::shared_ptr<Lane<Sent>> out_;
+  std::shared_ptr<Lane<Heard>> in_;
+  std::function<bool()> is_dead_;
+};
+
+}  // namespace covey::testing
