@@ -3,6 +3,8 @@
 #include "runtime/link/agent_table.h"
 #include "runtime/supervisor/supervisor.h"
 #include "simulation/network.h"
+#include <algorithm>
+#include <array>
 
 namespace covey::testing {
 namespace {

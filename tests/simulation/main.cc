@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "simulation/cluster.h"
+#include <ctime>
 
 namespace {
 

@@ -117,7 +117,8 @@ void Supervisor::arm_timer() {
 }
 
 void Supervisor::serve(const ControlRequest& request) {
-  if (!target_ && !is_stop(request)) {
+  // A job that has not begun can stop at once. One that runs has to be adopted first.
+  if (!target_ && !(is_stop(request) && is_parked(lifecycle_.state().phase))) {
     if (!std::holds_alternative<PassSignal>(request)) early_requests_.push_back(request);
     return;
   }
@@ -149,8 +150,10 @@ void Supervisor::take_signal(int signal) {
   if (target_ && target_->take_signal(signal)) return;
   if (signal == SIGUSR1 || signal == SIGUSR2) {
     serve(PassSignal{signal});
+  } else if (const CancelRequested cancel{"its supervisor got " + signal_name(signal)}; target_) {
+    on_event(cancel);
   } else {
-    on_event(CancelRequested{"its supervisor got " + signal_name(signal)});
+    serve(cancel);
   }
 }
 
