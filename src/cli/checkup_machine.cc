@@ -20,10 +20,9 @@
 namespace covey {
 namespace {
 
-// It looks for them without importing any, which would take seconds.
-constexpr const char* kPythonSurvey = R"(import importlib.util, sys
-names = "torch tensorflow jax xgboost lightgbm mpi4py ray paddle mxnet covey".split()
-print("%d.%d" % sys.version_info[:2], *filter(importlib.util.find_spec, names)))";
+constexpr const char* kPythonSurvey =
+#include "python_survey_text.h"
+    ;
 
 std::optional<std::string> program_on_path(const std::string& name) {
   return find_program(name, get_env("PATH").value_or(""));

@@ -76,7 +76,8 @@ definitions:
       launch: {enum: [perProcess, perReplica], description: "`perReplica` runs the command once, for a launcher like torchrun."}
       completion: {enum: [required, service, finish], description: What the role's end means for the job.}
       minSucceeded: {<<: *count, description: How many replicas have to succeed.}
-      dependsOn: {type: object, additionalProperties: {enum: [started, succeeded]}, description: Roles to wait for.}
+      dependsOn: {type: object, additionalProperties: {enum: [started, ready, succeeded]}, description: Roles to wait for.}
+      readyPort: {<<: *count, description: "A replica is ready once this TCP port is open. By default, once it opens any."}
       rules: *rules
       pod: {type: object, description: A Kubernetes pod template to merge.}
 

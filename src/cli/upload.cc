@@ -60,7 +60,7 @@ std::string upload_snapshot(ServerClient& server, const Inventory& inventory) {
     if (error.status() != 404) throw;
     ProgressBar bar("uploading", archive.size);
     server.call({.method = "PUT",
-                 .path = path,
+                 .target = path,
                  .body_file = archive.file.get(),
                  .on_progress = [&](int64_t done) { bar.show(done); }});
   }

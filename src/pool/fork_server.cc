@@ -15,16 +15,9 @@
 namespace covey::pool {
 namespace {
 
-constexpr const char* kBootstrap = R"(import json, os, sys
-sys.path[:] = [*filter(None, sys.path), *sys.argv[1:]]
-try:
-    from covey.remote.nursery import serve
-except Exception as error:
-    text = f"{sys.executable} cannot import covey ({error}); install the package, or set COVEY_PYTHON"
-    os.write(3, json.dumps({"type": "unfit", "reason": text}).encode())
-else:
-    serve(3)
-)";
+constexpr const char* kBootstrap =
+#include "fork_server_main_text.h"
+    ;
 
 constexpr size_t kLargestReport = size_t{64} << 10U;
 

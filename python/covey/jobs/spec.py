@@ -53,7 +53,8 @@ class Role(_Section):
     launch: Literal["perProcess", "perReplica"] | None = None
     completion: Literal["required", "finish", "service"] | None = None
     min_succeeded: int | None = None
-    depends_on: Mapping[str, Literal["started", "succeeded"]] | None = None
+    depends_on: Mapping[str, Literal["started", "ready", "succeeded"]] | None = None
+    ready_port: int | str | None = None
     rules: Sequence[Mapping[str, Any]] | None = None
     elastic: Mapping[str, int] | None = None
     pod: Document | None = None

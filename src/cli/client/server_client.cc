@@ -76,7 +76,7 @@ std::string ServerClient::address() const {
   return format("{}://{}{}", uses_tls_ ? "https" : "http", address_.text(), base_path_);
 }
 
-void ServerClient::connect() {
+std::unique_ptr<Connection> ServerClient::connect() const {
   Fd socket;
   if (!home_to_start_.empty()) {
     socket = connect_or_start_server(home_to_start_);
@@ -84,28 +84,13 @@ void ServerClient::connect() {
     socket = socket_.empty() ? connect_tcp(address_, kConnectPatience) : try_connect(socket_);
   }
   if (!socket) throw ConnectionError(error_text(errno));
-  connection_ = std::make_unique<Connection>(std::move(socket));
-  reader_ = std::make_unique<MessageReader>(*connection_, MessageReader::Expect::kResponses);
+  auto connection = std::make_unique<Connection>(std::move(socket));
   if (uses_tls_) {
-    connection_->connect_tls(tls_for_client(get_env("COVEY_CA_FILE").value_or("")), address_.host,
-                             now() + kConnectPatience,
-                             "COVEY_CA_FILE names a file with the certificates to trust");
+    connection->connect_tls(tls_for_client(get_env("COVEY_CA_FILE").value_or("")), address_.host,
+                            now() + kConnectPatience,
+                            "COVEY_CA_FILE names a file with the certificates to trust");
   }
-}
-
-void ServerClient::send(const ApiRequest& request) {
-  const uint64_t size = request.body_file < 0 ? request.body.size() : file_size(request.body_file);
-  std::string text =
-      format("{} {}/api/v1{} HTTP/1.1\r\nHost: {}\r\nContent-Length: {}\r\n", request.method,
-             base_path_, request.path, socket_.empty() ? address_.text() : "localhost", size);
-  if (!token_.empty()) text += format("Authorization: Bearer {}\r\n", token_);
-  for (const auto& [name, value] : request.headers) text += format("{}: {}\r\n", name, value);
-  connection_->write(text.append("\r\n").append(request.body), kQuietPatience);
-  for (uint64_t sent = 0; request.body_file >= 0 && sent < size; sent += text.size()) {
-    read_at(request.body_file, sent, size_t{256} << 10U, text);
-    connection_->write(text, kQuietPatience);
-    if (request.on_progress) request.on_progress(static_cast<int64_t>(sent + text.size()));
-  }
+  return connection;
 }
 
 void ServerClient::refuse_stopped_server(int socket) const {
@@ -121,39 +106,33 @@ void ServerClient::refuse_stopped_server(int socket) const {
 }
 
 // Not tried again, since the server may be at work on it.
-void ServerClient::await_answer(const ApiRequest& request) const {
-  pollfd answer{connection_->fd(), POLLIN, 0};
+void ServerClient::await_answer(const HttpRequest& request) const {
+  pollfd answer{client_.fd(), POLLIN, 0};
   for (const Instant give_up = now() + answer_patience_; poll(&answer, 1, 250) == 0;) {
     refuse_stopped_server(answer.fd);
     if (now() < give_up) continue;
     throw Error(format("the server at {} has not answered {} {} within {}", printable(name_),
-                       request.method, request.path.substr(0, request.path.find('?')),
+                       request.method, request.target.substr(0, request.target.find('?')),
                        format_duration(answer_patience_)),
                 kExitUnavailable);
   }
 }
 
-MessageHead ServerClient::begin(const ApiRequest& request) {
-  if (!connection_ || !reader_->is_done() || connection_->peer_has_left()) connect();
+void ServerClient::begin(const HttpRequest& request) {
+  HttpRequest addressed = request;
+  addressed.target.insert(0, base_path_ + "/api/v1");
+  addressed.headers.emplace_back("Host", socket_.empty() ? address_.text() : "localhost");
+  if (!token_.empty()) addressed.headers.emplace_back("Authorization", "Bearer " + token_);
   try {
-    send(request);
+    client_.send([this] { return connect(); }, addressed, kQuietPatience);
   } catch (const ConnectionError& error) {
     // A server that refuses a body stops reading it, and may have said why.
-    if (error.timed_out()) throw;
+    if (error.timed_out() || !client_.is_connected()) throw;
   }
   await_answer(request);
-  MessageHead head = reader_->read_head(now() + answer_patience_);
+  const MessageHead head = client_.read_head(answer_patience_);
   has_answered_ = true;
-  if (head.status >= 300) throw_refusal(head.status, rest_of_answer());
-  return head;
-}
-
-std::string ServerClient::rest_of_answer() {
-  std::string body;
-  while (
-      reader_->read_body([&](std::string_view bytes) { body += bytes; }, now() + kQuietPatience)) {
-  }
-  return body;
+  if (head.status >= 300) throw_refusal(head.status, client_.read_body(kQuietPatience));
 }
 
 template <typename Attempt>
@@ -164,8 +143,7 @@ auto ServerClient::persist(Attempt attempt) {
     try {
       return attempt();
     } catch (const ConnectionError& error) {
-      reader_.reset();
-      connection_.reset();
+      client_.disconnect();
       if (!give_up) give_up = now() + patience_;
       if (!has_answered_ || now() >= *give_up) {
         throw Error(format("cannot reach the server at {}: {}", printable(name_), error.what()),
@@ -175,19 +153,18 @@ auto ServerClient::persist(Attempt attempt) {
   }
 }
 
-Json ServerClient::call(const ApiRequest& request) {
+Json ServerClient::call(const HttpRequest& request) {
   Json answer = persist([&] {
     begin(request);
-    return Json::parse(rest_of_answer(), nullptr, false);
+    return Json::parse(client_.read_body(kQuietPatience), nullptr, false);
   });
   if (answer.is_object()) return answer;
   throw Error(format("{} is not a Covey server", printable(name_)), kExitUnavailable);
 }
 
 void ServerClient::stream(const std::string& path, const BodySink& sink) {
-  persist([&] { return begin({"GET", path}); });
-  while (reader_->read_body(sink, now() + kQuietPatience)) {
-  }
+  persist([&] { begin({"GET", path}); });
+  client_.read_body(sink, kQuietPatience);
 }
 
 }  // namespace covey

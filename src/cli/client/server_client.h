@@ -5,19 +5,10 @@
 #include <string>
 
 #include "base/json_fwd.h"
-#include "system/http/message.h"
+#include "system/http/client.h"
 #include "system/http/tcp.h"
 
 namespace covey {
-
-struct ApiRequest {
-  std::string method;
-  std::string path;  // Below /api/v1, with its query.
-  std::string body;
-  Headers headers;
-  int body_file = -1;  // Sent in place of `body`.
-  std::function<void(int64_t bytes)> on_progress;
-};
 
 // Talks to a server. A refusal throws HttpError. Once the server has answered, a lost connection is
 // made again and the request repeated, so that a restart of the server goes unnoticed.
@@ -28,7 +19,8 @@ class ServerClient {
   // The server of this store, through its Unix socket.
   static ServerClient of_store(const std::string& home, bool starts_it);
 
-  Json call(const ApiRequest& request);
+  // Its target is below /api/v1.
+  Json call(const HttpRequest& request);
 
   // Hands on the answer as it comes. One that is cut off throws ConnectionError.
   void stream(const std::string& path, const BodySink& sink);
@@ -42,12 +34,10 @@ class ServerClient {
 
  private:
   ServerClient() = default;
-  void connect();
-  void send(const ApiRequest& request);
-  MessageHead begin(const ApiRequest& request);
-  void await_answer(const ApiRequest& request) const;
+  std::unique_ptr<Connection> connect() const;
+  void begin(const HttpRequest& request);
+  void await_answer(const HttpRequest& request) const;
   void refuse_stopped_server(int socket) const;
-  std::string rest_of_answer();
   template <typename Attempt>
   auto persist(Attempt attempt);
 
@@ -62,8 +52,7 @@ class ServerClient {
   // Longer than a server takes to read a large sweep.
   Duration answer_patience_ = std::chrono::minutes(5);
   bool has_answered_ = false;
-  std::unique_ptr<Connection> connection_;
-  std::unique_ptr<MessageReader> reader_;
+  HttpClient client_;
 };
 
 }  // namespace covey

@@ -26,6 +26,7 @@ void replace_blamed(Failure& blamed, const Failure& other) {
 void Lifecycle::handle(const ReplicaObserved& event) {
   const ReplicaState* replica = find(event.run);
   if (replica == nullptr) return;
+  if (event.is_ready) update(event.run, [](ReplicaState& same) { same.is_ready = true; });
   if (!state_.swallowed) state_.swallowed = event.swallowed;
   const std::string name = name_of_replica(event.run);
   for (const Seat& seat : event.seats) {

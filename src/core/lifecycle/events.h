@@ -61,6 +61,7 @@ struct ReplicaObserved {
   ReplicaRun run;
   std::vector<Seat> seats;
   std::optional<Failure> swallowed;  // An exception after which its command still exited with 0.
+  bool is_ready = false;
 };
 // Nothing of the replica is left. A target reports this exactly once for each StartReplica.
 struct ReplicaEnded {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include <array>
 #include "base/format.h"
 
 namespace covey {
@@ -331,14 +332,17 @@ void Lifecycle::release_roles() {
     for (const Dependency& dependency : waiting.depends_on) {
       const auto other = std::ranges::find(charter_.roles, dependency.role, &RoleCharter::name);
       const Tally& tally = tallies_.at(static_cast<size_t>(other - charter_.roles.begin()));
-      const int reached = dependency.until == Milestone::kStarted ? tally.started : tally.succeeded;
+      const int reached = std::array{tally.started, tally.ready, tally.succeeded}.at(
+          static_cast<size_t>(dependency.until));
       if (reached >= std::min(std::max(other->min_succeeded, 1), other->replicas)) continue;
       ready = false;
       if (tally.settled == other->replicas && !state_.verdict) {
-        conclude({Phase::kFailed, Cause::kUnknown,
-                  format("role {} cannot start, because role {} never {}", waiting.name,
-                         other->name, name_of(dependency.until)),
-                  true});
+        conclude(
+            {Phase::kFailed, Cause::kUnknown,
+             format(
+                 "role {} cannot start, because role {} never {}", waiting.name, other->name,
+                 dependency.until == Milestone::kReady ? "got ready" : name_of(dependency.until)),
+             true});
         return;
       }
     }
@@ -491,6 +495,7 @@ void Lifecycle::count(size_t role, const ReplicaState& replica, int sign) {
   if (is_live(replica.stage)) tally.live += sign;
   if (replica.stage == Stage::kStarting) tally.starting += sign;
   if (replica.started) tally.started += sign;
+  if (replica.is_ready || (stays && replica.outcome == Outcome::kSucceeded)) tally.ready += sign;
   if (stays && replica.outcome == Outcome::kSucceeded) tally.succeeded += sign;
   if (stays && replica.outcome != Outcome::kOpen) tally.settled += sign;
 }

@@ -46,6 +46,7 @@ class Lifecycle {
     int live = 0;
     int starting = 0;
     int started = 0;
+    int ready = 0;
     int succeeded = 0;
     int settled = 0;  // Has an outcome and will not run again.
   };

@@ -20,6 +20,7 @@ struct ReplicaState {
   std::optional<Instant> restart_at;  // Set while it is due to run again on its own.
   bool awaits_rule = false;           // It failed, and a rule with `after` has yet to answer.
   bool has_agent = false;
+  bool is_ready = false;
   bool is_killed = false;
   int quick_restarts = 0;
   std::string host;

@@ -149,11 +149,11 @@ Env read_env(const Field& field) {
 std::vector<Dependency> read_dependencies(const Field& field) {
   std::vector<Dependency> dependencies;
   if (field && !field.is_map()) {
-    field.expected("a map", "write it like {ROLE: started} or {ROLE: succeeded}");
+    field.expected("a map", "write it like {ROLE: started}, {ROLE: ready} or {ROLE: succeeded}");
     return dependencies;
   }
   for (const Field& entry : field.entries()) {
-    if (!entry) entry.expected("started or succeeded");
+    if (!entry) entry.expected("started, ready or succeeded");
     dependencies.push_back(
         {lower(entry.key()), entry.choice<Milestone>().value_or(Milestone::kStarted)});
   }
@@ -187,6 +187,7 @@ Role read_role(const Field& field) {
   role.launch = fields["launch"].choice<Launch>();
   role.min_succeeded = fields["minSucceeded"].integer(0);
   role.depends_on = read_dependencies(fields["dependsOn"]);
+  role.ready_port = fields["readyPort"].integer(1, UINT16_MAX);
   role.rules = read_rules(fields["rules"]);
   role.hostname = fields["hostname"].text().value_or("");
   if (const Field pod = fields["pod"]; !pod.entries().empty()) role.pod = pod.node();

@@ -73,6 +73,7 @@ Json write_role(const Role& role) {
   for (const Dependency& dependency : role.depends_on) {
     json["dependsOn"][dependency.role] = name_of(dependency.until);
   }
+  put(json, "readyPort", role.ready_port);
   put(json, "rules", write_rules(role.rules));
   put(json, "hostname", role.hostname);
   put(json, "pod", node_to_json(role.pod));

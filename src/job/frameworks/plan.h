@@ -19,6 +19,14 @@ struct Setting {
   bool overrides_spec = false;
 };
 
+// How a process waits for one on another machine. The addresses are HOST:PORT.
+struct Handoff {
+  std::string awaits;  // It starts, and so do those after it, once this takes connections.
+  // Once it listens on `port`, or has ended, its agent takes connections at `signals_at`.
+  int port = 0;
+  std::string signals_at;
+};
+
 struct ProcessPlan {
   std::string name;  // Its index in the replica, or a helper's name.
   ProcessKind kind = ProcessKind::kMain;
@@ -30,6 +38,7 @@ struct ProcessPlan {
   std::string image;
   std::string working_dir;  // Inside the replica. Where it is given, it stands in for `workdir`.
   Strings entry_arguments;  // For the image's entry point, if there is no command.
+  Handoff handoff;
 };
 
 struct ReplicaPlan {
@@ -38,6 +47,7 @@ struct ReplicaPlan {
   std::vector<Volume> volumes;
   bool takes_commands = false;
   std::optional<WorldPlan> world;  // If its processes are held to one.
+  std::optional<int> ready_port;   // If a role waits for it to be ready. 0: any port.
 };
 
 struct PlannedFile {

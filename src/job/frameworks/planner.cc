@@ -56,7 +56,14 @@ ReplicaPlan Planner::plan(const Role& role, int replica, int attempt) const {
     named.plugin->wire(wiring);
   }
   for (const ExternalAnswer& answer : answers_) answer.apply(wiring);
-  return wiring.finish();
+  ReplicaPlan plan = wiring.finish();
+  for (const Role& other : gang_.job.roles) {
+    for (const Dependency& dependency : other.depends_on) {
+      if (dependency.role == role.name && dependency.until == Milestone::kReady)
+        plan.ready_port = role.ready_port.value_or(0);
+    }
+  }
+  return plan;
 }
 
 std::string shown_value(const Setting& setting) {

@@ -9,48 +9,9 @@
 namespace covey {
 namespace {
 
-// The head's port opens some time before its node can take a driver or another node.
-constexpr const char* kAwaitHead = R"(import os, socket, sys, time, warnings
-address = os.environ["RAY_ADDRESS"]
-host, port = address.rsplit(":", 1)
-while socket.socket().connect_ex((host, int(port))) != 0:
-    time.sleep(0.1)
-import ray
-warnings.simplefilter("ignore", FutureWarning)
-give_up = time.monotonic() + 300
-while not ray.is_initialized():
-    try:
-        ray.init(logging_level="ERROR", log_to_driver=False)
-    except ConnectionError:
-        if time.monotonic() > give_up:
-            raise
-        ray.shutdown()
-        time.sleep(0.2)
-)";
-
-constexpr const char* kAwaitNodes = R"(
-while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
-    time.sleep(0.1)
-)";
-
-// Ray keeps to loopback only in its one-machine mode, where `ray start` offers just a head. Further
-// nodes are started the way that ray.cluster_utils does it. Left to Ray, nodes that start together
-// would pick the same names for their sockets.
-constexpr const char* kLoopbackNode = R"(ray.shutdown()
-from ray._private.node import Node
-from ray._private.parameter import RayParams
-sockets = f"{os.environ['RAY_TMPDIR']}/node-{os.getpid()}"
-node = Node(RayParams(gcs_address=address, node_ip_address=host, num_cpus=int(sys.argv[1]),
-                      num_gpus=int(sys.argv[2]), object_store_memory=int(sys.argv[3]) or None,
-                      min_worker_port=0, max_worker_port=0, node_manager_port=0,
-                      raylet_socket_name=sockets + "/raylet",
-                      plasma_store_socket_name=sockets + "/plasma_store",
-                      dashboard_agent_listen_port=0, include_log_monitor=False),
-            head=False, shutdown_at_exit=True, spawn_reaper=False)
-while "raylet" not in dict(node.dead_processes()):
-    time.sleep(1)
-sys.exit("the raylet has ended")
-)";
+constexpr const char* kRayTool =
+#include "ray_tool_text.h"
+    ;
 
 class RayPlugin final : public Plugin {
  public:
@@ -97,11 +58,15 @@ class RayPlugin final : public Plugin {
       const Role* worker = roles_.find(job, "worker");
       const int nodes = 1 + (worker != nullptr ? worker->replicas : 0);
       wiring.add_process("ray", ProcessKind::kHelper, {.argv = head_command(wiring, driver)});
-      wiring.add_process("await-nodes", ProcessKind::kInit,
-                         {.argv = {python_of(driver), "-c", std::string(kAwaitHead) + kAwaitNodes,
-                                   std::to_string(nodes)}});
+      wiring
+          .add_process(
+              "await-nodes", ProcessKind::kInit,
+              {.argv = {python_of(driver), "-c", kRayTool, "await", std::to_string(nodes)}})
+          .handoff.awaits = address;
     } else if (runs(wiring.role) && wiring.role.command.empty()) {
       command = {.argv = worker_command(wiring, driver, address)};
+      // Elsewhere `ray start` waits by itself.
+      if (site.facts().one_machine) wiring.mains().front().handoff.awaits = address;
     }
   }
 
@@ -154,7 +119,8 @@ class RayPlugin final : public Plugin {
     if (wiring.site.facts().one_machine) {
       return {python_of(driver),
               "-c",
-              std::string(kAwaitHead) + kLoopbackNode,
+              kRayTool,
+              "node",
               std::to_string(cpus_of(wiring)),
               std::to_string(wiring.role.resources.gpus),
               std::to_string(object_store_of(wiring.role))};

@@ -117,10 +117,11 @@ WorldPlan& Wiring::plan_world(Dialect dialect) {
   return world;
 }
 
-void Wiring::add_process(const std::string& name, ProcessKind kind, Command command) {
+ProcessPlan& Wiring::add_process(const std::string& name, ProcessKind kind, Command command) {
   const ProcessPlan& first = plan.processes.front();
   added_.push_back(
       {name, kind, 0, {}, std::move(command), first.workdir, {}, first.image, first.working_dir});
+  return added_.back();
 }
 
 std::optional<std::string> Wiring::pod_fact(std::string_view name) const {

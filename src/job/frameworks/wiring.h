@@ -55,7 +55,7 @@ class Wiring {
   WorldPlan& plan_world(Dialect dialect);
 
   // Starts before the mains, with the first one's variables and no rank.
-  void add_process(const std::string& name, ProcessKind kind, Command command);
+  ProcessPlan& add_process(const std::string& name, ProcessKind kind, Command command);
 
   // The name under which what follows is recorded.
   void begin(std::string plugin) {

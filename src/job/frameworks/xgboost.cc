@@ -11,47 +11,9 @@
 namespace covey {
 namespace {
 
-// A worker gives the tracker only six seconds to listen, so none starts before it does. The tracker
-// takes every caller for a worker, so a second port tells that it is up, or that it never will be.
-constexpr const char* kPreamble = R"(import importlib.util, os, socket, sys, threading, time
-if importlib.util.find_spec("xgboost") is None:
-    sys.exit()  # A LightGBM job needs no tracker.
-host, ready_port, patience = os.environ["DMLC_TRACKER_URI"], int(sys.argv[1]), 120
-)";
-
-constexpr const char* kTracker = R"(def tell_callers():
-    family, _, _, _, address = socket.getaddrinfo(host, ready_port)[0]
-    listener = socket.create_server(address, family=family)
-    while True:
-        listener.accept()[0].close()
-teller = threading.Thread(target=tell_callers, daemon=True)
-try:
-    import xgboost
-    port, count = int(os.environ["DMLC_TRACKER_PORT"]), int(os.environ["DMLC_NUM_WORKER"])
-    tracker = xgboost.tracker.RabitTracker(n_workers=count, host_ip=host, port=port, sortby="task")
-    is_old = not hasattr(tracker, "wait_for")
-    tracker.start(count) if is_old else tracker.start()
-except Exception:
-    sys.excepthook(*sys.exc_info())
-    teller.start()
-    time.sleep(patience)
-    sys.exit(1)
-teller.start()
-tracker.join() if is_old else tracker.wait_for()
-)";
-
-constexpr const char* kAwaitTracker = R"(def is_up_within(seconds):
-    give_up = time.monotonic() + seconds
-    while time.monotonic() < give_up:
-        try:
-            socket.create_connection((host, ready_port), 5).close()
-            return True
-        except OSError:
-            time.sleep(0.05)
-if not is_up_within(15):
-    print("waiting for XGBoost's tracker on", host, file=sys.stderr, flush=True)
-    is_up_within(patience)
-)";
+constexpr const char* kTracker =
+#include "xgboost_tracker_text.h"
+    ;
 
 // True if `role` is held back by `other`, however indirectly.
 bool waits_for(const Job& job, const Role& role, const Role& other) {
@@ -104,27 +66,23 @@ class XgboostPlugin final : public Plugin {
     return wiring.site.host(*wiring.gang.trainers().front(), 0);
   }
 
+  // A worker gives the tracker only six seconds to listen, so none starts before it does. The
+  // tracker takes every caller for a worker, so a second port tells that it is up, or that it never
+  // will be.
   void add_tracker(Wiring& wiring) const {
-    const int ready_port = wiring.site.port("xgboost-ready", {port_.usual == 9092 ? 9093 : 9092});
+    const std::string signal =
+        format("{}:{}", leader_of(wiring),
+               wiring.site.port("xgboost-ready", {port_.usual == 9092 ? 9093 : 9092}));
     const Job& job = wiring.gang.job;
-    const Command& command = job.command_of(wiring.role);
-    const auto python_running = [&](const char* script) {
-      return Strings{python_of(command), "-c", std::string(kPreamble) + script,
-                     std::to_string(ready_port)};
-    };
     if (wiring.node_rank() == 0) {
       // A sidecar, since it fails when a worker does, and must not get the blame.
-      wiring.add_process("tracker", ProcessKind::kSidecar, {.argv = python_running(kTracker)});
+      wiring
+          .add_process("tracker", ProcessKind::kSidecar,
+                       {.argv = {python_of(job.command_of(wiring.role)), "-c", kTracker}})
+          .handoff = {.port = wiring.site.port("xgboost-tracker", port_), .signals_at = signal};
     }
-    if (waits_for(job, *wiring.gang.trainers().front(), wiring.role)) return;
-    // The wait must fail no job, and LightGBM's own program may come with no Python and no shell.
-    Strings wait = python_running(kAwaitTracker);
-    if (!command.script.empty()) {
-      wait.insert(wait.begin(), {"sh", "-c", R"(command -v "$0" >/dev/null && "$0" "$@"; exit 0)"});
-    } else if (command.argv.empty() || command.argv.front() != wait.front()) {
-      return;
-    }
-    wiring.add_process("await-tracker", ProcessKind::kInit, {.argv = std::move(wait)});
+    if (!waits_for(job, *wiring.gang.trainers().front(), wiring.role))
+      wiring.mains().front().handoff.awaits = signal;
   }
 
   void wire_tracker(Wiring& wiring) const {

@@ -117,6 +117,7 @@ struct Role {
   std::optional<Launch> launch;          // Absent: the command decides.
   std::optional<int> min_succeeded;      // Absent: all replicas.
   std::vector<Dependency> depends_on;
+  std::optional<int> ready_port;  // Absent: listening on any port makes a replica ready.
   std::vector<Rule> rules;
   std::optional<Elastic> elastic;
   std::string hostname;

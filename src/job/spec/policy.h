@@ -21,8 +21,8 @@ inline constexpr Duration kDefaultBackoff = std::chrono::seconds(1);
 enum class Completion : uint8_t { kRequired, kService, kFinish };
 constexpr auto names_of(Completion) { return enum_names("required", "service", "finish"); }
 
-enum class Milestone : uint8_t { kStarted, kSucceeded };
-constexpr auto names_of(Milestone) { return enum_names("started", "succeeded"); }
+enum class Milestone : uint8_t { kStarted, kReady, kSucceeded };
+constexpr auto names_of(Milestone) { return enum_names("started", "ready", "succeeded"); }
 
 struct Dependency {
   std::string role;

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "base/backoff.h"
 #include "base/json.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
@@ -74,9 +75,9 @@ int knock(const std::string& address, const CommandRequest& request,
   const Instant give_up = now() + std::chrono::minutes(10);
   Fd connection = try_connect(address);
   // The replica may still be waiting for a role that it depends on.
-  for (useconds_t pause = 1000; !connection; pause = std::min<useconds_t>(pause * 2, 200'000)) {
+  for (Backoff pause(std::chrono::milliseconds(1), std::chrono::milliseconds(200)); !connection;) {
     if (errno != ECONNREFUSED || now() > give_up) throw_errno("cannot reach the replica");
-    usleep(pause);
+    pause.sleep();
     connection = try_connect(address);
   }
   send_descriptors(connection.get(), descriptors);

@@ -54,11 +54,12 @@ void AgentReplica::launch(LaunchReplica launch) {
 // Starts processes in order, up to and including the next init process.
 void AgentReplica::start_next() {
   while (next_ < children_.size()) {
-    if (awaits_warmth(next_)) return;
+    if (awaits_warmth(next_) || awaits_peer(next_)) return;
     const size_t index = next_++;
     const ProcessKind kind = children_[index].order().kind;
     if (kind == ProcessKind::kHeld || kind == ProcessKind::kShell) continue;
     const bool started = start(index);
+    signal_when_listening(index);
     if (kind == ProcessKind::kInit || (!started && kind != ProcessKind::kSidecar)) return;
   }
   try {
@@ -78,6 +79,7 @@ void AgentReplica::start_next() {
     if (child.order().kind == ProcessKind::kMain) started.pids.push_back(child.pid());
   }
   report(started);
+  report_when_ready();
 }
 
 // True if start_next() will be called again, once the modules are loaded.

@@ -10,6 +10,7 @@
 #include "runtime/agent/child.h"
 #include "runtime/agent/command_socket.h"
 #include "runtime/agent/process_evidence.h"
+#include "runtime/agent/readiness.h"
 #include "runtime/agent/stop.h"
 #include "runtime/agent/usage.h"
 #include "runtime/agent/warm_parent.h"
@@ -50,6 +51,11 @@ class AgentReplica {
   pid_t open_for(const RunCommand& request, const std::vector<Fd>& descriptors);
   pid_t open_for(const ReleaseRank& request, const std::vector<Fd>& descriptors);
 
+  // waiting.cc. The first is true if start_next() will be called again.
+  bool awaits_peer(size_t index);
+  void signal_when_listening(size_t index);
+  void report_when_ready();
+
   // surroundings.cc.
   void learn_secrets(const LaunchReplica& launch);
   void list_secret_variables(Strings& environment) const;
@@ -89,6 +95,9 @@ class AgentReplica {
   LaunchReplica order_;  // Without its processes.
   Countdown countdown_{loop_};
   std::deque<Countdown> lingering_;
+  std::deque<ReadinessCheck> checks_;
+  std::unordered_set<size_t> awaited_;
+  std::vector<std::vector<Fd>> signals_;
   std::optional<CommandSocket> command_socket_;
   std::optional<Probes> probes_;
   std::optional<Worlds> worlds_;

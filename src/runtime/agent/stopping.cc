@@ -101,6 +101,7 @@ void AgentReplica::signal_groups(int signal) {
 
 void AgentReplica::terminate() {
   meter_.reset();
+  checks_.clear();
   reap(0);
   if (std::exchange(stopping_, true)) return;
   report_pending_failures();
@@ -156,6 +157,7 @@ void AgentReplica::await_leftovers() {
 
 void AgentReplica::kill_all() {
   meter_.reset();
+  checks_.clear();
   if (!std::exchange(stopping_, true)) report_pending_failures();
   leaving_.clear();
   awaits_trainers_ = false;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "base/backoff.h"
 #include "base/json.h"
 #include "runtime/link/wire.h"
 #include "runtime/logs/log_reader.h"
@@ -63,18 +64,19 @@ void mark_feed_over(const JobDir& dir, const State& state) {
 bool is_feed_over(const JobDir& dir) { return exists(dir.path + "/over"); }
 
 void serve_feed(const Fd& visitor, const Json& request, const JobDir& dir) {
-  constexpr int kLongestPauseMs = 40;
+  using std::chrono::milliseconds;
   Feed feed(dir, request.at("from").get<FeedPlace>());
   std::vector<Json> requests;
   std::vector<Json> stops;
   Fd supervisor;
   pollfd wanted{visitor.get(), POLLIN, 0};
-  for (int pause = 1; !feed.is_over(); pause = std::min(2 * pause, kLongestPauseMs)) {
+  for (Backoff pause(milliseconds(1), milliseconds(40)); !feed.is_over();) {
     const bool had_news = feed.send_news([&](const Json& header, std::string_view payload) {
       send_frame(visitor.get(), header, payload);
     });
-    if (had_news) pause = 1;
-    if (poll(&wanted, 1, pause) > 0) requests.push_back(read_frame(visitor.get()));
+    if (had_news) pause.reset();
+    if (poll(&wanted, 1, static_cast<int>(pause.next() / milliseconds(1))) > 0)
+      requests.push_back(read_frame(visitor.get()));
     if (!requests.empty() && !supervisor) supervisor = try_connect(dir.control());
     if (!supervisor) continue;
     // If that supervisor has died, the next one hears of any stop again.

@@ -7,16 +7,17 @@ namespace covey {
 
 COVEY_JSON_ENUM(Stream)
 COVEY_JSON_ENUM(ProcessKind)
-COVEY_JSON_MEMBERS(ProcessOrder, id, kind, argv, workdir, environment, reads_input)
+COVEY_JSON_MEMBERS(Handoff, awaits, port, signals_at)
+COVEY_JSON_MEMBERS(ProcessOrder, id, kind, argv, workdir, environment, reads_input, handoff)
 COVEY_JSON_MEMBERS(WorldPlan, size, nodes, node, processes, address, port, is_exact, is_per_replica,
                    names_launcher)
-COVEY_JSON_MEMBERS(ProcessesObserved, seats, swallowed)
+COVEY_JSON_MEMBERS(ProcessesObserved, seats, swallowed, is_ready)
 COVEY_JSON_MEMBERS(Mount, source, target, read_only)
 COVEY_JSON_MEMBERS(View, hostname, stage, mounts)
 COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, command_socket, view, cleanup,
                    secret_variables, secret_files, watches_memory, cpus, directories,
                    python_directory, output, grace_period, preload, may_stay, pod_variables,
-                   metric_patterns, stall_timeout, world, own_hosts)
+                   ready_port, metric_patterns, stall_timeout, world, own_hosts)
 COVEY_JSON_MEMBERS(Inquire, number, quiet)
 COVEY_JSON_MEMBERS(Findings, number, output_age, samples)
 COVEY_JSON_MEMBERS(PassSignal, signal)

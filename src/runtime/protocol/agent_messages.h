@@ -13,6 +13,7 @@
 #include "core/diagnosis/stacks.h"
 #include "core/lifecycle/events.h"
 #include "core/lifecycle/world.h"
+#include "job/frameworks/plan.h"
 #include "job/spec/process_kind.h"
 #include "runtime/protocol/frame.h"
 #include "system/os/view.h"
@@ -29,6 +30,7 @@ struct ProcessOrder {
   std::string workdir;
   Strings environment;  // NAME=value, on top of the agent's own.
   bool reads_input = false;
+  Handoff handoff;
 };
 
 // An agent masks the values of its variables that start so, and does not pass them on. That is how
@@ -50,6 +52,7 @@ struct LaunchReplica {
   std::string output;    // A change here, or where a process starts, is a sign of life.
   std::optional<Duration> stall_timeout;
   std::optional<WorldPlan> world;
+  std::optional<int> ready_port;
   Strings own_hosts;        // The job's names and domains, which no proxy must be asked for.
   Duration grace_period{};  // How long a process that has raised may take to exit.
   Strings preload;
@@ -122,8 +125,9 @@ struct ProcessesObserved {
   static constexpr const char* kType = "observed";
   std::vector<Seat> seats;
   std::optional<Failure> swallowed;
+  bool is_ready = false;
 
-  ReplicaObserved in(const ReplicaRun& run) const { return {run, seats, swallowed}; }
+  ReplicaObserved in(const ReplicaRun& run) const { return {run, seats, swallowed, is_ready}; }
 };
 struct Findings {
   static constexpr const char* kType = "findings";

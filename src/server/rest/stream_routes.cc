@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/backoff.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "runtime/logs/log_tail.h"
@@ -68,16 +69,16 @@ class LogStream {
     if (!request_.follow)
       headers["Covey-Next-Offset"] = std::to_string(reader_.stop_at_present_end());
     call_.exchange.begin_stream(kTypes.at(static_cast<size_t>(request_.form)), headers);
-    for (Duration pause = 5ms;; pause = std::min<Duration>(2 * pause, 200ms)) {
+    for (Backoff pause(5ms, 200ms);;) {
       const int64_t seen = call_.service.events.last_number();
       while (read_some()) {
         mark(false);
-        pause = 5ms;
+        pause.reset();
       }
       if (ended || !request_.follow) break;
       if (now() > last_mark_ + kHeartbeat) mark(false);
       if (call_.exchange.client_has_left()) return;
-      const bool changed = call_.service.events.await_change_of(id_, seen, pause);
+      const bool changed = call_.service.events.await_change_of(id_, seen, pause.next());
       if (changed || now() > last_look_ + 1s) ended = has_ended();
     }
     if (ended) printer_->finish();

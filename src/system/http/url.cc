@@ -8,7 +8,7 @@
 #include "base/base64.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "system/http/message.h"
+#include "system/http/client.h"
 #include "system/os/system.h"
 
 namespace covey {
@@ -72,13 +72,13 @@ std::string proxy_from_environment(const Url& url) {
 Fd connect_through_proxy(const std::string& proxy, const HostPort& address, Duration patience) {
   const auto url = parse_url(contains(proxy, "://") ? proxy : "http://" + proxy);
   if (!url || url->uses_tls) throw Error("a proxy has to be like http://HOST:PORT");
-  Connection tunnel(connect_tcp(url->address, patience));
-  std::string request = format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n", address.text());
+  HttpRequest request{"CONNECT", address.text(), {}, {{"Host", address.text()}}};
   if (!url->user.empty())
-    request += format("Proxy-Authorization: Basic {}\r\n", encode_base64(url->user));
-  tunnel.write(request + "\r\n", patience);
-  const int status =
-      MessageReader(tunnel, MessageReader::Expect::kResponses).read_head(now() + patience).status;
+    request.headers.emplace_back("Proxy-Authorization", "Basic " + encode_base64(url->user));
+  HttpClient tunnel;
+  tunnel.send([&] { return std::make_unique<Connection>(connect_tcp(url->address, patience)); },
+              request, patience);
+  const int status = tunnel.read_head(patience).status;
   if (status != 200)
     throw ConnectionError(format("the proxy at {} answered {}", url->address.text(), status));
   return Fd(fcntl(tunnel.fd(), F_DUPFD_CLOEXEC, 0));

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/backoff.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 
@@ -140,13 +141,12 @@ void kill_descendants(const std::unordered_set<pid_t>& spared) {
   const Instant give_up = now() + std::chrono::seconds(5);
   // One empty look is not proof: a process may have been changing parents during it.
   int empty_looks = 0;
-  for (useconds_t pause = 200; empty_looks < 2 && now() < give_up;) {
+  for (Backoff pause(std::chrono::microseconds(200), std::chrono::milliseconds(50));
+       empty_looks < 2 && now() < give_up;) {
     const std::vector<Descendant> alive = descendants(spared);
     empty_looks = alive.empty() ? empty_looks + 1 : 0;
     for (const Descendant& process : alive) kill(process.pid, SIGKILL);
-    if (alive.empty()) continue;
-    usleep(pause);
-    pause = std::min<useconds_t>(pause * 2, 50'000);
+    if (!alive.empty()) pause.sleep();
   }
 }
 

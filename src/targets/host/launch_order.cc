@@ -51,6 +51,7 @@ LaunchReplica launch_order(const HostJob& job, const Site& site, const ReplicaRu
                        .output = job.output,
                        .stall_timeout = job.gang.job.stall_timeout,
                        .world = plan.world,
+                       .ready_port = plan.ready_port,
                        .own_hosts = site.own_hosts(),
                        .grace_period = job.gang.job.grace_period,
                        .preload = job.gang.job.preload,
@@ -78,6 +79,7 @@ LaunchReplica launch_order(const HostJob& job, const Site& site, const ReplicaRu
     point_into_snapshot(job, order.environment);
     std::ranges::move(credentials_in_variables(order.environment),
                       std::back_inserter(launch.secrets));
+    order.handoff = process.handoff;
     order.reads_input = process.rank == 0 || (is_first && process.name == "0");
     launch.processes.push_back(std::move(order));
   }

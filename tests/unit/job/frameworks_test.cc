@@ -268,16 +268,17 @@ TEST(Xgboost, HasOneTrackerAndKubeflowsVariables) {
             "LIGHTGBM_MACHINES=j-master-0:12400,j-worker-0:12400,j-worker-1:12400 "
             "MASTER_ADDR=j-master-0 MASTER_PORT=9999 RANK=2 WORKER_ADDRS=j-worker-0,j-worker-1 "
             "WORKER_PORT=12400 WORLD_SIZE=3");
-  EXPECT_EQ(plan.processes.size(), 7U);
-  EXPECT_EQ(plan.processes.at("worker-1.await-tracker").kind, ProcessKind::kInit);
+  EXPECT_EQ(plan.processes.size(), 4U);
+  EXPECT_EQ(plan.processes.at("worker-1.0").handoff.awaits, "j-master-0:9092");
+  EXPECT_EQ(plan.processes.at("master-0.tracker").handoff.signals_at, "j-master-0:9092");
   EXPECT_EQ(plan.value("master-0.tracker", "COVEY_RANK"), kUnset);
 }
 
 TEST(Xgboost, ARoleThatTheTrackersRoleDependsOnDoesNotWaitForIt) {
   const Planned plan =
       on_cluster(spec("xgboost", "{master: {dependsOn: {worker: started}}, worker: {}}"));
-  EXPECT_TRUE(plan.processes.contains("master-0.await-tracker"));
-  EXPECT_FALSE(plan.processes.contains("worker-0.await-tracker"));
+  EXPECT_NE(plan.processes.at("master-0.0").handoff.awaits, "");
+  EXPECT_EQ(plan.processes.at("worker-0.0").handoff.awaits, "");
 }
 
 TEST(Xgboost, TaskIdsSortAsTextInRankOrder) {

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/backoff.h"
 #include "base/base64.h"
 #include "base/format.h"
 #include "base/json.h"
@@ -40,42 +41,26 @@ Duration jittered(Duration pause) {
 
 KubeApi::KubeApi(SharedCluster cluster, Duration patience)
     : cluster_(std::move(cluster)), patience_(patience) {}
-KubeApi::~KubeApi() = default;
-
-MessageHead KubeApi::try_once(const Request& request, std::string& answer) {
-  if (!reader_ || !reader_->is_done() || connection_->peer_has_left()) {
-    reader_.reset();
-    connection_ = cluster_->connect();
-    reader_ = std::make_unique<MessageReader>(*connection_, MessageReader::Expect::kResponses);
-  }
-  connection_->write(format("{}{}Accept: application/json, */*\r\nContent-Length: {}\r\n\r\n{}",
-                            cluster_->request_head(request.method, request.path), request.headers,
-                            request.body.size(), request.body),
-                     kRequestPatience);
-  MessageHead head = reader_->read_head(now() + kRequestPatience);
-  if (request.has_long_answer && head.status < 300) return head;
-  while (reader_->read_body([&](std::string_view bytes) { answer += bytes; },
-                            now() + kRequestPatience)) {
-  }
-  if (!head.keep_alive) reader_.reset();
-  return head;
-}
-
-std::string KubeApi::send(const Request& request) {
+void KubeApi::send(const HttpRequest& request, std::string* body) {
   const Instant give_up = now() + patience_;
   bool has_renewed = false;
   was_repeated_ = false;
-  for (Duration pause = 100ms;; pause = std::min<Duration>(2 * pause, 3s)) {
-    Duration wait = jittered(pause);
+  for (Backoff pause(100ms, 3s);;) {
+    Duration wait = jittered(pause.next());
     // A connection that has been idle may have been dropped on the way.
-    const bool is_fresh = !reader_;
+    const bool is_fresh = !client_.is_connected();
     try {
-      std::string answer;
-      const MessageHead head = try_once(request, answer);
-      if (head.status < 300) return answer;
+      client_.send([this] { return cluster_->connect(); }, cluster_->addressed(request),
+                   kRequestPatience);
+      const MessageHead head = client_.read_head(kRequestPatience);
+      if (head.status < 300) {
+        if (body != nullptr) *body = client_.read_body(kRequestPatience);
+        return;
+      }
+      const std::string answer = client_.read_body(kRequestPatience);
       if (head.status == 401 && !std::exchange(has_renewed, true) &&
           cluster_->renew_credentials()) {
-        reader_.reset();
+        client_.disconnect();
         continue;
       }
       const std::chrono::seconds asked(parse_integer(head.header("retry-after")).value_or(0));
@@ -87,7 +72,7 @@ std::string KubeApi::send(const Request& request) {
       wait = std::max<Duration>(wait, std::min<Duration>(asked, 1min));
       was_repeated_ = was_repeated_ || head.status != 429;
     } catch (const ConnectionError& error) {
-      reader_.reset();
+      client_.disconnect();
       was_repeated_ = true;
       if (is_fresh && now() >= give_up) {
         throw Error(format("cannot reach the cluster at {}: {}",
@@ -99,8 +84,11 @@ std::string KubeApi::send(const Request& request) {
   }
 }
 
-Json KubeApi::call(const Request& request) {
-  Json answer = Json::parse(send(request), nullptr, false);
+Json KubeApi::call(HttpRequest request, std::string content_type) {
+  request.headers.emplace_back("Content-Type", std::move(content_type));
+  std::string body;
+  send(request, &body);
+  Json answer = Json::parse(body, nullptr, false);
   if (answer.is_object()) return answer;
   throw Error(format("{} is not a Kubernetes API server", printable(cluster_->config().server)),
               kExitUnavailable);
@@ -131,9 +119,9 @@ Json KubeApi::replace(const std::string& path, const Json& object) {
 }
 
 Json KubeApi::patch(const std::string& path, const Json& changes, PatchType type) {
-  return call({"PATCH", path, dump(changes),
-               format("Content-Type: application/{}merge-patch+json\r\n",
-                      type == PatchType::kStrategic ? "strategic-" : "")});
+  return call(
+      {"PATCH", path, dump(changes)},
+      format("application/{}merge-patch+json", type == PatchType::kStrategic ? "strategic-" : ""));
 }
 
 bool KubeApi::remove(const std::string& path, const Removal& how) {
@@ -141,7 +129,7 @@ bool KubeApi::remove(const std::string& path, const Removal& how) {
   if (how.grace_seconds) options["gracePeriodSeconds"] = *how.grace_seconds;
   if (!how.uid.empty()) options["preconditions"]["uid"] = how.uid;
   try {
-    send({"DELETE", path, dump(options)});
+    call({"DELETE", path, dump(options)});
     return true;
   } catch (const KubeError& error) {
     if (error.status() != 404 && error.status() != 409) throw;
@@ -176,22 +164,21 @@ bool KubeApi::may(std::string_view verb, std::string_view resource, std::string_
 
 void KubeApi::stream(const std::string& path, Duration quiet, const BodySink& sink,
                      const std::function<void(int)>& opened) {
-  send({.method = "GET", .path = path, .has_long_answer = true});
-  if (opened) opened(connection_->fd());
-  while (reader_->read_body(sink, now() + quiet)) {
-  }
+  send({"GET", path}, nullptr);
+  if (opened) opened(client_.fd());
+  client_.read_body(sink, quiet);
 }
 
-KubeApi::Upgraded KubeApi::upgrade(const std::string& path, std::string_view protocol) {
+HttpClient::Upgraded KubeApi::upgrade(const std::string& path, std::string_view protocol) {
   send({.method = "GET",
-        .path = path,
-        .headers = format("Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: "
-                          "13\r\nSec-WebSocket-Key: {}\r\nSec-WebSocket-Protocol: {}\r\n",
-                          encode_base64(random_hex(8)), protocol),
-        .has_long_answer = true});
-  std::string unread = reader_->take_unread();
-  reader_.reset();
-  return {std::move(connection_), std::move(unread)};
+        .target = path,
+        .headers = {{"Connection", "Upgrade"},
+                    {"Upgrade", "websocket"},
+                    {"Sec-WebSocket-Version", "13"},
+                    {"Sec-WebSocket-Key", encode_base64(random_hex(8))},
+                    {"Sec-WebSocket-Protocol", std::string(protocol)}}},
+       nullptr);
+  return client_.release();
 }
 
 }  // namespace covey

@@ -29,7 +29,6 @@ enum class PatchType : uint8_t { kMerge, kStrategic };
 class KubeApi {
  public:
   explicit KubeApi(SharedCluster cluster, Duration patience = std::chrono::minutes(2));
-  ~KubeApi();
 
   const SharedCluster& cluster() const { return cluster_; }
 
@@ -64,29 +63,16 @@ class KubeApi {
               const std::function<void(int socket)>& opened = {});
 
   // Gives up the connection, which speaks `protocol` over a WebSocket from here on.
-  struct Upgraded {
-    std::unique_ptr<Connection> connection;
-    std::string unread;
-  };
-  Upgraded upgrade(const std::string& path, std::string_view protocol);
+  HttpClient::Upgraded upgrade(const std::string& path, std::string_view protocol);
 
  private:
-  struct Request {
-    std::string_view method;
-    std::string path;
-    std::string body;
-    std::string headers = "Content-Type: application/json\r\n";
-    bool has_long_answer = false;
-  };
-
-  std::string send(const Request& request);
-  MessageHead try_once(const Request& request, std::string& answer);
-  Json call(const Request& request);
+  // Returns once the head of a successful answer has come, and with `body` its body too.
+  void send(const HttpRequest& request, std::string* body);
+  Json call(HttpRequest request, std::string content_type = "application/json");
 
   SharedCluster cluster_;
   Duration patience_;
-  std::unique_ptr<Connection> connection_;
-  std::unique_ptr<MessageReader> reader_;
+  HttpClient client_;
   bool was_repeated_ = false;
 };
 

@@ -20,12 +20,6 @@ using namespace std::chrono_literals;
 
 constexpr Duration kClusterConnectPatience = 10s;
 
-std::string header_line(std::string_view name, std::string_view value) {
-  if (std::ranges::any_of(value, [](unsigned char c) { return c < ' '; }))
-    throw Error(format("the kubeconfig's value for {} has a line break", name));
-  return format("{}: {}\r\n", name, value);
-}
-
 }  // namespace
 
 Cluster::Cluster(Kubeconfig config)
@@ -120,20 +114,23 @@ std::unique_ptr<Connection> Cluster::connect() {
   return connection;
 }
 
-std::string Cluster::request_head(std::string_view method, std::string_view path) {
-  std::string head = format("{} {}{} HTTP/1.1\r\nHost: {}\r\nUser-Agent: covey/{}\r\n", method,
-                            url_.path, path, url_.address.text(), version());
+HttpRequest Cluster::addressed(HttpRequest request) {
+  auto& headers = request.headers;
+  request.target.insert(0, url_.path);
+  headers.insert(headers.end(), {{"Host", url_.address.text()},
+                                 {"User-Agent", format("covey/{}", version())},
+                                 {"Accept", "application/json, */*"}});
   const std::scoped_lock lock(mutex_);
   refresh();
   if (!token_.empty()) {
-    head += header_line("Authorization", "Bearer " + token_);
+    headers.emplace_back("Authorization", "Bearer " + token_);
   } else if (!config_.password.empty()) {
-    head += header_line("Authorization", "Basic " + encode_base64(config_.password));
+    headers.emplace_back("Authorization", "Basic " + encode_base64(config_.password));
   }
-  if (!config_.impersonated.empty()) head += header_line("Impersonate-User", config_.impersonated);
+  if (!config_.impersonated.empty()) headers.emplace_back("Impersonate-User", config_.impersonated);
   for (const std::string& group : config_.impersonated_groups)
-    head += header_line("Impersonate-Group", group);
-  return head;
+    headers.emplace_back("Impersonate-Group", group);
+  return request;
 }
 
 }  // namespace covey

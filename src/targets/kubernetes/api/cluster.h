@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "system/http/client.h"
 #include "system/http/connection.h"
 #include "system/http/url.h"
 #include "targets/kubernetes/api/kubeconfig.h"
@@ -21,9 +22,8 @@ class Cluster {
 
   std::unique_ptr<Connection> connect();
 
-  // The request line and the headers that every request has.
-  std::string request_head(std::string_view method, std::string_view path);
-
+  // With the server's path, the credentials and the headers that every request has.
+  HttpRequest addressed(HttpRequest request);
   // After a 401. False if they cannot change.
   bool renew_credentials();
 

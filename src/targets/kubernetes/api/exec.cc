@@ -61,7 +61,7 @@ class ExecSession {
     return path;
   }
 
-  KubeApi::Upgraded opened_;
+  HttpClient::Upgraded opened_;
   WebSocket socket_;
   char channel_ = kExecOutput;
   int pings_unanswered_ = 0;

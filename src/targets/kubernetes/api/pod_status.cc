@@ -81,6 +81,10 @@ std::optional<Failure> failure_of_container(const Json& pod, std::string_view co
 
 bool is_scheduled(const Json& pod) { return !text_in(pod, {"spec", "nodeName"}).empty(); }
 
+bool is_pod_ready(const Json& pod) {
+  return text_in(condition_in(pod, "Ready"), {"status"}) == "True";
+}
+
 bool is_unschedulable(const Json& pod) {
   return !is_scheduled(pod) &&
          text_in(condition_in(pod, "PodScheduled"), {"reason"}) == "Unschedulable";

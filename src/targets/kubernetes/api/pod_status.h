@@ -12,6 +12,8 @@
 namespace covey {
 
 bool is_scheduled(const Json& pod);
+// Its containers run, and pass their readiness probes.
+bool is_pod_ready(const Json& pod);
 bool is_unschedulable(const Json& pod);
 bool is_being_deleted(const Json& pod);
 // Its phase is Succeeded or Failed.

@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <unordered_map>
 
+#include "base/backoff.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "runtime/agent/masker.h"
@@ -94,11 +95,13 @@ class Watcher {
         handlers_(std::make_shared<ObjectWatch::Handlers>(std::move(handlers))) {}
 
   void run() {
+    Backoff backoff(100ms, 10s);
     for (Duration pause{}; control_->pause(jittered(pause));) {
       try {
         if (version_.empty()) list();
         watch();
-        pause = 100ms;
+        backoff.reset();
+        pause = backoff.next();
       } catch (const Error& error) {
         const auto* refusal = dynamic_cast<const KubeError*>(&error);
         // 504 is the answer to a version from the future, as after etcd was restored.
@@ -107,7 +110,7 @@ class Watcher {
         } else if (dynamic_cast<const ConnectionError*>(&error) == nullptr) {
           report(error.what());
         }
-        pause = std::clamp<Duration>(2 * pause, 200ms, refusal != nullptr ? 10s : 2s);
+        pause = std::min<Duration>(backoff.next(), refusal != nullptr ? 10s : 2s);
       }
     }
   }
@@ -201,8 +204,8 @@ class ContainerLogReader {
         last_(since) {}
 
   void run() {
-    for (Duration pause{}; control_.pause(pause) && !try_to_finish();)
-      pause = std::clamp<Duration>(2 * pause, 100ms, 5s);
+    Backoff backoff(100ms, 5s);
+    for (Duration pause{}; control_.pause(pause) && !try_to_finish();) pause = backoff.next();
     pass_on(masker_.finish());
     control_.deliver([sink = sink_] { sink({}, {}); });
   }

@@ -11,10 +11,11 @@
 #include "targets/kubernetes/operator/gang_scheduling.h"
 #include "targets/kubernetes/operator/mpi_access.h"
 #include "targets/kubernetes/operator/object_reader.h"
-#include "targets/kubernetes/operator/pod_edits.h"
 #include "targets/kubernetes/operator/pod_site.h"
 #include "targets/kubernetes/operator/pods.h"
 #include "targets/kubernetes/operator/volcano_plugins.h"
+#include "targets/kubernetes/pods/pod_builder.h"
+#include "targets/kubernetes/pods/pod_edits.h"
 
 namespace covey {
 namespace {
@@ -33,9 +34,10 @@ std::string pod_restart_policy(const Blueprint& blueprint, const Role& role, con
   if (stated.empty()) stated = text_in(*entry, {"template", "spec", "restartPolicy"});
   const Family family = blueprint.head.family;
   if (stated.empty()) {
-    const bool restarts =
-        family == Family::kVolcano || (family == Family::kMpiSsh && role.name == "launcher");
-    stated = name_of(restarts ? RestartPolicy::kOnFailure : blueprint.kubeflow->restart_policy);
+    stated = family == Family::kMpiSsh && role.name == "launcher"
+                 ? "OnFailure"
+                 : blueprint.head.conventions().usual_restart_policy;
+    if (stated.empty()) stated = name_of(blueprint.kubeflow->restart_policy);
   }
   if (!equal_ignoring_case(stated, "OnFailure") && !equal_ignoring_case(stated, "Always"))
     return "Never";
@@ -53,9 +55,6 @@ void adapt_native_pod(const Job& job, const Role& role, Json& pod) {
     main_container_in(pod)["workingDir"] = job.workdir_of(role);
   pod["spec"].emplace("terminationGracePeriodSeconds",
                       kDefaultGracePeriod / std::chrono::seconds(1));
-  // A container's usual 64 MiB is too little for data loaders and NCCL.
-  add_volume(pod, "covey-shm", {{"emptyDir", {{"medium", "Memory"}}}});
-  add_mount(main_container_in(pod), "covey-shm", "/dev/shm");
 }
 
 void adapt_volcano_pod(const Blueprint& blueprint, Json& spec) {
@@ -129,6 +128,10 @@ void check_agent(const Blueprint& blueprint, Diagnostics& diagnostics) {
   const bool is_native = blueprint.head.family == Family::kCovey;
   if (blueprint.has_agent && blueprint.settings.agent_image.empty())
     diagnostics.error(annotation, "the operator was started without --agent-image");
+  if (is_native && blueprint.gang.launches_remotely()) {
+    diagnostics.error(job.where("framework"), "a CoveyJob cannot have this", "use an MPIJob");
+    return;
+  }
   if ((is_native || blueprint.has_agent) &&
       std::ranges::count(blueprint.gang.plugins, "ssh", &Gang::NamedPlugin::name) > 0) {
     diagnostics.error(is_native ? job.where("plugins.ssh") : annotation,
@@ -138,8 +141,7 @@ void check_agent(const Blueprint& blueprint, Diagnostics& diagnostics) {
     if (blueprint.has_agent && blueprint.gang.lacks_command(role))
       diagnostics.error(job.where_in(role), "needs a command, for the agent to run");
     if (role.replicas == 0 || !is_native || blueprint.has_agent) continue;
-    const size_t processes = blueprint.planner->plan(role, 0, 1).processes.size();
-    if (processes == role.setup.companions.size() + 1) continue;
+    if (!needs_agent(role, blueprint.planner->plan(role, 0, 1))) continue;
     diagnostics.error(job.where_in(role, launched_per_replica(role) > 1 ? "processes" : ""),
                       "a pod with several processes needs an agent",
                       format(R"(add the annotation {}: "true")", kAgentAnnotation));
@@ -168,7 +170,7 @@ void add_objects(Blueprint& blueprint, const Json& object, const Json& runtime) 
   arrange_host_files(blueprint);
   if (head.family == Family::kVolcano) {
     arrange_volcano_plugins(blueprint, object);
-  } else if (job.framework == "mpi") {
+  } else if (blueprint.gang.launches_remotely()) {
     arrange_mpi_access(blueprint, ssh_directory_of(object, runtime));
   }
 }

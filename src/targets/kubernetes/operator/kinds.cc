@@ -50,9 +50,7 @@ Json JobHead::owned(std::string_view version, std::string_view of_kind,
 }
 
 std::string JobHead::upstream_selector() const {
-  if (family == Family::kTrainer) return "jobset.sigs.k8s.io/jobset-name=" + name;
-  if (family == Family::kVolcano) return "volcano.sh/job-name=" + name;
-  return "training.kubeflow.org/job-name=" + name;
+  return format("{}={}", conventions().marks.front().key, name);
 }
 
 JobHead head_of(const JobKind& kind, const Json& object) {
@@ -73,9 +71,10 @@ RunPolicy run_policy_of(Family family, const Json& object) {
     const Json& nested = value_at(object, {"spec", "runPolicy", key});
     return nested.is_null() ? value_at(object, {"spec", key}) : nested;
   };
-  RunPolicy policy{.suspend = field("suspend") == true,
-                   .clean = family >= Family::kTrainer ? CleanPods::kRunning : CleanPods::kNone,
-                   .managed_by = text_in(field("managedBy"), {})};
+  RunPolicy policy{
+      .suspend = field("suspend") == true,
+      .clean = conventions_of(family).cleans_running_pods ? CleanPods::kRunning : CleanPods::kNone,
+      .managed_by = text_in(field("managedBy"), {})};
   // The TrainJob CRD fills this in, so it says nothing of what the user wants.
   if (policy.managed_by.empty() || policy.managed_by == "trainer.kubeflow.org/trainjob-controller")
     policy.managed_by = kNoManager;

@@ -11,6 +11,7 @@
 #include "base/enum_names.h"
 #include "base/json_fwd.h"
 #include "base/time.h"
+#include "targets/kubernetes/pods/conventions.h"
 
 namespace covey {
 
@@ -24,9 +25,6 @@ inline constexpr const char* kAgentAnnotation = "covey.dev/agent";
 // Values of `managedBy`.
 inline constexpr const char* kOperatorName = "covey.dev/operator";
 inline constexpr const char* kNoManager = "unset";
-
-// Whose conventions a job's objects and status follow.
-enum class Family : uint8_t { kKubeflow, kMpiExec, kMpiSsh, kTrainer, kVolcano, kCovey };
 
 struct JobKind {
   std::string_view name;  // For --kinds.
@@ -55,7 +53,7 @@ struct JobHead {
   Json owned(std::string_view version, std::string_view of_kind, const std::string& called) const;
   // Selects the job's pods, whichever controller made them.
   std::string upstream_selector() const;
-  bool has_service_per_pod() const { return family == Family::kKubeflow; }
+  const Conventions& conventions() const { return conventions_of(family); }
 };
 
 JobHead head_of(const JobKind& kind, const Json& object);

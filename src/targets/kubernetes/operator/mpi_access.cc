@@ -5,9 +5,9 @@
 
 #include "base/format.h"
 #include "job/formats/kubernetes/pod_writer.h"
-#include "targets/kubernetes/operator/pod_edits.h"
 #include "targets/kubernetes/operator/pod_table.h"
 #include "targets/kubernetes/operator/pods.h"
+#include "targets/kubernetes/pods/pod_edits.h"
 
 namespace covey {
 namespace {
@@ -17,7 +17,7 @@ constexpr const char* kKubexec = "/etc/mpi/kubexec.sh";
 constexpr const char* kSshPatience = "-o ConnectionAttempts=10";
 
 std::string mpi_config_name(const JobHead& head) {
-  return head.name + (head.family == Family::kTrainer ? "-mpi-hostfile" : "-config");
+  return head.name + head.conventions().mpi_config;
 }
 
 // The PRTE_ variables say the same to Open MPI 5, which has renamed its settings.
@@ -131,8 +131,7 @@ void equip_launcher(Blueprint& blueprint, Json& pod) {
 void arrange_mpi_access(Blueprint& blueprint, const std::string& ssh_directory) {
   const JobHead& head = blueprint.head;
   const bool by_exec = head.family == Family::kMpiExec;
-  const std::string secret =
-      head.name + (head.family == Family::kTrainer ? "-mpi-ssh-auth" : "-ssh");
+  const std::string secret = head.name + head.conventions().mpi_keys;
   if (!by_exec) {
     Json& keys = blueprint.objects.emplace_back(head.owned("v1", "Secret", secret));
     keys["type"] = "kubernetes.io/ssh-auth";
@@ -163,7 +162,7 @@ void arrange_mpi_access(Blueprint& blueprint, const std::string& ssh_directory) 
 
 Json mpi_config_of(const Blueprint& blueprint, const PodTable& pods) {
   const JobHead& head = blueprint.head;
-  if (blueprint.job().framework != "mpi" || head.family == Family::kVolcano) return nullptr;
+  if (!blueprint.gang.launches_remotely() || head.family == Family::kVolcano) return nullptr;
   const auto planned = [&](const char* path) {
     const auto file = blueprint.planner->files().find(path);
     return file == blueprint.planner->files().end() ? std::string() : file->second.content;

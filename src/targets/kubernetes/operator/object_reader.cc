@@ -34,7 +34,6 @@ void refuse_what_needs_a_submitter(const Job& job, Diagnostics& diagnostics) {
   if (job.code) refuse(job.where("code"), "put the code in the image or on a volume");
   if (job.sweep) refuse(job.where("sweep"), "create one object for each job");
   if (!job.objects.empty()) refuse(job.where("objects"), "apply them beside the job");
-  if (job.framework == "mpi") refuse(job.where("framework"), "use an MPIJob");
   for (const auto& [field, is_given] : {std::pair{"stallTimeout", job.stall_timeout.has_value()},
                                         {"preload", !job.preload.empty()},
                                         {"metrics", !job.metrics.empty()},

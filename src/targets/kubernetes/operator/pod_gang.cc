@@ -89,6 +89,8 @@ void PodGang::observe_stops_and_starts(const PodTable& pods) {
     } else if (replica.stage == Stage::kStarting && pod != nullptr && pod->has_started &&
                !was_withdrawn(replica, *pod)) {
       apply(ReplicaStarted{run});
+    } else if (replica.started && !replica.is_ready && pod != nullptr && pod->is_ready) {
+      apply(ReplicaObserved{.run = run, .is_ready = true});
     }
   }
 }

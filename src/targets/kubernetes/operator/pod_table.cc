@@ -106,6 +106,7 @@ std::optional<PodFacts> facts_of_pod(const Json& pod, Instant now) {
                  .end_seen = now};
   facts.has_started = facts.phase == PodPhase::kRunning || facts.phase == PodPhase::kSucceeded ||
                       has_started(pod, main);
+  facts.is_ready = is_pod_ready(pod);
   // A process that is evicted may well exit with 0.
   if (facts.phase != PodPhase::kSucceeded || has_condition(pod, "DisruptionTarget"))
     facts.failure = failure_of_pod(pod, main);

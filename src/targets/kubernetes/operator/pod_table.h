@@ -31,6 +31,7 @@ struct PodFacts {
   bool is_deleting = false;
   bool is_gone = false;
   bool has_started = false;
+  bool is_ready = false;
   bool main_has_succeeded = false;
   std::optional<Failure> failure;  // One that the kubelet will not mend.
 

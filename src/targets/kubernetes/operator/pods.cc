@@ -7,9 +7,10 @@
 #include "job/spec/commands.h"
 #include "job/spec/expansion.h"
 #include "targets/kubernetes/api/objects.h"
-#include "targets/kubernetes/operator/pod_edits.h"
 #include "targets/kubernetes/operator/pod_table.h"
 #include "targets/kubernetes/pods/agent_pod.h"
+#include "targets/kubernetes/pods/pod_builder.h"
+#include "targets/kubernetes/pods/pod_edits.h"
 
 namespace covey {
 namespace {
@@ -24,45 +25,31 @@ bool is_labelled_master(const Blueprint& blueprint, const ReplicaRun& run) {
   return run.role == blueprint.leader && (run.index == 0 || role != "worker");
 }
 
-void mark_replica(const Blueprint& blueprint, const ReplicaRun& run, int retries, Json& metadata) {
+MarkValues values_of_role(const Blueprint& blueprint, const Role& role) {
+  const JobHead& head = blueprint.head;
   const Job& job = blueprint.job();
-  const Role& role = job.roles[run.role];
-  const std::string index = std::to_string(run.index);
-  Json labels = role_labels(blueprint, role);
-  Json annotations = Json::object();
-  switch (blueprint.head.family) {
-    case Family::kKubeflow:
-    case Family::kMpiExec:
-      if (role.name != "launcher") labels[kKubeflowIndex] = index;
-      if (is_labelled_master(blueprint, run)) labels["training.kubeflow.org/job-role"] = "master";
-      break;
-    case Family::kMpiSsh:
-      if (!option_of(job, "mpi", "launcherIsWorker").is_null()) {
-        labels[kKubeflowIndex] = std::to_string(role.name == "launcher" ? 0 : run.index + 1);
-      } else if (role.name != "launcher") {
-        labels[kKubeflowIndex] = index;
-      }
-      break;
-    case Family::kTrainer:
-      labels["jobset.sigs.k8s.io/job-index"] = "0";
-      labels["batch.kubernetes.io/job-completion-index"] = index;
-      annotations = labels;
-      break;
-    case Family::kVolcano:
-      labels["volcano.sh/task-index"] = index;
-      labels["volcano.sh/queue-name"] = job.queue.empty() ? "default" : job.queue;
-      annotations = labels;
-      annotations["volcano.sh/job-version"] = std::to_string(retries);
-      annotations["volcano.sh/job-retry-count"] = std::to_string(retries);
-      annotations["volcano.sh/template-uid"] = job.name + "-" + role.name;
-      labels["volcano.sh/job-namespace"] = blueprint.head.in_namespace;
-      break;
-    case Family::kCovey:
-      labels["covey.dev/replica-index"] = index;
-      break;
+  return {{"job", head.name},
+          {"namespace", head.in_namespace},
+          {"controller", lower(head.kind->kind) + "-controller"},
+          {"queue", job.queue.empty() ? "default" : job.queue},
+          {"role", role.name},
+          {"roleLabel", dns_label(role.name)},
+          {"task", job.name + "-" + role.name}};
+}
+
+MarkValues values_of_replica(const Blueprint& blueprint, const ReplicaRun& run, int retries) {
+  const Role& role = blueprint.job().roles[run.role];
+  MarkValues values = values_of_role(blueprint, role);
+  values["index"] = std::to_string(run.index);
+  values["retries"] = std::to_string(retries);
+  if (is_labelled_master(blueprint, run)) values["master"] = "master";
+  if (blueprint.head.family == Family::kMpiSsh &&
+      !option_of(blueprint.job(), "mpi", "launcherIsWorker").is_null()) {
+    values["workerIndex"] = std::to_string(role.name == "launcher" ? 0 : run.index + 1);
+  } else if (role.name != "launcher") {
+    values["workerIndex"] = values["index"];
   }
-  metadata["labels"].update(labels);
-  metadata["annotations"].update(annotations);
+  return values;
 }
 
 // The plugins for ssh and MPI count on agents, so mpi_access.cc stands in for them.
@@ -86,47 +73,6 @@ void address_paddle_master(Json& container) {
                                {"valueFrom", {{"fieldRef", {{"fieldPath", "status.podIP"}}}}}});
 }
 
-void wire_container(const Blueprint& blueprint, const ReplicaRun& run, const ProcessPlan& process,
-                    Json& container) {
-  // Upstream's variables go last and win. Covey's go first, for the job's own to refer to.
-  const Family family = blueprint.head.family;
-  const Json own = family == Family::kCovey ? std::exchange(container["env"], nullptr) : Json();
-  for (const Setting& setting : process.env)
-    put_variable(container, setting.name, escape_references(setting.value));
-  for (const Json& variable : own) container["env"].push_back(variable);
-  if (family == Family::kTrainer)
-    put_variable(container, "JOB_COMPLETION_INDEX", std::to_string(run.index));
-  if (blueprint.head.kind->kind == "PaddleJob" && run.role == blueprint.leader && run.index == 0)
-    address_paddle_master(container);
-}
-
-void wire_pod(const Blueprint& blueprint, const ReplicaRun& run, Json& pod) {
-  const Role& role = blueprint.job().roles[run.role];
-  ReplicaPlan plan = blueprint.planner->plan(role, run.index, run.attempt);
-  for (ProcessPlan& process : plan.processes)
-    std::erase_if(process.env, [&](const Setting& one) { return !reaches_pod(blueprint, one); });
-  const ProcessPlan& first =
-      plan.processes.at(plan.processes.size() - static_cast<size_t>(launched_per_replica(role)));
-  const Family family = blueprint.head.family;
-  Json& spec = pod["spec"];
-  const bool only_main = is_among(blueprint.head.kind->kind, {"TFJob", "MPIJob", "TrainJob"});
-  for (Json& container : spec["containers"]) {
-    wire_container(blueprint, run, first, container);
-    if (only_main) break;
-  }
-  if (family >= Family::kVolcano && spec.contains("initContainers")) {
-    for (Json& container : spec["initContainers"]) wire_container(blueprint, run, first, container);
-  }
-  if (blueprint.has_agent) {
-    run_alone_under_agent(pod, order_for_pod(role, run.index, run.attempt, plan),
-                          blueprint.settings.agent_image);
-  } else if (family == Family::kCovey && blueprint.job().command_of(role).empty()) {
-    // A plugin may know what the role runs.
-    for (const std::string& word : first.command.to_argv())
-      main_container_in(pod)["command"].push_back(escape_references(word));
-  }
-}
-
 }  // namespace
 
 std::string pod_name_of(const Blueprint& blueprint, const Role& role, int index) {
@@ -138,24 +84,8 @@ std::string pod_name_of(const Blueprint& blueprint, const Role& role, int index)
 }
 
 Json role_labels(const Blueprint& blueprint, const Role& role) {
-  const JobHead& head = blueprint.head;
-  switch (head.family) {
-    case Family::kMpiSsh:
-      return {{"training.kubeflow.org/job-name", head.name},
-              {"training.kubeflow.org/job-role", role.name},
-              {"training.kubeflow.org/operator-name", "mpi-operator"}};
-    case Family::kTrainer:
-      return {{"jobset.sigs.k8s.io/jobset-name", head.name},
-              {"jobset.sigs.k8s.io/replicatedjob-name", role.name}};
-    case Family::kVolcano:
-      return {{"volcano.sh/job-name", head.name}, {"volcano.sh/task-spec", role.name}};
-    case Family::kCovey:
-      return {{"covey.dev/job-name", head.name}, {"covey.dev/replica-type", dns_label(role.name)}};
-    default:
-      return {{"training.kubeflow.org/job-name", head.name},
-              {"training.kubeflow.org/operator-name", lower(head.kind->kind) + "-controller"},
-              {"training.kubeflow.org/replica-type", role.name}};
-  }
+  return marks_of(blueprint.head.conventions(), values_of_role(blueprint, role),
+                  PodMark::kSelector);
 }
 
 bool has_subdomain(const Blueprint& blueprint) {
@@ -169,13 +99,36 @@ Json make_pod(const Blueprint& blueprint, const ReplicaRun& run, int retries) {
   pod["metadata"]["name"] = pod_name_of(blueprint, role, run.index);
   pod["metadata"]["annotations"][kReplicaAnnotation] =
       replica_mark({role.name, run.index}, run.attempt, text_in(main_container_in(pod), {"name"}));
-  mark_replica(blueprint, run, retries, pod["metadata"]);
+  ReplicaPlan plan = blueprint.planner->plan(role, run.index, run.attempt);
+  for (ProcessPlan& process : plan.processes) {
+    std::erase_if(process.env, [&](const Setting& one) { return !reaches_pod(blueprint, one); });
+    if (blueprint.head.family == Family::kTrainer)
+      process.env.push_back({"JOB_COMPLETION_INDEX", std::to_string(run.index)});
+  }
+  ReplicaPodSpec spec{.conventions = blueprint.head.conventions(),
+                      .marks = values_of_replica(blueprint, run, retries),
+                      .agent_image = blueprint.settings.agent_image};
+  const std::string_view kind = blueprint.head.kind->kind;
+  if (kind == "TFJob") spec.conventions.wired = Wired::kMain;
   if (has_subdomain(blueprint)) {
     const Strings labels = split(blueprint.job().hostname_of(role, run.index), '.');
-    pod["spec"]["hostname"] = labels.at(0);
-    pod["spec"]["subdomain"] = labels.at(1);
+    spec.hostname = labels.at(0);
+    spec.subdomain = labels.at(1);
   }
-  wire_pod(blueprint, run, pod);
+  if (spec.conventions.is_native) {
+    spec.shared_memory = "";
+    // A plugin may know what the role runs.
+    if (blueprint.job().command_of(role).empty()) spec.start = PodStart::kDirectly;
+  }
+  LaunchReplica order;
+  if (blueprint.has_agent) {
+    spec.start = PodStart::kUnderAgent;
+    order = order_for_pod(role, run.index, run.attempt, plan);
+  }
+  build_pod(pod, spec, plan, order);
+  if (kind == "PaddleJob" && run.role == blueprint.leader && run.index == 0) {
+    for (Json& container : pod["spec"]["containers"]) address_paddle_master(container);
+  }
   return pod;
 }
 

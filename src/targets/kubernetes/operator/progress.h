@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "core/lifecycle/failure.h"
 
 namespace covey {
 

@@ -164,14 +164,14 @@ void Reconciler::plan_pods(const PodTable& pods, Step& step, Instant now) {
   for (const auto& [pod, is_for_good] : moves.remove) {
     if (step.remove.size() == kPodsInStep) return;
     step.remove.push_back(
-        {pod->key, pod->name, pod->uid, is_for_good && head_.has_service_per_pod()});
+        {pod->key, pod->name, pod->uid, is_for_good && head_.conventions().has_service_per_pod});
   }
   if (moves.create.empty() || !is_due(retry_create_at_, now)) return;
   for (const ReplicaRun& run : moves.create) {
     if (step.create.size() == kPodsInStep) return;
     Step::Creation& creation = step.create.emplace_back();
     creation.pod = make_pod(*blueprint_, run, gang_->lifecycle().state().retries_used);
-    if (head_.has_service_per_pod())
+    if (head_.conventions().has_service_per_pod)
       creation.service = make_service_for(*blueprint_, run, creation.pod);
   }
 }
@@ -217,7 +217,7 @@ void Reconciler::clean_up(const PodTable& pods, Step& step, Instant now) {
     const bool goes =
         clean == CleanPods::kAll || (clean == CleanPods::kRunning && !pod.is_finished());
     if (goes && !pod.is_leaving() && step.remove.size() < kPodsInStep)
-      step.remove.push_back({key, pod.name, pod.uid, head_.has_service_per_pod()});
+      step.remove.push_back({key, pod.name, pod.uid, head_.conventions().has_service_per_pod});
   }
   if (!policy_.time_to_live || text_in(status_, {"state", "phase"}) == "Aborted") return;
   step.deletes_job = is_due(*end_in_status(head_.family, status_) + *policy_.time_to_live, now);

@@ -4,8 +4,8 @@
 #include "base/utf8.h"
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
-#include "targets/kubernetes/operator/pod_edits.h"
 #include "targets/kubernetes/operator/ssh_key.h"
+#include "targets/kubernetes/pods/pod_edits.h"
 
 namespace covey {
 namespace {

@@ -3,9 +3,9 @@
 #include "base/format.h"
 #include "job/formats/kubernetes/pod_writer.h"
 #include "targets/kubernetes/api/objects.h"
-#include "targets/kubernetes/operator/pod_edits.h"
 #include "targets/kubernetes/operator/pod_site.h"
 #include "targets/kubernetes/operator/pods.h"
+#include "targets/kubernetes/pods/pod_edits.h"
 
 namespace covey {
 namespace {
@@ -125,8 +125,8 @@ void arrange_volcano_plugins(Blueprint& blueprint, const Json& object) {
       plugin_argument(job, "svc", "disable-network-policy", "") != "true") {
     isolate_job(blueprint);
   }
-  if (listed.contains("ssh") || job.framework == "mpi") share_ssh_keys(blueprint);
-  if (job.framework == "ray") start_ray(blueprint);
+  if (listed.contains("ssh") || blueprint.gang.launches_remotely()) share_ssh_keys(blueprint);
+  if (listed.contains("ray")) start_ray(blueprint);
   for (RoleBlueprint& role : blueprint.roles) {
     if (listed.contains("pytorch")) {
       add_port(main_container_in(role.pod), "pytorchjob-port",

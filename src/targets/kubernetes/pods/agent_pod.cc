@@ -62,7 +62,7 @@ Strings upload_command(size_t size, const std::string& architecture) {
 }
 
 LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const ReplicaPlan& plan) {
-  LaunchReplica launch{.world = plan.world, .watches_memory = true};
+  LaunchReplica launch{.world = plan.world, .ready_port = plan.ready_port, .watches_memory = true};
   // They come first.
   for (size_t i = role.setup.companions.size(); i < plan.processes.size(); ++i) {
     const ProcessPlan& process = plan.processes[i];
@@ -76,6 +76,7 @@ LaunchReplica order_for_pod(const Role& role, int replica, int attempt, const Re
         launch.pod_variables.push_back(setting.name);
       }
     }
+    order.handoff = process.handoff;
     launch.processes.push_back(std::move(order));
   }
   return launch;

@@ -8,54 +8,19 @@
 #include "job/spec/expansion.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/pods/agent_pod.h"
+#include "targets/kubernetes/pods/pod_builder.h"
+#include "targets/kubernetes/pods/pod_edits.h"
 
 namespace covey {
 namespace {
 
-void mount_in(Json& container, Json mount) {
-  if (!has_entry(value_at(container, {"volumeMounts"}), "mountPath", mount["mountPath"]))
-    container["volumeMounts"].push_back(std::move(mount));
-}
-
-// Text with deferred values, in the kubelet's own notation for them.
-std::string for_kubelet(std::string_view text) {
-  std::string written;
-  bool is_name = false;
-  const bool has_names = text.find('\0') != std::string_view::npos;
-  for (const std::string& piece : split(text, '\0')) {
-    if (std::exchange(is_name, !is_name)) {
-      written += "$(" + piece + ")";
-    } else {
-      written += has_names ? replace_all(piece, "$", "$$") : escape_references(piece);
-    }
-  }
-  return written;
-}
-
-// `only_mentioned` leaves out what none of the container's own variables refers to.
-void add_variables(Json& container, const std::vector<Setting>& settings, bool only_mentioned) {
-  Json own = value_at(container, {"env"}).is_array() ? container["env"] : Json::array();
-  const std::string mentions = only_mentioned ? dump(own) : "";
-  Json env = Json::array();
-  for (const Setting& setting : settings) {
-    if (setting.set_by == "spec" || setting.name == "PATH") continue;
-    if (only_mentioned && !contains(mentions, "$(" + setting.name + ")")) continue;
-    if (setting.overrides_spec) {
-      std::erase_if(own.get_ref<Json::array_t&>(),
-                    [&](const Json& old) { return text_in(old, {"name"}) == setting.name; });
-    }
-    if (!has_entry(own, "name", setting.name))
-      env.push_back({{"name", setting.name}, {"value", for_kubelet(setting.value)}});
-  }
-  env.insert(env.end(), own.begin(), own.end());
-  if (!env.empty()) container["env"] = std::move(env);
-}
-
 std::string file_key(size_t index) { return format("file-{}", index); }
 
-class PodBuilder {
+// What a job of `covey run` adds to a pod: its place, its key, and its code, files and output.
+class SupervisedPod {
  public:
-  PodBuilder(const PodJob& job, const PodSite& site, const Planner& planner, const ReplicaRun& run)
+  SupervisedPod(const PodJob& job, const PodSite& site, const Planner& planner,
+                const ReplicaRun& run)
       : job_(job),
         site_(site),
         files_(planner.files()),
@@ -70,30 +35,24 @@ class PodBuilder {
     if (run_.attempt > 1 || round > 0) manifest.name += format("-a{}", run_.attempt);
     if (round > 0) manifest.name += format("r{}", round);
     name_and_place(manifest.name, round);
-    const bool is_simple = plan_.processes.size() == role_.setup.companions.size() + 1;
-    const bool has_agent =
-        takes_agent(job_, role_) && (attendance != Attendance::kAlone || !is_simple);
-    add_variables(main(), first_process().env, has_agent);
-    if (!has_agent) {
-      run_directly();
-    } else if (attendance == Attendance::kAlone) {
-      if (job_.options.agent_image.empty()) {
-        throw Error(
-            format("a pod of role {} has several processes, which takes an agent; add `target: "
-                   "{{type: kubernetes, "
-                   "agentImage: IMAGE}}`, with an image from deploy/Dockerfile. `covey run --on "
-                   "kubernetes` needs none",
-                   role_.name));
-      }
-      run_alone_under_agent(pod_, order(), job_.options.agent_image);
-    } else {
-      start_with(pod_, StaticProgram::kAgent,
-                 {"__gate", std::to_string(site_.gate_port(role_, run_.index))},
-                 job_.options.agent_image);
+    ReplicaPodSpec spec{.conventions = conventions_of(Family::kSupervised),
+                        .marks = {{"job", job_.terms.id},
+                                  {"roleLabel", object_name(role_.name)},
+                                  {"index", std::to_string(run_.index)},
+                                  {"attempt", std::to_string(run_.attempt)},
+                                  {"round", std::to_string(round)}},
+                        .hostname = site_.hostname(role_, run_.index),
+                        .subdomain = job_.terms.service,
+                        .start = start_for(attendance),
+                        .agent_image = job_.options.agent_image};
+    if (job_.options.has_shm) spec.shared_memory = job_.options.shm_size;
+    if (spec.start == PodStart::kAtGate) spec.gate_port = site_.gate_port(role_, run_.index);
+    LaunchReplica launch = spec.start == PodStart::kDirectly ? LaunchReplica() : order();
+    build_pod(pod_, spec, plan_, launch);
+    if (spec.start == PodStart::kAtGate) {
       add_key(job_, pod_);
       allow_time_for_collecting();
-      manifest.launch = order();
-      mask_pod_secrets(pod_, *manifest.launch);
+      manifest.launch = std::move(launch);
       manifest.launch->metric_patterns = job_.gang.job.metrics;
       manifest.launch->python_directory = format("{}/python", kPodHome);
       manifest.launch->output = job_.terms.output;
@@ -109,11 +68,20 @@ class PodBuilder {
   }
 
  private:
-  Json& main() { return pod_["spec"]["containers"][0]; }
+  Json& main() { return main_container_in(pod_); }
 
-  const ProcessPlan& first_process() const {
-    return plan_.processes.at(plan_.processes.size() - mains());
+  PodStart start_for(Attendance attendance) const {
+    if (!takes_agent(job_, role_)) return PodStart::kDirectly;
+    if (attendance == Attendance::kSupervised) return PodStart::kAtGate;
+    if (!needs_agent(role_, plan_)) return PodStart::kDirectly;
+    if (!job_.options.agent_image.empty()) return PodStart::kUnderAgent;
+    throw Error(
+        format("a pod of role {} has several processes, which takes an agent; add `target: {{type: "
+               "kubernetes, agentImage: IMAGE}}`, with an image from deploy/Dockerfile. `covey run "
+               "--on kubernetes` needs none",
+               role_.name));
   }
+
   // An evicted pod is removed as soon as its files are safe.
   void allow_time_for_collecting() {
     constexpr int64_t kCollectingSeconds = 60;
@@ -126,36 +94,21 @@ class PodBuilder {
     return role_.setup.companions.empty() && !job_.terms.output_is_fleeting() &&
            job_.options.gang != GangScheduler::kKueue;
   }
-  size_t mains() const {
-    return static_cast<size_t>(
-        std::ranges::count_if(plan_.processes, [](const ProcessPlan& process) {
-          return is_main(process.kind) || process.kind == ProcessKind::kShell;
-        }));
-  }
-
   void name_and_place(const std::string& name, int round) {
     Json heading = object_heading(job_, "v1", "Pod", name);
     for (const char* key : {"labels", "annotations"}) {
       const Json& stated = value_at(pod_, {"metadata", key});
       if (stated.is_object()) lay_beneath(heading["metadata"][key], stated);
     }
-    heading["metadata"]["labels"].update({{kRoleLabel, object_name(role_.name)},
-                                          {kReplicaLabel, std::to_string(run_.index)},
-                                          {kAttemptLabel, std::to_string(run_.attempt)},
-                                          {kRoundLabel, std::to_string(round)}});
     heading["spec"] = std::move(pod_["spec"]);
     pod_ = std::move(heading);
     Json& spec = pod_["spec"];
     spec["restartPolicy"] = "Never";
-    spec["hostname"] = site_.hostname(role_, run_.index);
-    spec["subdomain"] = job_.terms.service;
     spec["terminationGracePeriodSeconds"] =
         std::chrono::ceil<std::chrono::seconds>(job_.gang.job.grace_period).count();
     // A peer's bare host name then resolves too, with no Service for each pod.
     spec["dnsConfig"]["searches"].push_back(format(
         "{}.{}.svc.{}", job_.terms.service, job_.terms.in_namespace, job_.options.cluster_domain));
-    if (value_at(spec, {"hostNetwork"}) == true && !spec.contains("dnsPolicy"))
-      spec["dnsPolicy"] = "ClusterFirstWithHostNet";
     // Only a preference: such a node is better than none.
     for (const std::string& node : job_.shunned_nodes) {
       const Json other{{"key", "metadata.name"}, {"operator", "NotIn"}, {"values", Strings{node}}};
@@ -174,15 +127,6 @@ class PodBuilder {
     if (role_.depends_on.empty() && run_.attempt == 1) return;
     group.name = object_name(format("{}-{}-{}", group.name, role_.name, run_.index));
     group.min_members = 1;
-  }
-
-  void run_directly() {
-    const Command& command = first_process().command;
-    if (command.empty()) return;
-    Strings words = command.to_argv();
-    std::ranges::transform(words, words.begin(), for_kubelet);
-    main()["command"] = words;
-    main().erase("args");
   }
 
   // Where the code appears in the main container.
@@ -214,18 +158,14 @@ class PodBuilder {
     return launch;
   }
 
-  void add_volume(const std::string& name, const char* kind, Json source) {
-    if (!has_entry(value_at(pod_, {"spec", "volumes"}), "name", name))
-      pod_["spec"]["volumes"].push_back({{"name", name}, {kind, std::move(source)}});
-  }
-
   void add_volumes() {
-    std::vector<Json> shared;
+    std::vector<std::pair<std::string, std::string>> shared;  // Volumes, and where they go.
     if (job_.terms.output == kPodOutput) {
       const std::string& claim = job_.terms.output_claim;
-      add_volume("covey-output", claim.empty() ? "emptyDir" : "persistentVolumeClaim",
-                 claim.empty() ? Json::object() : Json{{"claimName", claim}});
-      shared.push_back({{"name", "covey-output"}, {"mountPath", kPodOutput}});
+      add_volume(pod_, "covey-output",
+                 claim.empty() ? Json{{"emptyDir", Json::object()}}
+                               : Json{{"persistentVolumeClaim", {{"claimName", claim}}}});
+      shared.emplace_back("covey-output", kPodOutput);
     }
     if (!files_.empty()) {
       Json items = Json::array();
@@ -234,15 +174,15 @@ class PodBuilder {
                          {"path", path},
                          {"mode", file.executable ? 0555 : 0444}});
       }
-      add_volume("covey-files", "configMap", {{"name", job_.terms.base}, {"items", items}});
-      shared.push_back({{"name", "covey-files"}, {"mountPath", kPodFiles}});
+      add_volume(pod_, "covey-files",
+                 {{"configMap", {{"name", job_.terms.base}, {"items", items}}}});
+      shared.emplace_back("covey-files", kPodFiles);
     }
     add_plugin_volumes();
-    add_shared_memory();
     if (job_.terms.ships_code && takes_agent(job_, role_) && code_directory() != kPodCode)
-      mount_in(main(), {{"name", "covey"}, {"mountPath", code_directory()}, {"subPath", "code"}});
+      add_mount(main(), "covey", code_directory(), "code");
     equip_companions(shared);
-    for (const Json& mount : shared) mount_in(main(), mount);
+    for (const auto& [volume, path] : shared) add_mount(main(), volume, path);
   }
 
   void add_plugin_volumes() {
@@ -250,30 +190,16 @@ class PodBuilder {
     for (size_t i = stated; i < plan_.volumes.size(); ++i) {
       const Volume& volume = plan_.volumes[i];
       if (volume.kind == Volume::Kind::kScratch) {
-        add_volume("covey-" + volume.name, "emptyDir", Json::object());
-        mount_in(main(), {{"name", "covey-" + volume.name}, {"mountPath", volume.mount_path}});
+        add_volume(pod_, "covey-" + volume.name, {{"emptyDir", Json::object()}});
+        add_mount(main(), "covey-" + volume.name, volume.mount_path);
       } else {
-        mount_in(main(),
-                 {{"name", "covey-files"},
-                  {"mountPath", volume.mount_path},
-                  {"subPath", volume.storage.path.substr(std::string_view(kPodFiles).size() + 1)}});
+        add_mount(main(), "covey-files", volume.mount_path,
+                  volume.storage.path.substr(std::string_view(kPodFiles).size() + 1));
       }
     }
   }
 
-  // A container's own has 64 MiB, which data loaders and NCCL outgrow.
-  void add_shared_memory() {
-    if (!job_.options.has_shm || value_at(pod_, {"spec", "hostIPC"}) == true ||
-        has_entry(value_at(main(), {"volumeMounts"}), "mountPath", "/dev/shm")) {
-      return;
-    }
-    Json source{{"medium", "Memory"}};
-    if (!job_.options.shm_size.empty()) source["sizeLimit"] = job_.options.shm_size;
-    add_volume("covey-shm", "emptyDir", std::move(source));
-    mount_in(main(), {{"name", "covey-shm"}, {"mountPath", "/dev/shm"}});
-  }
-
-  void equip_companions(const std::vector<Json>& mounts) {
+  void equip_companions(const std::vector<std::pair<std::string, std::string>>& mounts) {
     size_t next = 0;
     for (const std::string list : {"initContainers", "containers"}) {
       const size_t count = value_at(pod_, {"spec", list}).size();
@@ -288,7 +214,7 @@ class PodBuilder {
           continue;
         }
         add_variables(container, plan_.processes[next++].env, false);
-        for (const Json& mount : mounts) mount_in(container, mount);
+        for (const auto& [volume, path] : mounts) add_mount(container, volume, path);
       }
     }
   }
@@ -350,7 +276,7 @@ PodGroup pod_group_of(const PodJob& job) {
 
 PodManifest pod_of(const PodJob& job, const PodSite& site, const Planner& planner,
                    const ReplicaRun& run, int round, Attendance attendance) {
-  return PodBuilder(job, site, planner, run).build(round, attendance);
+  return SupervisedPod(job, site, planner, run).build(round, attendance);
 }
 
 }  // namespace covey

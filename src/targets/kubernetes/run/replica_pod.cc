@@ -157,6 +157,8 @@ void ReplicaPod::observe(const Json& pod, bool is_gone) {
                                                                         : manifest_.container);
   } else if (is_running && !is_stopping_ && !manifest_.launch) {
     become_ready();
+    passes_probes_ = is_pod_ready(pod);
+    report_readiness();
   } else if (is_running && !is_stopping_) {
     deliver_agent();
   }
@@ -298,7 +300,14 @@ void ReplicaPod::launch() {
     after_collecting(Writers::kRunning, {});
   } else {
     around_.listener.on_event(ReplicaStarted{run_, node_});
+    report_readiness();
   }
+}
+
+// For a pod without an agent.
+void ReplicaPod::report_readiness() {
+  if (is_launched_ && passes_probes_ && is_awaited(around_.job.gang.job, role_))
+    around_.listener.on_event(ReplicaObserved{.run = run_, .is_ready = true});
 }
 
 // From its agent.

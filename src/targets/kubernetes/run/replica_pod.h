@@ -83,6 +83,7 @@ class ReplicaPod final : ForwardingListener {
   void tie();
   void deliver_files(bool is_new);
   void become_ready();
+  void report_readiness();
   void on_agent_ready(bool is_launched);
   void on_event(Event event) override;
   void on_findings(const Findings& findings) override;
@@ -138,6 +139,7 @@ class ReplicaPod final : ForwardingListener {
   bool has_agent_ = false;
   bool is_ready_ = false;
   bool is_launched_ = false;
+  bool passes_probes_ = false;
   bool is_stopping_ = false;
   bool agent_has_ended_ = false;
   bool is_settling_ = false;

@@ -1,4 +1,4 @@
-#include "targets/kubernetes/operator/pod_edits.h"
+#include "targets/kubernetes/pods/pod_edits.h"
 
 #include <algorithm>
 
