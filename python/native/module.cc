@@ -202,5 +202,6 @@ NB_MODULE(_native, module) {
   bind_line(module);
   bind_ticket(module);
   module.def("prepare_tls", covey::PskSession::prepare);
+  module.def("adopt_orphans", [] { prctl(PR_SET_CHILD_SUBREAPER, 1); });
   module.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
 }

@@ -6,7 +6,7 @@ import sys
 
 sys.path[:] = [*filter(None, sys.path), *sys.argv[1:]]
 try:
-    from covey.remote.nursery import serve
+    from covey.remote.fork_server import serve
 except Exception as error:
     remedy = "install the package, or set COVEY_PYTHON"
     reason = f"{sys.executable} cannot import covey ({error}); {remedy}"

@@ -13,6 +13,7 @@
 #include "pool/worker.h"
 #include "system/os/file.h"
 #include "system/os/process.h"
+#include "system/os/process_tree.h"
 #include "system/os/system.h"
 #include "targets/host/gpus.h"
 
@@ -69,7 +70,11 @@ void serve_pool(PoolSettings settings, const OnReady& on_ready, const PoolLog& l
   } else {
     ready();
   }
+  // For what actors have left behind, should the process that forks them be killed.
+  adopt_orphans();
   loop.run();
+  worker.reset();
+  kill_descendants();
 }
 
 std::string start_in_background(const PoolSettings& settings) {

@@ -348,3 +348,39 @@ def test_actors_draw_different_random_numbers_from_preloaded_modules(pools: Pool
         """,
         "preload=['numpy.random']",
     )
+
+
+@pytest.mark.parametrize("is_private", [True, False], ids=["private", "shared"])
+def test_what_an_actor_starts_in_a_new_session_ends_with_the_pool(pools, is_private):
+    if not is_private:
+        pools.start()
+    pools.run(
+        """
+        import subprocess
+
+        def leave_processes():
+            subprocess.Popen(["sleep", "600"], start_new_session=True)
+            subprocess.run(["setsid", "-f", "sh", "-c", "sleep 600 & wait"], check=True)
+
+        actor = Actor()
+        actor.call(leave_processes)
+        """
+    )
+    if not is_private:
+        pools.covey("pool", "stop", pools.address)
+    pools.await_nothing_left()
+
+
+def test_put_gives_up_on_a_head_that_is_stopped(pools):
+    pools.start()
+    [head] = pools.find("head")
+    pools.run(
+        f"""
+        os.kill({head}, signal.SIGSTOP)
+        with raises(PoolUnavailable, match="its head has not answered for 4 s"):
+            covey.put(b"x" * 100)
+        os.kill({head}, signal.SIGCONT)
+        assert covey.put(7).get() == 7
+        """,
+        connect="timeout=2",
+    )

@@ -59,15 +59,10 @@ def test_killing_covey_run_ends_the_job_and_ls_says_so(covey: Covey) -> None:
     assert "was killed" in job["reason"]
 
 
-@pytest.mark.parametrize(
-    ("victim", "reason"), [("supervisor", "its supervisor was killed"), ("agent", "its agent died")]
-)
-def test_killing_a_process_of_covey_fails_the_job_and_leaves_nothing(
-    covey: Covey, victim: str, reason: str
-) -> None:
+def test_killing_an_agent_fails_the_job_and_leaves_nothing(covey: Covey) -> None:
     run, own = start_hydra(covey)
-    os.kill(own[victim], signal.SIGKILL)
-    assert reason in run.finish(1).err
+    os.kill(own["agent"], signal.SIGKILL)
+    assert "its agent died" in run.finish(1).err
     assert covey.processes() == {}
     assert covey.jobs()[0]["state"] == "Failed"
 

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pytest
+import yaml
 from harness import Covey, files_in
+from kube import COVEY_IMAGE, IMAGE
+from operating import await_state, create, job_object, start_operator
 from queueing import tidy_bench
 
 WHO = "echo who=$COVEY_ROLE-$COVEY_REPLICA/${COVEY_RANK:-none}@$COVEY_ATTEMPT"
@@ -106,6 +109,51 @@ def test_every_target_agrees(covey: Covey, request: pytest.FixtureRequest, targe
         assert sorted(covey("logs", started[name]).texts) == case.lines, name
         why = covey("why", started[name], "--json").json
         assert {key: why[key] for key in case.why} == case.why, name
+
+
+def test_the_operator_agrees(kube) -> None:
+    """It removes the pods of earlier attempts, so the jobs print into a volume."""
+    printed = kube.add_claim("printed")
+    start_operator(kube, ["CoveyJob"], "--agent-image", COVEY_IMAGE)
+    for number, case in enumerate(CASES.values()):
+        spec = yaml.safe_load(case.spec) | {"image": IMAGE, "output": {"claim": "printed"}}
+        if isinstance(spec["command"], str):
+            spec["command"] = f"exec >>$COVEY_OUTPUT/{number}; {spec['command']}"
+        job = job_object("CoveyJob", f"case-{number}", spec)
+        job["metadata"]["annotations"] = {"covey.dev/agent": "true"}
+        create(kube, job)
+    for number, (name, case) in enumerate(CASES.items()):
+        await_state(kube, "coveyjob", f"case-{number}", case.state)
+        assert sorted(files_in(printed).get(str(number), "").splitlines()) == case.lines, name
+
+
+# The server opens its port late, and the client tries it once.
+SERVER = "import time, http.server as h; time.sleep(2); h.test(h.SimpleHTTPRequestHandler, port={})"
+CLIENT = (
+    "import os, socket; socket.create_connection((os.environ['VC_WEB_HOSTS'], {})); print('in')"
+)
+
+
+def ready_job(port: int, **server: int) -> dict:
+    web = {"command": ["python", "-c", SERVER.format(port)], "completion": "service", **server}
+    client = {"command": ["python", "-c", CLIENT.format(port)], "dependsOn": {"web": "ready"}}
+    return {"plugins": {"svc": True}, "roles": {"web": web, "client": client}}
+
+
+@pytest.mark.parametrize("names_port", [False, True], ids=["any-port", "readyPort"])
+def test_a_role_waits_until_another_is_ready(site, names_port: bool) -> None:
+    port = 23987 + names_port
+    job = ready_job(port, readyPort=port) if names_port else ready_job(port)
+    assert "in" in site.run(**job).texts
+
+
+def test_the_operator_waits_until_a_role_is_ready(kube) -> None:
+    start_operator(kube, ["CoveyJob"])
+    spec = ready_job(23987, readyPort=23987) | {"image": IMAGE}
+    for role in spec["roles"].values():
+        role["pod"] = kube.conda_pod("torch")
+    create(kube, job_object("CoveyJob", "ready", spec))
+    await_state(kube, "coveyjob", "ready", "Succeeded")
 
 
 @pytest.fixture(params=["local", "kubernetes", "slurm", "slurm with sharedDir"])

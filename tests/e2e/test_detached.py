@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import Covey, parent_of, wait_until
+from harness import Covey, wait_until
 from serving import await_state
 
 GATED = (
@@ -78,16 +78,6 @@ def test_cancel_with_force_does_not_wait(covey: Covey) -> None:
     covey.await_file("ready")
     covey("cancel", "--force", job)
     covey.await_no_processes()
-
-
-def test_a_detached_job_does_not_outlive_its_supervisor(covey: Covey) -> None:
-    job = covey.detach("--", "sleep", 600)
-    [rank] = wait_until(lambda: covey.status(job)["replicas"][0]["pids"], "the job to run")
-    supervisor = parent_of(parent_of(rank))
-    assert supervisor in covey.processes()
-    os.kill(supervisor, signal.SIGKILL)
-    covey.await_no_processes()
-    assert "its supervisor was killed" in covey("wait", job, code=1).err
 
 
 def test_rm_refuses_a_running_job_unless_forced(covey: Covey) -> None:

@@ -212,16 +212,15 @@ def test_with_its_client_killed_a_job_restarts_and_times_out(kube: Kube) -> None
     assert kube.leftovers() == []
 
 
-def test_a_closed_terminal_leaves_the_job_and_a_deleted_supervisor_ends_it(kube: Kube) -> None:
+def test_a_closed_terminal_leaves_the_job_running(kube: Kube) -> None:
     covey = kube.covey
     job = kube.start("command: echo up; sleep 600")
     job.await_output("] up")
     job.send(signal.SIGHUP)
     job.finish(None)
     assert covey.status()["state"] == "Running"
-    kube("delete", "pods", "-l", "covey.dev/job,!covey.dev/role", "--wait=false")
+    covey("cancel", "last")
     covey("wait", "last", code=1)
-    assert (covey.status()["state"], covey.status()["cause"]) == ("Failed", "node-lost")
     assert kube.leftovers() == []
 
 

@@ -47,11 +47,12 @@ def test_rights_in_one_namespace_are_enough(kube: Kube) -> None:
     assert "this machine supervises" not in kube.run("command: 'true'").err
 
     sign_in(kube, token=token_of_a_user(kube, "least", LEAST))
-    job = kube.start("command: echo up; sleep 600")
+    job = kube.start("command: echo up; until [ -e /tmp/go ]; do sleep 0.1; done; echo down")
     job.await_output("this machine supervises the job")
     job.await_output("] up")
     kube.covey.close()
-    assert "supervisor" in kube.covey("wait", "last", code=1).err
+    kube("exec", *kube.names("pods"), "--", "touch", "/tmp/go")
+    assert kube.covey("attach", "last").texts == ["up", "down"]
     wait_until(lambda: not kube.leftovers(), "the job's objects to go")
 
     sign_in(kube, token=token_of_a_user(kube, "viewer", "view"))

@@ -253,6 +253,10 @@ def test_a_killed_covey_leaves_no_container(covey: Covey, podman: Podman, victim
     agent = next(pid for pid, name in covey.processes().items() if name.startswith("agent"))
     pids = {"covey": running.process.pid, "supervisor": parent_of(agent), "agent": agent}
     os.kill(pids[victim], signal.SIGKILL)
+    if victim == "supervisor":
+        running.await_output("taken the job over")
+        assert len(podman.containers()) == 2
+        running.press_ctrl_c()
     running.finish(None)
     wait_until(lambda: not podman.containers(), "the containers to go")
     covey.await_no_processes()

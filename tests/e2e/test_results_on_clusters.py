@@ -121,16 +121,6 @@ def test_a_lost_pods_files_reach_the_next_one(kube: Kube, loss: str) -> None:
     assert sorted(covey.fetch()) == [f"workdir/{name}" for name in expected]
 
 
-def test_files_come_home_before_the_supervisors_pod_is_lost(kube: Kube) -> None:
-    job = kube.start("command: echo w >m.pt; echo up; sleep 600")
-    job.await_output("] up")
-    wait_until(lambda: kube.covey.status()["workdir"], "the file to come home")
-    [supervisor] = kube.names("pods", "-l", "covey.dev/job,!covey.dev/role")
-    kube("delete", "pod", supervisor, "--force", "--grace-period=0")
-    job.finish(1)
-    assert kube.covey.fetch() == {"workdir/m.pt": "w\n"}
-
-
 def test_a_remote_server_brings_files_from_a_claim(kube: Kube) -> None:
     covey = kube.covey
     kube.add_claim("out")

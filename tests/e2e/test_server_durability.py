@@ -138,24 +138,6 @@ def test_an_upgrade_disturbs_no_job(covey: Covey, bench: Bench) -> None:
     assert bench.order() == ["retrying", "running", "retrying", "between", "queued"]
 
 
-@pytest.mark.parametrize("with_server", [False, True], ids=["alone", "with-the-server"])
-def test_a_killed_supervisor_fails_its_job_and_frees_its_share(
-    covey: Covey, bench: Bench, with_server: bool
-) -> None:
-    bench.serve("cpu=1")
-    job = bench.run("job", before="trap '' TERM")
-    bench.submit("next")
-    supervisor = supervisor_of(covey, job)
-    [rank] = covey.status(job)["replicas"][0]["pids"]
-    if with_server:
-        bench.kill_server()
-    os.kill(supervisor, signal.SIGKILL)
-    assert "its supervisor was killed" in covey("wait", job, code=1).err
-    bench.finish("next")
-    assert rank not in covey.processes()
-    assert bench.order() == ["job", "next"]
-
-
 @pytest.mark.parametrize("remote", [False, True], ids=["store", "remote"])
 def test_wait_and_logs_sit_out_restarts(covey: Covey, bench: Bench, remote: bool) -> None:
     server = Server(covey)

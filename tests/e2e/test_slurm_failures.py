@@ -174,7 +174,7 @@ def test_a_job_that_is_not_resumable_never_runs_twice(slurm: Slurm) -> None:
     wait_until(lambda: slurm.jobs()[2] == "FAILED", "Slurm to see the end")
     slurm("scontrol", "requeue", slurm.number(3))
     wait_until(lambda: slurm.jobs()[2] == "FAILED", "the second run to end")
-    assert cause_of(forced) == "preempted"
+    assert cause_of(forced) == "node-lost"
 
     lost = start()
     slurm("scontrol", "update", "nodename=node2", "state=down", "reason=test")

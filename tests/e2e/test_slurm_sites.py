@@ -1,6 +1,5 @@
 """What a site's settings and habits do to a job."""
 
-import time
 
 import pytest
 from harness import Covey
@@ -32,7 +31,7 @@ def test_any_command_of_the_set_up_may_fail_it_and_none_needs_to_keep_slurm(slur
     assert "set-up line 2" in slurm.run("command: 'true'", code=1).err
 
 
-def test_a_job_outlasts_signals_from_scancel_and_a_long_suspension(slurm: Slurm) -> None:
+def test_a_job_outlasts_signals_from_scancel_and_a_suspension(slurm: Slurm) -> None:
     job = slurm.start(
         """
         command: [sh, -c, "trap 'echo saved' USR1; echo up; until [ -e go ]; do sleep 1 & wait; done"]
@@ -44,9 +43,8 @@ def test_a_job_outlasts_signals_from_scancel_and_a_long_suspension(slurm: Slurm)
     slurm("scancel", "--signal=USR1", number)
     job.await_output("] saved", 2)
     slurm("scontrol", "suspend", number)
-    time.sleep(110)  # Longer than a supervisor and its agents wait for each other.
+    slurm.await_reason("last", "its processes are frozen")
     slurm("scontrol", "resume", number)
-    time.sleep(1)
     slurm.covey.write("go", "")
     job.finish()
 

@@ -1,10 +1,10 @@
 #include "simulation/cluster.h"
+#include <algorithm>
+#include <array>
 #include "runtime/agent/uplink.h"
 #include "runtime/link/agent_table.h"
 #include "runtime/supervisor/supervisor.h"
 #include "simulation/network.h"
-#include <algorithm>
-#include <array>
 
 namespace covey::testing {
 namespace {
@@ -382,7 +382,7 @@ void inject(FakeCluster& cluster, bool is_harmful) {
   const int index = dice.below(cluster.plot.replicas);
   Route& route = cluster.routes[static_cast<size_t>(index)];
   const Duration outage = dice.between(0, is_harmful ? 300 : 8) * 1s;
-  switch (dice.below(cluster.plot.is_remote ? 7 : 4)) {
+  switch (dice.below(cluster.plot.is_remote ? 8 : 4)) {
     case 0:
     case 1:
       cluster.replacement_time = outage + 1ms;
@@ -397,6 +397,9 @@ void inject(FakeCluster& cluster, bool is_harmful) {
       break;
     case 4:
       cluster.cut_a_connection();
+      break;
+    case 5:
+      cluster.clock.freeze(dice.between(1, 3600) * 1s);
       break;
     default:
       if (!dice.one_in(3)) route.blocked_outward = cluster.clock.now() + outage;

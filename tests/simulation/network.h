@@ -19,11 +19,14 @@ class FakeClock final : public Clock {
     due_.emplace(now_ + std::max(delay, Duration()), std::move(callback));
   }
 
+  // As when a scheduler suspends all of a job: whatever falls due meanwhile comes late.
+  void freeze(Duration time) { now_ += time; }
+
   // False if nothing is due, now or ever.
   bool step() {
     if (due_.empty()) return false;
     auto next = due_.extract(due_.begin());
-    now_ = next.key();
+    now_ = std::max(now_, next.key());
     next.mapped()();
     return true;
   }

@@ -93,7 +93,12 @@ class Session:
         deadline = time.monotonic() + self.terms.timeout
         while True:
             ticket = self.head.ask(kind, data, None, True)
-            if ticket and ticket.wait(None) and (answer := ticket.answer()):
+            # A large value may take any time, so the deadline is for a sign of life.
+            while ticket and not ticket.wait(self.terms.timeout):
+                if not self._head_answers():
+                    waited = f"{2 * self.terms.timeout:g} s"
+                    raise self._unavailable(f"its head has not answered for {waited}")
+            if ticket and (answer := ticket.answer()):
                 if not answer[0]:
                     raise ValueError(bytes(answer[1]).decode())
                 return answer[1], answer[2]
@@ -149,6 +154,14 @@ class Session:
 
     def _unavailable(self, reason: str) -> PoolUnavailable:
         return PoolUnavailable(f"cannot use the pool at {self.terms.address}: {reason}")
+
+    def _head_answers(self) -> bool:
+        line = Line(Inbox(), False)
+        line.dial_head(self.terms.address, self.terms.key, self.silence, next(self._dials))
+        ticket = line.ask(NOTE, to_note({"type": "status"}), None, True)
+        has_answered = bool(ticket and ticket.wait(self.terms.timeout) and ticket.answer())
+        line.close("it was only a look")
+        return has_answered
 
     def _join(self, deadline: float) -> Line:
         hello = {"type": "hello", "role": "client", "id": self._id, "python": PYTHON}

@@ -72,6 +72,8 @@ class _ForkServer:
             signal.signal(number, lambda *_: None)
 
     def run(self) -> None:
+        # What an actor leaves behind, even in a session of its own, then ends with the pool.
+        _native.adopt_orphans()
         self._report({"type": "ready", "python": PYTHON})
         while True:
             ready, _, _ = select.select([self._signals, self._worker.fileno()], [], [])
@@ -83,10 +85,11 @@ class _ForkServer:
                 return
 
     def close(self) -> None:
-        for pid in self._runs:
-            _kill_group(pid)
-        for pid in self._runs:
-            os.waitpid(pid, 0)
+        while children := _children():
+            for pid in children:
+                _kill_group(pid)
+            for pid in children:
+                os.waitpid(pid, 0)
         shutil.rmtree(self._rooms, ignore_errors=True)
 
     def _report(self, report: Note) -> None:
@@ -123,11 +126,10 @@ class _ForkServer:
         self._report({"type": "forked", "run": order["run"], "pid": pid})
 
     def _reap(self) -> None:
-        while self._runs and (
-            ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        ):
+        while ended := _ended_child():
             # While it is a zombie, its id cannot be anybody else's.
-            _kill_group(ended.si_pid)
+            if ended.si_pid in self._runs:
+                _kill_group(ended.si_pid)
             _, status = os.waitpid(ended.si_pid, 0)
             if order := self._runs.pop(ended.si_pid, None):
                 code = os.waitstatus_to_exitcode(status)
@@ -151,6 +153,23 @@ class _ForkServer:
             traceback.print_exc()
         finally:
             os._exit(code)
+
+
+def _ended_child() -> os.waitid_result | None:
+    try:
+        return os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return None
+
+
+def _children() -> list[int]:
+    children = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        # Only a child can be waited for.
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, int(name), os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            children.append(int(name))
+    return children
 
 
 def _kill_group(pid: int) -> None:

@@ -241,8 +241,9 @@ class SlurmDeputy {
     enforce_stop(!reason.empty());
     if (entry->state == "RUNNING" && state.phase == Phase::kQueued && !state.pause)
       reason = format("Slurm job {} has its nodes, and its set-up lines are running", note_.job);
-    // A delay of a job that has begun is its supervisor's to clear.
-    if (reason != state.delay && (!reason.empty() || is_parked(state.phase)))
+    // Any other delay of a job that has begun is its supervisor's to clear.
+    const bool is_own = std::exchange(own_delay_, reason) == state.delay;
+    if (reason != state.delay && (!reason.empty() || is_parked(state.phase) || is_own))
       deputy_.apply(Delayed{reason});
   }
 
@@ -332,6 +333,7 @@ class SlurmDeputy {
   std::optional<Mirror> mirror_;
   std::optional<Feed> feed_;
   std::optional<ControlRequest> stop_;
+  std::string own_delay_ = deputy_.state().delay;
   Countdown read_;
   Countdown poll_;
   Countdown last_resort_;

@@ -342,7 +342,9 @@ void ReplicaPod::on_agent_end(AgentEnd end) {
   is_idle_ = end == AgentEnd::kIdle;
   agent_has_ended_ = !is_idle_;
   if (is_idle_) patience_.set(0s, [] {});
-  if (end != AgentEnd::kSilent) collect(Writers::kGone);
+  // What a dead agent's processes had open cannot be told from what they had finished.
+  const bool is_in_order = end <= AgentEnd::kFinished || (end == AgentEnd::kDied && has_succeeded_);
+  if (is_in_order) collect(Writers::kGone);
   if (end == AgentEnd::kSilent && has_succeeded_) note_lost_output("its pod cannot be reached");
   if (!has_outcome_ && !was_stopping && !is_idle_)
     settle(Failure{.cause = Cause::kNodeLost, .detail = "its agent died"});

@@ -1,0 +1,276 @@
+"""A job outlives its supervisor: no rank restarts, and no line is lost or doubled."""
+
+import json
+import os
+import signal
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+from harness import Covey, open_files_of, parent_of, read_proc, wait_until
+from queueing import tidy_bench
+from serving import await_state
+
+# Each rank counts until the file `go` is in its output.
+COUNT = """
+echo kept >model-$COVEY_RANK; n=0
+until [ -e $COVEY_OUTPUT/go ]; do n=$((n + 1)); echo $COVEY_RANK:$n; sleep 0.01; done
+echo $COVEY_RANK:$n >$COVEY_OUTPUT/count-$COVEY_RANK
+"""
+SPEC = {"command": COUNT, "roles": {"worker": {"replicas": 2}}}
+SUPERVISOR_PODS = ("-l", "covey.dev/job,!covey.dev/role")
+TAKEN_OVER = "a new one has taken the job over"
+
+
+@pytest.fixture
+def bench(covey):
+    yield from tidy_bench(covey)
+
+
+def await_progress(covey: Covey) -> None:
+    """Wait until both ranks have stored more lines than they have now."""
+
+    def counts():
+        texts = covey("logs", "last").texts
+        return [sum(text.startswith(f"{rank}:") for text in texts) for rank in (0, 1)]
+
+    before = counts()
+    wait_until(lambda: all(n > m + 5 for n, m in zip(counts(), before, strict=True)), "more lines")
+
+
+def assert_nothing_was_noticed(covey: Covey, takeovers: int = 1) -> None:
+    covey("wait", "last")
+    logs = covey("logs", "last")
+    assert covey.status()["attempt"] == 1
+    assert (logs.out + logs.err).count(TAKEN_OVER) == takeovers
+    files = covey.fetch()
+    for rank in (0, 1):
+        last = int(files[f"count-{rank}"].partition(":")[2])
+        lines = [text for text in logs.texts if text.startswith(f"{rank}:")]
+        assert lines == [f"{rank}:{n}" for n in range(1, last + 1)]
+
+
+def finish_here(covey: Covey) -> None:
+    (covey.cwd / covey.status()["output"] / "go").touch()
+
+
+def finish_in_pods(kube) -> None:
+    for pod in kube.names("pods", "-l", "covey.dev/role"):
+        kube("exec", pod, "--", "touch", "/covey/output/go", check=False)
+
+
+def journal_writers(pids) -> list[int]:
+    return [pid for pid in pids if any(file.name == "journal" for file in open_files_of(pid))]
+
+
+def supervisor_of(covey: Covey, *others: int) -> int:
+    def found():
+        pids = {*covey.processes(), *covey.supervisors()} - set(others)
+        return [pid for pid in journal_writers(pids) if b"server" not in read_proc(pid, "cmdline")]
+
+    [pid] = wait_until(lambda: len(found()) == 1 and found(), "one supervisor")
+    return pid
+
+
+def kill(pid: int) -> None:
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not any(open_files_of(pid)), "the process to die")
+
+
+def start_locally(covey: Covey, *words: str) -> str:
+    job = covey(*words, covey.job(json.dumps(SPEC))).out.strip()
+    await_state(covey, job, "Running")
+    return job
+
+
+def test_covey_run_replaces_its_supervisor(covey):
+    run = covey.start("run", covey.job(json.dumps(SPEC)))
+    run.await_output("] 0:1\n")
+    for takeovers in (1, 2, 3):
+        await_progress(covey)
+        kill(supervisor_of(covey, run.process.pid))
+        run.await_output(TAKEN_OVER, takeovers)
+    finish_here(covey)
+    assert sorted(run.finish().texts) == sorted(covey("logs", "last").texts)
+    assert_nothing_was_noticed(covey, 3)
+    assert covey.processes() == {}
+
+
+def test_the_next_command_takes_over_a_detached_job(covey):
+    start_locally(covey, "run", "--detach")
+    kill(supervisor_of(covey))
+    await_progress(covey)
+    # This time the job ends while it has no supervisor.
+    output = covey.cwd / covey.status()["output"]
+    kill(supervisor_of(covey))
+    (output / "go").touch()
+    wait_until(lambda: len(list(output.glob("count-*"))) == 2, "the ranks to end")
+    assert_nothing_was_noticed(covey, 2)
+    covey.await_no_processes()
+
+
+def test_agents_end_their_replicas_if_nobody_comes(covey):
+    covey.env["COVEY_HOLD_TIME"] = "1s"
+    start_locally(covey, "run", "--detach")
+    kill(supervisor_of(covey))
+    covey.await_no_processes()
+    covey("wait", "last", code=1)
+    assert covey.status()["cause"] == "node-lost"
+
+
+@pytest.mark.parametrize("with_server", [False, True], ids=["alone", "with-the-server"])
+def test_the_server_replaces_a_supervisor_and_keeps_its_share(covey, bench, with_server):
+    bench.serve("cpu=1")
+    job = bench.run("job")
+    bench.submit("next")
+    ranks = await_state(covey, job, "Running")["replicas"]
+    supervisor = supervisor_of(covey)
+    if with_server:
+        bench.kill_server()
+    kill(supervisor)
+    covey.start("attach", job).await_output(TAKEN_OVER)
+    assert covey.status(job)["replicas"] == ranks
+    assert bench.states() == {"job": "Running", "next": "Queued"}
+    bench.finish("job", "next")
+    assert bench.order() == ["job", "next"]
+
+
+def test_after_a_reboot_the_server_requeues_resumable_jobs(covey, bench):
+    bench.serve("cpu=2")
+    bench.run("resumable", resumable=True)
+    bench.run("other")
+    for name in ("resumable", "other"):
+        await_state(covey, name, "Running")
+    for pid in (*covey.processes(), *covey.supervisors()):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
+    covey.close()
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    with closing(sqlite3.connect(covey.store / "server.db")) as database, database:
+        database.execute("UPDATE jobs SET lease = replace(lease, ?, 'earlier')", [boot])
+    bench.serve("cpu=2")
+    bench.await_start("resumable", attempt=2)
+    bench.finish("resumable")
+    assert "machine stopped" in await_state(covey, "other", "Failed")["reason"]
+
+
+@pytest.mark.parametrize("command", [("cancel", "--force"), ("rm", "--force")], ids=" ".join)
+@pytest.mark.parametrize("starter", [("run", "--detach"), ("submit",)], ids=["run", "submit"])
+def test_force_ends_a_job_whose_supervisor_is_stopped(covey, bench, starter, command):
+    job = start_locally(covey, *starter)
+    supervisor = supervisor_of(covey)
+    os.kill(supervisor, signal.SIGSTOP)
+    assert f"kill -CONT {supervisor}" in covey("cancel", job, code=3).err
+    covey(*command, job)
+    wait_until(lambda: not set(bench.job_processes()) - {"exe"}, "its processes to end")
+    assert [one["state"] for one in covey.jobs()] == (["Cancelled"] if "cancel" in command else [])
+
+
+def test_no_command_waits_for_a_stopped_server(covey, bench):
+    bench.serve("cpu=1")
+    job = bench.run("job")
+    server = bench.server()["pid"]
+    os.kill(server, signal.SIGSTOP)
+    assert f"kill -CONT {server}" in covey("submit", "--", "true", code=3).err
+    assert "stopped by a signal" in covey("doctor", code=None).out
+    covey("cancel", "--force", job)
+    wait_until(lambda: not bench.job_processes(), "its processes to end")
+    covey("server", "stop")
+    assert server not in covey.processes()
+    assert covey.status(job)["state"] == "Cancelled"
+
+
+def test_the_batch_script_replaces_its_supervisor(slurm):
+    covey = slurm.covey
+    slurm.detach(json.dumps(SPEC))
+    for _ in range(2):
+        await_progress(covey)
+        [supervisor] = journal_writers(slurm.find("__allocation", "node1"))
+        kill(supervisor)
+    await_progress(covey)
+    finish_here(covey)
+    assert_nothing_was_noticed(covey, 2)
+    slurm.await_jobs("COMPLETED")
+    slurm.await_nothing_left()
+
+
+def test_covey_run_replaces_its_supervisor_in_an_allocation(slurm):
+    covey = slurm.covey
+    covey.wrapper = (*covey.wrapper, "salloc", "--nodes=2", "--ntasks=2")
+    run = slurm.start(json.dumps(SPEC))
+    covey.wrapper = covey.wrapper[:-3]
+    run.await_output("] 1:1\n")
+    writers = journal_writers(covey.processes())
+    [supervisor] = [pid for pid in writers if parent_of(pid) in writers]
+    kill(supervisor)
+    await_progress(covey)
+    finish_here(covey)
+    run.finish()
+    assert_nothing_was_noticed(covey)
+    slurm.await_nothing_left()
+
+
+def test_force_ends_a_slurm_job_whose_deputy_is_stopped(slurm):
+    covey = slurm.covey
+    job = slurm.detach(json.dumps(SPEC))
+    await_progress(covey)
+    os.kill(supervisor_of(covey, *slurm.processes_on_nodes()), signal.SIGSTOP)
+    covey("cancel", "--force", job)
+    await_state(covey, job, "Cancelled")
+    slurm.await_nothing_left()
+
+
+KILL_SUPERVISOR = "for p in /proc/[0-9]*; do [ $(cat $p/comm) != covey ] || kill -9 ${p#*c/}; done"
+
+
+@pytest.mark.parametrize("fate", ["killed", "deleted", "lost"])
+def test_a_job_outlives_its_supervisor_on_kubernetes(kube, fate):
+    covey = kube.covey
+    covey.detach(covey.job(json.dumps(SPEC)), "--on", "kubernetes")
+    await_progress(covey)
+    [pod] = kube.names("pods", *SUPERVISOR_PODS)
+    if fate == "killed":
+        kube("exec", pod, "--", "sh", "-c", KILL_SUPERVISOR, check=False)
+    elif fate == "deleted":
+        # With the laptop shut, so that only the pod itself can have handed over.
+        covey.close()
+        kube("delete", "pod", pod)
+    else:
+        kube("delete", "pod", pod, "--force", "--grace-period=0")
+    covey.start("attach", "last").await_output(TAKEN_OVER)
+    await_progress(covey)
+    finish_in_pods(kube)
+    assert_nothing_was_noticed(covey)
+    assert {"workdir/model-0", "workdir/model-1"} < covey.fetch().keys()
+    wait_until(lambda: not kube.leftovers(), "the job's objects to go")
+
+
+def end_job_unwatched(kube, spec) -> str:
+    """Let a job succeed while its user's machine is off, and return its supervisor's pod."""
+    covey = kube.covey
+    covey.detach(covey.job(json.dumps(spec)), "--on", "kubernetes")
+    await_progress(covey)
+    covey.close()
+    finish_in_pods(kube)
+    wait_until(lambda: not kube.replica_pods(), "the replicas' pods to go")
+    [pod] = kube.names("pods", *SUPERVISOR_PODS)
+    wait_until(lambda: "over" in kube("exec", pod, "--", "ls", "/covey/job").split(), "its end")
+    return pod
+
+
+def test_output_that_has_not_got_home_outlives_a_drain(kube):
+    kube("delete", "pod", end_job_unwatched(kube, SPEC))
+    assert_nothing_was_noticed(kube.covey, 0)
+    assert kube.covey.fetch()["workdir/model-1"] == "kept\n"
+    wait_until(lambda: not kube.leftovers(), "the job's objects to go")
+
+
+def test_a_success_outlives_the_loss_of_the_supervisors_pod(kube):
+    claim = kube.add_claim("out")
+    spec = SPEC | {"command": "cd $COVEY_OUTPUT" + COUNT, "output": {"claim": "out"}}
+    pod = end_job_unwatched(kube, spec)
+    wait_until(lambda: '\\"Succeeded' in json.dumps(kube.items("configmaps")), "the saved outcome")
+    kube("delete", "pod", pod, "--force", "--grace-period=0")
+    kube.covey("wait", "last")
+    assert (claim / "model-1").read_text() == "kept\n"
