@@ -27,6 +27,7 @@ from bench import (
     simulate,
     slurm,
     startup,
+    takeover,
 )
 from bench.harness import Bench, BenchError
 from bench.table import Row, format_table
@@ -48,6 +49,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "slurm": slurm.measure,
     "actors": actors.measure,
     "restart": restart.measure,
+    "takeover": takeover.measure,
     "faults": faults.measure,
     "dashboard": dashboard.measure,
 }

@@ -684,6 +684,7 @@ components:
             queue: {type: string}
             needs: &amount {$ref: "#/components/schemas/Amount"}
             free: *amount
+            usesThisMachine: {type: boolean, description: "If not, `free` says nothing of the cluster."}
             short: *amount
             aheadCount: {type: integer}
             ahead: {type: array, description: The first few., items: {type: object, required: &mention [id, name, queue, owner, priority]}}

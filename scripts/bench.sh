@@ -15,7 +15,7 @@ if testbed/kube.sh check; then testbed/kube.sh install; fi
 if [[ -z ${COVEY_BIN:-} ]]; then
   scripts/web.sh
   with_package release
-  cmake --build --preset release >&2
+  cmake --build --preset release --target all covey-simulation >&2
 fi
 
 PATH=$PATH:/usr/sbin:/sbin exec "$envs/torch/bin/python" -m bench \

@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "job/frameworks/registry.h"
-#include "server/rest/request_fields.h"
+#include "server/queue/request_fields.h"
 #include "targets/registry.h"
 
 namespace covey {

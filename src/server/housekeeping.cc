@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "base/format.h"
-#include "runtime/store/reserve.h"
+#include "runtime/journal/reserve.h"
 #include "server/auth/sessions.h"
 #include "system/os/file.h"
 #include "system/os/system.h"

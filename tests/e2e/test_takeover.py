@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from harness import Covey, open_files_of, parent_of, read_proc, wait_until
+from harness import Covey, open_files_of, read_proc, wait_until
 from queueing import tidy_bench
 from serving import await_state
 
@@ -201,9 +201,8 @@ def test_covey_run_replaces_its_supervisor_in_an_allocation(slurm):
     run = slurm.start(json.dumps(SPEC))
     covey.wrapper = covey.wrapper[:-3]
     run.await_output("] 1:1\n")
-    writers = journal_writers(covey.processes())
-    [supervisor] = [pid for pid in writers if parent_of(pid) in writers]
-    kill(supervisor)
+    kill(supervisor_of(covey))
+    run.await_output(TAKEN_OVER)
     await_progress(covey)
     finish_here(covey)
     run.finish()

@@ -31,7 +31,7 @@ function View({ route: { path, query }, server }: { route: Route; server: Server
   if (section === "queues") return <Queues only={name} query={query} />;
   if (section === "pools")
     return name && part ? <ActorLog pool={name} actor={part} query={query} /> : <Pools />;
-  if (section === "submit") return <Submit from={query.from} user={server.user} />;
+  if (section === "submit") return <Submit from={query.from} server={server} />;
   return (
     <Empty title="There is no such page">
       <a href={link(["jobs"])}>Go to the jobs</a>

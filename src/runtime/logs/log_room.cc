@@ -11,8 +11,8 @@
 #include <random>
 
 #include "base/format.h"
+#include "runtime/journal/journal.h"
 #include "runtime/logs/log_cut.h"
-#include "runtime/store/journal.h"
 #include "system/os/file.h"
 #include "system/os/user.h"
 

@@ -6,8 +6,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include "base/json.h"
+#include "runtime/journal/journal.h"
 #include "runtime/protocol/control_messages.h"
-#include "runtime/store/journal.h"
 #include "system/os/file.h"
 #include "system/os/process.h"
 #include "system/os/socket.h"

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
+#include "runtime/journal/journal.h"
 #include "runtime/store/index.h"
 #include "runtime/store/job_table.h"
-#include "runtime/store/journal.h"
 #include "runtime/store/report.h"
 
 namespace covey {

@@ -4,8 +4,8 @@
 
 #include <functional>
 #include "core/lifecycle/lifecycle.h"
+#include "runtime/journal/journal.h"
 #include "runtime/logs/log_repair.h"
-#include "runtime/store/journal.h"
 #include "runtime/supervisor/target.h"
 #include "system/os/event_loop.h"
 #include "system/os/process.h"

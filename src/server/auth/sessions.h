@@ -10,7 +10,7 @@
 
 #include "base/json_fwd.h"
 #include "base/time.h"
-#include "server/queue/documents.h"
+#include "runtime/store/documents.h"
 #include "system/http/message.h"
 
 namespace covey {

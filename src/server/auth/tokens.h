@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "server/queue/documents.h"
+#include "runtime/store/documents.h"
 #include "system/os/user.h"
 
 namespace covey {

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "runtime/store/store.h"
 #include "server/queue/dispatcher.h"
-#include "server/rest/request_fields.h"
+#include "server/queue/request_fields.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 

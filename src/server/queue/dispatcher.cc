@@ -9,7 +9,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "core/lifecycle/lifecycle.h"
-#include "runtime/store/reserve.h"
+#include "runtime/journal/reserve.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 
@@ -232,6 +232,7 @@ Json Dispatcher::explain(const std::string& id) {
           {"queue", job->record.queue},
           {"needs", amount_json(why.needed)},
           {"free", amount_json(why.free)},
+          {"usesThisMachine", capabilities_of(job->record.target).uses_this_machine},
           {"short", amount_json(why.lacking)},
           {"aheadCount", why.ahead_count},
           {"ahead", std::move(ahead)},

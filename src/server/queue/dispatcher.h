@@ -16,9 +16,9 @@
 #include "runtime/protocol/control_messages.h"
 #include "server/queue/bursts.h"
 #include "server/queue/event_log.h"
+#include "server/queue/intake.h"
 #include "server/queue/queue.h"
 #include "server/queue/settings.h"
-#include "server/rest/intake.h"
 
 namespace covey {
 

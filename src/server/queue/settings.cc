@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "job/spec/resources.h"
 #include "server/queue/queue.h"
-#include "server/rest/request_fields.h"
+#include "server/queue/request_fields.h"
 #include "system/os/system.h"
 #include "targets/host/gpus.h"
 

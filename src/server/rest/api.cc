@@ -9,7 +9,6 @@
 #include "base/sha256.h"
 #include "server/rest/openapi.h"
 #include "server/rest/pages.h"
-#include "server/submarine/forms.h"
 
 namespace covey {
 namespace {

@@ -11,8 +11,8 @@
 #include "server/auth/sessions.h"
 #include "server/queue/dispatcher.h"
 #include "server/queue/queue_history.h"
+#include "server/queue/request_fields.h"
 #include "server/rest/browser_ports.h"
-#include "server/rest/request_fields.h"
 #include "system/os/control_group.h"
 
 namespace covey {
@@ -84,6 +84,8 @@ Routes pool_routes();
 Routes session_routes();
 Routes queue_routes();
 Routes template_routes();
+// Every answer of a route that `is_submarine`, a refusal too, comes in this.
+Json submarine_envelope(int status, Json result, const std::string& message = {});
 Routes submarine_routes();
 Routes submarine_documents_routes();
 Routes server_routes();

@@ -8,7 +8,7 @@
 #include "job/formats/jsonnet/jsonnet.h"
 #include "job/formats/load.h"
 #include "job/formats/yaml_reader.h"
-#include "server/rest/heavy_turn.h"
+#include "server/queue/heavy_turn.h"
 #include "server/rest/template_credentials.h"
 #include "system/os/file.h"
 #include "system/os/system.h"

@@ -1,7 +1,7 @@
 #include "server/rest/openapi.h"
 
 #include "base/json.h"
-#include "server/rest/request_fields.h"
+#include "server/queue/request_fields.h"
 #include "targets/registry.h"
 
 namespace covey {

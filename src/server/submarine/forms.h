@@ -6,7 +6,6 @@
 
 namespace covey {
 
-Json submarine_envelope(int status, Json result, const std::string& message = {});
 void reply_result(const ApiCall& call, Json result);
 
 // Submarine's models hold text in all but two fields, so `1.10` and `007` stay as they were typed.

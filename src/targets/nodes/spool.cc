@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "runtime/agent/credentials.h"
 #include "runtime/agent/masker.h"
-#include "runtime/store/journal.h"
+#include "runtime/journal/journal.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 

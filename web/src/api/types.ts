@@ -33,6 +33,7 @@ export interface Server {
   capacity: Amount;
   used: Amount;
   diskIsFull: boolean;
+  targets: string[];
 }
 
 export interface Session {
@@ -131,6 +132,7 @@ export interface Waiting {
   message: string;
   needs: Amount;
   free: Amount;
+  usesThisMachine: boolean;
   aheadCount: number;
   ahead: { id: string; name: string }[];
 }

@@ -71,7 +71,7 @@ function Wait({ job }: { job: Job }) {
         <Facts
           facts={{
             Needs: amount(waiting.needs),
-            Free: job.target === "local" && amount(waiting.free),
+            Free: waiting.usesThisMachine && amount(waiting.free),
             "Ahead of it": waiting.ahead.length > 0 && (
               <span class="row tight">
                 {waiting.ahead.map(({ id, name }) => (

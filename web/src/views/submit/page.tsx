@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { address, type ApiError, get, post } from "../../api/client";
 import { ONCE, useAction, useLive, useLoaded } from "../../api/live";
-import type { Plan, Queue, Session, Summary, Texts } from "../../api/types";
+import type { Plan, Queue, Server, Session, Summary, Texts } from "../../api/types";
 import { draftOf, saveDraft } from "../../lib/draft";
 import { link, useTitle } from "../../lib/route";
 import { specText } from "../../lib/spec-text";
@@ -62,10 +62,12 @@ async function readFiles(dropped: File[]): Promise<Partial<Form>> {
 function Options({
   form,
   from,
+  targets,
   change,
 }: {
   form: Form;
   from?: string;
+  targets: string[];
   change: (changes: Partial<Form>) => void;
 }) {
   const queues = useLive<{ queues: Queue[] }>("queues", ONCE).data?.queues ?? [];
@@ -96,7 +98,7 @@ function Options({
         <Select
           label="Target"
           value={form.on}
-          options={orAny("As in the file", ["local", "kubernetes", "slurm"])}
+          options={orAny("As in the file", targets)}
           onChange={(on) => change({ on })}
         />
       </label>
@@ -122,7 +124,8 @@ function Options({
   );
 }
 
-function SubmitForm({ initial, from, user }: { initial: Form; from?: string; user: string }) {
+function SubmitForm({ initial, from, server }: { initial: Form; from?: string; server: Server }) {
+  const { user, targets } = server;
   const [form, setForm] = useState(initial);
   const change = (changes: Partial<Form>) => setForm((last) => ({ ...last, ...changes }));
   const settled = useSettled(form, 300);
@@ -197,7 +200,7 @@ function SubmitForm({ initial, from, user }: { initial: Form; from?: string; use
             onChange={(spec) => change({ spec })}
             problems={isBlank ? [] : (plan.error?.problems ?? plan.data?.warnings ?? [])}
           />
-          <Options form={form} from={from} change={change} />
+          <Options form={form} from={from} targets={targets} change={change} />
         </Card>
         <Card title="Plan">
           {isBlank ? (
@@ -216,7 +219,7 @@ function SubmitForm({ initial, from, user }: { initial: Form; from?: string; use
 }
 
 /** With `from`, it starts from that job's spec, and the new job gets that job's code. */
-export function Submit({ from, user }: { from?: string; user: string }) {
+export function Submit({ from, server }: { from?: string; server: Server }) {
   useTitle("Submit");
   const load = async (signal: AbortSignal): Promise<Form> => {
     const { defaults } = await get<Session>("session", signal);
@@ -224,7 +227,7 @@ export function Submit({ from, user }: { from?: string; user: string }) {
     return {
       spec: earlier
         ? FILLED_IN + specText({ ...earlier, params: undefined, sweep: undefined })
-        : draftOf(user),
+        : draftOf(server.user),
       fileName: "",
       files: {},
       job: "",
@@ -244,7 +247,7 @@ export function Submit({ from, user }: { from?: string; user: string }) {
     <p class="loading">Loading…</p>
   ) : (
     <Loaded live={initial}>
-      {(form) => <SubmitForm initial={form} from={from} user={user} />}
+      {(form) => <SubmitForm initial={form} from={from} server={server} />}
     </Loaded>
   );
 }

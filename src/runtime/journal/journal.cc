@@ -1,4 +1,4 @@
-#include "runtime/store/journal.h"
+#include "runtime/journal/journal.h"
 
 #include <fcntl.h>
 #include <unistd.h>

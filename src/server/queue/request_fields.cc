@@ -1,4 +1,4 @@
-#include "server/rest/request_fields.h"
+#include "server/queue/request_fields.h"
 
 #include <set>
 

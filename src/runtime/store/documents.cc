@@ -1,4 +1,4 @@
-#include "server/queue/documents.h"
+#include "runtime/store/documents.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "server/rest/intake.h"
+#include "server/queue/intake.h"
 
 #include <unistd.h>
 
@@ -15,9 +15,9 @@
 #include "job/spec/limits.h"
 #include "job/spec/objects.h"
 #include "job/spec/validate.h"
+#include "server/queue/heavy_turn.h"
 #include "server/queue/queue.h"
-#include "server/rest/heavy_turn.h"
-#include "server/rest/request_fields.h"
+#include "server/queue/request_fields.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "targets/driver.h"

@@ -1,4 +1,4 @@
-#include "runtime/store/reserve.h"
+#include "runtime/journal/reserve.h"
 
 #include <fcntl.h>
 #include <unistd.h>
