@@ -19,6 +19,8 @@ constexpr size_t kLargestOutputBacklog = size_t{32} << 20U;
 // Beyond this, the oldest connection that has not proved the key makes room for the newest.
 constexpr size_t kMostStrangers = 512;
 
+// Joins the Registry to its members' connections. It stores nothing, so a member that is cut off
+// tells the next head all that it knows.
 class ListeningHead final : public Head, Outbox {
  public:
   ListeningHead(EventLoop& loop, const PoolSettings& settings, Callback on_stopped)

@@ -24,6 +24,10 @@ constexpr int kSilencesUntilGivingUp = 60;
 constexpr size_t kMostUnsentOutput = size_t{4} << 20U;
 constexpr size_t kSizeOfNote = 512;
 
+// Runs the actors that the head places on this machine.
+//
+// Actors carry on while there is no head. Their reports wait, and are sent to the next head after
+// the list of what still runs.
 class JoinedWorker final : public Worker {
  public:
   JoinedWorker(EventLoop& loop, PoolSettings settings, Strings gpus, WorkerEvents events)

@@ -23,6 +23,11 @@ State initial_state(const Charter& charter) {
   return state;
 }
 
+// How many of its replicas a role that depends on it waits for.
+int needed_of(const RoleCharter& role) {
+  return std::min(std::max(role.min_succeeded, 1), role.replicas);
+}
+
 }  // namespace
 
 Lifecycle::Lifecycle(Charter charter)
@@ -240,8 +245,10 @@ void Lifecycle::fire(const Timer& timer) {
       if (state_.phase == Phase::kStarting && !state_.pause &&
           state_.gang_attempt == timer.run.attempt) {
         conclude({Phase::kFailed, Cause::kStartFailed,
-                  format("{} had not started within the startTimeout of {}{}",
-                         counted(total(&Tally::starting), "replica"),
+                  format("{} within the startTimeout of {}{}",
+                         total(&Tally::starting) == 0 && unready_role() != nullptr
+                             ? format("role {} was not ready", unready_role()->name)
+                             : counted(total(&Tally::starting), "replica") + " had not started",
                          format_duration(charter_.start_timeout.value_or(Duration::zero())),
                          state_.delay.empty() ? "" : ": " + state_.delay)});
       }
@@ -271,7 +278,7 @@ void Lifecycle::advance() {
   if (!is_parked(state_.phase) && !gang_is_stopping()) release_roles();
   if (!is_parked(state_.phase) && !gang_is_stopping()) judge();
   if (state_.phase == Phase::kStarting && !state_.verdict && !state_.inquest &&
-      total(&Tally::starting) == 0) {
+      total(&Tally::starting) == 0 && unready_role() == nullptr) {
     state_.phase = Phase::kRunning;
     state_.time_lost += now_ - std::exchange(state_.lost_since, std::nullopt).value_or(now_);
   }
@@ -323,6 +330,20 @@ void Lifecycle::open_attempt() {
   }
 }
 
+const RoleCharter* Lifecycle::unready_role() const {
+  for (size_t role = 0; role < charter_.roles.size(); ++role) {
+    if (state_.roles[role].released) continue;
+    for (const Dependency& dependency : charter_.roles[role].depends_on) {
+      const auto other = std::ranges::find(charter_.roles, dependency.role, &RoleCharter::name);
+      const Tally& tally = tallies_.at(static_cast<size_t>(other - charter_.roles.begin()));
+      if (dependency.until == Milestone::kReady && tally.live > 0 &&
+          tally.ready < needed_of(*other))
+        return &*other;
+    }
+  }
+  return nullptr;
+}
+
 void Lifecycle::release_roles() {
   for (size_t role = 0; role < charter_.roles.size(); ++role) {
     const RoleCharter& waiting = charter_.roles[role];
@@ -334,7 +355,7 @@ void Lifecycle::release_roles() {
       const Tally& tally = tallies_.at(static_cast<size_t>(other - charter_.roles.begin()));
       const int reached = std::array{tally.started, tally.ready, tally.succeeded}.at(
           static_cast<size_t>(dependency.until));
-      if (reached >= std::min(std::max(other->min_succeeded, 1), other->replicas)) continue;
+      if (reached >= needed_of(*other)) continue;
       ready = false;
       if (tally.settled == other->replicas && !state_.verdict) {
         conclude(

@@ -120,6 +120,8 @@ class Lifecycle {
   void end_queueing();
   void open_attempt();
   void park();
+  // One that runs, and for whose readiness another waits. Null if there is none.
+  const RoleCharter* unready_role() const;
   void release_roles();
   void judge();
   void conclude(Verdict verdict);

@@ -26,6 +26,7 @@ struct Cursor {
   }
 };
 
+// One pass over the queued jobs, which decides what starts and what is preempted.
 class Round {
  public:
   Round(ResourceTable& resources, Instant now) : resources_(resources), now_(now) {}

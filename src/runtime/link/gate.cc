@@ -63,6 +63,7 @@ int serve_visitor(Fd connection, const GateTerms& terms) {
   return kExitSuccess;
 }
 
+// Forks a process for each visitor that has the job's key, so that no visitor holds up another.
 class Gate {
  public:
   Gate(std::vector<Fd> listeners, GateTerms terms)

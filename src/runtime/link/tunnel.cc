@@ -22,6 +22,7 @@ constexpr Duration kHandshakePatience = std::chrono::seconds(20);
 constexpr Duration kLingering = std::chrono::minutes(1);
 constexpr int kLingeringStepMs = 10;
 
+// Carries bytes both ways between a TLS session and a plain socket.
 class TunnelRelay {
  public:
   TunnelRelay(Fd connection, PskSession::Side side, const std::string& key)

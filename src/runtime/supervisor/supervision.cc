@@ -16,6 +16,10 @@ namespace {
 // With its `covey run` gone nobody is waiting for a job, and nobody could hurry it along.
 constexpr Duration kOrphanGrace = std::chrono::seconds(1);
 
+// Gives a Supervisor its files, clients and signals.
+//
+// The event that ends the job is held back until the job has been wound up and its files are on the
+// disk. Only then are clients told.
 class SupervisorProcess final : JobRecorder {
  public:
   explicit SupervisorProcess(Supervision supervision)

@@ -45,6 +45,7 @@ std::optional<std::string> absolute_text(const Field& field) {
   return path;
 }
 
+// Reads and checks one request to submit, outside the dispatcher's lock. It queues nothing.
 class Intake {
  public:
   Intake(const Caller& caller, const Snapshots& snapshots, const QueueTargets& targets)

@@ -40,6 +40,10 @@ Duration local_hold_time() {
   return parse_duration(get_env("COVEY_HOLD_TIME").value_or("")).value_or(std::chrono::minutes(5));
 }
 
+// Runs each replica under an agent that is a fork of this process.
+//
+// The agents listen on abstract sockets, where a later supervisor finds them. What an agent that
+// dies leaves behind is killed before its run counts as ended.
 class LocalTarget final : public Target, ForwardingListener {
  public:
   LocalTarget(EventLoop& loop, TargetListener& listener, const HostJob& job, JobDir dir,

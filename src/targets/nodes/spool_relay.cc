@@ -14,6 +14,7 @@
 namespace covey {
 namespace {
 
+// Passes the requests that a deputy leaves in the spool on to the supervisor.
 class SpoolRelay {
  public:
   SpoolRelay(const Spool& spool, int supervisor, bool prints)

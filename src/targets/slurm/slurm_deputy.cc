@@ -30,6 +30,10 @@ constexpr Duration kSlowestRead = 500ms;
 // Whoever insists is not kept waiting for a supervisor that does not answer.
 constexpr Duration kForcedPatience = 5s;
 
+// Submits a job, and then copies its spool into the store.
+//
+// The spool has the last word on how the job ended. The queue is asked why the job waits, and
+// whether Slurm has ended it without its supervisor.
 class SlurmDeputy {
  public:
   SlurmDeputy(Supervision supervision, SlurmNote note, std::optional<BatchJob> batch)

@@ -25,6 +25,10 @@ constexpr std::array kStepVariables{
     "NNODES",   "JOB_NUM_NODES", "TASKS_PER_NODE", "CPUS_PER_", "CPU_BIND", "STEP_NUM_",
     "MEM_PER_", "STEP_NODELIST", "STEP_TASKS_",    "TRES_PER_", "MPI_TYPE", "DISTRIBUTION"};
 
+// The nodes of one allocation, each reached with srun.
+//
+// Before a SIGTERM or a lost node is blamed on a replica, Slurm is asked whether it is taking the
+// allocation back. If it is, the job is parked or ended, and failures of ranks no longer count.
 class SlurmTarget final : public NodeTarget {
  public:
   SlurmTarget(EventLoop& loop, TargetListener& listener, const SlurmNodeJob& job,

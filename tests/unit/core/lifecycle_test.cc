@@ -263,6 +263,19 @@ TEST(DependsOn, HoldsARoleUntilAllOfTheOtherHaveGotThere) {
   EXPECT_EQ(job.succeed("b-0"), "start c-0#1");
 }
 
+TEST(DependsOn, WaitsForReadinessInEachAttemptAndWithinTheStartTimeout) {
+  Story job("retries: 1\nstartTimeout: 1m\nroles: {a: {}, b: {dependsOn: {a: ready}}}");
+  job.admit();
+  EXPECT_EQ(job.start("a-0"), "");
+  EXPECT_EQ(job.apply(ReplicaObserved{.run = job.run_of("a-0"), .is_ready = true}), "start b-0#1");
+  job.start("b-0");
+  job.fail("b-0");
+  EXPECT_EQ(job.end("a-0"), "open 2, start a-0#2");
+  EXPECT_EQ(job.start("a-0"), "");
+  job.wait(std::chrono::minutes(1));
+  EXPECT_EQ(job.reason(), "role a was not ready within the startTimeout of 1m");
+}
+
 TEST(DependsOn, HoldsAgainInEachAttempt) {
   Story job = running("retries: 1\nroles: {a: {}, b: {dependsOn: {a: succeeded}}}");
   job.succeed("a-0");

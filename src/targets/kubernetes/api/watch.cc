@@ -84,6 +84,8 @@ class StreamControl : public std::enable_shared_from_this<StreamControl> {
 
 namespace {
 
+// Lists a collection and then follows its changes, on a thread of its own. After a version has
+// expired it lists again, and reports what has gone meanwhile.
 class Watcher {
  public:
   Watcher(SharedCluster cluster, std::shared_ptr<StreamControl> control, std::string collection,
@@ -192,6 +194,7 @@ class Watcher {
   std::unordered_map<std::string, std::string> known_;  // Uids, by namespace and name.
 };
 
+// Follows one container's log to its end. After a break it asks again from the last line's time.
 class ContainerLogReader {
  public:
   ContainerLogReader(SharedCluster cluster, StreamControl& control, std::string pod_path,

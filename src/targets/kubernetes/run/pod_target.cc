@@ -21,6 +21,10 @@ constexpr Duration kUsualPodStart = 5s;
 // Pods that have just been deleted may still hold the room for a moment.
 constexpr Duration kRoomPatience = 4s;
 
+// Runs each replica in a ReplicaPod, and keeps the gang together.
+//
+// No process starts until enough pods are ready. If only some pods find room, all are deleted and
+// placed again, which costs no attempt. A run has ended only when its pod is gone or idle.
 class PodTarget final : public Target {
  public:
   PodTarget(EventLoop& loop, TargetListener& listener, const PodJob& job, PodAccess access)
