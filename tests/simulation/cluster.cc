@@ -100,6 +100,7 @@ class FakeCluster {
   }
 
   void start_supervisor() {
+    const Stopwatch::Scope starting(clock.stopwatch, true);
     if (!supervisor && !is_over) supervisor = std::make_unique<FakeProcess>(*this);
     if (supervisor && is_cancelled) supervisor->serve(CancelRequested{"asked to"});
   }
@@ -200,6 +201,7 @@ class FakeCluster {
     const State state = replay().state();
     result.outcome = state.phase;
     result.takeovers = state.takeovers;
+    result.supervisor_seconds = clock.stopwatch.seconds();
     require(!is_over || state.phase == told_outcome, "the outcome changed after it was told");
     for (const auto& [run, truth] : runs) {
       require(truth.printed.starts_with(logs[run]), "output was doubled or out of order");
@@ -334,9 +336,11 @@ class FakeProcess::FakeTarget final : public Target {
 
 FakeProcess::FakeProcess(FakeCluster& cluster)
     : cluster_(cluster), supervisor_(cluster.clock, cluster.replay(), *this) {
+  const Stopwatch::Scope faking(cluster.clock.stopwatch, false);
   for (const auto& [run, text] : cluster.logs) stored_earlier_[run] = text.size();
   cluster.clock.after({}, [this, is_dead = is_dead_] {
     if (*is_dead) return;
+    const Stopwatch::Scope beginning(cluster_.clock.stopwatch, true);
     if (supervisor_.is_over()) {
       on_over();
     } else {
@@ -361,11 +365,13 @@ void FakeProcess::record(const Event& event, Instant at, bool /*ends_job*/) {
 }
 
 void FakeProcess::store(const Output& source, std::string_view bytes) {
+  const Stopwatch::Scope faking(cluster_.clock.stopwatch, false);
   if (survives_a_write() && source.id.role == "worker")
     cluster_.logs[{source.id.replica, source.id.attempt}] += bytes;
 }
 
 uint64_t FakeProcess::stored_earlier(const Output& source) {
+  const Stopwatch::Scope faking(cluster_.clock.stopwatch, false);
   return stored_earlier_[{source.id.replica, source.id.attempt}];
 }
 

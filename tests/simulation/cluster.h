@@ -16,6 +16,7 @@ struct SimulatedRun {
   Phase outcome = Phase::kQueued;
   bool was_harmed = false;  // A fault may rightly have changed its outcome.
   int takeovers = 0;
+  double supervisor_seconds = 0;
 };
 
 // A job and its faults, all chosen by the seed.

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "simulation/cluster.h"
-#include <ctime>
 
 namespace {
 
@@ -25,12 +24,13 @@ int main(int argc, char** argv) {
     return static_cast<int>(covey::parse_integer(words[at]).value_or(1));
   };
   int violations = 0;
+  double seconds = 0;
   const auto check = [&](int label, const SimulatedRun& run) {
+    seconds += run.supervisor_seconds;
     if (!run.violation.empty() && ++violations <= 20)
       std::cerr << label << ": " << run.violation << "\n";
   };
   const auto kilobytes_before = own_usage().ru_maxrss;
-  const std::clock_t began = std::clock();
   if (words.size() == 3 && words[0] == "seeds") {
     for (int seed = number(1); seed < number(1) + number(2); ++seed)
       check(seed, simulate_faults(seed));
@@ -40,8 +40,7 @@ int main(int argc, char** argv) {
     std::cerr << "usage: covey-simulation seeds FIRST COUNT | nodes COUNT\n";
     return 2;
   }
-  std::cout << "violations " << violations << "\nseconds "
-            << static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC << "\nkilobytes "
+  std::cout << "violations " << violations << "\nseconds " << seconds << "\nkilobytes "
             << own_usage().ru_maxrss - kilobytes_before << "\n";
   return violations == 0 ? 0 : 1;
 }

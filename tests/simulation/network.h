@@ -9,6 +9,38 @@
 
 namespace covey::testing {
 
+// Adds up the real time that goes into the supervisor, apart from the world that is faked around
+// it.
+class Stopwatch {
+ public:
+  // Until its end, time counts or does not.
+  class Scope {
+   public:
+    Scope(Stopwatch& watch, bool counts) : watch_(watch), counted_(watch.set_running(counts)) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { watch_.set_running(counted_); }
+
+   private:
+    Stopwatch& watch_;
+    bool counted_;
+  };
+
+  bool is_running() const { return is_running_; }
+  double seconds() const { return std::chrono::duration<double>(total_).count(); }
+
+ private:
+  bool set_running(bool runs) {
+    if (runs == is_running_) return runs;
+    const auto time = std::chrono::steady_clock::now().time_since_epoch();
+    total_ += runs ? -time : time;
+    return std::exchange(is_running_, runs);
+  }
+
+  std::chrono::nanoseconds total_{};
+  bool is_running_ = false;
+};
+
 // Time passes only from one callback to the next.
 class FakeClock final : public Clock {
  public:
@@ -16,6 +48,7 @@ class FakeClock final : public Clock {
   std::unique_ptr<Timer> make_timer() override { return std::make_unique<FakeTimer>(*this); }
 
   void after(Duration delay, Callback callback) {
+    const Stopwatch::Scope faking(stopwatch, false);
     due_.emplace(now_ + std::max(delay, Duration()), std::move(callback));
   }
 
@@ -31,6 +64,8 @@ class FakeClock final : public Clock {
     return true;
   }
 
+  Stopwatch stopwatch;
+
  private:
   class FakeTimer final : public Timer {
    public:
@@ -38,8 +73,11 @@ class FakeClock final : public Clock {
 
     void set(Duration delay, Callback callback) override {
       setting_ = std::make_shared<Callback>(std::move(callback));
-      clock_.after(delay, [setting = std::weak_ptr(setting_)] {
-        if (const auto still_set = setting.lock()) (*still_set)();
+      clock_.after(delay, [&watch = clock_.stopwatch, counts = clock_.stopwatch.is_running(),
+                           setting = std::weak_ptr(setting_)] {
+        const auto still_set = setting.lock();
+        const Stopwatch::Scope owner(watch, counts && still_set);
+        if (still_set) (*still_set)();
       });
     }
 
@@ -101,6 +139,7 @@ class FakeWire final : public Wire<Sent, Heard> {
   }
 
   void send(const Sent& message, std::string_view payload) override {
+    const Stopwatch::Scope faking(clock_.stopwatch, false);
     if (is_dead_()) return;
     const bool is_repeated = route_.repeats_one_in > 0 && dice_.one_in(route_.repeats_one_in);
     for (int copies = is_repeated ? 2 : 1; copies > 0; --copies) {
@@ -120,7 +159,10 @@ class FakeWire final : public Wire<Sent, Heard> {
     out_->last_arrival =
         std::max(out_->last_arrival, clock_.now() + route_.latency * dice_.between(1, 100) / 100);
     clock_.after(out_->last_arrival - clock_.now(),
-                 [lane = out_, arrive = std::move(arrive)]() mutable { arrive(*lane); });
+                 [&watch = clock_.stopwatch, lane = out_, arrive = std::move(arrive)]() mutable {
+                   const Stopwatch::Scope receiver(watch, !kIsOutward && lane->is_open);
+                   arrive(*lane);
+                 });
   }
 
   FakeClock& clock_;

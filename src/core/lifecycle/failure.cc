@@ -146,7 +146,7 @@ void add_peer(Failure& blamed, const Failure& peer) {
   if (alike->who.size() == kPeersNamed) return;
   alike->who.push_back(std::move(name));
   std::ranges::sort(alike->who, {},
-                    [](const std::string& name) { return std::pair(name.size(), name); });
+                    [](const std::string& who) { return std::pair(who.size(), who); });
 }
 
 bool may_be_machines_fault(const Failure& failure) {

@@ -97,10 +97,10 @@ void AgentTable::on_end(AgentLink& link, AgentEnd end) {
   hooks_.after_events([this, run] {
     Entry* ended = entry_of(run);
     if (ended == nullptr) return;
-    AgentLink& link = *ended->link;
-    if (!link.is_idle()) link.release();
+    AgentLink& agent = *ended->link;
+    if (!agent.is_idle()) agent.release();
     // On this machine, a run is over only when its agent is too.
-    if (link.is_idle() || link.is_over() || ended->is_remote) report_end(*ended);
+    if (agent.is_idle() || agent.is_over() || ended->is_remote) report_end(*ended);
   });
 }
 
