@@ -21,6 +21,7 @@ struct Plot {
   int lines = 3;
   Duration line_time = 1s;
   bool ignores_sigterm = false;
+  bool is_encoded = true;  // Its messages and its journal.
 };
 
 Charter charter_for(const Plot& plot) {
@@ -96,7 +97,7 @@ class FakeCluster {
         routes(static_cast<size_t>(plot.replicas)),
         live_(routes.size()),
         agents_(routes.size()) {
-    for (Route& route : routes) route.latency = 1ms;
+    for (Route& route : routes) route = {.latency = 1ms, .is_encoded = plot.is_encoded};
   }
 
   void start_supervisor() {
@@ -360,7 +361,10 @@ bool FakeProcess::survives_a_write() {
 
 void FakeProcess::record(const Event& event, Instant at, bool /*ends_job*/) {
   if (!survives_a_write()) return;
-  cluster_.journal.emplace_back(event, at);
+  cluster_.journal.emplace_back(
+      cluster_.plot.is_encoded ? event_from_json(Json::parse(dump(event_to_json(event)))).value()
+                               : event,
+      at);
   survives_a_write();
 }
 
@@ -426,10 +430,12 @@ SimulatedRun simulate_faults(int seed) {
       .failing_runs = dice.below(3),
       .lines = dice.below(6),
       .line_time = std::array<Duration, 3>{10ms, 1s, 40s}.at(static_cast<size_t>(dice.below(3))),
-      .ignores_sigterm = dice.one_in(3)};
+      .ignores_sigterm = dice.one_in(3),
+      .is_encoded = seed % 16 == 0};
   FakeCluster cluster(seed, plot);
   for (Route& route : cluster.routes) {
-    if (plot.is_remote) route = {dice.one_in(3) ? Duration(2s) : 2ms, dice.one_in(2) ? 5 : 0};
+    if (plot.is_remote)
+      route = {dice.one_in(3) ? Duration(2s) : 2ms, dice.one_in(2) ? 5 : 0, plot.is_encoded};
   }
   const bool is_harmful = cluster.result.was_harmed = dice.one_in(3);
   const Duration span = (plot.lines + 1) * plot.line_time * (plot.failing_runs + 1);

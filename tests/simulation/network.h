@@ -4,6 +4,8 @@
 
 #include <map>
 #include <utility>
+#include "base/json.h"
+#include "runtime/protocol/frame.h"
 #include "runtime/protocol/link_messages.h"
 #include "support/dice.h"
 
@@ -93,7 +95,8 @@ class FakeClock final : public Clock {
 // The way between the supervisor and one machine.
 struct Route {
   Duration latency{};
-  int repeats_one_in = 0;  // 0: never.
+  int repeats_one_in = 0;   // 0: never.
+  bool is_encoded = false;  // Messages go as the real bytes, which is much slower.
   // Until then, what is sent in that direction is lost, and its connection hangs.
   Instant blocked_outward;
   Instant blocked_inward;
@@ -107,6 +110,10 @@ struct Lane {
   Instant last_arrival;
   bool is_open = true;
   bool hangs = false;
+
+  void pass_on(Message message, std::string_view payload) const {
+    if (is_open && on_message) on_message(message, payload);
+  }
 
   void close() {
     if (std::exchange(is_open, false) && on_closed) std::exchange(on_closed, {})();
@@ -139,20 +146,39 @@ class FakeWire final : public Wire<Sent, Heard> {
   }
 
   void send(const Sent& message, std::string_view payload) override {
-    const Stopwatch::Scope faking(clock_.stopwatch, false);
     if (is_dead_()) return;
+    std::string bytes;
+    if (route_.is_encoded) append_frame(bytes, encode_link(message), payload);
+    const Stopwatch::Scope faking(clock_.stopwatch, false);
     const bool is_repeated = route_.repeats_one_in > 0 && dice_.one_in(route_.repeats_one_in);
     for (int copies = is_repeated ? 2 : 1; copies > 0; --copies) {
-      deliver([copy = message, bytes = std::string(payload)](Lane<Sent>& lane) mutable {
-        if (lane.is_open && lane.on_message) lane.on_message(copy, bytes);
-      });
+      if (route_.is_encoded) {
+        deliver([bytes](Lane<Sent>& lane) {
+          FrameReader().feed(bytes, [&](const Json& header, std::string_view rest) {
+            lane.pass_on(decode(header), rest);
+          });
+        });
+      } else {
+        deliver([message, rest = std::string(payload)](Lane<Sent>& lane) {
+          lane.pass_on(message, rest);
+        });
+      }
     }
   }
 
  private:
+  static constexpr bool kIsOutward = std::is_same_v<Sent, LinkOrder>;
+
+  static Sent decode(const Json& header) {
+    if constexpr (kIsOutward) {
+      return decode_link_order(header).value();
+    } else {
+      return decode_link_report(header).value();
+    }
+  }
+
   template <typename Arrival>
   void deliver(Arrival arrive) {
-    constexpr bool kIsOutward = std::is_same_v<Sent, LinkOrder>;
     out_->hangs =
         out_->hangs || clock_.now() < (kIsOutward ? route_.blocked_outward : route_.blocked_inward);
     if (out_->hangs) return;

@@ -98,6 +98,7 @@ void AgentLink::release() {
 
 void AgentLink::hear(LinkReport& message, std::string_view payload) {
   silent_beats_ = 0;
+  if (!std::holds_alternative<NumberedReport>(message)) unanswered_beats_ = 0;
   if (auto* report = std::get_if<NumberedReport>(&message)) hear_report(*report, payload);
   if (const auto* hello = std::get_if<Hello>(&message)) greet(*hello);
   if (std::holds_alternative<NoAgent>(message)) lose(AgentEnd::kDied);
@@ -169,7 +170,8 @@ void AgentLink::beat() {
   heartbeat_->set(kHeartbeat, [this] { beat(); });
   // Only an agent that is heard is pinged, so that it never holds on for longer than it is awaited.
   if (++silent_beats_ == 1 && is_greeted_) ping();
-  if (silent_beats_ % kBeatsBeforeRedial == 0 && wire_) redial();
+  // Reports may still arrive on a connection that no longer carries pings.
+  if (++unanswered_beats_ % kBeatsBeforeRedial == 0 && wire_) redial();
   if (silent_beats_ >= *address_.hold_time / kHeartbeat + kBeatsPastHoldTime)
     lose(AgentEnd::kSilent);
 }

@@ -93,6 +93,7 @@ class AgentLink {
   int64_t heard_ = 0;
   size_t unconfirmed_bytes_ = 0;
   int silent_beats_ = 0;
+  int unanswered_beats_ = 0;
   int pid_ = 0;
   bool is_greeted_ = false;
   bool is_killed_ = false;

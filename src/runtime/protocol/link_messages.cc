@@ -22,20 +22,6 @@ std::optional<Message> decode_plain(const Json& header) {
   return std::visit([](const auto& message) { return Message(message); }, *plain);
 }
 
-std::optional<LinkOrder> decode_link_order(const Json& header) {
-  if (!header.contains("n")) return decode_plain<LinkOrder, PlainOrder>(header);
-  std::optional<AgentOrder> order = decode_order(header);
-  if (!order) return std::nullopt;
-  return NumberedOrder{header.at("n"), header.at("run"), std::move(*order)};
-}
-
-std::optional<LinkReport> decode_link_report(const Json& header) {
-  if (!header.contains("n")) return decode_plain<LinkReport, PlainReport>(header);
-  std::optional<AgentReport> report = decode_report(header);
-  if (!report) return std::nullopt;
-  return NumberedReport{header.at("n"), header.at("run"), header.at("offset"), std::move(*report)};
-}
-
 template <typename Sent, typename Heard, std::optional<Heard> (*kDecode)(const Json&)>
 class SocketWire final : public Wire<Sent, Heard> {
  public:
@@ -105,6 +91,20 @@ Json encode_link(const LinkReport& message) {
                                },
                                [](const auto& plain) { return tagged_json(PlainReport(plain)); }},
                     message);
+}
+
+std::optional<LinkOrder> decode_link_order(const Json& header) {
+  if (!header.contains("n")) return decode_plain<LinkOrder, PlainOrder>(header);
+  std::optional<AgentOrder> order = decode_order(header);
+  if (!order) return std::nullopt;
+  return NumberedOrder{header.at("n"), header.at("run"), std::move(*order)};
+}
+
+std::optional<LinkReport> decode_link_report(const Json& header) {
+  if (!header.contains("n")) return decode_plain<LinkReport, PlainReport>(header);
+  std::optional<AgentReport> report = decode_report(header);
+  if (!report) return std::nullopt;
+  return NumberedReport{header.at("n"), header.at("run"), header.at("offset"), std::move(*report)};
 }
 
 std::unique_ptr<WireToAgent> wire_to_agent(EventLoop& loop, Fd socket) {

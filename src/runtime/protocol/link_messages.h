@@ -81,6 +81,8 @@ using WireToSupervisor = Wire<LinkReport, LinkOrder>;
 
 Json encode_link(const LinkOrder& message);
 Json encode_link(const LinkReport& message);
+std::optional<LinkOrder> decode_link_order(const Json& header);
+std::optional<LinkReport> decode_link_report(const Json& header);
 
 class EventLoop;
 class Fd;

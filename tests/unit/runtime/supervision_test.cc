@@ -25,6 +25,11 @@ TEST(Supervision, KeepsItsPromisesUnderFaults) {
     EXPECT_GT(outcomes[phase], 50);
 }
 
+// The agent's output keeps arriving, so the supervisor hears no silence.
+TEST(Supervision, ReconnectsWhenOnlyItsPingsAreLost) {
+  for (const int seed : {142380, 151186, 188497}) EXPECT_EQ(simulate_faults(seed).violation, "");
+}
+
 TEST(Supervision, RepairsLogsThatWereCutAtAnyByte) {
   const Output source{{1, "worker", 0, "0"}};
   for (const bool is_first_piece : {true, false}) {
