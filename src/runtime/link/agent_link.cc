@@ -107,7 +107,8 @@ void AgentLink::hear(LinkReport& message, std::string_view payload) {
 void AgentLink::greet(const Hello& hello) {
   // A connection that was late may have started another agent in place of one that had died.
   if (pid_ != 0 && pid_ != hello.pid) {
-    wire_->send(NumberedOrder{hello.obeyed + 1, run_.attempt, Release{}}, {});
+    // After a release it may be the next run's agent, which has to stay.
+    if (!is_dismissed_) wire_->send(NumberedOrder{hello.obeyed + 1, run_.attempt, Release{}}, {});
     lose(AgentEnd::kDied);
     return;
   }

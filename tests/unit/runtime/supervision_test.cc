@@ -30,6 +30,10 @@ TEST(Supervision, ReconnectsWhenOnlyItsPingsAreLost) {
   for (const int seed : {142380, 151186, 188497}) EXPECT_EQ(simulate_faults(seed).violation, "");
 }
 
+TEST(Supervision, ALateReleaseSparesTheNextRunsAgent) {
+  EXPECT_EQ(simulate_faults(798134).violation, "");
+}
+
 TEST(Supervision, RepairsLogsThatWereCutAtAnyByte) {
   const Output source{{1, "worker", 0, "0"}};
   for (const bool is_first_piece : {true, false}) {
