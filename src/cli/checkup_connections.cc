@@ -36,7 +36,9 @@ Finding examine_server() {
             format("this is Covey {}; restart the server to upgrade it", version())};
   } catch (const Error& error) {
     return {"server", Health::kBroken, error.what(),
-            "check COVEY_SERVER, COVEY_TOKEN and COVEY_CA_FILE"};
+            get_env("COVEY_SERVER")
+                ? "check COVEY_SERVER, COVEY_TOKEN and COVEY_CA_FILE"
+                : "`covey server stop` ends it, and the next `covey submit` starts another"};
   }
 }
 

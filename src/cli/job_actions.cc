@@ -161,6 +161,7 @@ class Pause final : public CliCommand {
     };
     std::vector<Json> answers;
     for (const std::string& id : ids) answers.push_back(ask(id, kSuspends ? "suspend" : "resume"));
+    for (const std::string& id : kSuspends ? ids : Strings()) jobs->insist_on_supervisor(id);
     for (const Json& job : answers)
       report(kSuspends ? await_suspension(jobs->server(), job) : job, json_);
     return kExitSuccess;

@@ -6,10 +6,13 @@
 
 #include <fcntl.h>
 #include <csignal>
+#include <utility>
 #include "base/backoff.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "cli/signal_relay.h"
+#include "cli/terminal.h"
 #include "runtime/logs/log_tail.h"
 #include "runtime/store/revival.h"
 #include "system/os/socket.h"
@@ -26,16 +29,6 @@ constexpr Duration kKillPatience = 30s;
 bool has_closed(int socket) {
   pollfd closed{socket, POLLRDHUP, 0};
   return poll(&closed, 1, 0) > 0;
-}
-
-// False if the deadline came first.
-bool await_readable(int fd, std::optional<Instant> deadline) {
-  for (pollfd wanted{fd, POLLIN, 0};;) {
-    const auto left = deadline ? std::clamp<Duration>(*deadline - now(), 0s, 1h) : 1h;
-    const auto ms = std::chrono::ceil<std::chrono::milliseconds>(left).count();
-    if (poll(&wanted, 1, static_cast<int>(ms)) > 0) return true;
-    if (deadline && now() >= *deadline) return false;
-  }
 }
 
 }  // namespace
@@ -105,7 +98,27 @@ bool JobClient::reconnect() {
   }
   frames_ = {};
   if (cancel_) send(*cancel_);
+  SignalRelay::repeat_interruption();
   return true;
+}
+
+// False if the deadline came first.
+bool JobClient::await_news(std::optional<Instant> deadline) {
+  for (pollfd wanted{supervisor_.get(), POLLIN, 0};;) {
+    const Duration longest = replace_ || has_warned_ ? Duration(1h) : 5s;
+    const Duration left = deadline ? std::clamp<Duration>(*deadline - now(), 0s, longest) : longest;
+    const int ready = poll(
+        &wanted, 1, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count()));
+    if (ready > 0) return true;
+    if (deadline && now() >= *deadline) return false;
+    const JobDir dir = store_.dir_of(id_);
+    if (ready < 0 && SignalRelay::interruption() != 0) {
+      // It has been sent the Ctrl-C, which it has to act on.
+      if (const auto stopped = stopped_supervisor(dir)) ::kill(*stopped, SIGCONT);
+    } else if (stopped_peer(supervisor_.get()) && !std::exchange(has_warned_, true)) {
+      print_remark(describe_stopped_supervisor(dir));
+    }
+  }
 }
 
 std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Logs* logs) {
@@ -124,7 +137,7 @@ std::optional<State> JobClient::listen(std::optional<Instant> deadline, const Lo
     logs->printer.feed(*unsaved, payload, now());
   };
 
-  while (!final_state && await_readable(supervisor_.get(), deadline) &&
+  while (!final_state && await_news(deadline) &&
          frames_.read_from(supervisor_.get(), on_frame) != FrameReader::Result::kClosed) {
     if (logs != nullptr) show_logs(*logs);
   }

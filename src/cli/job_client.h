@@ -45,6 +45,7 @@ class JobClient {
   void send(const ControlRequest& request) const;
   std::optional<State> listen(std::optional<Instant> deadline, const Logs* logs);
 
+  bool await_news(std::optional<Instant> deadline);
   bool reconnect();
 
   Store& store_;
@@ -53,6 +54,7 @@ class JobClient {
   FrameReader frames_;
   std::function<Fd()> replace_;
   std::optional<CancelRequested> cancel_;
+  bool has_warned_ = false;
 };
 
 // Shows what the reader has, up to now.

@@ -43,6 +43,8 @@ class Jobs {
 
   // Returns the job once it has ended, or as it is at `deadline`.
   virtual Json await_end(const std::string& id, std::optional<Instant> deadline) = 0;
+  // Throws Error if a signal is known to have stopped it.
+  virtual void insist_on_supervisor(const std::string& /*id*/) {}
   virtual void begin_cancel(const std::string& id, bool force) = 0;
   // Into an empty directory. Returns remarks, and throws NoSuchPath if there is nothing of the
   // kind.

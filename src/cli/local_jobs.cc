@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <map>
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/client/background_server.h"
@@ -22,6 +23,7 @@
 namespace covey {
 namespace {
 
+constexpr Duration kQuietWait = std::chrono::seconds(5);
 constexpr Duration kLocalPoll = std::chrono::milliseconds(100);
 
 class LocalJobs final : public Jobs {
@@ -37,6 +39,8 @@ class LocalJobs final : public Jobs {
   Json why(const std::string& id) override {
     const JobView job = store_.load(id);
     Json why = why_json(job);
+    if (const std::string stop = describe_stopped_supervisor(job.dir); !stop.empty())
+      why["reason"] = stop;
     if (!job.record.is_submitted() || job.state.phase != Phase::kQueued) return why;
     if (look_for_server(store_.home()).pid) return submitted().why(id);
     why["reason"] = "no server is running; `covey server start` starts one";
@@ -78,7 +82,13 @@ class LocalJobs final : public Jobs {
     printer.finish();
   }
 
+  void insist_on_supervisor(const std::string& id) override {
+    refuse_stopped_supervisor(store_.dir_of(id));
+  }
+
   Json await_end(const std::string& id, std::optional<Instant> deadline) override {
+    if (const auto told = cancelling_.find(id); told != cancelling_.end())
+      return status_json(told->second.await_end(deadline), now());
     return status_json(is_submitted(id) ? await_submitted(id, deadline)
                                         : JobClient(store_, id).await_end(deadline),
                        now());
@@ -89,12 +99,13 @@ class LocalJobs final : public Jobs {
     if (!is_submitted(id) && force) {
       JobClient(store_, id).kill(reason);
     } else if (!is_submitted(id)) {
-      refuse_stopped_supervisor(id);
-      JobClient(store_, id).cancel({reason});
+      insist_on_supervisor(id);
+      // Kept for the wait, so that a supervisor that takes over is told too.
+      cancelling_.try_emplace(id, store_, id).first->second.cancel({reason});
     } else if (!is_final(store_.load(id).state.phase) &&
                !(force && kill_without_server(id, reason))) {
       submitted().begin_cancel(id, force);
-      if (!force) refuse_stopped_supervisor(id);
+      if (!force) insist_on_supervisor(id);
     }
   }
 
@@ -132,15 +143,6 @@ class LocalJobs final : public Jobs {
   Jobs& submitted() {
     if (!submitted_) submitted_ = open_remote_jobs(ServerClient::of_store(store_.home(), true));
     return *submitted_;
-  }
-
-  void refuse_stopped_supervisor(const std::string& id) const {
-    if (const auto pid = stopped_supervisor(store_.dir_of(id))) {
-      throw Error(format("the supervisor of job {}, process {}, has been stopped by a signal; "
-                         "`kill -CONT {}` lets it go on, and --force does without it",
-                         id, *pid, *pid),
-                  kExitUnavailable);
-    }
   }
 
   // Where a signal has stopped the server. It records the end once it goes on.
@@ -184,16 +186,21 @@ class LocalJobs final : public Jobs {
   }
 
   JobView await_submitted(const std::string& id, std::optional<Instant> deadline) {
-    for (;;) {
+    for (const Instant began = first_wait_ = std::min(first_wait_, now());;) {
       JobView job = store_.load(id);
       if (is_final(job.state.phase) || (deadline && now() >= *deadline)) return job;
       const ServerPresence server = look_for_server(store_.home());
       if (!server.pid)
         handle_absence(server, job.needs_server ? Phase::kStarting : job.state.phase);
       has_seen_server_ = has_seen_server_ || server.pid;
+      if (now() > began + kQuietWait) tell_once(describe_stopped_supervisor(job.dir));
       if (!server.pid || !await_through_server(id, deadline))
         usleep(static_cast<useconds_t>(kLocalPoll.count()));
     }
+  }
+
+  void tell_once(const std::string& stop) {
+    if (!stop.empty() && !std::exchange(has_told_of_stop_, true)) print_remark(stop);
   }
 
   void handle_absence(const ServerPresence& server, Phase phase) {
@@ -209,21 +216,25 @@ class LocalJobs final : public Jobs {
   }
 
   bool await_through_server(const std::string& id, std::optional<Instant> deadline) {
-    const Duration left = std::clamp<Duration>(deadline.value_or(Instant::max()) - now(), {},
-                                               std::chrono::seconds(30));
+    const Duration left =
+        std::clamp<Duration>(deadline.value_or(Instant::max()) - now(), {}, kQuietWait);
     if (!watcher_) watcher_ = ServerClient::of_store(store_.home(), false);
     watcher_->set_patience({});
     try {
       watcher_->call({"GET", format("/jobs/{}?wait={}ms", id,
                                     std::chrono::ceil<std::chrono::milliseconds>(left).count())});
       return true;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (stopped_peer(try_connect(server_socket(store_.home())).get())) tell_once(error.what());
       return false;
     }
   }
 
   Store store_{default_home()};
+  std::map<std::string, JobClient> cancelling_;
   std::unique_ptr<Jobs> submitted_;
+  Instant first_wait_ = Instant::max();
+  bool has_told_of_stop_ = false;
   std::optional<ServerClient> watcher_;
   bool has_seen_server_ = false;
   bool has_told_of_absence_ = false;

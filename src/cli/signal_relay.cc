@@ -21,6 +21,7 @@ constexpr std::array kRelayed{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2
 struct RelayState {
   volatile sig_atomic_t supervisor = -1;
   volatile sig_atomic_t interruption = 0;
+  volatile sig_atomic_t last_ending = 0;  // The frame that was sent for it.
   std::array<std::string, NSIG> frames;
 };
 RelayState relay;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
@@ -30,6 +31,7 @@ void on_signal(int signal) {
   const bool ends_job = signal != SIGUSR1 && signal != SIGUSR2;
   const bool insists = signal == SIGINT && relay.interruption != 0;
   const std::string& frame = relay.frames[static_cast<size_t>(insists ? SIGQUIT : signal)];
+  if (ends_job && relay.last_ending != SIGQUIT) relay.last_ending = insists ? SIGQUIT : signal;
   if (ends_job && relay.interruption == 0) relay.interruption = signal;
   send(relay.supervisor, frame.data(), frame.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
   errno = saved_errno;
@@ -78,6 +80,11 @@ void SignalRelay::hold_signals() {
 void SignalRelay::release_signals() {
   const sigset_t set = relayed_set();
   sigprocmask(SIG_UNBLOCK, &set, nullptr);
+}
+
+void SignalRelay::repeat_interruption() {
+  const std::string& frame = relay.frames.at(static_cast<size_t>(relay.last_ending));
+  if (!frame.empty()) send(relay.supervisor, frame.data(), frame.size(), MSG_NOSIGNAL);
 }
 
 int SignalRelay::interruption() { return relay.interruption; }

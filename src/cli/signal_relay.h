@@ -21,6 +21,8 @@ class SignalRelay {
 
   // The first signal that asked this process to end, or 0.
   static int interruption();
+  // For a supervisor that has taken over.
+  static void repeat_interruption();
 
   // Like write_all, but after an interruption it gives up on a reader that has stopped reading.
   static bool write(int fd, std::string_view text);

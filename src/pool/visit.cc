@@ -10,6 +10,7 @@
 #include "pool/peer.h"
 #include "pool/settings.h"
 #include "pool/transport/dial.h"
+#include "system/os/socket.h"
 
 namespace covey::pool {
 namespace {
@@ -29,7 +30,11 @@ std::optional<Message> ask_head(const PoolAccess& pool, const Json& note, Durati
                     0};
       const Duration limit = was_open ? patience : kDefaultSilence;
       if (poll(&wanted, 1, static_cast<int>(limit / std::chrono::milliseconds(1))) == 0) {
-        throw Broken{"it did not answer"};
+        const std::optional<pid_t> pid = stopped_peer(link.fd());
+        throw Broken{!pid ? "it did not answer"
+                          : format("its head, process {0}, has been stopped by a signal; `kill "
+                                   "-CONT {0}` lets it go on, and `covey pool stop` ends it",
+                                   *pid)};
       }
       link.receive(answers);
     }

@@ -5,12 +5,14 @@
 
 #include <functional>
 
+#include <poll.h>
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "job/spec/diagnostics.h"
 #include "runtime/protocol/control_messages.h"
 #include "runtime/protocol/frame.h"
+#include "runtime/store/revival.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
 #include "targets/registry.h"
@@ -29,7 +31,9 @@ JobView steer(Store& store, const std::string& id, const ControlRequest& request
     if (is_final(job.state.phase) || is_parked(job.state.phase)) {
       throw Error(format("job {} is not running: it is {}", id, name_of(job.state.phase)));
     }
-    if (supervisor) continue;
+    // Whoever takes over from one that has died is asked again.
+    if (pollfd gone{supervisor.get(), POLLRDHUP, 0}; supervisor && poll(&gone, 1, 0) == 0) continue;
+    refuse_stopped_supervisor(job.dir);
     supervisor = try_connect(job.dir.control());
     if (!supervisor) continue;
     std::string wire;

@@ -1,6 +1,5 @@
 """What a site's settings and habits do to a job."""
 
-
 import pytest
 from harness import Covey
 from slurm import Slurm

@@ -39,11 +39,11 @@ def await_progress(covey: Covey) -> None:
     wait_until(lambda: all(n > m + 5 for n, m in zip(counts(), before, strict=True)), "more lines")
 
 
-def assert_nothing_was_noticed(covey: Covey, takeovers: int = 1) -> None:
+def assert_nothing_was_noticed(covey: Covey, *takeovers: int) -> None:
     covey("wait", "last")
     logs = covey("logs", "last")
     assert covey.status()["attempt"] == 1
-    assert (logs.out + logs.err).count(TAKEN_OVER) == takeovers
+    assert (logs.out + logs.err).count(TAKEN_OVER) in takeovers
     files = covey.fetch()
     for rank in (0, 1):
         last = int(files[f"count-{rank}"].partition(":")[2])
@@ -117,6 +117,40 @@ def test_agents_end_their_replicas_if_nobody_comes(covey):
     covey.await_no_processes()
     covey("wait", "last", code=1)
     assert covey.status()["cause"] == "node-lost"
+    assert "gave up waiting for a new supervisor" in covey.status()["reason"]
+
+
+def test_a_ctrl_c_that_a_dying_supervisor_swallows_reaches_the_next(covey):
+    run = covey.start("run", covey.job(json.dumps(SPEC)))
+    run.await_output("] 1:1\n")
+    supervisor = supervisor_of(covey, run.process.pid)
+    for pid in (supervisor, run.process.pid):
+        os.kill(pid, signal.SIGSTOP)
+    kill(supervisor)
+    run.press_ctrl_c()
+    run.send(signal.SIGCONT)
+    run.finish(130)
+    assert covey.status()["state"] == "Cancelled"
+
+
+def test_ctrl_c_ends_a_job_whose_supervisor_is_stopped(covey):
+    run = covey.start("run", "--", "sh", "-c", "echo up; sleep 600")
+    run.await_output("] up")
+    os.kill(supervisor_of(covey, run.process.pid), signal.SIGSTOP)
+    wait_until(lambda: run.process.poll() is not None or run.press_ctrl_c(), "it to end")
+    assert covey.status()["state"] == "Cancelled"
+
+
+def test_a_cancel_that_a_dying_supervisor_swallows_reaches_the_next(covey):
+    job = start_locally(covey, "run", "--detach")
+    supervisor = supervisor_of(covey)
+    # It is killed as it takes the connection, with the request unread.
+    inject = ("-e", "trace=accept4", "-e", "inject=accept4:signal=KILL:delay_enter=500000")
+    tracer = covey.start_program(Path("strace"), *inject, "-p", supervisor)
+    tracer.await_output("attached")
+    covey("cancel", job)
+    assert TAKEN_OVER in covey("logs", job).err
+    assert covey.status()["state"] == "Cancelled"
 
 
 @pytest.mark.parametrize("with_server", [False, True], ids=["alone", "with-the-server"])
@@ -161,7 +195,12 @@ def test_force_ends_a_job_whose_supervisor_is_stopped(covey, bench, starter, com
     job = start_locally(covey, *starter)
     supervisor = supervisor_of(covey)
     os.kill(supervisor, signal.SIGSTOP)
-    assert f"kill -CONT {supervisor}" in covey("cancel", job, code=3).err
+    advice = f"kill -CONT {supervisor}"
+    assert advice in covey("why", job).out
+    for needy in ("stacks", *(["suspend"] if "submit" in starter else []), "cancel"):
+        assert advice in covey(needy, job, code=3).err
+    if "cancel" in command:
+        covey.start("wait", job).await_output(advice)
     covey(*command, job)
     wait_until(lambda: not set(bench.job_processes()) - {"exe"}, "its processes to end")
     assert [one["state"] for one in covey.jobs()] == (["Cancelled"] if "cancel" in command else [])
@@ -178,7 +217,7 @@ def test_no_command_waits_for_a_stopped_server(covey, bench):
     wait_until(lambda: not bench.job_processes(), "its processes to end")
     covey("server", "stop")
     assert server not in covey.processes()
-    assert covey.status(job)["state"] == "Cancelled"
+    assert [one["state"] for one in covey.jobs()] == ["Cancelled"]
 
 
 def test_the_batch_script_replaces_its_supervisor(slurm):
@@ -186,13 +225,51 @@ def test_the_batch_script_replaces_its_supervisor(slurm):
     slurm.detach(json.dumps(SPEC))
     for _ in range(2):
         await_progress(covey)
-        [supervisor] = journal_writers(slurm.find("__allocation", "node1"))
-        kill(supervisor)
+        kill_batch_supervisor(slurm)
     await_progress(covey)
     finish_here(covey)
     assert_nothing_was_noticed(covey, 2)
     slurm.await_jobs("COMPLETED")
     slurm.await_nothing_left()
+
+
+def kill_batch_supervisor(slurm) -> None:
+    [supervisor] = journal_writers(slurm.find("__allocation", "node1"))
+    kill(supervisor)
+
+
+def test_keepers_outlast_a_supervisor_that_dies_between_two_attempts(slurm):
+    command = "test $COVEY_ATTEMPT = 3"
+    run = slurm.start(
+        json.dumps(SPEC | {"command": command, "retries": {"max": 2, "backoff": "3s"}})
+    )
+    run.await_output("restarting", 2)
+    wait_until(
+        lambda: not any(name.startswith("agent") for name in slurm.processes_on_nodes().values()),
+        "no agent",
+    )
+    keepers = [slurm.find("__node", node)[0] for node in ("node1", "node2")]
+    kill_batch_supervisor(slurm)
+    run.await_output(TAKEN_OVER)
+    assert set(keepers) < slurm.processes_on_nodes().keys()
+    run.finish()
+    slurm.await_nothing_left()
+
+
+def test_a_new_supervisor_on_slurm_does_not_scale_the_job_again(slurm):
+    covey = slurm.covey
+    job = slurm.detach(json.dumps(SPEC | {"roles": {"worker": {"elastic": {"min": 1, "max": 2}}}}))
+    for attempt, size in enumerate((2, 1, 2), 1):
+        if attempt > 1:
+            covey("scale", job, f"worker={size}")
+        wait_until(lambda a=attempt: covey.status()["attempt"] == a, "the next attempt")
+        await_state(covey, job, "Running")
+    kill_batch_supervisor(slurm)
+    covey.start("attach", job).await_output(TAKEN_OVER)
+    await_progress(covey)
+    finish_here(covey)
+    covey("wait", job)
+    assert covey.status()["attempt"] == 3
 
 
 def test_covey_run_replaces_its_supervisor_in_an_allocation(slurm):
@@ -206,7 +283,7 @@ def test_covey_run_replaces_its_supervisor_in_an_allocation(slurm):
     await_progress(covey)
     finish_here(covey)
     run.finish()
-    assert_nothing_was_noticed(covey)
+    assert_nothing_was_noticed(covey, 1)
     slurm.await_nothing_left()
 
 
@@ -223,7 +300,7 @@ def test_force_ends_a_slurm_job_whose_deputy_is_stopped(slurm):
 KILL_SUPERVISOR = "for p in /proc/[0-9]*; do [ $(cat $p/comm) != covey ] || kill -9 ${p#*c/}; done"
 
 
-@pytest.mark.parametrize("fate", ["killed", "deleted", "lost"])
+@pytest.mark.parametrize("fate", ["killed", "deleted", "deleted twice", "lost"])
 def test_a_job_outlives_its_supervisor_on_kubernetes(kube, fate):
     covey = kube.covey
     covey.detach(covey.job(json.dumps(SPEC)), "--on", "kubernetes")
@@ -235,14 +312,35 @@ def test_a_job_outlives_its_supervisor_on_kubernetes(kube, fate):
         # With the laptop shut, so that only the pod itself can have handed over.
         covey.close()
         kube("delete", "pod", pod)
+    elif fate == "deleted twice":
+        covey.close()
+        kube("delete", "pod", pod, "--wait=false")
+        running = ("--field-selector=status.phase=Running", *SUPERVISOR_PODS)
+        [heir] = wait_until(lambda: set(kube.names("pods", *running)) - {pod}, "its successor")
+        kube("delete", "pod", heir)
+        wait_until(lambda: len(kube.names("pods", *SUPERVISOR_PODS)) == 1, "one pod")
     else:
         kube("delete", "pod", pod, "--force", "--grace-period=0")
     covey.start("attach", "last").await_output(TAKEN_OVER)
     await_progress(covey)
     finish_in_pods(kube)
-    assert_nothing_was_noticed(covey)
+    # A successor that is on its way out may or may not have supervised for a moment.
+    assert_nothing_was_noticed(covey, *((1, 2) if fate == "deleted twice" else (1,)))
     assert {"workdir/model-0", "workdir/model-1"} < covey.fetch().keys()
     wait_until(lambda: not kube.leftovers(), "the job's objects to go")
+
+
+def test_a_finished_replicas_files_that_are_home_are_not_missed(kube):
+    covey = kube.covey
+    command = "test $COVEY_RANK = 1 || { echo done >model-0; exit; }" + COUNT
+    covey.detach(covey.job(json.dumps(SPEC | {"command": command})), "--on", "kubernetes")
+    note = Path(covey.status()["logs"]).with_name("files") / "deputy.json"
+    wait_until(lambda: json.loads(note.read_text())["finished_at_home"], "its files to get home")
+    kube("delete", "pods", *SUPERVISOR_PODS, "--force", "--grace-period=0")
+    covey.start("attach", "last").await_output(TAKEN_OVER)
+    finish_in_pods(kube)
+    covey("wait", "last")
+    assert covey.fetch()["workdir/model-0"] == "done\n"
 
 
 def end_job_unwatched(kube, spec) -> str:

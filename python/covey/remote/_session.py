@@ -96,8 +96,8 @@ class Session:
             # A large value may take any time, so the deadline is for a sign of life.
             while ticket and not ticket.wait(self.terms.timeout):
                 if not self._head_answers():
-                    waited = f"{2 * self.terms.timeout:g} s"
-                    raise self._unavailable(f"its head has not answered for {waited}")
+                    silence = f"its head has not answered for {2 * self.terms.timeout:g} s"
+                    raise self._unavailable(f"{silence}; `covey pool status` may say why")
             if ticket and (answer := ticket.answer()):
                 if not answer[0]:
                     raise ValueError(bytes(answer[1]).decode())

@@ -84,6 +84,8 @@ std::unique_ptr<Connection> ServerClient::connect() const {
     socket = socket_.empty() ? connect_tcp(address_, kConnectPatience) : try_connect(socket_);
   }
   if (!socket) throw ConnectionError(error_text(errno));
+  // Before it is sent anything, which it would carry out later.
+  refuse_stopped_server(socket.get());
   auto connection = std::make_unique<Connection>(std::move(socket));
   if (uses_tls_) {
     connection->connect_tls(tls_for_client(get_env("COVEY_CA_FILE").value_or("")), address_.host,

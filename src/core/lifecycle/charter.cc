@@ -24,7 +24,7 @@ Charter charter_of(const Job& job) {
   for (const Role& role : job.roles) {
     charter.roles.push_back(
         {role.name, role.replicas, role.completion.value_or(Completion::kRequired),
-         role.min_succeeded.value_or(role.replicas), role.depends_on, role.rules});
+         role.min_succeeded.value_or(role.replicas), role.depends_on, role.rules, role.ready_port});
   }
   return charter;
 }
@@ -39,7 +39,8 @@ COVEY_JSON_MEMBERS(ExitCodeRange, first, last)
 COVEY_JSON_MEMBERS(Retries, max, scope, on_exit_codes, backoff, infrastructure)
 COVEY_JSON_MEMBERS(Rule, when, then, exit_codes, replica, max, after)
 COVEY_JSON_MEMBERS(SuccessPolicy, after, at_least, lets_finish)
-COVEY_JSON_MEMBERS(RoleCharter, name, replicas, completion, min_succeeded, depends_on, rules)
+COVEY_JSON_MEMBERS(RoleCharter, name, replicas, completion, min_succeeded, depends_on, rules,
+                   ready_port)
 COVEY_JSON_MEMBERS(ElasticRole, role, min, max, initial)
 
 namespace charter_members {

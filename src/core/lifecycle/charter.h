@@ -18,6 +18,7 @@ struct RoleCharter {
   int min_succeeded = 0;
   std::vector<Dependency> depends_on;
   std::vector<Rule> rules;
+  std::optional<int> ready_port;
 };
 
 struct ElasticRole {

@@ -165,7 +165,10 @@ void Lifecycle::handle(const ReplicaEnded& event) {
     schedule_restart(event.run, *current->restart_at);
   } else if (current->outcome == Outcome::kOpen) {
     const ProcessId who{event.run.attempt, charter_.roles[event.run.role].name, event.run.index};
-    fail(event.run, {Cause::kNodeLost, who, current->host, now_, 0, 0, "its agent died"});
+    const bool was_adopted = current->started && state_.last_takeover >= current->started;
+    fail(event.run, {Cause::kNodeLost, who, current->host, now_, 0, 0,
+                     was_adopted ? "its agent died, or gave up waiting for a new supervisor"
+                                 : "its agent died"});
   }
 }
 
@@ -244,13 +247,13 @@ void Lifecycle::fire(const Timer& timer) {
     case Alarm::kStart:
       if (state_.phase == Phase::kStarting && !state_.pause &&
           state_.gang_attempt == timer.run.attempt) {
+        const int starting = total(&Tally::starting);
+        const std::string& why = starting == 0 ? state_.awaited : state_.delay;
         conclude({Phase::kFailed, Cause::kStartFailed,
-                  format("{} within the startTimeout of {}{}",
-                         total(&Tally::starting) == 0 && unready_role() != nullptr
-                             ? format("role {} was not ready", unready_role()->name)
-                             : counted(total(&Tally::starting), "replica") + " had not started",
+                  format("{} had not started within the startTimeout of {}{}",
+                         starting == 0 ? "it" : counted(starting, "replica"),
                          format_duration(charter_.start_timeout.value_or(Duration::zero())),
-                         state_.delay.empty() ? "" : ": " + state_.delay)});
+                         why.empty() ? "" : ": " + why)});
       }
       break;
     case Alarm::kStillFinishing:
@@ -277,8 +280,14 @@ void Lifecycle::advance() {
   if (state_.restart_at && *state_.restart_at <= now_ && total(&Tally::live) == 0) open_attempt();
   if (!is_parked(state_.phase) && !gang_is_stopping()) release_roles();
   if (!is_parked(state_.phase) && !gang_is_stopping()) judge();
+  const RoleCharter* unready = unready_role();
+  state_.awaited =
+      unready == nullptr
+          ? ""
+          : format("role {} does not listen on {} yet", unready->name,
+                   unready->ready_port ? format("port {}", *unready->ready_port) : "any TCP port");
   if (state_.phase == Phase::kStarting && !state_.verdict && !state_.inquest &&
-      total(&Tally::starting) == 0 && unready_role() == nullptr) {
+      total(&Tally::starting) == 0 && unready == nullptr) {
     state_.phase = Phase::kRunning;
     state_.time_lost += now_ - std::exchange(state_.lost_since, std::nullopt).value_or(now_);
   }

@@ -36,7 +36,8 @@ std::string reason_of(const State& state) {
     return state.pause->reason + (waits ? "; " + state.delay : "");
   }
   if (const Failure* failure = restarting_failure(state)) return describe(*failure);
-  return state.resize.empty() ? state.delay : state.resize;
+  if (!state.resize.empty()) return state.resize;
+  return state.delay.empty() ? state.awaited : state.delay;
 }
 
 std::vector<int> ranks_in(const Charter& charter, const State& state, size_t role, int replica) {
@@ -66,7 +67,7 @@ Cause cause_of(const State& state) {
 
 COVEY_JSON_ENUM(Alarm)
 COVEY_JSON_MEMBERS(ReplicaState, stage, outcome, attempt, started, restart_at, awaits_rule,
-                   has_agent, is_killed, quick_restarts, host, pids)
+                   has_agent, is_ready, is_killed, quick_restarts, host, pids)
 COVEY_JSON_MEMBERS(RoleState, released, replicas, rule_uses)
 COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
 COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)
@@ -75,6 +76,6 @@ COVEY_JSON_MEMBERS(State, phase, attempt, gang_attempt, started, gang_started, r
                    retries_used, infrastructure_retries_used, quick_restarts, rule_uses, roles,
                    failures, verdict, timers, pause, parked_at, time_parked, preemptions, delay,
                    inquest, wanted, room, resize, attempts, lost_since, time_lost, stacks, seats,
-                   swallowed, takeovers, quick_takeovers, last_takeover, troubles)
+                   swallowed, takeovers, quick_takeovers, last_takeover, troubles, awaited)
 
 }  // namespace covey

@@ -87,6 +87,7 @@ struct State {
   std::optional<Instant> parked_at;       // Also while the whole gang waits for room on a cluster.
   Duration time_parked{};                 // Since it first started, and before `parked_at`.
   std::string delay;
+  std::string awaited;  // The role that has yet to become ready, in words.
   int preemptions = 0;
   int retries_used = 0;
   int infrastructure_retries_used = 0;

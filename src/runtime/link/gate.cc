@@ -11,6 +11,7 @@
 #include "runtime/link/file_transfer.h"
 #include "runtime/link/remote_agent.h"
 #include "runtime/link/tunnel.h"
+#include "runtime/protocol/link_messages.h"
 #include "system/os/event_loop.h"
 #include "system/os/process.h"
 #include "system/os/process_tree.h"
@@ -75,8 +76,10 @@ class Gate {
       FdWatch& lifeline = watches_.emplace_back(loop_, std::move(terms_.lifeline));
       lifeline.when_readable([this, &lifeline] {
         char word = 0;
-        is_closing_ = true;
-        if (read(lifeline.fd(), &word, 1) == 1 || visitors_.empty()) loop_.stop();
+        if (read(lifeline.fd(), &word, 1) == 1) loop_.stop();
+        // Its supervisor has died, and the next one may be counting on it already.
+        terms_.patience = kRemoteHoldTime;
+        count_down();
       });
     }
     count_down();

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include "base/format.h"
 #include "base/json.h"
 #include "runtime/journal/journal.h"
 #include "runtime/protocol/control_messages.h"
@@ -44,6 +45,20 @@ void forget_order(const JobDir& dir) {
 std::optional<pid_t> stopped_supervisor(const JobDir& dir) {
   const Fd connection = try_connect(dir.control());
   return connection ? stopped_peer(connection.get()) : std::nullopt;
+}
+
+std::string describe_stopped_supervisor(const JobDir& dir) {
+  const std::optional<pid_t> pid = stopped_supervisor(dir);
+  if (!pid) return {};
+  return format(
+      "the supervisor of job {0}, process {1}, has been stopped by a signal; `kill -CONT {1}` lets "
+      "it go on, and `covey cancel --force` does without it",
+      dir.path.substr(dir.path.rfind('/') + 1), *pid);
+}
+
+void refuse_stopped_supervisor(const JobDir& dir) {
+  if (const std::string problem = describe_stopped_supervisor(dir); !problem.empty())
+    throw Error(problem, kExitUnavailable);
 }
 
 bool revive(const JobDir& dir) {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 #include <optional>
+#include <string>
 #include <string_view>
 #include "runtime/job_dir.h"
 
@@ -24,5 +25,9 @@ bool revive(const JobDir& dir);
 
 // The process that holds the job, if a signal has stopped it.
 std::optional<pid_t> stopped_supervisor(const JobDir& dir);
+// Says so, with what to do. Empty if it has not been stopped.
+std::string describe_stopped_supervisor(const JobDir& dir);
+// Throws that as an Error.
+void refuse_stopped_supervisor(const JobDir& dir);
 
 }  // namespace covey

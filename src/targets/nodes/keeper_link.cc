@@ -59,11 +59,12 @@ void KeeperLink::watch_adopted() {
   try {
     Fd watch = dial()();
     send_frame(watch.get(), {{"type", "claims"}});
+    look_pause_.reset();
     output_.emplace(loop_, std::move(watch)).when_readable([look_again] { look_again({}); });
   } catch (const ConnectionRefused&) {
     has_ended_ = true;
   } catch (const Error&) {
-    look_again(std::chrono::seconds(30));
+    look_again(look_pause_.next());
   }
 }
 

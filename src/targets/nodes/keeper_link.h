@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/backoff.h"
 #include "runtime/link/wire.h"
 #include "system/os/event_loop.h"
 #include "targets/nodes/node_access.h"
@@ -54,6 +55,7 @@ class KeeperLink {
   Callback on_change_;
   Fd lifeline_;
   std::optional<FdWatch> output_;
+  Backoff look_pause_{std::chrono::milliseconds(20), std::chrono::seconds(30), 4};
   Countdown next_look_{loop_};
   std::string unfinished_line_;
   Strings last_lines_;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include <algorithm>
 #include "base/json.h"
 #include "runtime/logs/log_printer.h"
 #include "runtime/logs/log_reader.h"
@@ -45,10 +46,16 @@ class SpoolRelay {
   void pass_requests() {
     const std::vector<ControlRequest> requests = spool_.requests();
     std::string wire;
+    const auto is_scale = [](const ControlRequest& one) {
+      return std::holds_alternative<ScaleRequested>(one);
+    };
     for (; passed_ < requests.size(); ++passed_) {
-      const bool is_stale = passed_ < earlier_requests_ && !is_stop(requests[passed_]) &&
-                            !std::holds_alternative<ScaleRequested>(requests[passed_]);
-      if (!is_stale) append_frame(wire, encode_request(requests[passed_]));
+      const auto request = requests.begin() + static_cast<ptrdiff_t>(passed_);
+      // Of what an earlier supervisor may have had, a stop still counts, and the latest size.
+      const bool is_latest_size =
+          is_scale(*request) && std::none_of(request + 1, requests.end(), is_scale);
+      if (passed_ >= earlier_requests_ || is_stop(*request) || is_latest_size)
+        append_frame(wire, encode_request(*request));
     }
     write_all(supervisor_, wire);
   }

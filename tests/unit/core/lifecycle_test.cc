@@ -273,7 +273,9 @@ TEST(DependsOn, WaitsForReadinessInEachAttemptAndWithinTheStartTimeout) {
   EXPECT_EQ(job.end("a-0"), "open 2, start a-0#2");
   EXPECT_EQ(job.start("a-0"), "");
   job.wait(std::chrono::minutes(1));
-  EXPECT_EQ(job.reason(), "role a was not ready within the startTimeout of 1m");
+  EXPECT_EQ(job.reason(),
+            "it had not started within the startTimeout of 1m: role a does not listen on any TCP "
+            "port yet");
 }
 
 TEST(DependsOn, HoldsAgainInEachAttempt) {

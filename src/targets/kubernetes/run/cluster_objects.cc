@@ -14,7 +14,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(ClusterObjects, is_supervised_here, kubeconfig, context, pods, selector, objects,
-                   supervisor, foreign_job, foreign_uid, collected, workdir)
+                   supervisor, foreign_job, foreign_uid, collected, workdir, finished_at_home)
 
 SharedCluster ClusterObjects::cluster() const {
   return std::make_shared<Cluster>(kubeconfig.empty() ? in_cluster_config()

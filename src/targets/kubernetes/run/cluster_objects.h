@@ -21,8 +21,9 @@ struct ClusterObjects {
   bool is_supervised_here = false;
   std::string foreign_job;  // The path of the object that another operator runs.
   std::string foreign_uid;
-  std::string collected;  // Where pods' own output goes on this machine.
-  std::string workdir;    // The same for what they change in their working directory.
+  std::string collected;         // Where pods' own output goes on this machine.
+  std::string workdir;           // The same for what they change in their working directory.
+  std::string finished_at_home;  // The finished replicas whose files have all got here.
 
   bool has_files() const { return !supervisor.empty() && !(collected.empty() && workdir.empty()); }
 

@@ -34,8 +34,13 @@ class Handover {
          ++generation) {
       const Json pod = await_running(successor_of(first_, job_, generation));
       if (pod.is_null()) continue;
-      send_job(pod, stop_supervisor);
-      return;
+      try {
+        send_job(pod, stop_supervisor);
+        return;
+      } catch (const Error&) {
+        if (generation == own + kMostSuccessors) throw;
+        api_.remove(job_.path_of("pods", name_in(pod)), {0});
+      }
     }
   }
 

@@ -74,17 +74,48 @@ void KubeDeputy::keep_collecting(Duration last_pause, Duration last_collection) 
   const Duration pause = next_collection_pause(last_pause, last_collection);
   next_collection_.set(pause, [this, pause] {
     if (is_ending_) return;
-    mailbox_.in_background(
-        [this, pause, on_cluster = on_cluster_, files = files_, turn = collecting_]() -> Callback {
-          const Instant began = now();
-          try {
-            const std::scoped_lock lock(*turn);
-            files.collect(dial_supervisor(on_cluster), {}, Writers::kRunning);
-          } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the last one reports.
-          }
-          return [this, pause, taken = now() - began] { keep_collecting(pause, taken); };
-        });
+    is_fetching_ = true;
+    mailbox_.in_background([this, pause, on_cluster = on_cluster_, files = files_,
+                            turn = collecting_,
+                            finished = finished_replicas(deputy_.state())]() -> Callback {
+      const Instant began = now();
+      std::string at_home = on_cluster.finished_at_home;
+      try {
+        const std::scoped_lock lock(*turn);
+        files.collect(dial_supervisor(on_cluster), {}, Writers::kRunning);
+        at_home = finished;
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the last one reports.
+      }
+      return [this, pause, at_home, finished, taken = now() - began] {
+        is_fetching_ = false;
+        if (is_ending_) return;
+        note_at_home(at_home);
+        keep_collecting(finished == finished_replicas(deputy_.state()) ? pause : Duration(), taken);
+      };
+    });
   });
+}
+
+void KubeDeputy::hurry_collection() {
+  const std::string finished = finished_replicas(deputy_.state());
+  if (std::exchange(finished_seen_, finished) != finished && !is_fetching_) keep_collecting();
+}
+
+void KubeDeputy::note_at_home(const std::string& finished) {
+  try {
+    if (std::exchange(on_cluster_.finished_at_home, finished) != finished)
+      on_cluster_.save(deputy_.dir());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a later deputy then assumes the worst.
+  }
+}
+
+std::string KubeDeputy::finished_replicas(const State& state) {
+  int count = 0;
+  for (const RoleState& role : state.roles) {
+    for (const ReplicaState& replica : role.replicas)
+      count += replica.stage == Stage::kEnded && replica.outcome == Outcome::kSucceeded ? 1 : 0;
+  }
+  return count == 0 ? "" : format("{}/{}", state.gang_attempt, count);
 }
 
 void KubeDeputy::end_as(const GangEnded& end, bool at_once) {

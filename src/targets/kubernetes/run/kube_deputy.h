@@ -36,6 +36,10 @@ class KubeDeputy {
   void end_with(State state, bool at_once, bool collects = false);
   // From now on, so that little is lost with the supervisor's pod.
   void keep_collecting(Duration last_pause = {}, Duration last_collection = {});
+  // If a replica has finished since the last call. Nobody else has its files any more.
+  void hurry_collection();
+  // Differs whenever the set of replicas that have succeeded and gone does. Empty for none.
+  static std::string finished_replicas(const State& state);
   // With the charter's startTimeout, for what comes before a supervisor.
   void limit_start(std::function<bool()> has_started);
   void note_trouble(const std::string& problem);
@@ -49,11 +53,14 @@ class KubeDeputy {
 
  private:
   void find_cluster();
+  void note_at_home(const std::string& finished);
 
   Countdown pause_;
   Countdown start_limit_;
   Countdown next_collection_;
   std::shared_ptr<std::mutex> collecting_ = std::make_shared<std::mutex>();
+  std::string finished_seen_;
+  bool is_fetching_ = false;
   bool has_trouble_ = false;
 };
 

@@ -45,10 +45,14 @@ class SupervisorPod {
     make_directories(kSupervisorWorkdir);
     fork_process("covey-gate", {STDERR_FILENO}, [this] { return keep_own_gate(); });
     await_signal({SIGTERM, SIGCHLD}, {});
+    bool is_evicted = false;
     for (const Instant give_up = now() + kOrderPatience; !exists(kSupervisorOrder);) {
       if (now() > give_up) return remove_everything();
-      if (await_signal({SIGTERM, SIGCHLD}, 2ms) == SIGTERM) return kExitSuccess;
+      is_evicted = await_signal({SIGTERM, SIGCHLD}, 2ms) == SIGTERM || is_evicted;
+      if (is_evicted && !is_successor()) return kExitSuccess;
     }
+    // Its predecessor cannot tell, so it has taken the job all the same, and hands it on.
+    if (is_evicted) kill(getpid(), SIGTERM);
     order_ = Json::parse(read_file(kSupervisorOrder)).get<PodOrder>();
     job_ = order_.job();
     if (!exists(kHasJob)) begin_journal();
@@ -69,6 +73,10 @@ class SupervisorPod {
   }
 
  private:
+  static bool is_successor() {
+    return get_env("COVEY_POD") != get_env("COVEY_ROOT").value_or("") + "-supervisor";
+  }
+
   int keep_own_gate() const {
     HostPort address{"", kUsualGatePort};
     return keep_gate(listen_tcp(address),
@@ -96,9 +104,10 @@ class SupervisorPod {
     for (;;) {
       if (const auto ended = try_reap(supervisor)) return ended->status;
       if (await_signal({SIGTERM, SIGCHLD}, 1h) != SIGTERM) continue;
-      leave([supervisor] {
-        kill(supervisor, SIGKILL);
-        wait_for(supervisor);
+      leave([pid = supervisor]() mutable {
+        if (pid == 0) return;
+        kill(pid, SIGKILL);
+        wait_for(std::exchange(pid, 0));
       });
       return {};
     }

@@ -154,16 +154,16 @@ class SupervisorDeputy final : public KubeDeputy {
     if (saved->at > deputy_.last_event() || is_final(saved->state.phase))
       deputy_.adopt(saved->state);
     const State& state = deputy_.state();
+    const std::string finished = finished_replicas(state);
     const bool has_finished_files =
-        saved->has_files && std::ranges::any_of(state.roles, [](const RoleState& role) {
-          return std::ranges::any_of(role.replicas, [](const ReplicaState& replica) {
-            return replica.stage == Stage::kEnded && replica.outcome == Outcome::kSucceeded;
-          });
-        });
+        saved->has_files && !finished.empty() && finished != on_cluster_.finished_at_home;
     deputy_.remark(
         "its supervisor's pod was lost, and with it any output that had not been copied here");
     if (has_finished_files)
-      deputy_.apply(WindUpFailed{"some of its files were lost with its supervisor's pod", true});
+      deputy_.apply(WindUpFailed{
+          "the last files of a finished replica had not got home when its supervisor's pod was "
+          "lost; `covey cp` has the rest, and an output on a claim cannot be lost so",
+          true});
     if (is_final(state.phase) || is_parked(state.phase)) {
       end_with(state, true);
       return;
@@ -247,6 +247,7 @@ class SupervisorDeputy final : public KubeDeputy {
         [this](const Json& header, std::string_view payload) {
           if (is_ending_) return;
           mirror_->take(header, payload);
+          if (payload.empty()) hurry_collection();
           if (const auto& ending = mirror_->ending()) end_with(*ending, true, ending->attempt > 0);
         },
         [this] {
