@@ -144,11 +144,16 @@ def test_ctrl_c_ends_a_job_whose_supervisor_is_stopped(covey):
 def test_a_cancel_that_a_dying_supervisor_swallows_reaches_the_next(covey):
     job = start_locally(covey, "run", "--detach")
     supervisor = supervisor_of(covey)
-    # It is killed as it takes the connection, with the request unread.
-    inject = ("-e", "trace=accept4", "-e", "inject=accept4:signal=KILL:delay_enter=500000")
-    tracer = covey.start_program(Path("strace"), *inject, "-p", supervisor)
+    # Held by a tracer, it does not count as stopped, and leaves the request unread.
+    tracer = covey.start_program(
+        Path("strace"), "-e", "inject=all:delay_enter=600s", "-p", supervisor
+    )
     tracer.await_output("attached")
-    covey("cancel", job)
+    cancel = covey.start("cancel", job)
+    wait_until(lambda: b"poll" in read_proc(cancel.process.pid, "wchan"), "the request to be sent")
+    os.kill(supervisor, signal.SIGKILL)
+    tracer.send(signal.SIGKILL)
+    cancel.finish()
     assert TAKEN_OVER in covey("logs", job).err
     assert covey.status()["state"] == "Cancelled"
 
