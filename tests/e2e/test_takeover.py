@@ -150,7 +150,12 @@ def test_a_cancel_that_a_dying_supervisor_swallows_reaches_the_next(covey):
     )
     tracer.await_output("attached")
     cancel = covey.start("cancel", job)
-    wait_until(lambda: b"poll" in read_proc(cancel.process.pid, "wchan"), "the request to be sent")
+
+    def awaits_answer(pid=cancel.process.pid):
+        is_connected = any(file.name.startswith("socket:") for file in open_files_of(pid))
+        return is_connected and b"State:\tS" in read_proc(pid, "status")
+
+    wait_until(awaits_answer, "the request to be sent")
     os.kill(supervisor, signal.SIGKILL)
     tracer.send(signal.SIGKILL)
     cancel.finish()
