@@ -1,7 +1,6 @@
 // `covey-simulation seeds FIRST COUNT` tries faults, and `covey-simulation nodes COUNT` a size.
 
-#include <sys/resource.h>
-
+#include <fstream>
 #include <iostream>
 
 #include "base/text.h"
@@ -9,10 +8,14 @@
 
 namespace {
 
-rusage own_usage() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage;
+// getrusage() would count the peak of whoever started this program.
+int64_t peak_kilobytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  int64_t kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes;
 }
 
 }  // namespace
@@ -30,7 +33,7 @@ int main(int argc, char** argv) {
     if (!run.violation.empty() && ++violations <= 20)
       std::cerr << label << ": " << run.violation << "\n";
   };
-  const auto kilobytes_before = own_usage().ru_maxrss;
+  const auto kilobytes_before = peak_kilobytes();
   if (words.size() == 3 && words[0] == "seeds") {
     for (int seed = number(1); seed < number(1) + number(2); ++seed)
       check(seed, simulate_faults(seed));
@@ -41,6 +44,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   std::cout << "violations " << violations << "\nseconds " << seconds << "\nkilobytes "
-            << own_usage().ru_maxrss - kilobytes_before << "\n";
+            << peak_kilobytes() - kilobytes_before << "\n";
   return violations == 0 ? 0 : 1;
 }
