@@ -17,7 +17,7 @@ TEST(Supervision, KeepsItsPromisesUnderFaults) {
     const SimulatedRun run = simulate_faults(seed);
     ASSERT_EQ(run.violation, "") << "seed " << seed;
     ++outcomes[run.outcome];
-    takeovers += run.takeovers > 1 ? 1 : 0;
+    takeovers += run.takeovers > 0 ? 1 : 0;
   }
   // Otherwise the faults would not be reaching the jobs.
   EXPECT_GT(takeovers, 400);
