@@ -32,6 +32,7 @@ MOST_CONNECTIONS = JOBS_IN_A_ROUND + 10
 MOST_HEAP_GROWTH = 1
 PATIENCE = 300
 ONCE = '[ "$COVEY_ATTEMPT" != 1 ] || exec sleep 600'
+UNTIL_RELEASED = 'until rm "$E2E_SANDBOX/release-$COVEY_JOB" 2>/dev/null; do sleep 0.2; done'
 ELASTIC = {"w": {"replicas": 1, "elastic": {"min": 1, "max": 2}}}
 
 # What it runs, its further fields, what is done to it, and how it has to end.
@@ -51,7 +52,8 @@ KINDS = {
     "suspended": (ONCE, {}, "suspend", "Succeeded"),
     "scaled": ("sleep 600", {"roles": ELASTIC}, "scale", "Cancelled"),
     "killed": (ONCE, {"retries": 1, "priority": 9}, "kill rank", "Succeeded"),
-    "orphaned": ("sleep 600", {"priority": 9}, "kill supervisor", "Failed"),
+    # It has no retries, so it succeeds only if a new supervisor adopts its rank.
+    "adopted": (UNTIL_RELEASED, {"priority": 9}, "kill supervisor", "Succeeded"),
 }
 
 
@@ -118,6 +120,8 @@ class Soak:
             victim = rank if action == "kill rank" else parent_of(parent_of(rank))
             assert victim in self.covey.processes(), status
             os.kill(victim, signal.SIGKILL)
+            if action == "kill supervisor":
+                (self.covey.root / f"release-{job}").touch()
 
     def live_one_job(self, name):
         chance = random.Random(name)
@@ -133,6 +137,8 @@ class Soak:
         self.ask("GET", f"jobs/{job}/logs?follow&format={chance.choice(['text', 'json'])}")
         status = self.await_status(job, lambda status: status["state"] in ENDED, "to end")
         assert status["state"] == ending, (kind, status)
+        if kind == "adopted":
+            assert self.starts.read_text().count(job) == 1, f"{job} started again: {status}"
         for part in ("why", "curves", "usage", "environment", "metrics", "spec"):
             assert self.ask("GET", f"jobs/{job}/{part}").status == 200
         return job, kind
