@@ -10,28 +10,30 @@ from operating import install_crd
 def test_two_jobs_that_each_ask_for_all_gpus_at_once_both_finish(kube: Kube) -> None:
     covey = kube.covey
     kube.set_target(placementTimeout="1s")
-    # With the scheduler held back until all pods exist, and the priorities of their roles, each job
-    # is sure to get a half.
-    kube("create", "priorityclass", kube.namespace, "--value=5", "--preemption-policy=Never")
-    kube("run", "holder", "--image=localhost/pause:1", "--override-type=strategic", "--overrides",
-         '{"spec": {"containers": [{"name": "holder", "resources": '
-         '{"limits": {"nvidia.com/gpu": 8}}}]}}')  # fmt: skip
-    kube("wait", "--for=condition=PodScheduled", "pod/holder")
+    # No `second` fits until the pod `gate` exists, so each job is sure to get a half, in whatever
+    # order the scheduler takes their pods.
     file = covey.job(
-        f"""
+        """
         command: echo ran=$COVEY_ROLE
         roles:
-          first: {{resources: {{gpu: 4}}, pod: {{spec: {{priorityClassName: {kube.namespace}}}}}}}
-          second: {{resources: {{gpu: 4}}}}
+          first: {resources: {gpu: 4}}
+          second:
+            resources: {gpu: 4}
+            pod:
+              spec:
+                affinity:
+                  podAffinity:
+                    requiredDuringSchedulingIgnoredDuringExecution:
+                      - labelSelector: {matchLabels: {run: gate}}
+                        topologyKey: kubernetes.io/hostname
         """
     )
     jobs = [covey.start("run", file, "--on", "kubernetes") for _ in range(2)]
     for job in jobs:
-        job.await_output("Insufficient nvidia.com/gpu")
-    kube("delete", "pod", "holder", "--force", "--grace-period=0")
+        job.await_output("only 1 of 2 pods found room")
+    kube("run", "gate", "--image=localhost/pause:1")
     results = [job.finish(patience=180) for job in jobs]
     assert [result.values("ran") for result in results] == [["first", "second"]] * 2
-    assert any("only 1 of 2 pods found room" in result.err for result in results)
     assert [job["attempt"] for job in covey.jobs()] == [1, 1]
 
 
