@@ -11,6 +11,7 @@
 #include "runtime/store/store.h"
 #include "server/rest/pages.h"
 #include "system/os/capture.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "system/os/view.h"

@@ -14,6 +14,7 @@
 #include "runtime/logs/log_tail.h"
 #include "runtime/store/revival.h"
 #include "runtime/store/server_lock.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"

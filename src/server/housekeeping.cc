@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "runtime/journal/reserve.h"
 #include "server/auth/sessions.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 

@@ -8,6 +8,7 @@
 #include "base/version.h"
 #include "server/rest/api.h"
 #include "server/rest/openapi.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 

@@ -1,5 +1,7 @@
 """All of a job's pods start, or none does."""
 
+import json
+
 import pytest
 from harness import wait_until
 from kube import Kube
@@ -35,6 +37,17 @@ def test_two_jobs_that_each_ask_for_all_gpus_at_once_both_finish(kube: Kube) -> 
     results = [job.finish(patience=180) for job in jobs]
     assert [result.values("ran") for result in results] == [["first", "second"]] * 2
     assert [job["attempt"] for job in covey.jobs()] == [1, 1]
+
+
+def test_the_supervisor_has_the_priority_of_its_ranks(kube: Kube) -> None:
+    kube("create", "priorityclass", kube.namespace, "--value=7", "--preemption-policy=Never")
+    pod = {"spec": {"priorityClassName": kube.namespace}}
+    job = kube.start(json.dumps({"command": "sleep 600", "roles": {"worker": {"pod": pod}}}))
+    wait_until(kube.replica_pods, "its pod")
+    assert [each["spec"]["priority"] for each in kube.items("pods")] == [7, 7]
+    job.press_ctrl_c()
+    job.finish(130)
+    kube("delete", "priorityclass", kube.namespace)
 
 
 @pytest.mark.parametrize(

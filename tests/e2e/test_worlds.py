@@ -281,6 +281,32 @@ def test_a_rank_that_exits_does_not_hang_the_job(
     assert (failure["rank"], failure["exitCode"]) == (1, 3)
 
 
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_an_mpirun_that_hangs_after_its_ranks_gets_no_grace_period(
+    scripts: Covey, replicas: int
+) -> None:
+    scripts.write("hangs.sh", 'trap "" TERM\nenv --default-signal mpirun "$@"\nsleep 3600\n')
+    scripts.write(
+        "train.py",
+        """
+        from mpi4py import MPI
+        if MPI.COMM_WORLD.rank == 1:
+            exit(3)
+        MPI.COMM_WORLD.barrier()
+        """,
+    )
+    spec = {
+        "framework": "mpi",
+        "command": "python train.py",
+        "gracePeriod": "1h",
+        "plugins": {"mpi": {"mpirun": ["sh", "hangs.sh"]}},
+        "roles": {"worker": {"replicas": replicas, "processes": 2 // replicas}},
+    }
+    scripts.run(json.dumps(spec), code=1)
+    failure = scripts.status()["failure"]
+    assert (failure["rank"], failure["exitCode"]) == (1, 3)
+
+
 def test_horovodrun_in_a_launcher_role_finds_the_workers(scripts: Covey) -> None:
     scripts.use_conda_env("horovod")
     roles = {

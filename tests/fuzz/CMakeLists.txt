@@ -4,7 +4,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${src}/base/*.cc ${src}/job/spec/*.c
      ${src}/job/frameworks/*.cc ${src}/job/metrics/*.cc)
 add_executable(readers_fuzzer readers_fuzzer.cc exercise.cc ../unit/support/fake_site.cc
                ../unit/support/jobs.cc ${sources} ${src}/system/os/fd.cc ${src}/system/os/file.cc
-               ${src}/system/os/disk.cc ${src}/system/os/process.cc)
+               ${src}/system/os/process.cc)
 target_include_directories(readers_fuzzer PRIVATE ${src} ${generated} ../unit)
 target_link_libraries(readers_fuzzer PRIVATE Boost::headers nlohmann_json::nlohmann_json ${YAML_LIBRARY}
                                              ${CRYPTO_LIBRARY} ${PCRE_LIBRARY} ${CMAKE_DL_LIBS})

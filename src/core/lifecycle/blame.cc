@@ -26,7 +26,10 @@ void replace_blamed(Failure& blamed, const Failure& other) {
 void Lifecycle::handle(const ReplicaObserved& event) {
   const ReplicaState* replica = find(event.run);
   if (replica == nullptr) return;
-  if (event.is_ready) update(event.run, [](ReplicaState& same) { same.is_ready = true; });
+  update(event.run, [&](ReplicaState& same) {
+    same.is_ready = same.is_ready || event.is_ready;
+    same.awaits_peers = same.awaits_peers || event.awaits_peers;
+  });
   if (!state_.swallowed) state_.swallowed = event.swallowed;
   const std::string name = name_of_replica(event.run);
   for (const Seat& seat : event.seats) {

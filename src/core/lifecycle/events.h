@@ -62,6 +62,8 @@ struct ReplicaObserved {
   std::vector<Seat> seats;
   std::optional<Failure> swallowed;  // An exception after which its command still exited with 0.
   bool is_ready = false;
+  // It is stopping and its ranks are gone. What is left serves the ranks of other replicas.
+  bool awaits_peers = false;
 };
 // Nothing of the replica is left. A target reports this exactly once for each StartReplica.
 struct ReplicaEnded {

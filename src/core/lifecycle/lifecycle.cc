@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kFailuresKept = 50;
 constexpr size_t kStacksKept = 4;
+constexpr Duration kGraceAfterRanks = std::chrono::seconds(2);
 
 State initial_state(const Charter& charter) {
   State state{.rule_uses = std::vector<int>(charter.rules.size())};
@@ -276,6 +277,8 @@ void Lifecycle::fire(const Timer& timer) {
 
 // Acts on the state as a whole. It is safe to repeat.
 void Lifecycle::advance() {
+  const int awaiting = total(&Tally::awaiting_peers);
+  if (awaiting > 0 && awaiting == total(&Tally::live)) end_mutual_wait();
   if (state_.inquest && total(&Tally::live) == 0) close_inquest();
   if (state_.restart_at && *state_.restart_at <= now_ && total(&Tally::live) == 0) open_attempt();
   if (!is_parked(state_.phase) && !gang_is_stopping()) release_roles();
@@ -458,6 +461,17 @@ void Lifecycle::stop(const ReplicaRun& run, Duration grace) {
   }
 }
 
+// The grace period is for ranks, and none is left. Open MPI's mpirun sometimes hangs at this point.
+void Lifecycle::end_mutual_wait() {
+  for (size_t role = 0; role < state_.roles.size(); ++role) {
+    for (int index = 0; index < charter_.roles[role].replicas; ++index) {
+      const ReplicaRun run{role, index, replica_of({role, index}).attempt};
+      update(run, [](ReplicaState& replica) { replica.awaits_peers = false; });
+      if (!replica_of(run).is_killed) stop(run, std::min(kGraceAfterRanks, charter_.grace_period));
+    }
+  }
+}
+
 void Lifecycle::stop_all(Duration grace) {
   if (state_.verdict) {
     state_.verdict->stopping = true;
@@ -523,6 +537,7 @@ void Lifecycle::count(size_t role, const ReplicaState& replica, int sign) {
   Tally& tally = tallies_[role];
   const bool stays = !replica.restart_at && !replica.awaits_rule;
   if (is_live(replica.stage)) tally.live += sign;
+  if (is_live(replica.stage) && replica.awaits_peers) tally.awaiting_peers += sign;
   if (replica.stage == Stage::kStarting) tally.starting += sign;
   if (replica.started) tally.started += sign;
   if (replica.is_ready || (stays && replica.outcome == Outcome::kSucceeded)) tally.ready += sign;

@@ -47,6 +47,7 @@ class Lifecycle {
     int starting = 0;
     int started = 0;
     int ready = 0;
+    int awaiting_peers = 0;
     int succeeded = 0;
     int settled = 0;  // Has an outcome and will not run again.
   };
@@ -127,6 +128,7 @@ class Lifecycle {
   void conclude(Verdict verdict);
   void start(size_t role, int index);
   void stop(const ReplicaRun& run, Duration grace);
+  void end_mutual_wait();
   void stop_all(Duration grace);
   void schedule_restart(const ReplicaRun& run, Instant due);
   void set_timer(Timer timer);

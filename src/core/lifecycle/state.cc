@@ -67,7 +67,7 @@ Cause cause_of(const State& state) {
 
 COVEY_JSON_ENUM(Alarm)
 COVEY_JSON_MEMBERS(ReplicaState, stage, outcome, attempt, started, restart_at, awaits_rule,
-                   has_agent, is_ready, is_killed, quick_restarts, host, pids)
+                   has_agent, is_ready, awaits_peers, is_killed, quick_restarts, host, pids)
 COVEY_JSON_MEMBERS(RoleState, released, replicas, rule_uses)
 COVEY_JSON_MEMBERS(Verdict, phase, cause, reason, blames_failure, stopping)
 COVEY_JSON_MEMBERS(Timer, due, alarm, run, rule)

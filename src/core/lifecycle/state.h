@@ -21,6 +21,7 @@ struct ReplicaState {
   bool awaits_rule = false;           // It failed, and a rule with `after` has yet to answer.
   bool has_agent = false;
   bool is_ready = false;
+  bool awaits_peers = false;
   bool is_killed = false;
   int quick_restarts = 0;
   std::string host;

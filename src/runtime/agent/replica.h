@@ -123,6 +123,7 @@ class AgentReplica {
   bool succeeded_ = false;
   bool stopping_ = false;
   bool awaits_trainers_ = false;
+  bool awaits_peers_ = false;
 };
 
 constexpr bool has_to_succeed(ProcessKind kind) {

@@ -147,7 +147,11 @@ void AgentReplica::await_leftovers() {
     const bool is_training = is_main(child.order().kind);
     return is_training && signalled_groups_.contains(child.pid()) && kill(-child.pid(), 0) == 0;
   });
-  // Under a remote shell, the training processes are among the strays.
+  const bool has_held_ranks = std::ranges::any_of(
+      children_, [](const Child& child) { return child.order().kind == ProcessKind::kHeld; });
+  if (has_held_ranks && !training && !std::exchange(awaits_peers_, true))
+    report(ProcessesObserved{.awaits_peers = true});
+  // Under a remote shell, the strays are training processes, or MPI's daemons that others need.
   if (!succeeded_ && (training || command_socket_)) {
     countdown_.set(200ms, [this] { await_leftovers(); });
   } else {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "system/os/disk.h"
 #include "system/os/file.h"
 
 namespace covey {

@@ -11,7 +11,7 @@ COVEY_JSON_MEMBERS(Handoff, awaits, port, signals_at)
 COVEY_JSON_MEMBERS(ProcessOrder, id, kind, argv, workdir, environment, reads_input, handoff)
 COVEY_JSON_MEMBERS(WorldPlan, size, nodes, node, processes, address, port, is_exact, is_per_replica,
                    names_launcher)
-COVEY_JSON_MEMBERS(ProcessesObserved, seats, swallowed, is_ready)
+COVEY_JSON_MEMBERS(ProcessesObserved, seats, swallowed, is_ready, awaits_peers)
 COVEY_JSON_MEMBERS(Mount, source, target, read_only)
 COVEY_JSON_MEMBERS(View, hostname, stage, mounts)
 COVEY_JSON_MEMBERS(LaunchReplica, version, processes, secrets, command_socket, view, cleanup,

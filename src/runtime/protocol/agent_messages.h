@@ -126,8 +126,11 @@ struct ProcessesObserved {
   std::vector<Seat> seats;
   std::optional<Failure> swallowed;
   bool is_ready = false;
+  bool awaits_peers = false;
 
-  ReplicaObserved in(const ReplicaRun& run) const { return {run, seats, swallowed, is_ready}; }
+  ReplicaObserved in(const ReplicaRun& run) const {
+    return {run, seats, swallowed, is_ready, awaits_peers};
+  }
 };
 struct Findings {
   static constexpr const char* kType = "findings";

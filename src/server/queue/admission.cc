@@ -5,6 +5,7 @@
 #include "runtime/store/store.h"
 #include "server/queue/dispatcher.h"
 #include "server/queue/request_fields.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "core/lifecycle/lifecycle.h"
 #include "runtime/journal/reserve.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 

@@ -11,6 +11,7 @@
 #include "base/sha256.h"
 #include "runtime/store/job_table.h"
 #include "system/archives/archive.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 

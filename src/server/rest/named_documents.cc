@@ -10,6 +10,7 @@
 #include "job/formats/yaml_reader.h"
 #include "server/queue/heavy_turn.h"
 #include "server/rest/template_credentials.h"
+#include "system/os/disk.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "targets/host/host_job.h"

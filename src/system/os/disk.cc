@@ -30,6 +30,12 @@ std::optional<DiskSpace> disk_space(const std::string& path) {
                    disk.f_files == 0 || disk.f_favail > 100};
 }
 
+bool has_room(const std::string& path) {
+  constexpr uint64_t kEnough = uint64_t{64} << 20U;
+  const std::optional<DiskSpace> disk = disk_space(path);
+  return !disk || (disk->has_inodes && disk->free >= std::min(kEnough, disk->size / 10));
+}
+
 void drop_range(const std::string& path, uint64_t from, uint64_t to) {
   const Fd file = from < to ? try_open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK) : Fd();
   if (!file || fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,

@@ -15,6 +15,8 @@ struct DiskSpace {
 };
 // Absent if the file system does not say.
 std::optional<DiskSpace> disk_space(const std::string& path);
+// False if the file system has so little room left that nothing new should be started on it.
+bool has_room(const std::string& path);
 
 // Gives the room of a file's bytes from `from` up to `to` back to the disk. The file keeps its
 // size, and reads as zeros there. Descriptors from before may find it empty. Best effort.

@@ -10,7 +10,6 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "system/os/disk.h"
 
 namespace covey {
 namespace {
@@ -90,12 +89,6 @@ void write_file(const std::string& path, std::string_view content, mode_t mode) 
 
 void sync_path(const std::string& path) {
   if (fsync(open_file(path, O_RDONLY).get()) != 0) throw_errno("cannot write " + path);
-}
-
-bool has_room(const std::string& path) {
-  constexpr uint64_t kEnough = uint64_t{64} << 20U;
-  const std::optional<DiskSpace> disk = disk_space(path);
-  return !disk || (disk->has_inodes && disk->free >= std::min(kEnough, disk->size / 10));
 }
 
 Fd memory_file(std::string_view content) {

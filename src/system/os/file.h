@@ -38,9 +38,6 @@ void write_file(const std::string& path, std::string_view content, mode_t mode =
 // Waits until a file's content, or a directory's names, are on the disk.
 void sync_path(const std::string& path);
 
-// False if the file system has so little room left that nothing new should be started on it.
-bool has_room(const std::string& path);
-
 // A file with no name, for handing data to another program.
 Fd memory_file(std::string_view content);
 

@@ -53,6 +53,24 @@ TEST(Gang, OneFailureStopsThePeersAndKillsThemAfterTheGracePeriod) {
   EXPECT_EQ(job.cause(), "exit");
 }
 
+TEST(Gang, TheGracePeriodEndsSoonAfterTheLastRank) {
+  Story job = pair_with("gracePeriod: 600");
+  job.apply(CancelRequested{});
+  job.apply(ReplicaObserved{.run = job.run_of("w-0"), .awaits_peers = true});
+  EXPECT_EQ(job.wait(100s), "");
+  job.end("w-1");
+  EXPECT_EQ(job.wait(1s), "");
+  EXPECT_EQ(job.wait(1s), "kill w-0#1");
+}
+
+TEST(Gang, ReplicasDoNotWaitForEachOtherOnceAllRanksAreGone) {
+  Story job = pair_with("gracePeriod: 600");
+  job.apply(CancelRequested{});
+  for (const char* replica : {"w-0", "w-1"})
+    job.apply(ReplicaObserved{.run = job.run_of(replica), .awaits_peers = true});
+  EXPECT_EQ(job.wait(2s), "kill w-0#1, kill w-1#1");
+}
+
 TEST(Gang, WithoutAGracePeriodKillsAtOnce) {
   Story job = pair_with("gracePeriod: 0");
   EXPECT_EQ(job.end("w-0"), "kill w-1#1");
