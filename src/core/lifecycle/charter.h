@@ -9,6 +9,9 @@
 
 namespace covey {
 
+// The grace period is for training processes. What they leave behind gets this long.
+inline constexpr Duration kLeftoverGrace = std::chrono::seconds(2);
+
 struct Job;
 
 struct RoleCharter {

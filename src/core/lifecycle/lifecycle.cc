@@ -12,7 +12,6 @@ namespace {
 
 constexpr size_t kFailuresKept = 50;
 constexpr size_t kStacksKept = 4;
-constexpr Duration kGraceAfterRanks = std::chrono::seconds(2);
 
 State initial_state(const Charter& charter) {
   State state{.rule_uses = std::vector<int>(charter.rules.size())};
@@ -467,7 +466,7 @@ void Lifecycle::end_mutual_wait() {
     for (int index = 0; index < charter_.roles[role].replicas; ++index) {
       const ReplicaRun run{role, index, replica_of({role, index}).attempt};
       update(run, [](ReplicaState& replica) { replica.awaits_peers = false; });
-      if (!replica_of(run).is_killed) stop(run, std::min(kGraceAfterRanks, charter_.grace_period));
+      if (!replica_of(run).is_killed) stop(run, std::min(kLeftoverGrace, charter_.grace_period));
     }
   }
 }

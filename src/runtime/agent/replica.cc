@@ -96,6 +96,11 @@ bool AgentReplica::awaits_warmth(size_t index) {
   return true;
 }
 
+bool AgentReplica::has_held_ranks() const {
+  return std::ranges::any_of(
+      children_, [](const Child& child) { return child.order().kind == ProcessKind::kHeld; });
+}
+
 Program AgentReplica::program_of(size_t index, const Strings& extra) const {
   Program program = children_[index].program(extra);
   list_secret_variables(program.environment);

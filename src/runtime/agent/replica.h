@@ -46,6 +46,7 @@ class AgentReplica {
  private:
   void start_next();
   bool awaits_warmth(size_t index);
+  bool has_held_ranks() const;
   Program program_of(size_t index, const Strings& extra = {}) const;
   bool start(size_t index, const Strings& extra = {}, int third_descriptor = -1);
   pid_t open_for(const RunCommand& request, const std::vector<Fd>& descriptors);

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/json.h"
+#include "core/lifecycle/charter.h"
 #include "runtime/agent/agent.h"
 #include "runtime/agent/replica.h"
 #include "system/os/process_tree.h"
@@ -16,8 +17,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The grace period is for training processes. What they leave behind gets this long.
-constexpr Duration kLeftoverGrace = 2s;
 // Looking for strays is costly on some kernels, so those that can go at once get time to.
 constexpr Duration kSettleTime = 50ms;
 // For a process that is exiting anyway, whose exit code may explain the others' failures.
@@ -147,9 +146,7 @@ void AgentReplica::await_leftovers() {
     const bool is_training = is_main(child.order().kind);
     return is_training && signalled_groups_.contains(child.pid()) && kill(-child.pid(), 0) == 0;
   });
-  const bool has_held_ranks = std::ranges::any_of(
-      children_, [](const Child& child) { return child.order().kind == ProcessKind::kHeld; });
-  if (has_held_ranks && !training && !std::exchange(awaits_peers_, true))
+  if (has_held_ranks() && !training && !std::exchange(awaits_peers_, true))
     report(ProcessesObserved{.awaits_peers = true});
   // Under a remote shell, the strays are training processes, or MPI's daemons that others need.
   if (!succeeded_ && (training || command_socket_)) {

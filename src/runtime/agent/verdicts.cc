@@ -43,10 +43,9 @@ void AgentReplica::start_probes() {
   }
   Worlds::Terms terms{.plan = order_.world, .stall_timeout = order_.stall_timeout};
   for (size_t index = 0; index < children_.size(); ++index) {
-    const ProcessKind kind = children_[index].order().kind;
-    if (is_main(kind)) terms.copies.insert(index);
-    terms.is_under_mpi = terms.is_under_mpi || kind == ProcessKind::kHeld;
+    if (is_main(children_[index].order().kind)) terms.copies.insert(index);
   }
+  terms.is_under_mpi = has_held_ranks();
   worlds_.emplace(loop_, *probes_, std::move(terms),
                   Worlds::Handlers{[this](size_t index, Failure failure) {
                                      report_wrong_world(index, std::move(failure));
