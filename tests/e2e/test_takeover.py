@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import Covey, open_files_of, read_proc, wait_until
+from kube import IMAGE
 from queueing import tidy_bench
 from serving import await_state
 
@@ -58,6 +59,11 @@ def finish_here(covey: Covey) -> None:
 def finish_in_pods(kube) -> None:
     for pod in kube.names("pods", "-l", "covey.dev/role"):
         kube("exec", pod, "--", "touch", "/covey/output/go", check=False)
+
+
+def is_running_something(kube, pod: str) -> bool:
+    states = "jsonpath={.status..state.running.startedAt}"
+    return bool(kube("get", "pod", pod, "--ignore-not-found", "-o", states))
 
 
 def journal_writers(pids) -> list[int]:
@@ -308,25 +314,36 @@ def test_force_ends_a_slurm_job_whose_deputy_is_stopped(slurm):
 
 
 KILL_SUPERVISOR = "for p in /proc/[0-9]*; do [ $(cat $p/comm) != covey ] || kill -9 ${p#*c/}; done"
+# The kubelet sends SIGTERM only after this hook.
+UNSIGNALLED = {"containers": [{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "3600"]}}}}]}
+HOLD_FIRST_SUCCESSOR = ["sh", "-c", "case $(hostname) in *-g1-*) sleep 3600; esac"]
+SUPERVISOR_SPECS = {
+    "deleted with no signal": UNSIGNALLED,
+    "deleted with its successor": {
+        "initContainers": [{"name": "hold", "image": IMAGE, "command": HOLD_FIRST_SUCCESSOR}]
+    },
+}
 
 
-@pytest.mark.parametrize("fate", ["killed", "deleted", "deleted twice", "lost"])
+@pytest.mark.parametrize("fate", ["killed", "deleted", "deleted twice", "lost", *SUPERVISOR_SPECS])
 def test_a_job_outlives_its_supervisor_on_kubernetes(kube, fate):
     covey = kube.covey
+    if fate in SUPERVISOR_SPECS:
+        kube.set_target(supervisorPod={"spec": SUPERVISOR_SPECS[fate]})
     covey.detach(covey.job(json.dumps(SPEC)), "--on", "kubernetes")
     await_progress(covey)
     [pod] = kube.names("pods", *SUPERVISOR_PODS)
     if fate == "killed":
         kube("exec", pod, "--", "sh", "-c", KILL_SUPERVISOR, check=False)
-    elif fate == "deleted":
+    elif fate in ("deleted", "deleted with no signal"):
         # With the laptop shut, so that only the pod itself can have handed over.
         covey.close()
         kube("delete", "pod", pod)
-    elif fate == "deleted twice":
+    elif fate in ("deleted twice", "deleted with its successor"):
         covey.close()
         kube("delete", "pod", pod, "--wait=false")
-        running = ("--field-selector=status.phase=Running", *SUPERVISOR_PODS)
-        [heir] = wait_until(lambda: set(kube.names("pods", *running)) - {pod}, "its successor")
+        heir = pod.replace("-supervisor", "-g1-supervisor")
+        wait_until(lambda: is_running_something(kube, heir), "its successor")
         kube("delete", "pod", heir)
         wait_until(lambda: len(kube.names("pods", *SUPERVISOR_PODS)) == 1, "one pod")
     else:

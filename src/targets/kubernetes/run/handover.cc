@@ -32,15 +32,16 @@ class Handover {
     const int own = generation_of(own_pod());
     for (int generation = own + 1; generation <= own + kMostSuccessors && has_time();
          ++generation) {
-      const Json pod = await_running(successor_of(first_, job_, generation));
-      if (pod.is_null()) continue;
+      const Json successor = successor_of(first_, job_, generation);
+      const Json pod = await_running(successor);
       try {
-        send_job(pod, stop_supervisor);
-        return;
+        if (!pod.is_null()) return send_job(pod, stop_supervisor);
       } catch (const Error&) {
         if (generation == own + kMostSuccessors) throw;
-        api_.remove(job_.path_of("pods", name_in(pod)), {0});
       }
+      // It would wait for the job through all of its grace period. Once this pod is gone, one of
+      // that name may be a deputy's.
+      if (has_time()) api_.remove(job_.path_of("pods", name_in(successor)), {0});
     }
   }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 #include <csignal>
+#include "base/backoff.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "runtime/link/feed.h"
@@ -13,6 +14,7 @@
 #include "system/os/socket.h"
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/api/watch.h"
 #include "targets/kubernetes/pods/pod_site.h"
 #include "targets/kubernetes/run/handover.h"
 #include "targets/kubernetes/run/pod_entry.h"
@@ -44,11 +46,13 @@ class SupervisorPod {
     make_directories(kSupervisorOutput);
     make_directories(kSupervisorWorkdir);
     fork_process("covey-gate", {STDERR_FILENO}, [this] { return keep_own_gate(); });
-    await_signal({SIGTERM, SIGCHLD}, {});
-    bool is_evicted = false;
-    for (const Instant give_up = now() + kOrderPatience; !exists(kSupervisorOrder);) {
+    bool is_evicted = await_signal({SIGTERM, SIGCHLD}, {}) == SIGTERM;
+    fork_process("covey-watch", {STDERR_FILENO}, [this] { return signal_own_deletion(); });
+    // A successor's job exists already, and may be on its way here or at another successor.
+    const Instant give_up = now() + (is_successor() ? kUsualKeeping : kOrderPatience);
+    for (Backoff pause(2ms, 1s, 1.002); !exists(kSupervisorOrder);) {
       if (now() > give_up) return remove_everything();
-      is_evicted = await_signal({SIGTERM, SIGCHLD}, 2ms) == SIGTERM || is_evicted;
+      is_evicted = await_signal({SIGTERM, SIGCHLD}, pause.next()) == SIGTERM || is_evicted;
       if (is_evicted && !is_successor()) return kExitSuccess;
     }
     // Its predecessor cannot tell, so it has taken the job all the same, and hands it on.
@@ -84,6 +88,25 @@ class SupervisorPod {
                         serve_feed(visitor, request, dir_);
                         return kExitSuccess;
                       }});
+  }
+
+  // The kubelet signals only once, and Linux drops what a container's first process is not yet
+  // ready for. An image may also name another stop signal.
+  int signal_own_deletion() const {
+    EventLoop loop;
+    const Mailbox mailbox(loop);
+    const auto on_change = [&](const Json& pod, bool is_gone) {
+      if (is_gone || is_being_deleted(pod)) loop.stop();
+    };
+    const ObjectWatch watch(cluster_, mailbox.sender(), own_collection("pods"),
+                            by_name(get_env("COVEY_POD").value_or("")), {.on_change = on_change});
+    loop.run();
+    kill(getppid(), SIGTERM);
+    return kExitSuccess;
+  }
+
+  std::string own_collection(const std::string& resource) const {
+    return collection_path("v1", resource, cluster_->config().default_namespace);
   }
 
   Charter charter() const { return charter_of(job_.gang.job); }
@@ -175,8 +198,7 @@ class SupervisorPod {
 
   int remove_everything() const {
     KubeApi(cluster_, 24h)
-        .remove(collection_path("v1", "configmaps", cluster_->config().default_namespace) + "/" +
-                get_env("COVEY_ROOT").value_or(""));
+        .remove(own_collection("configmaps") + "/" + get_env("COVEY_ROOT").value_or(""));
     await_signal({SIGTERM}, 1h);
     return kExitSuccess;
   }
