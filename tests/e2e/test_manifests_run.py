@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import stat
 from pathlib import Path
 
 import pytest
-from harness import EXAMPLES, Covey, Result, Word, unshare
+from harness import EXAMPLES, Covey, Result, Word, unshare, wait_until
 from manifests import container, convert, kubeflow, replicas, run, volcano
 from test_examples import assert_one_world, assert_trained_one_model
 
@@ -159,10 +160,17 @@ def test_an_mpijob_of_v1_has_workers_with_no_command(covey: Covey, hosts: list[s
     assert_pi(covey, run(covey, kubeflow("MPIJob", roles)), 2)
 
 
+def is_free(path: str) -> bool:
+    """It is missing, or is the mount point of another test's job, which has the sticky bit."""
+    try:
+        return bool(os.lstat(path).st_mode & stat.S_ISVTX)
+    except FileNotFoundError:
+        return True
+
+
 @pytest.mark.usefixtures("implementation")
 def test_the_usual_volcano_mpi_job_needs_no_sshd(covey: Covey) -> None:
-    made = ("/etc/volcano", "/run/sshd", "/usr/sbin/sshd")
-    before = [os.path.lexists(path) for path in made]
+    made = [path for path in ("/etc/volcano", "/run/sshd", "/usr/sbin/sshd") if is_free(path)]
     hosts = "$(cat /etc/volcano/mpiworker.host | tr '\\n' ',')"
     master = replicas(container(f"{SSHD}; mpiexec --host {hosts} -np 2 python {PI}"))
     tasks = {
@@ -170,7 +178,7 @@ def test_the_usual_volcano_mpi_job_needs_no_sshd(covey: Covey) -> None:
         "mpiworker": replicas(container(f"{SSHD} -D;"), count=2, restart="OnFailure"),
     }
     assert_pi(covey, run(covey, volcano(tasks, plugins={"ssh": [], "svc": []})), 2)
-    assert [os.path.lexists(path) for path in made] == before
+    wait_until(lambda: not any(map(os.path.lexists, made)), "the mount points to go")
 
 
 @pytest.mark.usefixtures("implementation")
