@@ -282,7 +282,9 @@ def test_no_cgroup_is_left_behind(covey: Covey, bench: Bench, ending: str) -> No
     job = bench.submit("job", "cpu=1,memory=64Mi", replicas=2)
     bench.await_start("job", replicas=2)
     await_state(covey, job, "Running")
-    groups = list(Path("/sys/fs/cgroup").glob(f"**/covey-{job}-*"))
+    # Unlike a glob, os.walk passes over the groups that other tests remove meanwhile.
+    found = (Path(directory) for directory, _, _ in os.walk("/sys/fs/cgroup"))
+    groups = [group for group in found if group.name.startswith(f"covey-{job}-")]
     assert len(groups) >= 2
     if ending == "server-killed":
         bench.kill_server()
