@@ -46,7 +46,10 @@ def test_stop_ends_only_that_pool(pools: Pools) -> None:
     )
     program.await_output("hanging")
     assert "say which pool" in pools.covey("pool", "stop", code=2).err
+    # As on a busy machine, it finds the head's last words and the closed connections at once.
+    program.process.send_signal(signal.SIGSTOP)
     pools.covey("pool", "stop", pools.address)
+    program.process.send_signal(signal.SIGCONT)
     program.finish()
     pools.address = other
     pools.run("assert Actor().add() == 1")

@@ -40,7 +40,7 @@ class Connection:
         self._is_judged.set()
 
     def await_verdict(self) -> tuple[type[RemoteError], str]:
-        if self.verdict is None and not self.session.head.failure:
+        if self.verdict is None and not self.session.is_without_head:
             self._is_judged.wait(_TIME_FOR_REASON)
         reason, _ = self.line.failure or ("", False)
         return self.verdict or (ActorLost, f"it is out of reach: {reason}")

@@ -71,6 +71,7 @@ class Session:
         self._dials = itertools.count()
         self._output = Output()
         self._is_rejoining = False
+        self._has_ended = False
         self._next_check = 0.0
         self.head = self._join(time.monotonic() + terms.timeout)
         threading.Thread(target=self._listen, name="covey-session", daemon=True).start()
@@ -81,6 +82,11 @@ class Session:
     @property
     def is_private(self) -> bool:
         return self.terms.address.startswith("@")
+
+    @property
+    def is_without_head(self) -> bool:
+        """No note is to be expected. `head.failure` is set while some may still be in the inbox."""
+        return self._is_rejoining and not (self.ending or self.is_private)
 
     def tell(self, note: Note) -> None:
         self.head.send(NOTE, 0, to_note(note), None)
@@ -192,7 +198,7 @@ class Session:
             except PoolUnavailable:
                 time.sleep(_BETWEEN_DIALS)
         if self.ending:
-            self.head.close(self.ending)
+            self._end(self.ending)
             return
         for blob, _ in list(self._blobs.values()):
             self.head.send(BLOB, 0, blob, None)
@@ -212,10 +218,11 @@ class Session:
             follower.hear({"type": "ended", "reason": self.ending, "restarts": False})
         self._blobs.clear()
         self.head.close(reason)
+        self._has_ended = True
         self.inbox.post(0)
 
     def _listen(self) -> None:
-        while not (self.ending and self.head.failure and not self._callbacks):
+        while not self._has_ended or self._callbacks:
             try:
                 self._take_one()
             except Exception:
