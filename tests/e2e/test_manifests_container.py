@@ -48,6 +48,7 @@ runroot = "{root}/run"
 
 @dataclass
 class Podman:
+    root: Path
     env: dict[str, str]
 
     def __call__(self, *words: str | Path) -> str:
@@ -61,7 +62,7 @@ class Podman:
         return done.stdout
 
     def containers(self) -> list[str]:
-        return self("ps", "--all", "--quiet").split()
+        return self("ps", "--all", "--external", "--quiet").split()
 
 
 def build_image(podman: Podman, root: Path, busybox: str) -> None:
@@ -85,7 +86,7 @@ def podman() -> Iterator[Podman]:
     # Podman refuses a path as long as pytest's.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as name:
         root = Path(name)
-        podman = Podman({})
+        podman = Podman(root, {})
         for variable, text in (
             ("CONTAINERS_CONF", CONTAINERS_CONF),
             ("CONTAINERS_STORAGE_CONF", STORAGE_CONF),
@@ -189,6 +190,57 @@ def test_a_killed_containers_files_are_kept_and_never_replace_the_users(covey: C
     covey.write("src/m.pt", "mine")
     job = one_pod(container("cat m.pt", workingDir="/app"))
     assert run(covey, job, "--container", "--output", "./out", "--workdir", "src").texts == ["mine"]
+
+
+def intercept(covey: Covey, pattern: str, script: str) -> None:
+    """Have the engine run `script` first, when its arguments match the shell's `pattern`."""
+    covey.write("engine", f'#!/bin/sh\ncase "$*" in {pattern}) {script};; esac; exec podman "$@"')
+    (covey.cwd / "engine").chmod(0o755)
+    covey.env["COVEY_CONTAINER_ENGINE"] = str(covey.cwd / "engine")
+
+
+@pytest.mark.parametrize("end", ["exec sleep 600", "exit 1"], ids=["killed", "out of space"])
+def test_a_checkpoint_outlives_a_copy_that_is_cut_short(
+    covey: Covey, podman: Podman, end: str
+) -> None:
+    covey.write("out/containers/worker-0.0/app/m.pt", "all of the weights")
+    covey.write("half/app/m.pt", "all of")
+    intercept(covey, '"cp --archive"*', f'cd {covey.cwd}; podman cp half/. "$4"; touch cut; {end}')
+    job = write(covey, one_pod(container("true")))
+    running = covey.start("run", job, "--container", "--output", "./out")
+    wait_until((covey.cwd / "cut").exists, "half of the copy")
+    if "sleep" in end:
+        covey("cancel", "last", "--force")
+    running.finish(1)
+    assert files_in(covey.cwd / "out") == {"containers/worker-0.0/app/m.pt": "all of the weights"}
+    assert podman.containers() == []
+
+
+def test_a_half_removed_container_goes(covey: Covey, podman: Podman) -> None:
+    script = "echo -n saved > m.pt; cd /tmp; busybox seq 20000 | busybox xargs touch; echo up"
+    job = write(covey, one_pod(container(script)))
+    running = covey.start("run", job, "--container", "--output", "./out")
+    running.await_output("] up")
+    # The files make the removal last long enough for the kill to fall into it.
+    layers = podman.root / "graph/vfs-layers/layers.json"
+    wait_until(lambda: "incomplete" in layers.read_text() or running.process.poll() == 0, "removal")
+    covey("cancel", "last", "--force", code=None)
+    running.finish(None)
+    assert files_in(covey.cwd / "out") == {"containers/worker-0.0/app/m.pt": "saved"}
+    assert podman.containers() == []
+
+
+def test_a_half_made_container_goes(covey: Covey, podman: Podman) -> None:
+    # Podman enters a container in its storage first, and then in its database, which this forgets.
+    database = podman.root / "graph/libpod/bolt_state.db"
+    create = f'cp {database} db; shift; podman create "$@"; cp db {database}'
+    intercept(covey, "run*", f"cd {covey.cwd}; {create}; echo up; exec sleep 600")
+    running = covey.start("run", write(covey, one_pod(container("true"))), "--container")
+    running.await_output("] up")
+    assert "Storage" in podman("ps", "--all", "--external")
+    covey("cancel", "last", "--force")
+    running.finish(1)
+    assert podman.containers() == []
 
 
 def test_a_container_whose_files_cannot_be_saved_stays(covey: Covey, podman: Podman) -> None:

@@ -27,6 +27,8 @@ namespace {
 
 using Path = std::filesystem::path;
 
+constexpr const char* kLinks = ".links";
+
 bool lies_in_any(const std::string& path, const Strings& directories) {
   return std::ranges::any_of(directories,
                              [&](const auto& each) { return lies_within(path, each); });
@@ -40,6 +42,7 @@ std::string from_root(const Path& path) {
 struct ContainerLayout {
   explicit ContainerLayout(const Container& container) {
     const Json facts = Json::parse(container.ask({"container", "inspect", container.name})).at(0);
+    was_started = !facts.at("State").value("StartedAt", "").starts_with("0001-");
     workdir = from_root(facts.at("Config").value("WorkingDir", ""));
     for (const Json& mount : facts.at("Mounts")) {
       (mount.value("Type", "") == "volume" ? volumes : binds)
@@ -57,6 +60,7 @@ struct ContainerLayout {
            });
   }
 
+  bool was_started;
   std::string workdir;
   Strings binds;    // Directories of this machine, which keep what is written in them.
   Strings volumes;  // The image's own, which go with the container and are in no diff.
@@ -156,14 +160,23 @@ std::string Container::ask(Strings arguments) const {
   return std::move(said.output);
 }
 
-bool Container::exists() const {
-  const Strings names =
-      split(ask({"ps", "--all", "--filter=name=" + name, "--format={{.Names}}"}), '\n');
-  return std::ranges::count(names, name) > 0;
+bool Container::is_whole() const {
+  const Strings lines =
+      split(ask({"ps", "--all", "--filter=name=" + name, "--format={{.Names}} {{.State}}"}), '\n');
+  return std::ranges::any_of(lines, [&](const std::string& line) {
+    return line.starts_with(name + " ") && !lower(line).ends_with(" removing");
+  });
+}
+
+void Container::remove() const {
+  remove_tree(kept + kLinks);
+  ask({"rm", "--force", "--volumes", name});
 }
 
 void Container::save_files() const {
   const ContainerLayout layout(*this);
+  // It has only what restore_files gave it, which may have been cut short.
+  if (!layout.was_started) return;
   const std::set<std::string> changed = changed_paths(*this, layout);
   // The engine's `cp` would also read through the mounts in a directory, a data set perhaps.
   std::set<std::string> directories;
@@ -187,7 +200,7 @@ void Container::restore_files() const {
   const ContainerLayout layout(*this);
   // The engine would write through a mount, over the user's own files. So it gets links to the
   // rest.
-  const std::string links = kept + ".links";
+  const std::string links = kept + kLinks;
   remove_tree(links);
   try {
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(kept)) {

@@ -15,7 +15,12 @@ struct Container {
 
   // Runs the engine, and returns what it printed.
   std::string ask(Strings arguments) const;
-  bool exists() const;
+
+  // False if it does not exist, or the engine was killed while it made or removed it.
+  bool is_whole() const;
+
+  // Removes whatever there is of it.
+  void remove() const;
 
   // Copies into `kept` what differs from the image: all in the working directory, and elsewhere
   // what is neither the system's, nor temporary, nor hidden. Caches are left out.

@@ -34,14 +34,13 @@ int run_attached(Strings argv, const sigset_t& signals) {
 }
 
 void save_and_remove(const Container& container) {
-  if (!container.exists()) return;
   try {
-    container.save_files();
+    if (container.is_whole()) container.save_files();
   } catch (const Error& error) {
     throw Error(format("cannot save what the container wrote: {}; it is left as {}, for `{} cp`",
                        error.what(), container.name, container.engine));
   }
-  container.ask({"rm", "--force", "--volumes", container.name});
+  container.remove();
 }
 
 }  // namespace
