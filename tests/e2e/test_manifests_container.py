@@ -310,8 +310,9 @@ def test_a_killed_covey_leaves_no_container(covey: Covey, podman: Podman, victim
         assert len(podman.containers()) == 2
         running.press_ctrl_c()
     running.finish(None)
-    wait_until(lambda: not podman.containers(), "the containers to go")
+    # Podman's listing can fail while a container is being removed.
     covey.await_no_processes()
+    assert podman.containers() == []
 
 
 def test_a_secret_is_in_no_command_line(covey: Covey) -> None:
