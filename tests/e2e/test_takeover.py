@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from harness import Covey, open_files_of, read_proc, wait_until
+from harness import Covey, all_pids, open_files_of, read_proc, wait_until
 from kube import IMAGE
 from queueing import tidy_bench
 from serving import await_state
@@ -192,9 +192,13 @@ def test_after_a_reboot_the_server_requeues_resumable_jobs(covey, bench):
     bench.run("other")
     for name in ("resumable", "other"):
         await_state(covey, name, "Running")
-    for pid in (*covey.processes(), *covey.supervisors()):
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGSTOP)
+    # A server's agents have no environment, so the sandbox does not know them for its own.
+    jobs = {job["id"].encode() for job in covey.jobs()}
+    forks = [pid for pid in all_pids() if jobs & set(read_proc(pid, "cmdline").split(b"\0"))]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in (*covey.processes(), *forks):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
     covey.close()
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     with closing(sqlite3.connect(covey.store / "server.db")) as database, database:
