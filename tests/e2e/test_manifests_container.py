@@ -194,9 +194,8 @@ def test_a_killed_containers_files_are_kept_and_never_replace_the_users(covey: C
 
 def intercept(covey: Covey, pattern: str, script: str) -> None:
     """Have the engine run `script` first, when its arguments match the shell's `pattern`."""
-    covey.write("engine", f'#!/bin/sh\ncase "$*" in {pattern}) {script};; esac; exec podman "$@"')
-    (covey.cwd / "engine").chmod(0o755)
-    covey.env["COVEY_CONTAINER_ENGINE"] = str(covey.cwd / "engine")
+    covey.install("engine", f'#!/bin/sh\ncase "$*" in {pattern}) {script};; esac; exec podman "$@"')
+    covey.env["COVEY_CONTAINER_ENGINE"] = "engine"
 
 
 @pytest.mark.parametrize("end", ["exec sleep 600", "exit 1"], ids=["killed", "out of space"])
