@@ -9,7 +9,7 @@ rules:
     resources: [tfjobs, pytorchjobs, mpijobs, xgboostjobs, paddlejobs, jaxjobs, mxjobs]
     verbs: [list, watch, patch, delete]
   - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch, patch, delete]}
-  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [covey.dev], resources: [coveyjobs], verbs: [list, watch, patch, delete]}
   - apiGroups: [kubeflow.org, trainer.kubeflow.org, batch.volcano.sh, covey.dev]
     resources: ["*/status"]
@@ -21,6 +21,13 @@ rules:
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainingruntimes, clustertrainingruntimes]
     verbs: [get]
+  - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}
+  # Only a ClusterRoleBinding gives these three. Without them, jobs do not wait in queues.
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, list, watch, patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  # To tell why a pod failed.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   # `get` tells whose an object is when its name is taken.
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [create, get, delete]}

@@ -24,3 +24,83 @@ spec:
           properties:
             spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: queues.scheduling.volcano.sh}
+spec:
+  group: scheduling.volcano.sh
+  scope: Cluster
+  names: {kind: Queue, plural: queues, shortNames: [q]}
+  versions:
+    - name: v1beta1
+      storage: true
+      served: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Parent, type: string, jsonPath: .spec.parent}
+        - {name: Pending, type: integer, jsonPath: .status.pending}
+        - {name: Running, type: integer, jsonPath: .status.running}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+# Like Volcano's, it has no subresource for its status.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: podgroups.scheduling.volcano.sh}
+spec:
+  group: scheduling.volcano.sh
+  scope: Namespaced
+  names: {kind: PodGroup, plural: podgroups, shortNames: [pg]}
+  versions:
+    - name: v1beta1
+      storage: true
+      served: true
+      additionalPrinterColumns:
+        - {name: Status, type: string, jsonPath: .status.phase}
+        - {name: MinMember, type: integer, jsonPath: .spec.minMember}
+        - {name: Runnings, type: integer, jsonPath: .status.running}
+        - {name: Queue, type: string, jsonPath: .spec.queue}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: commands.bus.volcano.sh}
+spec:
+  group: bus.volcano.sh
+  scope: Namespaced
+  names: {kind: Command, plural: commands}
+  versions:
+    - name: v1alpha1
+      storage: true
+      served: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [action, target]
+          properties:
+            action: {type: string}
+            reason: {type: string}
+            message: {type: string}
+            target:
+              type: object
+              required: [apiVersion, kind, name]
+              properties:
+                apiVersion: {type: string}
+                kind: {type: string}
+                name: {type: string}
+                uid: {type: string}
+                controller: {type: boolean}
+                blockOwnerDeletion: {type: boolean}
