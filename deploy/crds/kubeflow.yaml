@@ -26,6 +26,12 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                tfReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -58,6 +64,12 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                pytorchReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -86,6 +98,12 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                mpiReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
     - name: v1
       storage: false
@@ -105,6 +123,12 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                mpiReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -133,6 +157,12 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                xgbReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -165,6 +195,12 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                paddleReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -197,6 +233,12 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                jaxReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -225,4 +267,10 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 runPolicy: {type: object, x-kubernetes-preserve-unknown-fields: true, default: {}}
+                mxReplicaSpecs:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties: {replicas: {type: integer}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -22,7 +22,49 @@ spec:
           type: object
           required: [spec]
           properties:
-            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                queue:
+                  type: string
+                  default: default
+                  pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+                schedulerName: {type: string, default: volcano}
+                maxRetry: {type: integer, minimum: 0, default: 3}
+                minAvailable: {type: integer, minimum: 0}
+                minSuccess: {type: integer, minimum: 1}
+                ttlSecondsAfterFinished: {type: integer, minimum: 0}
+                plugins: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                policies: &policies
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action: {type: string}
+                      event: {type: string}
+                      events: {type: array, items: {type: string}}
+                      exitCode: {type: integer}
+                volumes:
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    required: [mountPath]
+                    properties:
+                      mountPath: {type: string, minLength: 1}
+                tasks:
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      name: {type: string, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
+                      replicas: {type: integer, minimum: 0}
+                      minAvailable: {type: integer, minimum: 0}
+                      maxRetry: {type: integer, minimum: 0, default: 3}
+                      policies: *policies
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -47,7 +89,15 @@ spec:
         openAPIV3Schema:
           type: object
           properties:
-            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              default: {}
+              properties:
+                weight: {type: integer, minimum: 1, maximum: 65535, default: 1}
+                reclaimable: {type: boolean, default: true}
+                priority: {type: integer, minimum: 0}
+                parent: {type: string}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 # Like Volcano's, it has no subresource for its status.

@@ -35,7 +35,9 @@ def deploy(kube: Kube) -> None:
         "[covey, operator,", f'[covey, operator, "--kubectl-image={KUBECTL_IMAGE}",'
     )
     rights = [(DEPLOY / name).read_text() for name in ("rbac.yaml", "optional/mpijob-v1.yaml")]
-    everywhere("apply", "-f", "-", text="---\n".join([operator, *rights]))
+    policies = [file.read_text() for file in DEPLOY.glob("admission-*.yaml")]
+    everywhere("apply", "-f", "-", text="---\n".join([operator, *rights, *policies]))
+    everywhere("create", "-f", str(DEPLOY / "runtimes"))
 
 
 def test_the_operator_as_a_pod_under_its_own_rights(own_cluster: Kube) -> None:
@@ -85,13 +87,13 @@ def test_the_operator_as_a_pod_under_its_own_rights(own_cluster: Kube) -> None:
         old,
         new,
         job_object("CoveyJob", "native", native),
-        job_object("CoveyJob", "typo", native | {"roles": {"worker": {"replica": 2}}}),
+        job_object("CoveyJob", "typo", native | {"roles": {"worker": {"replicas": "two"}}}),
         many | {"metadata": {"name": "crowded"}},
         many | {"metadata": {"name": "many", "annotations": {"covey.dev/agent": "true"}}},
         job_object("VolcanoJob", "stored", stored),
         job_object(
             "TrainJob",
-            "built-in",
+            "shipped",
             {"runtimeRef": {"name": "torch-distributed"}, "trainer": trainer},
         ),
         kubeflow_job(
@@ -129,11 +131,11 @@ def test_the_operator_as_a_pod_under_its_own_rights(own_cluster: Kube) -> None:
     assert sorted(kube("logs", "many-worker-1", "-c", "main").splitlines()) == [
         f"[worker:{rank}] lr=0.1 here rank={rank} of=4 many-worker-0.many" for rank in (2, 3)
     ]
-    for name, said in (("typo", "spec.roles.worker.replica: "), ("crowded", "covey.dev/agent")):
+    for name, said in (("typo", "spec.roles.worker.replicas: "), ("crowded", "covey.dev/agent")):
         assert (
             said in conditions(await_state(kube, "coveyjob", name, "Failed"))["Failed"]["message"]
         )
-    await_state(kube, "trainjob", "built-in", "Complete")
+    await_state(kube, "trainjob", "shipped", "Complete")
     await_pods(kube, "stored", "a-0")
     assert kube.names("pvc,networkpolicy") == ["stored", "stored-pvc-0"]
     wait_until(lambda: not kube.names("jaxjobs"), "the job to be deleted")
