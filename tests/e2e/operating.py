@@ -129,7 +129,7 @@ def await_state(kube: Kube, kind: str, name: str, state: str) -> Document:
         assert state in states or "Failed" not in states, job["status"]
         return job if state in states else None
 
-    job = wait_until(reached, f"{kind} {name} to be {state}")
+    job = wait_until(reached, f"{kind} {name} to be {state}", kube.covey.patience)
     assert job
     return job
 

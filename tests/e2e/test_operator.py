@@ -239,7 +239,7 @@ def test_run_policies_and_restarts(kube: Kube, tmp_path: Path) -> None:
     assert variables(kube.get("pod", "replaced-worker-0"))["COVEY_ATTEMPT"] == "2"
     assert "exited with code 137" in events_of(kube, "replaced")["TFJobRestarting"]
     for name, why in (
-        ("permanent", "worker-0 exited with code 3"),
+        ("permanent", "worker-0) exited with code 3"),
         ("limited", "no retries are left"),
         ("late", "timeout of 1s"),
     ):
@@ -396,7 +396,7 @@ def test_volcano_jobs_and_train_jobs(kube: Kube) -> None:
     pods = await_pods(kube, "ring", "worker-0", "worker-1")
     assert pods["ring-worker-1"]["metadata"]["labels"]["volcano.sh/task-index"] == "1"
     status = await_state(kube, "vcjob", "doomed", "Failed")["status"]
-    assert status["retryCount"] == 1
+    assert status["retryCount"] == 2
     assert "Restarting" in [entry["status"] for entry in status["conditions"]]
 
     tune = await_state(kube, "trainjob", "tune", "Complete")

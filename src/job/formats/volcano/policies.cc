@@ -112,7 +112,9 @@ VolcanoPolicies read_policies(const Field& list) {
     }
     for (const Field& event : events) {
       const auto known = event.choice<PodEvent>();
-      if (known > PodEvent::kAny) {
+      if (known == PodEvent::kUnknown) {
+        event.warning(kOnlyUnderOperator);
+      } else if (known > PodEvent::kAny) {
         event.warning("this event never happens in Covey, so it has no effect");
       } else if (known == PodEvent::kPending && rule.after == Duration::zero()) {
         event.warning("has no effect without a `timeout`");

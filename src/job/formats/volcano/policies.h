@@ -11,6 +11,9 @@
 
 namespace covey {
 
+// A warning that the operator has no use for.
+inline constexpr const char* kOnlyUnderOperator = "this event only happens under Covey's operator";
+
 struct VolcanoPolicies {
   std::vector<Rule> rules;
   std::optional<Rule> on_task_failed;

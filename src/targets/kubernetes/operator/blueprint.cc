@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "job/formats/kubeflow/kinds.h"
 #include "job/formats/kubernetes/pod_writer.h"
+#include "job/formats/volcano/policies.h"
 #include "job/spec/restarts.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/operator/gang_scheduling.h"
@@ -102,7 +103,12 @@ RoleBlueprint draw_role(const Blueprint& blueprint, const Json& object, const Jo
   Strings terms;
   for (const Json labels = role_labels(blueprint, role); const auto& label : labels.items())
     terms.push_back(label.key() + "=" + text_in(label.value(), {}));
-  return {written.type, join(terms, ","), std::move(pod)};
+  RoleBlueprint drawn{written.type, join(terms, ","), pod, requests_of(pod)};
+  if (head.family == Family::kVolcano && written.entry != nullptr) {
+    drawn.min_available = value_at(*written.entry, {"minAvailable"});
+    drawn.policies = value_at(*written.entry, {"policies"});
+  }
+  return drawn;
 }
 
 size_t find_leader(const Job& job) {
@@ -120,6 +126,15 @@ int min_available_of(const Job& job) {
   int tasks = 0;
   for (const Role& role : job.roles) tasks += role.min_succeeded.value_or(role.replicas);
   return tasks;
+}
+
+void read_volcano_terms(const Json& object, Blueprint& blueprint) {
+  const Job& job = blueprint.job();
+  blueprint.policies = value_at(object, {"spec", "policies"});
+  blueprint.queue = job.queue.empty() ? "default" : job.queue;
+  blueprint.priority_class = text_in(object, {"spec", "priorityClassName"});
+  blueprint.created =
+      parse_api_time(text_in(object, {"metadata", "creationTimestamp"})).value_or(Instant());
 }
 
 void check_agent(const Blueprint& blueprint, Diagnostics& diagnostics) {
@@ -190,10 +205,19 @@ std::unique_ptr<Blueprint> read_blueprint(const JobHead& head, const Json& objec
   throw_errors(diagnostics, head.family);
   // Those that follow are about running a pod's template away from Kubernetes.
   blueprint.warnings = findings_of(diagnostics, Severity::kWarning, head.family);
+  std::erase_if(blueprint.warnings,
+                [](const std::string& text) { return contains(text, kOnlyUnderOperator); });
   // `kubectl exec` does not wait for a worker, as ssh is told to.
   if (head.family == Family::kMpiExec && job.find_role("worker") != nullptr)
     job.find_role("launcher")->depends_on = {{"worker", Milestone::kStarted}};
-  blueprint.gang = assemble(job, diagnostics);
+  blueprint.is_empty = has_no_pods(head, job);
+  // Without pods there is nothing to wire, and no framework could be content.
+  Diagnostics ignored;
+  if (blueprint.is_empty) {
+    job.framework = "none";
+    std::erase_if(job.plugins, [](const PluginChoice& plugin) { return plugin.name != "svc"; });
+  }
+  blueprint.gang = assemble(job, blueprint.is_empty ? ignored : diagnostics);
   throw_errors(diagnostics, head.family);
 
   blueprint.site = make_pod_site(blueprint);
@@ -209,10 +233,11 @@ std::unique_ptr<Blueprint> read_blueprint(const JobHead& head, const Json& objec
   }
   blueprint.leader = find_leader(blueprint.job());
   blueprint.min_available = min_available_of(blueprint.job());
-  if (head.family == Family::kVolcano) {
-    const std::string spec = dump(object["spec"]);
-    blueprint.aborts =
-        contains(spec, R"("action":"AbortJob")") && !contains(spec, R"("action":"TerminateJob")");
+  if (head.family == Family::kVolcano) read_volcano_terms(object, blueprint);
+  // Its workers look the master's name up as they start.
+  if (const Role* master = blueprint.job().find_role("master");
+      head.kind->kind == "PyTorchJob" && master != nullptr && master->replicas > 0) {
+    blueprint.gate = GateKind::kMaster;
   }
   for (const Role& role : blueprint.job().roles)
     blueprint.roles.push_back(draw_role(blueprint, object, job, role));

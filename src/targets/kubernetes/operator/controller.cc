@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/operator/queue_controller.h"
 #include "targets/kubernetes/operator/reconciler.h"
 #include "targets/kubernetes/operator/requests.h"
 
@@ -57,8 +58,23 @@ Controller::Controller(EventLoop& loop, Mailbox::Sender post, SharedCluster clus
       kinds_(std::move(kinds)),
       log_(std::move(log)),
       requests_(cluster_, post_, kStepsAtOnce) {
-  if (settings.namespaces.empty()) watch_pods("");
-  for (const std::string& name : settings.namespaces) watch_pods(name);
+  if (settings.pods.has_queues) {
+    queues_ = std::make_unique<QueueController>(
+        loop, requests_, settings,
+        QueueController::Links{
+            [this](const std::string& collection, ObjectWatch::Handlers handlers) {
+              watch(collection, "", std::move(handlers));
+            },
+            [this](const std::string& id) { poke(id); }, log_});
+  }
+  for (const std::string& name : settings.namespaces.empty() ? Strings{""} : settings.namespaces) {
+    if (queues_) queues_->expect("jobs in " + name);
+    watch_pods(name);
+    if (!settings.has_commands) continue;
+    watch(
+        collection_path(kVolcanoBus, "commands", name), "",
+        {.on_change = [this](Json& command, bool is_gone) { hear_of_command(command, is_gone); }});
+  }
 }
 
 Controller::~Controller() = default;
@@ -92,6 +108,8 @@ void Controller::watch_jobs(const std::string& in_namespace) {
     ObjectWatch::Handlers handlers{.on_change = [this, known = kind](Json& job, bool is_gone) {
       hear_of_job(*known, job, is_gone);
     }};
+    if (kind->family == Family::kVolcano && queues_)
+      handlers.on_listed = [this, in_namespace] { queues_->note_heard("jobs in " + in_namespace); };
     if (versions.size() > 1)
       handlers.trim = [served = versions](Json& job) { restore_written_version(served, job); };
     watch(collection_path(versions.front(), kind->plural, in_namespace), "", std::move(handlers));
@@ -127,13 +145,39 @@ void Controller::hear_of_pod(const Json& pod, bool is_gone) {
 void Controller::hear_of_job(const JobKind& kind, const Json& object, bool is_gone) {
   const std::string id = text_in(object, {"metadata", "namespace"}) + "/" + uid_in(object);
   Entry& entry = entry_for(id);
+  const bool is_volcano = kind.family == Family::kVolcano;
+  if (is_volcano) commands_.note_job(object, is_gone ? "" : id);
   if (is_gone) {
     entry.reconciler.reset();
+    if (queues_) queues_->ask(id, {});
   } else {
+    if (!entry.reconciler && is_volcano && queues_) queues_->expect(id);
     if (!entry.reconciler) entry.reconciler.emplace(head_of(kind, object), settings_);
     entry.reconciler->update(object);
   }
   poke(id);
+}
+
+void Controller::hear_of_command(const Json& command, bool is_gone) {
+  const std::string path = path_of_command(command);
+  const std::string target = text_in(command, {"target", "name"});
+  if (is_gone) {
+    commands_.forget(path);
+  } else if (text_in(command, {"target", "kind"}) == "Queue") {
+    if (queues_) queues_->obey(target, text_in(command, {"action"}), path);
+  } else if (text_in(command, {"target", "kind"}) == "Job") {
+    const std::string id = commands_.add(command);
+    if (!id.empty()) {
+      poke(id);
+      return;
+    }
+    // The job's own watch may be behind. If there is no job, the Command must not wait for one.
+    const std::string jobs = collection_path("batch.volcano.sh/v1alpha1", "jobs",
+                                             text_in(command, {"metadata", "namespace"}));
+    requests_.add([path, job = jobs + "/" + url_encode(target)](KubeApi& api) {
+      if (api.find(job).is_null()) api.remove(path);
+    });
+  }
 }
 
 // A turn takes time in the job's size, so a large job lets news gather first.
@@ -165,16 +209,25 @@ void Controller::take_turn(const std::string& id) {
     return;
   }
   std::optional<Step> step;
+  Reconciler& reconciler = *entry.reconciler;
+  const bool is_volcano = reconciler.head().family == Family::kVolcano;
+  const bool has_queue = is_volcano && queues_;
+  if (is_volcano) reconciler.take_command(commands_.first_for(reconciler.head()));
+  if (has_queue) {
+    queues_->note_heard(id);
+    reconciler.take_grant(queues_->grant_of(id));
+  }
   try {
-    step = entry.reconciler->next(entry.pods, now());
+    step = reconciler.next(entry.pods, now());
   } catch (const std::exception& error) {
-    log_(format("{}: internal fault: {}; please report it", entry.reconciler->head().title(),
+    log_(format("{}: internal fault: {}; please report it", reconciler.head().title(),
                 error.what()));
     return;
   }
+  if (has_queue) queues_->ask(id, reconciler.queue_request());
   if (step) {
     send(id, std::move(*step));
-  } else if (const auto at = entry.reconciler->wake_at()) {
+  } else if (const auto at = reconciler.wake_at()) {
     entry.timer.set(*at - now(), [this, id] { poke(id); });
   }
 }
@@ -210,6 +263,7 @@ void Controller::finish(const std::string& id, const Step& step, const StepResul
     for (const ClusterEvent& event : step.events) log_(title + ": " + event.reason);
     entry.reconciler->finish(step, result, entry.pods, now());
   }
+  if (result.has_removed_command) commands_.forget(step.command_to_remove);
   --steps_in_flight_;
   entry.has_turn_coming = false;
   poke(id);

@@ -11,14 +11,14 @@
 
 #include "targets/kubernetes/api/request_pool.h"
 #include "targets/kubernetes/api/watch.h"
+#include "targets/kubernetes/operator/command_table.h"
 #include "targets/kubernetes/operator/kinds.h"
 #include "targets/kubernetes/operator/pod_table.h"
 #include "targets/kubernetes/operator/settings.h"
 
 namespace covey {
 
-struct Step;
-struct StepResult;
+class QueueController;
 
 using OperatorLog = std::function<void(const std::string& line)>;
 
@@ -47,6 +47,7 @@ class Controller {
   void watch(const std::string& collection, std::string query, ObjectWatch::Handlers handlers);
   void hear_of_pod(const Json& pod, bool is_gone);
   void hear_of_job(const JobKind& kind, const Json& object, bool is_gone);
+  void hear_of_command(const Json& command, bool is_gone);
   Entry& entry_for(const std::string& id);
   void poke(const std::string& id);
   void give_turns();
@@ -68,6 +69,8 @@ class Controller {
   int steps_in_flight_ = 0;
   bool is_stopped_ = false;
   RequestPool requests_;
+  CommandTable commands_;
+  std::unique_ptr<QueueController> queues_;  // Null where the cluster has none.
   std::vector<std::unique_ptr<ObjectWatch>> watches_;
 };
 

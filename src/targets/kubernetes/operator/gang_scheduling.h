@@ -1,12 +1,13 @@
 #pragma once
 
-// A job's PodGroup, where the site has a gang scheduler.
+// Which of a job's pods start together, and who sees to that: the site's gang scheduler, or for
+// Volcano's jobs on a site without one, the operator.
 
 #include "targets/kubernetes/operator/blueprint.h"
 
 namespace covey {
 
-// Adds the PodGroup to the job's objects, and its marks to the pods.
+// Also adds a PodGroup to the job's objects, and its marks to the pods.
 void arrange_gang_scheduling(Blueprint& blueprint);
 
 }  // namespace covey

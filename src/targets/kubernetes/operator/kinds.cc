@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "job/spec/commands.h"
 #include "targets/kubernetes/api/objects.h"
 
 namespace covey {
@@ -75,9 +76,12 @@ RunPolicy run_policy_of(Family family, const Json& object) {
       .suspend = field("suspend") == true,
       .clean = conventions_of(family).cleans_running_pods ? CleanPods::kRunning : CleanPods::kNone,
       .managed_by = text_in(field("managedBy"), {})};
-  // The TrainJob CRD fills this in, so it says nothing of what the user wants.
-  if (policy.managed_by.empty() || policy.managed_by == "trainer.kubeflow.org/trainjob-controller")
+  // These name the controllers that the operator stands in for.
+  if (is_among(policy.managed_by,
+               {"", "kubeflow.org/training-operator", "kubeflow.org/mpi-operator",
+                "trainer.kubeflow.org/trainjob-controller"})) {
     policy.managed_by = kNoManager;
+  }
   if (const std::string word = text_in(field("cleanPodPolicy"), {}); !word.empty()) {
     const auto clean = enum_named<CleanPods>(word);
     if (!clean) policy.problem = "spec.runPolicy.cleanPodPolicy: expected None, Running or All";

@@ -22,6 +22,9 @@ inline constexpr const char* kStateAnnotation = "covey.dev/state";
 inline constexpr const char* kRuntimeAnnotation = "covey.dev/runtime";
 inline constexpr const char* kAgentAnnotation = "covey.dev/agent";
 
+inline constexpr const char* kVolcanoScheduling = "scheduling.volcano.sh/v1beta1";
+inline constexpr const char* kVolcanoBus = "bus.volcano.sh/v1alpha1";
+
 // Values of `managedBy`.
 inline constexpr const char* kOperatorName = "covey.dev/operator";
 inline constexpr const char* kNoManager = "unset";

@@ -117,6 +117,11 @@ void check_containers(const JobHead& head, const Json& object, const Job& job,
 
 }  // namespace
 
+bool has_no_pods(const JobHead& head, const Job& job) {
+  return head.family == Family::kVolcano &&
+         std::ranges::count(job.roles, 0, &Role::replicas) == std::ssize(job.roles);
+}
+
 Job read_job_object(const JobHead& head, const Json& object, const Json& runtime,
                     Diagnostics& diagnostics) {
   Job job = head.family == Family::kCovey ? read_native_object(head, object, diagnostics)
@@ -125,7 +130,7 @@ Job read_job_object(const JobHead& head, const Json& object, const Json& runtime
   job.directory = "/";
   // The rules for names are the cluster's here, under which a job may be called "last".
   job.name = "job";
-  validate(job, diagnostics);
+  if (!has_no_pods(head, job)) validate(job, diagnostics);
   job.name = head.name;
   check_names(head, job, diagnostics);
   check_containers(head, object, job, diagnostics);

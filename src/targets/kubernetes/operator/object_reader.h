@@ -10,6 +10,9 @@ namespace covey {
 
 inline constexpr const char* kOutputMount = "/covey/output";
 
+// Volcano lets a job be scaled down to nothing, and up again.
+bool has_no_pods(const JobHead& head, const Job& job);
+
 Job read_job_object(const JobHead& head, const Json& object, const Json& runtime,
                     Diagnostics& diagnostics);
 

@@ -13,6 +13,10 @@
 namespace covey {
 namespace {
 
+bool lists_resource(const Json& discovery, std::string_view plural) {
+  return has_entry(value_at(discovery, {"resources"}), "name", std::string(plural));
+}
+
 // A CRD that comes later is not noticed: watching for one would take cluster-wide rights.
 std::vector<ServedKind> find_served_kinds(KubeApi& api, const Strings& wanted) {
   std::map<std::string, Json> resources;
@@ -24,9 +28,8 @@ std::vector<ServedKind> find_served_kinds(KubeApi& api, const Strings& wanted) {
       const std::string api_version = format("{}/{}", kind.group, version);
       if (!resources.contains(api_version))
         resources[api_version] = api.find("/apis/" + api_version);
-      for (const Json& resource : value_at(resources[api_version], {"resources"})) {
-        if (text_in(resource, {"name"}) == kind.plural) served.api_versions.push_back(api_version);
-      }
+      if (lists_resource(resources[api_version], kind.plural))
+        served.api_versions.push_back(api_version);
     }
     if (!served.api_versions.empty()) {
       found.push_back(std::move(served));
@@ -43,6 +46,19 @@ std::vector<ServedKind> find_served_kinds(KubeApi& api, const Strings& wanted) {
   return found;
 }
 
+void find_volcanos_other_kinds(KubeApi& api, OperatorSettings& settings, const OperatorLog& log) {
+  const Json scheduling = api.find(format("/apis/{}", kVolcanoScheduling));
+  settings.pods.has_pod_groups = lists_resource(scheduling, "podgroups");
+  settings.has_commands = lists_resource(api.find(format("/apis/{}", kVolcanoBus)), "commands");
+  settings.pods.has_queues = lists_resource(scheduling, "queues") &&
+                             api.may("watch", "queues", "", "scheduling.volcano.sh") &&
+                             api.may("watch", "priorityclasses", "", "scheduling.k8s.io");
+  if (!settings.pods.has_queues) {
+    log("Volcano's jobs will not wait in queues: that takes the Queue CRD in deploy/crds, and the "
+        "cluster-wide rights in deploy/rbac.yaml");
+  }
+}
+
 // Runs a Controller for as long as it holds the lease.
 class Candidate {
  public:
@@ -54,6 +70,10 @@ class Candidate {
                                              settings.lease_duration)) {
     KubeApi api(cluster, std::chrono::seconds(10));
     kinds_ = find_served_kinds(api, settings.kinds);
+    const auto is_volcano = [](const ServedKind& one) {
+      return one.kind->family == Family::kVolcano;
+    };
+    if (std::ranges::any_of(kinds_, is_volcano)) find_volcanos_other_kinds(api, settings_, log);
   }
 
   void run() {
@@ -132,7 +152,7 @@ class Candidate {
   }
 
   SharedCluster cluster_;
-  const OperatorSettings& settings_;
+  OperatorSettings settings_;
   const OperatorLog& log_;
   std::shared_ptr<LeaderLease> lease_;
   std::vector<ServedKind> kinds_;

@@ -19,13 +19,34 @@ bool was_withdrawn(const ReplicaState& replica, const PodFacts& pod) {
          (pod.is_leaving() || !pod.is_finished());
 }
 
+// A rank that only lost its peer may be reported before that peer is.
+constexpr Duration kCulpritPatience = std::chrono::seconds(3);
+
+// Null if the pod has not failed.
+const Failure* failure_of(const PodFacts& pod) {
+  if (pod.is_diagnosed() && !pod.is_lost()) return &pod.diagnosis->failure;
+  return pod.failure ? &*pod.failure : pod.last_failure ? &*pod.last_failure : nullptr;
+}
+
+bool is_victim(const PodFacts* pod) {
+  const Failure* failure = pod == nullptr ? nullptr : failure_of(*pod);
+  return failure != nullptr && failure->guilt == Guilt::kVictim;
+}
+
+std::vector<std::vector<int>> rule_uses_in(const State& state) {
+  std::vector<std::vector<int>> uses;
+  for (const RoleState& role : state.roles) uses.push_back(role.rule_uses);
+  return uses;
+}
+
 }  // namespace
 
 PodGang::PodGang(const Charter& charter, bool is_native, const std::optional<SavedState>& saved,
                  Instant now)
     : lifecycle_(saved ? Lifecycle(charter, refit(*saved, charter)) : Lifecycle(charter)),
       is_native_(is_native),
-      now_(now) {
+      now_(now),
+      actions_(saved ? saved->actions : ActionRecord()) {
   if (is_native && saved && differs_in_size(saved->state, lifecycle_.state()))
     apply(SuspendRequested{"its size has changed", true});
 }
@@ -42,19 +63,34 @@ size_t PodGang::apply(const Event& event) {
   return touched.size();
 }
 
-void PodGang::advance(const PodTable& pods, bool suspend, Instant now) {
+void PodGang::advance(const PodTable& pods, Course course, Instant now) {
   now_ = now;
+  undiagnosed_.clear();
+  awaits_culprit_until_.reset();
+  const std::vector<std::vector<int>> uses = rule_uses_in(lifecycle_.state());
   // A round takes in one restart in place for each pod, however many it claims to have had.
   constexpr int kMostRounds = 1000;
   has_changed_ = true;
   for (int round = 0; std::exchange(has_changed_, false) && round < kMostRounds; ++round) {
-    if (is_final(lifecycle_.state().phase)) return;
-    steer(suspend);
+    if (is_final(lifecycle_.state().phase)) break;
+    steer(course);
     observe_stops_and_starts(pods);
     observe_ends(pods);
     if (std::exchange(is_refitted_, false) || lifecycle_.deadline().value_or(Instant::max()) <= now)
       apply(Tick{});
   }
+  for (size_t role = 0; role < uses.size(); ++role) {
+    for (size_t rule = 0; rule < uses[role].size(); ++rule) {
+      for (int use = uses[role][rule]; use < lifecycle_.state().roles[role].rule_uses[rule]; ++use)
+        followed_.push_back({role, lifecycle_.charter().roles[role].rules[rule]});
+    }
+  }
+}
+
+std::optional<Instant> PodGang::deadline() const {
+  const std::optional<Instant> due = lifecycle_.deadline();
+  if (!awaits_culprit_until_) return due;
+  return std::min(*awaits_culprit_until_, due.value_or(Instant::max()));
 }
 
 void PodGang::refuse(const std::string& reason, Instant now) {
@@ -62,15 +98,33 @@ void PodGang::refuse(const std::string& reason, Instant now) {
   apply(StartRefused{reason});
 }
 
-void PodGang::steer(bool suspend) {
+void PodGang::cancel(const std::string& reason, Instant now) {
+  now_ = now;
+  apply(CancelRequested{reason});
+}
+
+void PodGang::restart(const std::string& reason, Instant now) {
+  now_ = now;
+  pause({reason, true, Cause::kSuspended});
+}
+
+void PodGang::revive() {
+  if (lifecycle_.state().verdict)
+    lifecycle_ = Lifecycle(lifecycle_.charter(), revived(lifecycle_.state()));
+}
+
+void PodGang::pause(const SuspendRequested& request) {
+  const size_t said = announcements_.size();
+  apply(request);
+  announcements_.resize(said);
+}
+
+void PodGang::steer(Course course) {
   const State& state = lifecycle_.state();
   if (state.verdict) return;
-  if (suspend) {
-    if (state.pause && !state.pause->requeue) return;
-    const size_t said = announcements_.size();
-    apply(SuspendRequested{"it is suspended"});
-    announcements_.resize(said);
-  } else if (is_parked(state.phase)) {
+  if (course == Course::kSuspend) {
+    if (!state.pause || state.pause->requeue) pause({"it is suspended"});
+  } else if (course == Course::kRun && is_parked(state.phase)) {
     apply(Admitted{.restarts_clock = !is_native_});
   }
 }
@@ -111,10 +165,39 @@ void PodGang::observe_ends(const PodTable& pods) {
     }
   }
   std::ranges::stable_sort(ends, {}, [](const auto& end) { return std::get<0>(end); });
+  const auto has_failed = [&](const auto& end) {
+    return std::get<2>(end) == nullptr || !has_succeeded(*std::get<2>(end));
+  };
+  // The kubelet's times are to the second, and a victim often exits before the rank that it lost.
+  const auto culprit = std::ranges::find_if(
+      ends, [&](const auto& end) { return has_failed(end) && !is_victim(std::get<2>(end)); });
+  if (culprit != ends.end())
+    std::rotate(std::ranges::find_if(ends, has_failed), culprit, culprit + 1);
+  std::vector<const PodFacts*> failed;
+  for (const auto& end : ends) {
+    if (has_failed(end)) failed.push_back(std::get<2>(end));
+  }
+  if (awaits_diagnosis(failed)) return;
   for (const auto& [moment, run, pod] : ends) {
     const ReplicaState& replica = replica_at(run);
     if (replica.attempt == run.attempt && replica.outcome == Outcome::kOpen) observe_end(run, pod);
   }
+}
+
+bool PodGang::awaits_diagnosis(const std::vector<const PodFacts*>& failed) {
+  undiagnosed_.clear();
+  awaits_culprit_until_.reset();
+  for (const PodFacts* pod : failed) {
+    const Failure* failure = pod == nullptr || pod->is_gone ? nullptr : failure_of(*pod);
+    if (failure != nullptr && failure->cause == Cause::kExit && !pod->is_diagnosed())
+      undiagnosed_.push_back(pod->key);
+  }
+  if (!undiagnosed_.empty()) return true;
+  if (failed.empty() || !std::ranges::all_of(failed, is_victim)) return false;
+  Instant until = Instant::max();
+  for (const PodFacts* pod : failed) until = std::min(until, pod->diagnosis->at + kCulpritPatience);
+  if (now_ < until) awaits_culprit_until_ = until;
+  return now_ < until;
 }
 
 void PodGang::observe_end(const ReplicaRun& run, const PodFacts* pod) {
@@ -126,20 +209,23 @@ void PodGang::observe_end(const ReplicaRun& run, const PodFacts* pod) {
   } else if (has_succeeded(*pod)) {
     apply(ReplicaSucceeded{run});
   } else {
-    report(run, *pod->failure);
+    report(run, *failure_of(*pod));
   }
 }
 
 void PodGang::observe_restart_in_place(const ReplicaRun& run, const PodFacts& pod) {
-  const size_t touched =
-      pod.last_failure ? report(run, *pod.last_failure) : apply(ReplicaSucceeded{run});
+  const size_t touched = !pod.last_failure ? apply(ReplicaSucceeded{run})
+                         : pod.failure     ? report(run, *pod.last_failure)
+                                           : report(run, *failure_of(pod));
   // If the answer is to restart this replica alone, the kubelet is doing so and the pod stays.
   if (touched == 1 && replica_at(run).restart_at) apply(ReplicaEnded{run});
 }
 
 size_t PodGang::report(const ReplicaRun& run, Failure failure) {
-  failure.who = {run.attempt, key_of(run).first, run.index, failure.who.process};
+  failure.who = {run.attempt, key_of(run).first, run.index, failure.who.process, failure.who.rank};
   failure.at = now_;
+  // The lifecycle would stop every pod to hear the others, and their logs would go with them.
+  failure.is_unclear = std::exchange(failure.guilt, Guilt::kCulprit) == Guilt::kVictim;
   return apply(ReplicaFailed{run, std::move(failure)});
 }
 
@@ -190,7 +276,7 @@ bool PodGang::is_replacing(const PodTable& pods) const {
 }
 
 SavedState PodGang::saved() const {
-  SavedState saved{lifecycle_.state()};
+  SavedState saved{.state = lifecycle_.state(), .actions = actions_};
   for (const RoleCharter& role : lifecycle_.charter().roles) saved.roles.push_back(role.name);
   return saved;
 }

@@ -23,6 +23,14 @@ struct PodMoves {
   std::vector<Removal> remove;
 };
 
+struct FollowedRule {
+  size_t role = 0;
+  Rule rule;
+};
+
+// What is wanted of a gang that has not ended.
+enum class Course : uint8_t { kRun, kAwaitQueue, kSuspend };
+
 class PodGang {
  public:
   // A CoveyJob is native: its main containers decide, a change of size restarts it, and its
@@ -30,8 +38,18 @@ class PodGang {
   PodGang(const Charter& charter, bool is_native, const std::optional<SavedState>& saved,
           Instant now);
 
-  void advance(const PodTable& pods, bool suspend, Instant now);
+  void advance(const PodTable& pods, Course course, Instant now);
   void refuse(const std::string& reason, Instant now);
+  void cancel(const std::string& reason, Instant now);
+  // These two cost no retry. The second is for a job that was cancelled.
+  void restart(const std::string& reason, Instant now);
+  void revive();
+
+  // When to advance though nothing has happened.
+  std::optional<Instant> deadline() const;
+  bool has_seen_every_end() const { return undiagnosed_.empty() && !awaits_culprit_until_; }
+  // The pods whose logs have to be read before their failures are answered, the earliest first.
+  const std::vector<PodKey>& undiagnosed() const { return undiagnosed_; }
 
   // The state has to be saved before any of these is made.
   PodMoves moves(const PodTable& pods) const;
@@ -42,13 +60,18 @@ class PodGang {
   const Lifecycle& lifecycle() const { return lifecycle_; }
   SavedState saved() const;
   Strings take_announcements() { return std::exchange(announcements_, {}); }
+  std::vector<FollowedRule> take_followed() { return std::exchange(followed_, {}); }
+  ActionRecord& actions() { return actions_; }
+  const ActionRecord& actions() const { return actions_; }
 
  private:
   // Returns how many replicas it starts or stops.
   size_t apply(const Event& event);
-  void steer(bool suspend);
+  void pause(const SuspendRequested& request);
+  void steer(Course course);
   void observe_stops_and_starts(const PodTable& pods);
   void observe_ends(const PodTable& pods);
+  bool awaits_diagnosis(const std::vector<const PodFacts*>& failed);
   void observe_end(const ReplicaRun& run, const PodFacts* pod);
   void observe_restart_in_place(const ReplicaRun& run, const PodFacts& pod);
   size_t report(const ReplicaRun& run, Failure failure);
@@ -66,6 +89,10 @@ class PodGang {
   bool has_changed_ = false;
   bool is_refitted_ = true;  // The replicas that the job was waiting for may be gone.
   Strings announcements_;
+  std::vector<FollowedRule> followed_;
+  ActionRecord actions_;
+  std::vector<PodKey> undiagnosed_;
+  std::optional<Instant> awaits_culprit_until_;
 };
 
 }  // namespace covey

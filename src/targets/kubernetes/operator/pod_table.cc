@@ -97,8 +97,11 @@ std::optional<PodFacts> facts_of_pod(const Json& pod, Instant now) {
                  .name = name_in(pod),
                  .uid = uid_in(pod),
                  .phase = phase_of(pod),
+                 .main_container = main,
                  .is_confirmed = true,
                  .is_deleting = is_being_deleted(pod),
+                 .is_scheduled = is_scheduled(pod),
+                 .has_address = !text_in(pod, {"status", "podIP"}).empty(),
                  .main_has_succeeded = number_in(termination, {"exitCode"}, 1) == 0,
                  .restarts_in_place = text_in(pod, {"spec", "restartPolicy"}) != "Never",
                  .ended = parse_api_time(text_in(termination, {"finishedAt"}))
@@ -106,6 +109,10 @@ std::optional<PodFacts> facts_of_pod(const Json& pod, Instant now) {
                  .end_seen = now};
   facts.has_started = facts.phase == PodPhase::kRunning || facts.phase == PodPhase::kSucceeded ||
                       has_started(pod, main);
+  facts.is_phase_early = facts.is_finished() && !is_finished(pod);
+  // A pod with a nominated node only waits for others to be preempted.
+  if (is_unschedulable(pod) && text_in(pod, {"status", "nominatedNodeName"}).empty())
+    facts.obstacle = facts.name + " " + delay_of(pod).text;
   facts.is_ready = is_pod_ready(pod);
   // A process that is evicted may well exit with 0.
   if (facts.phase != PodPhase::kSucceeded || has_condition(pod, "DisruptionTarget"))
@@ -129,6 +136,7 @@ void PodTable::note(PodFacts facts) {
   PodFacts& old = pods_[facts.key];
   if (old.uid == facts.uid) {
     facts.is_deleting = facts.is_deleting || old.is_deleting;
+    facts.diagnosis = std::move(old.diagnosis);
     if (has_ended(old)) {
       facts.failure = old.failure;
       facts.ended = old.ended;
@@ -150,6 +158,13 @@ void PodTable::note_created(const PodFacts& facts) { pods_.try_emplace(facts.key
 void PodTable::note_deleted(const PodKey& key, const std::string& uid, Instant now) {
   const auto found = pods_.find(key);
   if (found != pods_.end() && found->second.uid == uid) mark_as_deleted(found->second, now);
+}
+
+void PodTable::note_diagnosis(const PodKey& key, const std::string& uid,
+                              PodFacts::Diagnosis diagnosis) {
+  const auto found = pods_.find(key);
+  if (found != pods_.end() && found->second.uid == uid)
+    found->second.diagnosis = std::move(diagnosis);
 }
 
 void PodTable::forget_gone() {

@@ -27,9 +27,14 @@ struct PodFacts {
   std::string name;
   std::string uid;
   PodPhase phase = PodPhase::kPending;
+  bool is_phase_early = false;  // Its containers have ended, and the kubelet has yet to say so.
+  std::string main_container;
   bool is_confirmed = false;  // The watch has seen it.
   bool is_deleting = false;
   bool is_gone = false;
+  bool is_scheduled = false;
+  std::string obstacle;  // Why it is not, if the scheduler has given up for now.
+  bool has_address = false;
   bool has_started = false;
   bool is_ready = false;
   bool main_has_succeeded = false;
@@ -40,6 +45,14 @@ struct PodFacts {
   int runs_ended = 0;                   // One more than `restarts` while a container is down.
   std::optional<Failure> last_failure;  // Of those runs. Absent if the last one succeeded.
 
+  // What its log said of the latest failure, and of how many runs that was the last.
+  struct Diagnosis {
+    int runs = 0;
+    Failure failure;
+    Instant at;
+  };
+  std::optional<Diagnosis> diagnosis;
+
   // For telling what happened first: the kubelet's time, to the second, and then ours.
   Instant ended;
   Instant end_seen;
@@ -47,6 +60,8 @@ struct PodFacts {
   bool is_finished() const { return phase == PodPhase::kSucceeded || phase == PodPhase::kFailed; }
   bool is_leaving() const { return is_deleting || is_gone; }
   bool is_lost() const { return failure && failure->cause == Cause::kNodeLost; }
+  int runs_over() const { return runs_ended + (failure ? 1 : 0); }
+  bool is_diagnosed() const { return diagnosis && diagnosis->runs == runs_over(); }
 };
 
 // The value of kReplicaAnnotation.
@@ -67,6 +82,8 @@ class PodTable {
   // Our own requests, for the time until the watch reports them.
   void note_created(const PodFacts& facts);
   void note_deleted(const PodKey& key, const std::string& uid, Instant now);
+
+  void note_diagnosis(const PodKey& key, const std::string& uid, PodFacts::Diagnosis diagnosis);
 
   // A pod that has gone stays until this, so that its end is not missed.
   void forget_gone();

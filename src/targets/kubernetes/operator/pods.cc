@@ -7,7 +7,6 @@
 #include "job/spec/commands.h"
 #include "job/spec/expansion.h"
 #include "targets/kubernetes/api/objects.h"
-#include "targets/kubernetes/operator/pod_table.h"
 #include "targets/kubernetes/pods/agent_pod.h"
 #include "targets/kubernetes/pods/pod_builder.h"
 #include "targets/kubernetes/pods/pod_edits.h"
@@ -91,6 +90,15 @@ Json role_labels(const Blueprint& blueprint, const Role& role) {
 bool has_subdomain(const Blueprint& blueprint) {
   if (blueprint.head.family != Family::kVolcano) return contains(blueprint.job().hostname, ".");
   return std::ranges::count(blueprint.gang.plugins, "svc", &Gang::NamedPlugin::name) > 0;
+}
+
+std::optional<int> rank_of_pod(const Blueprint& blueprint, const PodKey& key) {
+  const Role& role = *blueprint.job().find_role(key.first);
+  if (role.process_count() > 1) return std::nullopt;
+  for (const ProcessPlan& process : blueprint.planner->plan(role, key.second, 1).processes) {
+    if (process.rank) return process.rank;
+  }
+  return std::nullopt;
 }
 
 Json make_pod(const Blueprint& blueprint, const ReplicaRun& run, int retries) {

@@ -6,6 +6,7 @@
 
 #include "core/lifecycle/events.h"
 #include "targets/kubernetes/operator/blueprint.h"
+#include "targets/kubernetes/operator/pod_table.h"
 
 namespace covey {
 
@@ -16,6 +17,9 @@ Json role_labels(const Blueprint& blueprint, const Role& role);
 
 // Whether the pods are known as POD.JOB, through one Service.
 bool has_subdomain(const Blueprint& blueprint);
+
+// Absent unless it has exactly one.
+std::optional<int> rank_of_pod(const Blueprint& blueprint, const PodKey& key);
 
 Json make_pod(const Blueprint& blueprint, const ReplicaRun& run, int retries);
 

@@ -4,16 +4,18 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/time.h"
 #include "core/lifecycle/failure.h"
+#include "targets/kubernetes/operator/pod_table.h"
+#include "targets/kubernetes/operator/queue_request.h"
 
 namespace covey {
 
 class PodGang;
-class PodTable;
 struct Blueprint;
 struct RunPolicy;
 
@@ -25,7 +27,6 @@ struct RoleProgress {
   int running = 0;
   int succeeded = 0;
   int failed = 0;
-  int terminating = 0;
 };
 
 struct Progress {
@@ -49,10 +50,23 @@ struct Progress {
   int min_available = 0;
   std::vector<RoleProgress> roles;
 
+  // For Volcano's jobs.
+  int terminating = 0;
+  bool is_ended_by_action = false;
+  std::string delay;  // Why its gang has no room.
+  GroupPhase group_phase = GroupPhase::kPending;
+
   bool has_ended() const { return stage >= Status::kSucceeded; }
 };
 
+// `leaving` are the pods that are about to be deleted.
 Progress progress_of(const Blueprint& blueprint, const RunPolicy& policy, const PodGang& gang,
-                     const PodTable& pods);
+                     const PodTable& pods, const std::set<PodKey>& leaving);
+
+// Its reason, short enough for a status.
+std::string message_of(const Progress& progress);
+
+// A status leaves out a count of zero.
+void put_count(Json& object, const char* key, int count);
 
 }  // namespace covey

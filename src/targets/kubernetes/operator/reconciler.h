@@ -8,6 +8,7 @@
 #include "targets/kubernetes/operator/blueprint.h"
 #include "targets/kubernetes/operator/pod_gang.h"
 #include "targets/kubernetes/operator/progress.h"
+#include "targets/kubernetes/operator/start_gate.h"
 #include "targets/kubernetes/operator/step.h"
 
 namespace covey {
@@ -21,6 +22,13 @@ class Reconciler {
   // The job's object, each time that the watch reports it.
   void update(const Json& object);
 
+  // The oldest Command for it. That stays until a step has removed it.
+  void take_command(std::optional<JobCommand> command) { command_ = std::move(command); }
+
+  // As of the last `next`.
+  const QueueRequest& queue_request() const { return request_; }
+  void take_grant(const QueueGrant& grant) { grant_ = grant; }
+
   // Each step has to be answered by `finish` before the next is asked for.
   std::optional<Step> next(PodTable& pods, Instant now);
   void finish(const Step& step, const StepResult& result, PodTable& pods, Instant now);
@@ -31,16 +39,26 @@ class Reconciler {
  private:
   enum class Tenure : uint8_t { kUnknown, kOthers, kOurs };
 
+  bool has_ended() const;
+  bool is_aborted() const;
+  bool waits_in_queue() const;
   std::optional<Step> look_around();
   void read(Instant now);
   void fail_as_invalid(Step& step, Instant now);
   void run(PodTable& pods, Step& step, Instant now);
+  void advance(PodTable& pods, Instant now);
+  void watch_for_split(const PodTable& pods, Instant now);
+  void plan_examinations(const PodTable& pods, Step& step) const;
   void plan_pods(const PodTable& pods, Step& step, Instant now);
-  void plan_objects(const PodTable& pods, Step& step, bool is_urgent, Instant now);
+  void plan_objects(const PodTable& pods, const GangPlacement& placement, Step& step,
+                    bool is_urgent, Instant now);
+  void plan_cleaning(const PodTable& pods, Step& step) const;
+  void note_standing(const PodTable& pods, const GangPlacement& placement, Progress& progress);
   void record(const Progress& progress, std::string state, Step& step, Instant now);
   void clean_up(const PodTable& pods, Step& step, Instant now);
   void note_outcome(const Step& step, const StepResult& result, Instant now);
   void tell(ClusterEvent event);
+  void tell_all(std::vector<ClusterEvent> events);
   bool is_due(Instant at, Instant now);
 
   JobHead head_;
@@ -55,6 +73,12 @@ class Reconciler {
   std::string problem_;  // Why there is no blueprint of this generation.
   std::unique_ptr<Blueprint> blueprint_;
   std::optional<PodGang> gang_;
+  StartGate gate_;
+  std::optional<JobCommand> command_;
+  QueueRequest request_;
+  QueueGrant grant_;
+  std::string obstacle_;  // The last that was in the way of its gang.
+  std::optional<Instant> split_since_;
 
   // What the cluster has, as far as we know.
   std::string state_;
@@ -64,9 +88,13 @@ class Reconciler {
   bool has_objects_ = false;
   bool may_have_group_ = true;
   std::string mpi_config_;  // Its hash.
+  Json group_status_;
   bool has_deleted_job_ = false;
 
+  // What the step on its way writes.
   std::string next_mpi_config_;
+  int opening_ = 0;
+
   std::vector<ClusterEvent> untold_;
   std::string last_problem_;
   Duration retry_pause_{};

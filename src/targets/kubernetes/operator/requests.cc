@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/operator/last_words.h"
 #include "targets/kubernetes/operator/ssh_key.h"
 #include "targets/kubernetes/pods/pod_edits.h"
 
@@ -32,10 +33,15 @@ class StepRequests {
 
   StepResult run() {
     if (step_.looks_around) attempt(&StepRequests::look_around);
+    examine();
     if (!attempt(&StepRequests::annotate)) return std::move(result_);
     if (attempt(&StepRequests::remove)) attempt(&StepRequests::create);
     // The step's events may tell of its status, and would come again with it.
-    if (attempt(&StepRequests::write_status)) tell();
+    if (attempt(&StepRequests::write_status)) {
+      tell();
+      attempt(&StepRequests::remove_command);
+    }
+    write_group_status();
     if (step_.deletes_job) attempt(&StepRequests::delete_job);
     return std::move(result_);
   }
@@ -84,6 +90,15 @@ class StepRequests {
     result_.has_looked = true;
   }
 
+  void examine() {
+    for (const Step::Examination& pod : step_.examine) {
+      const std::string path = collection_of("v1", "Pod") + "/" + pod.name;
+      result_.diagnoses.push_back(diagnosed_by(
+          pod.container.empty() ? "" : last_words_in(api_.cluster(), path, pod.container),
+          pod.failure));
+    }
+  }
+
   // The uid keeps a patch off a new job of the same name.
   void annotate() {
     if (step_.annotations.is_null()) return;
@@ -97,6 +112,26 @@ class StepRequests {
     api_.patch(head_.path() + "/status",
                {{"metadata", {{"uid", head_.uid}}}, {"status", step_.status}});
     result_.has_written_status = true;
+  }
+
+  // The job does not depend on it, so a group that someone has deleted holds nothing up.
+  void write_group_status() {
+    if (step_.group_status.is_null()) return;
+    result_.has_written_group = true;
+    try {
+      const Json group = api_.patch(step_.group_path, {{"status", step_.group_status}});
+      for (const Json& condition : step_.group_status["conditions"]) {
+        post({"Unschedulable", text_in(condition, {"message"}), true}, reference_to_owner(group));
+        post({"PodGroupPending", text_in(condition, {"message"}), true}, head_.reference());
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
+
+  void remove_command() {
+    if (step_.command_to_remove.empty()) return;
+    api_.remove(step_.command_to_remove);
+    result_.has_removed_command = true;
   }
 
   void remove() {
@@ -166,26 +201,27 @@ class StepRequests {
           {reason, format("{} {}: {}", contains(reason, "Create") ? "Created" : "Deleted",
                           reason.ends_with("Pod") ? "pod" : "service", some_of(names))});
     }
-    Json about = head_.reference();
-    about["namespace"] = head_.in_namespace;
     try {
-      for (const ClusterEvent& event : events) {
-        const Instant at = now();
-        const std::string name =
-            format("{}.{:x}", object_name(head_.name), at.time_since_epoch().count());
-        api_.create(collection_of("v1", "Event"),
-                    {{"metadata", {{"name", name + random_hex(2)}}},
-                     {"involvedObject", about},
-                     {"reason", event.reason},
-                     {"message", first_characters(event.message, kLongestEvent)},
-                     {"type", event.is_warning ? "Warning" : "Normal"},
-                     {"source", {{"component", "covey-operator"}}},
-                     {"count", 1},
-                     {"firstTimestamp", format_api_time(at)},
-                     {"lastTimestamp", format_api_time(at)}});
-      }
+      for (const ClusterEvent& event : events) post(event, head_.reference());
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): events are not worth a retry.
     }
+  }
+
+  void post(const ClusterEvent& event, Json about) {
+    about["namespace"] = head_.in_namespace;
+    const Instant at = now();
+    const std::string name =
+        format("{}.{:x}", object_name(head_.name), at.time_since_epoch().count());
+    api_.create(collection_of("v1", "Event"),
+                {{"metadata", {{"name", name + random_hex(2)}}},
+                 {"involvedObject", std::move(about)},
+                 {"reason", event.reason},
+                 {"message", first_characters(event.message, kLongestEvent)},
+                 {"type", event.is_warning ? "Warning" : "Normal"},
+                 {"source", {{"component", "covey-operator"}}},
+                 {"count", 1},
+                 {"firstTimestamp", format_api_time(at)},
+                 {"lastTimestamp", format_api_time(at)}});
   }
 
   void delete_job() { api_.remove(head_.path(), {.uid = head_.uid}); }

@@ -56,6 +56,8 @@ class StateDecoder {
  public:
   SavedState read(const Json& json) {
     SavedState saved{json.at("state").get<State>()};
+    saved.actions = {count_at(number_in(json, {"actions", "restarts"}, saved.state.retries_used)),
+                     text_in(json, {"actions", "ending"}), text_in(json, {"actions", "command"})};
     saved.state.roles.clear();
     saved.state.timers.clear();
     for (const Json& role : json.at("roles")) {
@@ -171,14 +173,19 @@ std::string encode_state(const std::string& uid, const SavedState& saved) {
   for (Failure& failure : rest.failures)
     failure.detail.resize(first_characters(failure.detail, kLongestDetail).size());
   Json state = Json::object();
-  for (const Json all = rest; const auto& [key, value] : all.items()) {
+  for (const Json fields = rest; const auto& [key, value] : fields.items()) {
     if (!value.empty() && value != 0 && value != false && value != Json(""))
       append(state, key, value);
   }
-  return dump({{"uid", uid},
-               {"state", std::move(state)},
-               {"roles", std::move(roles)},
-               {"timers", write_groups(std::move(timers))}});
+  Json all{{"uid", uid},
+           {"state", std::move(state)},
+           {"roles", std::move(roles)},
+           {"timers", write_groups(std::move(timers))}};
+  if (const auto& [restarts, ending, command] = saved.actions;
+      restarts > 0 || !ending.empty() || !command.empty()) {
+    all["actions"] = {{"restarts", restarts}, {"ending", ending}, {"command", command}};
+  }
+  return dump(all);
 }
 
 bool is_claim_on(const std::string& text, const std::string& uid) {
@@ -226,6 +233,17 @@ State refit(const SavedState& saved, const Charter& charter) {
     state.timers.push_back(
         {*state.started + state.time_parked + *charter.timeout, Alarm::kTimeout});
   std::ranges::make_heap(state.timers, std::greater{}, &Timer::due);
+  return state;
+}
+
+State revived(State state) {
+  state.phase = Phase::kQueued;
+  state.pause = SuspendRequested{"it is resumed", true, Cause::kSuspended};
+  state.verdict.reset();
+  state.ended.reset();
+  state.failures.clear();
+  state.timers.clear();
+  for (RoleState& role : state.roles) role.replicas.assign(role.replicas.size(), {});
   return state;
 }
 

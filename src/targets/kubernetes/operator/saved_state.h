@@ -12,9 +12,17 @@
 
 namespace covey {
 
+// What Volcano's actions have done to a job.
+struct ActionRecord {
+  int restarts = 0;
+  std::string ending;   // The action that has ended it, if one has.
+  std::string command;  // The uid of the last Command.
+};
+
 struct SavedState {
   State state;
   Strings roles;  // The names of `state.roles`.
+  ActionRecord actions;
 };
 
 // For a job that was refused before it had a state.
@@ -29,5 +37,8 @@ std::optional<SavedState> decode_state(const std::string& text);
 
 // The state for a charter whose roles, sizes or deadline may have changed since.
 State refit(const SavedState& saved, const Charter& charter);
+
+// The state of a job that has ended, from which it can be admitted again.
+State revived(State state);
 
 }  // namespace covey

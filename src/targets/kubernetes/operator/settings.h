@@ -13,6 +13,12 @@ struct PodSettings {
   std::string agent_image;
   std::string kubectl_image;
   std::string cluster_domain;  // Ends the host names in TF_CONFIG.
+  // Which of Volcano's other kinds the cluster has.
+  bool has_queues = false;
+  bool has_pod_groups = false;
+
+  // Volcano's own scheduler sees to that, where there is one.
+  bool waits_in_queues() const { return has_queues && gang_scheduler != "volcano"; }
 };
 
 struct OperatorSettings {
@@ -22,6 +28,7 @@ struct OperatorSettings {
   std::string lease;
   std::string lease_namespace;
   Duration lease_duration{};
+  bool has_commands = false;
   PodSettings pods;
 };
 

@@ -4,24 +4,17 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "base/utf8.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/operator/volcano_status.h"
 
 namespace covey {
 namespace {
 
 using JobStage = Progress::Status;
 
-constexpr size_t kLongestMessage = 2000;
-
 std::string with_reason(const std::string& text, const Progress& progress) {
   if (progress.reason.empty()) return text + ".";
-  return format("{}: {}", text, first_characters(progress.reason, kLongestMessage));
-}
-
-void put_count(Json& object, const char* key, int count) {
-  object.erase(key);
-  if (count > 0) object[key] = count;
+  return format("{}: {}", text, message_of(progress));
 }
 
 // One entry for each type. An entry that changes moves to the end.
@@ -72,8 +65,9 @@ std::string reason_for_failure(const JobHead& head, const Progress& progress) {
   if (head.family == Family::kTrainer)
     return progress.retries > 0 ? "ReachedMaxRestarts" : "FailedJobs";
   if (kind == "MPIJob" && progress.cause == Cause::kNodeLost) return "MPIJobEvicted";
-  return runs_batch_jobs && progress.cause == Cause::kExit ? "BackoffLimitExceeded"
-                                                           : kind + "Failed";
+  const bool has_exited = progress.cause == Cause::kExit || progress.cause == Cause::kException ||
+                          progress.cause == Cause::kSignal || progress.cause == Cause::kOutOfMemory;
+  return runs_batch_jobs && has_exited ? "BackoffLimitExceeded" : kind + "Failed";
 }
 
 void write_kubeflow_conditions(const JobHead& head, const Progress& progress, Conditions& all) {
@@ -158,50 +152,6 @@ void write_trainer_status(const JobHead& head, const Progress& progress, Json& s
                                     {"active", role.running + role.pending > 0 ? 1 : 0},
                                     {"suspended", is_suspended ? 1 : 0}});
   }
-}
-
-void write_volcano_phase(const Progress& progress, Json& status, Instant now) {
-  constexpr std::array kPhases{"Pending", "Running", "Restarting", "Pending", "Completed",
-                               "Failed",  "Failed",  "Terminated", "Aborted"};
-  const char* phase = kPhases.at(static_cast<size_t>(progress.stage));
-  if (text_in(status, {"state", "phase"}) == phase) return;
-  const std::string time = format_api_time(now);
-  Json state{{"phase", phase}, {"lastTransitionTime", time}};
-  if (progress.stage == JobStage::kInvalid) state["reason"] = "FailedValidation";
-  if (!progress.reason.empty())
-    state["message"] = first_characters(progress.reason, kLongestMessage);
-  Json conditions = Json::array();
-  for (const Json& old : value_at(status, {"conditions"})) {
-    if (text_in(old, {"status"}) != phase) conditions.push_back(old);
-  }
-  conditions.push_back({{"status", phase}, {"lastTransitionTime", time}});
-  status["state"] = std::move(state);
-  status["conditions"] = std::move(conditions);
-  if (!progress.has_ended() || !progress.started) return;
-  status["runningDuration"] =
-      format("{}s", std::chrono::floor<std::chrono::seconds>(now - *progress.started).count());
-}
-
-void write_volcano_status(const Progress& progress, Json& status, Instant now) {
-  write_volcano_phase(progress, status, now);
-  Json tasks = Json::object();
-  for (const auto& [phase, member] : {std::pair{"Pending", &RoleProgress::pending},
-                                      {"Running", &RoleProgress::running},
-                                      {"Succeeded", &RoleProgress::succeeded},
-                                      {"Failed", &RoleProgress::failed},
-                                      {"Terminating", &RoleProgress::terminating}}) {
-    int total = 0;
-    for (const RoleProgress& role : progress.roles) {
-      total += role.*member;
-      if (role.*member > 0 && member != &RoleProgress::terminating)
-        tasks[role.type]["phase"][phase] = role.*member;
-    }
-    put_count(status, lower(phase).c_str(), total);
-  }
-  status["taskStatusCount"] = std::move(tasks);
-  put_count(status, "minAvailable", progress.min_available);
-  put_count(status, "retryCount", progress.retries);
-  put_count(status, "version", progress.retries);
 }
 
 }  // namespace

@@ -67,8 +67,8 @@ void share_ssh_keys(Blueprint& blueprint) {
     source["items"].push_back({{"key", key}, {"path", format(".ssh/{}", path)}});
   }
   for (RoleBlueprint& role : blueprint.roles) {
-    add_volume(role.pod, "covey-ssh", {{"secret", source}});
-    add_mount_everywhere(role.pod, "covey-ssh", directory, ".ssh");
+    add_volume(role.pod, name, {{"secret", source}});
+    add_mount_everywhere(role.pod, name, directory, ".ssh");
   }
 }
 
@@ -109,12 +109,14 @@ void arrange_host_files(Blueprint& blueprint) {
   }
   if (!files.contains("data")) return;
   blueprint.objects.push_back(std::move(files));
+  // A Volcano task may mount it again, by this name.
+  const std::string volume = blueprint.head.family == Family::kVolcano ? name : "covey-hosts";
   const std::string& asked = option_of(blueprint.job(), "svc", "mountPath").text;
   for (RoleBlueprint& role : blueprint.roles) {
-    add_volume(role.pod, "covey-hosts", {{"configMap", {{"name", name}}}});
-    if (!asked.empty()) add_mount_everywhere(role.pod, "covey-hosts", asked);
+    add_volume(role.pod, volume, {{"configMap", {{"name", name}}}});
+    if (!asked.empty()) add_mount_everywhere(role.pod, volume, asked);
     if (blueprint.head.family == Family::kCovey)
-      add_mount_everywhere(role.pod, "covey-hosts", format("{}/hosts", kPluginFiles));
+      add_mount_everywhere(role.pod, volume, format("{}/hosts", kPluginFiles));
   }
 }
 
