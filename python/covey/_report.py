@@ -1,5 +1,7 @@
 """Reports a training run's numbers, as a line of output that Covey reads."""
 
+from __future__ import annotations
+
 import operator
 import os
 import re

@@ -6,26 +6,35 @@ for any class with a constructor of its own. Here the fields are copied into a b
 This file is shipped to ranks, so it imports only the standard library and cloudpickle.
 """
 
+from __future__ import annotations
+
 import builtins
 import contextlib
 import functools
 import pickle
+import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Optional
 
 import cloudpickle
 
 # The builtin bases' names, nearest first; the pickled type and state, or None for one that cannot
 # be pickled; and the packed members of an exception group.
-Pieces = tuple[tuple[str, ...], bytes | None, bytes | None, tuple[Any, ...]]
+Pieces = tuple[tuple[str, ...], Optional[bytes], Optional[bytes], tuple[Any, ...]]
 # The type's name, the message, the formatted traceback with its causes, and the pieces.
 Packed = tuple[str, str, str, Pieces]
 
 # `args`, `__dict__`, and the fields that are kept outside it.
 _State = tuple[tuple[Any, ...], dict[str, Any], dict[str, Any]]
 _Kind = type[BaseException]
+
+if sys.version_info < (3, 11):
+
+    class BaseExceptionGroup(BaseException):
+        """Nothing is one of these."""
+
 
 # An AttributeError's `obj` may be anything, and a group's fields come from its constructor.
 _FIELDS_LEFT_BEHIND = {
@@ -45,7 +54,8 @@ def pack(error: BaseException, dumps: Callable[[Any], bytes] = cloudpickle.dumps
     message = _attempt(lambda: str.__str__(str(error)))
     if message is None:
         message = "<exception str() failed>"
-    text = _attempt(lambda: "".join(traceback.format_exception(error))) or f"{name}: {message}\n"
+    lines = _attempt(lambda: traceback.format_exception(type(error), error, error.__traceback__))
+    text = "".join(lines) if lines else f"{name}: {message}\n"
     lineage = tuple(base.__name__ for base in own.__mro__ if _is_builtin(base))
     members = None
     if isinstance(error, BaseExceptionGroup):
@@ -88,6 +98,14 @@ def unpack(
                 return error
     last = build(bases, Exception, ((summary,), {}, {})) if bases else None
     return RuntimeError(summary) if last is None else last
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """Add a line to an exception's traceback. Before Python 3.11 it is printed at once."""
+    if sys.version_info >= (3, 11):
+        error.add_note(note)
+    else:
+        print(note, file=sys.stderr)
 
 
 def _attempt(action: Callable[[], Any]) -> Any:

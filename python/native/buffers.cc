@@ -27,11 +27,12 @@ bool is_plain(PyObject* value, int depth, int& budget) {
     return true;
   }
   if (depth == kDeepestPlain) return false;
-  if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {
-    const std::span items(PySequence_Fast_ITEMS(value),
-                          static_cast<size_t>(PySequence_Fast_GET_SIZE(value)));
-    return std::ranges::all_of(items,
-                               [&](PyObject* item) { return is_plain(item, depth + 1, budget); });
+  if (const bool is_tuple = PyTuple_CheckExact(value); is_tuple || PyList_CheckExact(value)) {
+    for (Py_ssize_t index = 0; index < Py_SIZE(value); ++index) {
+      PyObject* item = is_tuple ? PyTuple_GetItem(value, index) : PyList_GetItem(value, index);
+      if (!is_plain(item, depth + 1, budget)) return false;
+    }
+    return true;
   }
   if (!PyDict_CheckExact(value)) return false;
   PyObject* key = nullptr;

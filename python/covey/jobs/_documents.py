@@ -4,12 +4,14 @@ A plain dict is taken as written. What comes from `to_dict()` has snake_case key
 is unset, so there fields are renamed or dropped, while the keys that users chose are left alone.
 """
 
+from __future__ import annotations
+
 import enum
 import numbers
 import os
 import re
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
@@ -82,7 +84,7 @@ def _convert(value: Any, path: str, snake_case: bool) -> Any:
         if snake_case or "api_version" in value or _is_pod_template(path, value):
             return _convert_fields({camel_case(str(k)): v for k, v in value.items()}, path)
         return _convert_entries(value, path, snake_case=False)
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray):
+    if isinstance(value, Sequence) and not isinstance(value, (str, bytes, bytearray)):
         return [_convert(item, f"{path}[{i}]", snake_case) for i, item in enumerate(value)]
     return to_scalar(value, path.removeprefix("."))
 
@@ -123,22 +125,21 @@ def _convert_users(value: Any, path: str) -> Any:
 
 def to_scalar(value: Any, what: str) -> str | int | float | bool | None:
     """Return a value as JSON has it. `what` names it in a TypeError."""
-    match value:
-        case enum.Enum():
-            return to_scalar(value.value, what)
-        case None | bool() | str():
-            return value
-        case numbers.Integral():
-            return int(value)
-        case numbers.Real():
-            return float(value)
-        case Decimal():
-            return str(value)
-        case os.PathLike():
-            return os.fsdecode(value)
-        case timedelta():
-            return f"{value / timedelta(milliseconds=1):.0f}ms"
-        case datetime():
-            moment = value.astimezone(UTC) if value.tzinfo else value
-            return moment.replace(tzinfo=None).isoformat() + "Z"
+    if isinstance(value, enum.Enum):
+        return to_scalar(value.value, what)
+    if value is None or isinstance(value, (bool, str)):
+        return value
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, Decimal):
+        return str(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, timedelta):
+        return f"{value / timedelta(milliseconds=1):.0f}ms"
+    if isinstance(value, datetime):
+        moment = value.astimezone(timezone.utc) if value.tzinfo else value
+        return moment.replace(tzinfo=None).isoformat() + "Z"
     raise TypeError(f"{what} is of the type {type(value).__name__}, which a job cannot hold")

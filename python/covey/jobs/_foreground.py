@@ -1,5 +1,7 @@
 """Runs `covey run` as if this process were it: its output shows here, and Ctrl-C cancels."""
 
+from __future__ import annotations
+
 import codecs
 import contextlib
 import os

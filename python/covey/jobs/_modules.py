@@ -94,6 +94,7 @@ def _walk(package: Path) -> Iterator[Path]:
 
 def _imports_of_file(file: Path) -> list[str]:
     # Whatever is wrong with a file matters only if a rank imports it.
-    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         return list(imports_of(compile(file.read_bytes(), file, "exec", dont_inherit=True)))
     return []

@@ -1,5 +1,7 @@
 """Reads what the ranks of `covey.run` left, and decides what the call returns or raises."""
 
+from __future__ import annotations
+
 import io
 import pickle
 from collections.abc import Mapping, Sequence

@@ -21,6 +21,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from covey._travel import add_note
 from covey.jobs._modules import imports_of, own_directories, own_sources
 from covey.jobs.errors import BadInput
 from covey.jobs.spec import AnyPath
@@ -48,7 +49,7 @@ class _CallPickler(cloudpickle.Pickler):
             self.code.append(value)
         elif issubclass(kind, ModuleType):
             self.modules.add(value.__name__)
-        elif issubclass(kind, type | FunctionType):
+        elif issubclass(kind, (type, FunctionType)):
             self.modules.add(str(value.__module__))
             name = value.__qualname__
             if value.__module__ == "__main__" and vars(sys.modules["__main__"]).get(name) is value:
@@ -76,7 +77,7 @@ class Parcel:
             try:
                 pickler.dump(call)
             except (TypeError, pickle.PicklingError) as error:
-                error.add_note("covey.run pickles the function, its arguments and its globals.")
+                add_note(error, "covey.run pickles the function, its arguments and its globals.")
                 raise
             # The pickler remembers these, so the ranks get the very classes that the call has.
             self.classes = tuple(pickler.classes)
@@ -118,10 +119,10 @@ class Parcel:
 
 def places_of(files: Sequence[AnyPath]) -> list[Path]:
     """Return `files` relative to the current directory, which has to hold them."""
-    if isinstance(files, str | os.PathLike):
+    if isinstance(files, (str, os.PathLike)):
         raise TypeError("files is a list of paths, not one path")
     places = [Path(os.path.relpath(file)) for file in files]
-    for file, place in zip(files, places, strict=True):
+    for file, place in zip(files, places):
         if not place.exists():
             raise BadInput(f"files: there is no {os.fspath(file)!r}")
         if os.pardir in place.parts:

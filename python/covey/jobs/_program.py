@@ -1,5 +1,7 @@
 """Calls the `covey` program, and turns its exit codes into exceptions."""
 
+from __future__ import annotations
+
 import json
 import os
 import re

@@ -6,6 +6,8 @@ An outcome is a file of two pickles: a header of builtin values, then the result
 exception.
 """
 
+from __future__ import annotations
+
 import contextlib
 import io
 import linecache
@@ -21,7 +23,7 @@ from typing import IO, Any, NoReturn, TypedDict
 
 import cloudpickle
 
-from .._travel import pack
+from .._travel import add_note, pack
 
 # Is set while the call's modules are imported.
 LOADING = "COVEY_LOADING_CALL"
@@ -98,7 +100,7 @@ class _Rank:
         try:
             self._write(result, time.time(), failed=False, lost_peer=False)
         except Exception as error:
-            error.add_note("It was raised while saving the function's result.")
+            add_note(error, "It was raised while saving the function's result.")
             raise
 
     def fail(self, error: BaseException) -> NoReturn:

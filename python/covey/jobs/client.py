@@ -11,7 +11,7 @@ import re
 import warnings
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Union
 
 from covey.jobs._documents import to_document
 from covey.jobs._program import JOB_FAILED, WAIT_TIMED_OUT, Program, options, to_text
@@ -20,7 +20,7 @@ from covey.jobs.records import LogLine, Reading, StackGroup, State, Status, Summ
 from covey.jobs.spec import AnyPath, Document, Duration, Scalar
 
 # An id, a unique prefix, a name or "last"; or what a method has returned.
-JobRef = str | Summary | Why
+JobRef = Union[str, Summary, Why]
 
 
 class Client:
@@ -80,7 +80,7 @@ class Client:
         The keywords are the options of `covey submit`; `params` is `--set` and `select` is `--job`.
         For a sweep this returns the first job, whose `group` stands for all of them.
         """
-        if isinstance(job, str | os.PathLike):
+        if isinstance(job, (str, os.PathLike)):
             file, document = os.path.abspath(job), ""
         else:
             # A field to a line, so that an error's excerpt shows just that one.

@@ -4,6 +4,8 @@ The call travels in a parcel, and each rank leaves its outcome in the job's outp
 ones that every target already has, so the binary sees an ordinary job.
 """
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import json
@@ -69,7 +71,7 @@ def run(
     """
     if not callable(fn):
         raise TypeError(f"covey.run takes a function, not {type(fn).__name__}")
-    if isinstance(args, str | bytes) or not isinstance(args, Sequence):
+    if isinstance(args, (str, bytes)) or not isinstance(args, Sequence):
         raise TypeError(f"args is a tuple or a list, not {type(args).__name__}")
     if LOADING in os.environ:
         raise BadInput(
@@ -138,7 +140,7 @@ class _Site:
     in_image: bool
 
     @classmethod
-    def of(cls, plan: Mapping[str, Any]) -> "_Site":
+    def of(cls, plan: Mapping[str, Any]) -> _Site:
         if not plan["target"]["sharesFiles"]:
             return cls(None, rereads_parcel=False, in_image=True)
         output = Path(plan["processes"][0]["env"]["COVEY_OUTPUT"])

@@ -7,13 +7,14 @@ import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from types import NoneType, UnionType
-from typing import Any, Self
+from typing import Any, Optional, TypeVar, Union
 
 from covey.jobs._documents import camel_case
 
+R = TypeVar("R", bound="_Record")
 
-class State(enum.StrEnum):
+
+class State(str, enum.Enum):
     QUEUED = "Queued"
     STARTING = "Starting"
     RUNNING = "Running"
@@ -23,12 +24,15 @@ class State(enum.StrEnum):
     FAILED = "Failed"
     CANCELLED = "Cancelled"
 
+    def __str__(self) -> str:
+        return str(self.value)
+
     @property
     def is_final(self) -> bool:
         return self in (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
     @classmethod
-    def _missing_(cls, value: object) -> Self | None:
+    def _missing_(cls, value: object) -> Optional["State"]:
         """A newer server may know more states."""
         if not isinstance(value, str):
             return None
@@ -40,7 +44,7 @@ class State(enum.StrEnum):
 @dataclass(frozen=True)
 class _Record:
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
+    def from_json(cls: type[R], data: Mapping[str, Any]) -> R:
         """Keys that this release does not know are passed over."""
         record: type = cls
         return record(*(read(data.get(key)) for key, read in _readers_of(record)))
@@ -52,8 +56,8 @@ def _readers_of(record: Any) -> list[tuple[str, Callable[[Any], Any]]]:
 
 
 def _reader(kind: Any) -> Callable[[Any], Any]:
-    if isinstance(kind, UnionType):
-        [read] = (_reader(part) for part in typing.get_args(kind) if part is not NoneType)
+    if typing.get_origin(kind) is Union:
+        [read] = (_reader(part) for part in typing.get_args(kind) if part is not type(None))
         return lambda value: None if value is None else read(value)
     if typing.get_origin(kind) is list:
         read = _reader(*typing.get_args(kind))
@@ -64,7 +68,7 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
     if kind is float:  # JSON has only text for NaN and infinity.
         return lambda value: float(value) if isinstance(value, str) else value
     if kind is datetime:
-        return datetime.fromisoformat
+        return lambda text: datetime.fromisoformat(text.replace("Z", "+00:00"))
     if kind is State:
         return State
     return getattr(kind, "from_json", lambda value: value)
@@ -77,20 +81,20 @@ class Summary(_Record):
     state: State
     attempt: int
     reason: str
-    cause: str | None
+    cause: Optional[str]
     framework: str
     target: str
     created_at: datetime
-    started_at: datetime | None
-    ended_at: datetime | None
+    started_at: Optional[datetime]
+    ended_at: Optional[datetime]
     elapsed_seconds: float
     output: str
     labels: dict[str, str]
     params: dict[str, str]
-    queue: str | None
+    queue: Optional[str]
     priority: int
-    owner: str | None
-    group: str | None  # The id of its sweep.
+    owner: Optional[str]
+    group: Optional[str]  # The id of its sweep.
     preemptions: int
 
 
@@ -100,7 +104,7 @@ class Replica(_Record):
     replica: int
     state: str
     attempt: int
-    host: str | None
+    host: Optional[str]
     pids: list[int]
     ranks: list[int]
 
@@ -120,16 +124,16 @@ class Failure(_Record):
     cause: str
     role: str
     replica: int
-    process: str | None
-    rank: int | None
+    process: Optional[str]
+    rank: Optional[int]
     who: str
-    host: str | None
+    host: Optional[str]
     time: datetime
-    exit_code: int | None
-    signal: str | None
+    exit_code: Optional[int]
+    signal: Optional[str]
     message: str
     lines: list[str]
-    detail: str | None
+    detail: Optional[str]
     unclear: bool
     peers: list[Peers]
     advice: str
@@ -140,8 +144,8 @@ class Attempt(_Record):
     attempt: int
     replicas: int
     started_at: datetime
-    ended_at: datetime | None
-    cause: str | None
+    ended_at: Optional[datetime]
+    cause: Optional[str]
     reason: str
 
 
@@ -171,7 +175,7 @@ class Latest(_Record):
     """The last report of a metric."""
 
     value: float
-    step: int | None
+    step: Optional[int]
     time: datetime
 
 
@@ -183,8 +187,8 @@ class Reading(_Record):
     attempt: int
     role: str
     replica: int
-    rank: int | None
-    step: int | None
+    rank: Optional[int]
+    step: Optional[int]
     values: dict[str, float]
 
 
@@ -201,20 +205,20 @@ class Workdir(_Record):
 @dataclass(frozen=True)
 class Status(Summary):
     host: str
-    file: str | None
+    file: Optional[str]
     ranks: int
     logs: str
     replicas: list[Replica]
-    failure: Failure | None  # The one that ended the job.
-    advice: str | None
+    failure: Optional[Failure]  # The one that ended the job.
+    advice: Optional[str]
     resumable: bool
     failures: list[Failure]
     attempts: list[Attempt]
     lost_seconds: float
     lost_share: float
-    elastic: Elastic | None
+    elastic: Optional[Elastic]
     metrics: dict[str, Latest]
-    workdir: Workdir | None
+    workdir: Optional[Workdir]
 
 
 @dataclass(frozen=True)
@@ -223,11 +227,11 @@ class Waiting(_Record):
     message: str
     queue: str
     needs: dict[str, float]
-    free: dict[str, float | None]
+    free: dict[str, Optional[float]]
     short: dict[str, float]
     ahead_count: int
     ahead: list[dict[str, Any]]
-    reserved_for: dict[str, Any] | None
+    reserved_for: Optional[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -238,23 +242,23 @@ class Why(_Record):
     name: str
     state: State
     reason: str
-    cause: str | None
-    attempt: int | None
-    role: str | None
-    replica: int | None
-    process: str | None
-    rank: int | None
-    who: str | None
-    host: str | None
-    time: datetime | None
-    exit_code: int | None
-    signal: str | None
+    cause: Optional[str]
+    attempt: Optional[int]
+    role: Optional[str]
+    replica: Optional[int]
+    process: Optional[str]
+    rank: Optional[int]
+    who: Optional[str]
+    host: Optional[str]
+    time: Optional[datetime]
+    exit_code: Optional[int]
+    signal: Optional[str]
     lines: list[str]
-    detail: str | None
+    detail: Optional[str]
     unclear: bool
     peers: list[Peers]
-    advice: str | None
-    waiting: Waiting | None
+    advice: Optional[str]
+    waiting: Optional[Waiting]
 
     def __str__(self) -> str:
         text = f"{self.name} ({self.id}) is {self.state}"
@@ -271,10 +275,10 @@ class LogLine(_Record):
 
     time: datetime
     attempt: int
-    role: str | None
-    replica: int | None
-    process: str | None
-    rank: int | None
+    role: Optional[str]
+    replica: Optional[int]
+    process: Optional[str]
+    rank: Optional[int]
     stream: str
     text: str
 
@@ -285,9 +289,9 @@ class LogLine(_Record):
 @dataclass(frozen=True)
 class Diagnostic(_Record):
     severity: str
-    file: str | None
-    line: int | None
-    column: int | None
-    field: str | None
+    file: Optional[str]
+    line: Optional[int]
+    column: Optional[int]
+    field: Optional[str]
     message: str
-    hint: str | None
+    hint: Optional[str]

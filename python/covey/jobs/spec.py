@@ -1,11 +1,14 @@
 """A job file, as typed objects. The binary checks them, so that each rule is written once."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Union
 
 from covey.jobs._documents import to_document
 
@@ -16,18 +19,20 @@ class HasToDict(Protocol):
     def to_dict(self) -> Mapping[str, Any]: ...
 
 
-AnyPath = str | os.PathLike[str]
-Scalar = str | int | float | bool
+AnyPath = Union[str, os.PathLike[str]]
+Scalar = Union[str, int, float, bool]
 # Seconds, or text like "1h30m".
-Duration = float | str | timedelta
+Duration = Union[float, str, timedelta]
 # A string goes to `sh -c`; a sequence is the argument vector.
-Command = str | Sequence[Scalar | AnyPath]
+Command = Union[str, Sequence[Union[Scalar, AnyPath]]]
 # A map is a secret, like {"fromEnv": "HF_TOKEN"}.
-Env = Mapping[str, Scalar | AnyPath | Mapping[str, AnyPath]]
-Resources = str | Mapping[str, Scalar]
-Retries = int | Literal["unlimited"] | Mapping[str, Any]
-Output = AnyPath | Mapping[str, AnyPath]
-Document = Mapping[str, Any] | HasToDict
+Env = Mapping[str, Union[Scalar, AnyPath, Mapping[str, AnyPath]]]
+Resources = Union[str, Mapping[str, Scalar]]
+Retries = Union[int, Literal["unlimited"], Mapping[str, Any]]
+Output = Union[AnyPath, Mapping[str, AnyPath]]
+Document = Union[Mapping[str, Any], HasToDict]
+
+_KEYWORDS_ONLY = {"kw_only": True} if sys.version_info >= (3, 10) else {}
 
 
 @dataclass
@@ -38,7 +43,7 @@ class _Section:
         return to_document(fields, snake_case=True)
 
 
-@dataclass(kw_only=True)
+@dataclass(**_KEYWORDS_ONLY)
 class Role(_Section):
     """A group of identical replicas."""
 
@@ -60,7 +65,7 @@ class Role(_Section):
     pod: Document | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(**_KEYWORDS_ONLY)
 class Job(_Section):
     """A job. Its relative paths start at the current directory when it is submitted."""
 

@@ -1,5 +1,7 @@
 """Pickling for actors: large arrays beside the stream, and references that the pool counts."""
 
+from __future__ import annotations
+
 import functools
 import importlib
 import io
@@ -10,9 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import cloudpickle
-
-from covey.remote import _here
+from covey.remote import _by_value, _here
 from covey.remote._failures import Pins
 from covey.remote._session import Terms, new_id
 from covey.remote.client import join_when_needed, session
@@ -90,7 +90,7 @@ def dumps(value: object) -> bytes:
     return stream.getvalue()
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(_by_value.Pickler):
     def __init__(self, stream: io.BytesIO, is_in_band: Any, *, pins: bool) -> None:
         super().__init__(stream, 5, is_in_band)
         self.holds: list[tuple[Hold, str | None]] = []
@@ -150,8 +150,7 @@ def _can_be_imported(kind: type) -> bool:
     module = kind.__module__
     if module in _SCRIPTS or not getattr(sys.modules.get(module), "__spec__", None):
         return False
-    registered = cloudpickle.list_registry_pickle_by_value()
-    if any(f"{module}.".startswith(f"{package}.") for package in registered):
+    if _by_value.is_registered(module):
         return False
     try:
         return _import_class(module, kind.__qualname__) is kind

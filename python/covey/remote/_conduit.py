@@ -1,5 +1,7 @@
 """A session's way to one actor, through its wait for a slot, its restarts and its end."""
 
+from __future__ import annotations
+
 import pickle
 import threading
 import time
@@ -20,7 +22,7 @@ _MOST_STILLBIRTHS = 5
 
 Bases = tuple[type, ...]
 
-_all: "weakref.WeakValueDictionary[tuple[int, str], Conduit]" = weakref.WeakValueDictionary()
+_all: weakref.WeakValueDictionary[tuple[int, str], Conduit] = weakref.WeakValueDictionary()
 
 
 class Connection:
@@ -97,7 +99,7 @@ class Conduit:
         self.connection.line.close("nothing has been asked")
 
     @classmethod
-    def of(cls, session: Session, actor: str, label: str, *ownership: Any) -> "Conduit":
+    def of(cls, session: Session, actor: str, label: str, *ownership: Any) -> Conduit:
         """Return the one conduit that the session has to the actor."""
         key = id(session), actor
         with session.lock:

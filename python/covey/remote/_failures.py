@@ -1,5 +1,7 @@
 """How a failure in an actor becomes an exception in its caller."""
 
+from __future__ import annotations
+
 import pickle
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """What this process is to a pool."""
 
+from __future__ import annotations
+
 from types import ModuleType
 
 from covey._native import Line

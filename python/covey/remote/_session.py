@@ -4,6 +4,8 @@ The head stores nothing. When the line breaks, the session dials until there is 
 tells it all that it knows. Whatever a finalizer calls here takes no lock.
 """
 
+from __future__ import annotations
+
 import itertools
 import os
 import socket
@@ -256,17 +258,17 @@ class Session:
         threading.Thread(target=self._rejoin, name="covey-rejoin", daemon=True).start()
 
     def _hear(self, note: Note, buffers: Any) -> None:
-        match note["type"]:
-            case "started" | "ended" if follower := self.followers.get(note["actor"]):
-                follower.hear(note)
-            case "output" if self.terms.shows_output:
-                self._output.show(note, bytes(buffers[0]))
-            case "behind" if self.terms.shows_output:
-                remark("actors print faster than it can be shown; `covey pool logs` has it all")
-            case "forget":
-                self._blobs.pop(note["id"], None)
-            case "stopping":
-                self.ending = "the pool was stopped"
+        kind = note["type"]
+        if kind in ("started", "ended") and (follower := self.followers.get(note["actor"])):
+            follower.hear(note)
+        elif kind == "output" and self.terms.shows_output:
+            self._output.show(note, bytes(buffers[0]))
+        elif kind == "behind" and self.terms.shows_output:
+            remark("actors print faster than it can be shown; `covey pool logs` has it all")
+        elif kind == "forget":
+            self._blobs.pop(note["id"], None)
+        elif kind == "stopping":
+            self.ending = "the pool was stopped"
 
     def _check_waits(self) -> None:
         if self.unplaced and time.monotonic() >= self._next_check:

@@ -1,5 +1,7 @@
 """How a program's files and import path get to its actors."""
 
+from __future__ import annotations
+
 import contextlib
 import errno
 import glob
@@ -13,12 +15,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from covey.remote.exceptions import Misuse
 
 # By their place: a file's mode and content, or None for a directory.
-Files = dict[str, tuple[int, bytes] | None]
+Files = dict[str, Optional[tuple[int, bytes]]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def main_script() -> str | None:
 
 
 def matches_of(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    if isinstance(patterns, str | os.PathLike):
+    if isinstance(patterns, (str, os.PathLike)):
         raise Misuse("distributed_files is a list of patterns, not one")
     matches = []
     for pattern in (os.fspath(given) for given in patterns):

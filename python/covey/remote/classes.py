@@ -1,11 +1,13 @@
 """Classes whose instances are actors."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from covey.remote import _here
 from covey.remote._codec import Hold
@@ -15,6 +17,9 @@ from covey.remote._session import new_id
 from covey.remote.client import session
 from covey.remote.exceptions import ActorLost, Misuse
 from covey.remote.handles import ActorHandle, Interface, refuse_reserved, with_call_options
+
+if TYPE_CHECKING:
+    from typing import Unpack
 
 
 class Options(TypedDict, total=False):
@@ -130,7 +135,7 @@ def options(target: Any, /, **chosen: Unpack[Options]) -> Any:
         _check(chosen, ["wait", "timeout"])
         return with_call_options(target, dict(chosen))
     _check(chosen, list(_RULES))
-    if not isinstance(target, RemoteClass | type):
+    if not isinstance(target, (RemoteClass, type)):
         raise Misuse(f"options is for classes and handles, and {target!r} is neither")
     original = target._original if isinstance(target, RemoteClass) else target
     return RemoteClass(original, vars(target).get("_xparl_options", {}) | chosen)

@@ -1,17 +1,16 @@
 """Joining and leaving a pool."""
 
+from __future__ import annotations
+
 import atexit
 import os
 import subprocess
-import sys
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import cloudpickle
-
 from covey._binary import find_binary
-from covey.remote import _here
+from covey.remote import _by_value, _here
 from covey.remote._private import PrivatePool
 from covey.remote._session import Session, Terms
 from covey.remote._shipping import matches_of, read_files
@@ -50,7 +49,7 @@ def connect(
         if (_session and not _session.ending) or _here.actor:
             return
         matches = matches_of(distributed_files)
-        if not isinstance(master_address, str | None):
+        if not isinstance(master_address, (str, type(None))):
             raise Misuse(f"a pool's address is like 'localhost:8010', not {master_address!r}")
         if _terms and not _session and master_address is None:
             session()  # A fork stays with its parent's pool.
@@ -63,7 +62,7 @@ def connect(
             key = key.strip() if key else _own_key()
             timeout = max(timeout, _TIME_FOR_JOBS_HEAD) if is_jobs_pool else timeout
         else:
-            if isinstance(preload, str) or not isinstance(cpus, int | None):
+            if isinstance(preload, str) or not isinstance(cpus, (int, type(None))):
                 raise Misuse("cpus is a number, and preload a list of modules")
             slots = _PRIVATE_SLOTS if cpus is None else cpus
             _pool = PrivatePool({"cpus": slots, "preload": list(preload)})
@@ -105,9 +104,7 @@ def session() -> Session:
     with _lock:
         if _terms is None:
             raise Misuse("there is no pool: call covey.connect() first")
-        # In a child that multiprocessing has spawned, this is the script's name.
-        if getattr(script := sys.modules.get("__mp_main__"), "__name__", "") == "__mp_main__":
-            cloudpickle.register_pickle_by_value(script)
+        _by_value.include_spawned_script()
         _session = _session or Session(_terms)
         return _session
 

@@ -1,5 +1,7 @@
 """The warm interpreter from which a worker's actors are forked. fork_server.h is the other end."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import gc
@@ -218,7 +220,7 @@ def _live(actor: Actor) -> int:
         actor.serve()
     except SystemExit as ending:
         code = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
-        if not isinstance(ending.code, int | None):
+        if not isinstance(ending.code, (int, type(None))):
             print(ending.code, file=sys.stderr)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     actor.let_go()

@@ -1,5 +1,7 @@
 """The results of calls with `wait=False`."""
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Generator, Iterable, Iterator
@@ -73,7 +75,7 @@ class Future(Generic[T]):
             self._connection.session.when_done(ticket, wake)
             try:
                 yield from asyncio.wait_for(is_done.wait(), self._limit).__await__()
-            except TimeoutError:
+            except asyncio.TimeoutError:
                 raise self._too_slow() from None
         try:
             return self.get()

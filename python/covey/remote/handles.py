@@ -1,5 +1,7 @@
 """What stands for an actor in the programs that call it."""
 
+from __future__ import annotations
+
 import os
 import pickle
 from collections.abc import Callable
