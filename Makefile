@@ -30,4 +30,4 @@ install: build
 	cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build build-wheel dist web/dist web/node_modules .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-wheel* dist web/dist web/node_modules .mypy_cache .pytest_cache .ruff_cache

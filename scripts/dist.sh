@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds dist/: a tarball with a static program, a Debian package, and the Python wheel.
+# Builds dist/: a tarball with a static program, a Debian package, and Python wheels.
+# Arguments are the versions of Python to build wheels with, or --no-wheel.
 
 # shellcheck source=scripts/packages.sh
 source "$(dirname "$0")/packages.sh"
@@ -54,17 +55,18 @@ make_deb() {
   dpkg-deb --root-owner-group -Zgzip --build "$root" dist >/dev/null
 }
 
+# make_wheel VERSION
 # Beside build/ and with its compiler and batches, so that ccache knows the objects from there.
 make_wheel() {
-  local python=$envs/torch/bin/python options=(--no-build-isolation --no-index)
-  need_env torch
-  if ! env_is_ready torch; then
+  local python=$envs/python$1/bin/python options=(--no-build-isolation --no-index)
+  need_env "python$1"
+  if ! env_is_ready "python$1"; then
     need_debian wheel
     python=python3 options=()
   fi
   CXX=c++ "$python" -m pip wheel --quiet --no-deps "${options[@]}" \
     --config-settings "cmake.define.COVEY_LAYERS=$(grep -oP '^COVEY_LAYERS:BOOL=\K.*' build/CMakeCache.txt)" \
-    --config-settings build-dir=build-wheel --wheel-dir dist .
+    --config-settings "build-dir=build-wheel$1" --wheel-dir dist .
 }
 
 need_debian build
@@ -79,5 +81,11 @@ rm -rf dist "$stage"
 mkdir dist
 make_tarball
 if have dpkg-deb; then make_deb; else say "There is no dpkg-deb, so there is no Debian package."; fi
-[[ ${1:-} == --no-wheel ]] || make_wheel
+if (($# == 0)); then
+  # The last one's wheel serves all later versions. Without conda there is only the system's Python.
+  if conda_tool >/dev/null; then set -- 3.9 3.10 3.11 3.12; else set -- 3.11; fi
+fi
+for python_version; do
+  [[ $python_version == --no-wheel ]] || make_wheel "$python_version"
+done
 ls dist

@@ -16,7 +16,8 @@ declare -A debian_packages=(
   [browser]="chromium fonts-dejavu-core"
   [unit]="libgtest-dev libgmock-dev librapidcheck-dev"
   [processes]="iproute2 util-linux procps curl openssl strace e2fsprogs"
-  [manifests]="git podman runc catatonit busybox-static openssh-client"
+  [manifests]="git podman runc catatonit busybox-static openssh-client
+               microsocks tinyproxy-bin socat"
   [fuzz]="clang-19 libclang-rt-19-dev"
   [pytest]="python3-pytest python3-pytest-xdist python3-yaml python3-jsonschema
             python3-prometheus-client python3-cloudpickle"
@@ -38,6 +39,13 @@ declare -A conda_packages=(
   [mpich]="python=3.11 mpich mpi4py"
   [horovod]="horovod pytorch-cpu=2.1.0"
   [apptainer]="python=3.11 apptainer"
+  # Each of these builds a wheel. The oldest has the cloudpickle that PARL pins.
+  [python3.9]="python=3.9 nanobind scikit-build-core pip cloudpickle=1.6 pytest"
+  [python3.10]="python=3.10 nanobind scikit-build-core pip"
+  [python3.11]="python=3.11 nanobind scikit-build-core pip"
+  [python3.12]="python=3.12 nanobind scikit-build-core pip"
+  # The newest, for tests of the wheel that 3.12 has built.
+  [python3.15]="python=3.15 pip cloudpickle pytest"
 )
 
 say() { printf '==> %s\n' "$*" >&2; }

@@ -6,7 +6,7 @@ source "$(dirname "$0")/packages.sh"
 
 need_debian build unit processes manifests browser shells
 need_node
-environments=(torch tensorflow mpich horovod)
+environments=(torch tensorflow mpich horovod python3.9 python3.12 python3.15)
 # Downloads and the unit tests each leave a core free, so a build goes on beside them.
 (for name in "${environments[@]}"; do need_env "$name"; done) &
 installer=$!
@@ -37,7 +37,7 @@ if [[ -z ${COVEY_BIN:-} ]]; then
   say "The packages"
   with_package release
   # Without conda, the wheel's tools would have to come from PyPI.
-  if env_is_ready torch; then scripts/dist.sh; else scripts/dist.sh --no-wheel; fi
+  if env_is_ready torch; then scripts/dist.sh 3.9 3.12; else scripts/dist.sh --no-wheel; fi
   export COVEY_DIST=$PWD/dist
 fi
 

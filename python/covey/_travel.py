@@ -101,10 +101,11 @@ def unpack(
 
 
 def add_note(error: BaseException, note: str) -> None:
-    """Add a line to an exception's traceback. Before Python 3.11 it is printed at once."""
+    """Add a line to an exception's traceback. Before Python 3.11, which shows none, print it."""
     if sys.version_info >= (3, 11):
         error.add_note(note)
     else:
+        vars(error).setdefault("__notes__", []).append(note)
         print(note, file=sys.stderr)
 
 

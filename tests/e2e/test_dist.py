@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import DIST, HAS_EXTENSION, REPOSITORY, Covey
+from wheels import WHEEL_OF, python_of, wheel_for
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it takes root")
 
@@ -89,12 +90,12 @@ def test_the_debian_package_installs_and_its_units_command_serves(covey: Covey) 
     assert not (root / "usr").exists()
 
 
-def pip_install(covey: Covey, *words: str | Path) -> Path:
+def pip_install(covey: Covey, *words: str | Path, base: str | Path = sys.executable) -> Path:
     """Return a new venv, in which the package has run a job and an actor."""
     venv = covey.root / "venv"
     python = venv / "bin/python"
     for command in (
-        (sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", venv),
+        (base, "-m", "venv", "--system-site-packages", "--without-pip", venv),
         (python, "-m", "pip", "install", "--quiet", "--no-index", *words),
     ):
         subprocess.run(command, cwd=covey.cwd, check=True)
@@ -112,10 +113,11 @@ def test_pip_installs_from_git(covey: Covey) -> None:
     assert covey("ui", "--port", 0, "--json").json["url"]
 
 
-def test_installing_the_wheel_is_the_whole_set_up(covey: Covey) -> None:
-    wheel = built("covey-*.whl")
+@pytest.mark.parametrize("version", WHEEL_OF)
+def test_installing_the_wheel_is_the_whole_set_up(covey: Covey, version: str) -> None:
+    wheel = wheel_for(version)
     assert {"covey/py.typed", "covey/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
-    venv = pip_install(covey, wheel)
+    venv = pip_install(covey, wheel, base=python_of(version))
     python = venv / "bin/python"
     covey.binary = venv / "bin/covey"
     address = covey("pool", "start", "--port", 0, "--cpus", 1).out.strip()

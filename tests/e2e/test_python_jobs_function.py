@@ -143,7 +143,7 @@ def test_a_notebook_gets_output_tracebacks_and_its_own_classes(covey: Covey) -> 
         try:
             covey.run(measure, [True], quiet=True)
         except Refused as error:
-            shown = "".join(traceback.format_exception(error))
+            shown = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         assert '{}["key"]' in shown and "raise Refused(Length())" in shown, shown
         assert "_rank.py" not in shown, shown
         unit = "km"

@@ -228,7 +228,7 @@ class Client:
 
 
 def _name_of(job: JobRef) -> str:
-    if not isinstance(job, JobRef):
+    if not isinstance(job, (str, Summary, Why)):
         raise TypeError(f"expected a job's id or name, or what submit() returned, not {job!r}")
     return job if isinstance(job, str) else job.id
 
