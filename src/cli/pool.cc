@@ -62,10 +62,22 @@ std::string format_pool(const Json& pool) {
   return text;
 }
 
+// The flags of PARL's `xparl`, for which `covey pool` can stand in.
+struct XparlFlags {
+  std::optional<std::string> address, gpus, log_ports;
+  std::optional<int> cpus, monitor_port;
+  bool is_gpu_cluster = false;
+  bool is_debugging = false;
+
+  bool is_about_worker() const { return cpus || gpus || log_ports; }
+  bool is_about_head() const { return is_gpu_cluster || monitor_port || is_debugging; }
+};
+
 class PoolCommand final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
-    return {{"ACTION", &action_, "start, join, status, logs, leave, stop or key", "", true},
+    return {{"ACTION", &action_,
+             "start, join, status, logs, leave, stop or key; or xparl's connect", "", true},
             {"ADDRESS", &address_, "The head's HOST:PORT (default: this machine's one pool)"},
             {"--port", &port_, "The head's port; for start, 0 picks one (default: 8010)", "P"},
             {"--host", &host_,
@@ -85,12 +97,20 @@ class PoolCommand final : public CliCommand {
             {"--tail", &tail_, "logs: only the last N lines", "N", false, 1},
             {"--key-file", &key_file_, "The pool's key (default: $COVEY_POOL_KEY, or your own)",
              "FILE"},
-            json_argument(&json_)};
+            json_argument(&json_),
+            {"--address", &xparl_.address, "As in xparl: the same as ADDRESS", "HOST:PORT"},
+            {"--cpu_num", &xparl_.cpus, "As in xparl: like --cpus, but for connect 0 is all", "N"},
+            {"--gpu", &xparl_.gpus, "As in xparl: the GPUs to offer, like 0,1", "LIST"},
+            {"--gpu_cluster", &xparl_.is_gpu_cluster, "As in xparl: start a pool for GPUs only"},
+            {"--monitor_port", &xparl_.monitor_port, "From xparl, and without effect", "P"},
+            {"--log_server_port_range", &xparl_.log_ports, "From xparl, and without effect", "A-B"},
+            {"--debug", &xparl_.is_debugging, "From xparl, and without effect"}};
   }
 
   int run() override {
-    action_ =
-        choose_action("pool", action_, {"start", "join", "status", "logs", "leave", "stop", "key"});
+    action_ = choose_action("pool", action_,
+                            {"start", "join", "status", "logs", "leave", "stop", "key", "connect"});
+    translate_xparl();
     refuse_stray_flags();
     if (action_ == "start") start();
     if (action_ == "join") join_pool();
@@ -103,11 +123,37 @@ class PoolCommand final : public CliCommand {
   }
 
  private:
+  void only_for(bool is_given, const char* what, const Strings& actions) const {
+    if (is_given && std::ranges::count(actions, action_) == 0)
+      throw Error(format("{} is for `covey pool {}`", what, join(actions, "|")));
+  }
+
+  // With any of xparl's words, a machine offers what it would there: only the GPUs that are named.
+  void translate_xparl() {
+    if (xparl_.address && address_) throw Error("give ADDRESS or --address, and not both");
+    if (xparl_.address) address_ = xparl_.address;
+    only_for(xparl_.is_about_worker(), "each of --cpu_num, --gpu and --log_server_port_range",
+             {"start", "join", "connect"});
+    only_for(xparl_.is_about_head(), "each of --gpu_cluster, --monitor_port and --debug",
+             {"start"});
+    const bool is_connect = action_ == "connect";
+    if (!is_connect && !xparl_.is_about_worker() && !xparl_.is_about_head()) return;
+    if (is_connect) action_ = "join";
+
+    if (xparl_.cpus && cpus_) throw Error("give --cpus or --cpu_num, and not both");
+    if (xparl_.gpus && gpus_) throw Error("give --gpus or --gpu, and not both");
+    if (xparl_.gpus && !xparl_.gpus->empty()) named_gpus_ = split(*xparl_.gpus, ',');
+    if (!gpus_) gpus_ = static_cast<int>(named_gpus_.size());
+    if (!cpus_ && (xparl_.is_gpu_cluster || (is_connect && !named_gpus_.empty()))) cpus_ = 0;
+    if (!cpus_ && !(is_connect && xparl_.cpus == 0)) cpus_ = xparl_.cpus;
+
+    if (xparl_.monitor_port || xparl_.log_ports)
+      print_remark("a pool has no web pages; use `covey pool status` and `covey pool logs`");
+    if (action_ == "start" && !host_)
+      print_remark("other machines can join only a pool that was started with --host 0.0.0.0");
+  }
+
   void refuse_stray_flags() const {
-    const auto only_for = [&](bool is_given, const char* what, const Strings& actions) {
-      if (is_given && std::ranges::count(actions, action_) == 0)
-        throw Error(format("{} is for `covey pool {}`", what, join(actions, "|")));
-    };
     only_for(host_ || cpus_ || gpus_ || python_ || !preload_.empty() || foreground_,
              "each of --host, --cpus, --gpus, --python, --preload and --foreground",
              {"start", "join"});
@@ -129,6 +175,7 @@ class PoolCommand final : public CliCommand {
                                 .has_worker = true,
                                 .cpus = cpus_.value_or(usable_cpus()),
                                 .gpus = gpus_,
+                                .named_gpus = named_gpus_,
                                 .preload = split(join(preload_, ","), ',')};
     if (python_) settings.python = {*python_};
     return settings;
@@ -147,6 +194,8 @@ class PoolCommand final : public CliCommand {
         worker_settings(address.text(), pool::pool_key(key_file_, pool::IfAbsent::kMake));
     if (silence_) settings.silence = time_of_flag("--silence", *silence_, std::chrono::seconds(1));
     settings.is_heads_worker = true;
+    settings.needs_gpus = xparl_.is_gpu_cluster;
+    settings.needs_cpus = xparl_.cpus && !xparl_.is_gpu_cluster && gpus_ == 0;
     const auto is_still_there = [&](const PoolProcess& other) {
       return address.port != 0 && other.settings.is_heads_worker && !other.settings.has_head &&
              is_same_pool(other.settings.address, settings.address);
@@ -253,8 +302,23 @@ class PoolCommand final : public CliCommand {
   }
 
   void stop() const {
+    // Unless it is told which pool, it ends only what was started on this machine.
+    const bool is_named = port_ || address_ || !get_env("COVEY_POOL").value_or("").empty();
+    if (!is_named && pool::pool_processes().empty()) {
+      print_remark("no pool of yours runs on this machine");
+      return;
+    }
     const std::string address = chosen_address();
     const std::vector<PoolProcess> processes = processes_of(address);
+    const auto is_of_start = [](const PoolProcess& process) {
+      return process.settings.has_head || process.settings.is_heads_worker;
+    };
+    if (!is_named && std::ranges::none_of(processes, is_of_start)) {
+      leave();
+      print_remark(
+          format("this machine has left the pool; `covey pool stop {}` ends it on all", address));
+      return;
+    }
     try {
       stop_pool(access(address));
     } catch (const Error& error) {
@@ -267,7 +331,8 @@ class PoolCommand final : public CliCommand {
   std::string action_;
   std::optional<std::string> address_, host_, python_, silence_, wait_, actor_, key_file_;
   std::optional<int> port_, cpus_, gpus_, tail_;
-  Strings preload_;
+  Strings preload_, named_gpus_;
+  XparlFlags xparl_;
   bool foreground_ = false;
   bool json_ = false;
 };

@@ -121,9 +121,21 @@ class ListeningHead final : public Head, Outbox {
     }
   }
 
+  std::string objection_to(const Json& hello) const {
+    if (is_stopping_) return "it is stopping";
+    if (hello.at("role") == "worker") {
+      if (settings_.needs_gpus && hello.at("gpus").empty())
+        return "it was started with --gpu_cluster, so name this machine's GPUs, like --gpu 0,1";
+      if (settings_.needs_cpus && hello.at("cpus") == 0)
+        return "it was started with --cpu_num, for CPUs only; one started with --cpus takes GPUs "
+               "too";
+    }
+    return registry_.objection_to(hello);
+  }
+
   void welcome(Connection& from, uint64_t request, const Json& hello) {
     const std::string member = hello.at("id");
-    const std::string objection = is_stopping_ ? "it is stopping" : registry_.objection_to(hello);
+    const std::string objection = objection_to(hello);
     if (!objection.empty() || member.empty()) {
       from.peer->refuse(request, objection);
       return;

@@ -24,6 +24,7 @@ Json checked_request(const Json& note, const std::string& owner) {
           {"name", note.value("name", "")},
           {"gpus", note.value("gpus", size_t{0})},
           {"maxMemory", note.value("maxMemory", int64_t{0})},
+          {"memoryInterval", note.value("memoryInterval", 0)},
           {"maxRestarts", note.value("maxRestarts", 0)},
           {"about", note.value("about", Json())}};
 }

@@ -54,7 +54,8 @@ Run::Run(const RunSurroundings& around, Json order, OnOutput on_output, Peer::On
       order_(std::move(order)),
       on_output_(std::move(on_output)),
       outlets_{{{"stdout", Masker(secrets_of_worker())}, {"stderr", Masker(secrets_of_worker())}}},
-      grace_(around.loop) {
+      grace_(around.loop),
+      last_memory_check_(now()) {
   const std::string name = "covey-actor/" + order_.at("run").get<std::string>();
   std::vector<Fd> descriptors;
   for (Outlet& outlet : outlets_) {
@@ -97,6 +98,9 @@ void Run::stop() {
 bool Run::check_memory() {
   const int64_t limit = order_.at("maxMemory");
   if (limit <= 0 || !verdict_.empty()) return false;
+  const std::chrono::seconds interval(order_.value("memoryInterval", 0));
+  if (interval.count() > 0 && now() - last_memory_check_ < interval) return true;
+  last_memory_check_ = now();
   const int64_t used =
       pid_ == 0 ? 0 : private_memory_of(pid_) - private_memory_of(fork_server_.pid());
   if (used > limit) {

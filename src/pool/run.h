@@ -66,6 +66,7 @@ class Run {
   std::optional<Peer> peer_;
   std::array<Outlet, 2> outlets_;
   Countdown grace_;
+  Instant last_memory_check_;
   pid_t pid_ = 0;
   bool is_stopping_ = false;
   std::string verdict_;

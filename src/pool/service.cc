@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "pool/head.h"
 #include "pool/presence.h"
 #include "pool/worker.h"
@@ -20,7 +21,18 @@
 namespace covey::pool {
 namespace {
 
-Strings gpus_to_offer(std::optional<int> wanted) {
+Strings gpus_by_name(const Strings& names) {
+  Strings gpus = usable_gpus(query_nvml(), join(names, ","));
+  if (gpus.size() < names.size()) {
+    throw Error(format("--gpu: {} is no GPU of this machine, or is there twice",
+                       quote(names[gpus.size()])));
+  }
+  return gpus;
+}
+
+Strings gpus_to_offer(const PoolSettings& settings) {
+  if (!settings.named_gpus.empty()) return gpus_by_name(settings.named_gpus);
+  const std::optional<int> wanted = settings.gpus;
   if (wanted == 0) return {};
   Strings gpus = usable_gpus(query_nvml(), get_env("CUDA_VISIBLE_DEVICES"));
   if (wanted > std::ssize(gpus)) {
@@ -66,7 +78,7 @@ void serve_pool(PoolSettings settings, const OnReady& on_ready, const PoolLog& l
     settings.address = head->address();
   }
   if (settings.has_worker) {
-    worker = start_worker(loop, settings, gpus_to_offer(settings.gpus), {ready, end, log});
+    worker = start_worker(loop, settings, gpus_to_offer(settings), {ready, end, log});
   } else {
     ready();
   }

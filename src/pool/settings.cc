@@ -41,8 +41,9 @@ void make_key_file(const std::string& path) {
 
 }  // namespace
 
-COVEY_JSON_MEMBERS(PoolSettings, address, key, has_head, silence, has_worker, is_heads_worker, cpus,
-                   gpus, python, packages, preload, advertised_host, patience)
+COVEY_JSON_MEMBERS(PoolSettings, address, key, has_head, silence, needs_cpus, needs_gpus,
+                   has_worker, is_heads_worker, cpus, gpus, named_gpus, python, packages, preload,
+                   advertised_host, patience)
 
 std::string pools_directory() { return default_home() + "/pools"; }
 

@@ -18,11 +18,15 @@ struct PoolSettings {
   std::string key;
   bool has_head = false;
   Duration silence = kDefaultSilence;  // A worker learns it from the head.
+  // As in xparl, a head may be for one kind of worker.
+  bool needs_cpus = false;
+  bool needs_gpus = false;
 
   bool has_worker = false;
   bool is_heads_worker = false;  // `covey pool start` made it, rather than `join`.
   int cpus = 0;
   std::optional<int> gpus;  // Absent: all.
+  Strings named_gpus;       // If there are any, these in place of CUDA_VISIBLE_DEVICES.
   Strings python;           // Empty: see interpreter_command().
   Strings packages;         // Where else the interpreter may look for `covey`.
   Strings preload;
