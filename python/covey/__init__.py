@@ -17,6 +17,7 @@ _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in nam
 
 if TYPE_CHECKING:
     from covey import jobs as jobs
+    from covey import parl as parl
     from covey import remote as remote
     from covey._report import report as report
     from covey.jobs import BadInput as BadInput
@@ -52,7 +53,7 @@ else:
 
     # A program pays only for the half that it uses.
     def __getattr__(name: str) -> object:
-        if name in ("jobs", "remote"):
+        if name in ("jobs", "parl", "remote"):
             return importlib.import_module(f"covey.{name}")
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'covey' has no attribute {name!r}")
@@ -60,4 +61,4 @@ else:
         return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_MODULE_OF, "jobs", "remote"})
+        return sorted({*globals(), *_MODULE_OF, "jobs", "parl", "remote"})

@@ -105,6 +105,8 @@ class Actor:
                 inspect.isroutine(value) and not is_own and not isinstance(declared, property)
             )
             return is_method, None if is_method else value
+        if operation == "apply":
+            return args[1](self._instance, args[0])
         if operation == "set":
             setattr(self._instance, *args)
         elif operation == "delete":

@@ -1,16 +1,17 @@
 """The message that tells a new actor what it is."""
 
+from __future__ import annotations
+
 import dis
 import inspect
 import pickle
-import sys
 import types
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from covey.remote import _here
 from covey.remote._codec import Encoded, encode
+from covey.remote._script import FromScript, from_script
 from covey.remote._session import Session
 from covey.remote._shipping import surroundings_of_this_program
 from covey.remote._wire import remark
@@ -50,19 +51,29 @@ def _assigned_by(member: object, names: set[str]) -> Iterator[str]:
 
 
 def write_recipe(
-    session: Session, actor: str, kind: type, args: Any, kwargs: Any, is_reused: bool
+    session: Session,
+    actor: str,
+    kind: type,
+    args: Any,
+    kwargs: Any,
+    is_reused: bool,
+    source: FromScript | None,
 ) -> Encoded:
     args, kwargs, refs = with_values(args, kwargs)
     try:
         try:
-            inner = encode((kind, args, kwargs), bound_for=actor)
+            inner = encode((source or kind, args, kwargs), bound_for=actor)
         except Exception as error:
-            inner = encode((_FromScript(kind, error), args, kwargs), bound_for=actor)
+            if source or not (source := from_script(kind)):
+                raise
+            inner = encode((source, args, kwargs), bound_for=actor)
+            _explain_script(kind, error)
     except Exception as error:
         text = f"{kind.__name__} or its constructor's arguments cannot be pickled: {error}"
         raise RemoteSerializeError(text) from error
-    around = session.terms.surroundings or surroundings_of_this_program(
-        session.files, session.terms.environment
+    terms = session.terms
+    around = terms.surroundings or surroundings_of_this_program(
+        session.files, terms.shipment.home if terms.shipment else "", terms.environment
     )
     # The caller may change its arrays before a restart.
     buffers = [pickle.PickleBuffer(bytes(one.raw())) for one in inner.buffers if is_reused]
@@ -74,36 +85,10 @@ def write_recipe(
     )
 
 
-class _FromScript:
-    """For a class whose globals cannot be pickled. As in PARL, the script runs up to its end."""
-
-    def __init__(self, kind: type, error: Exception) -> None:
-        if kind.__module__ != "__main__" or "<locals>" in kind.__qualname__:
-            raise error
-        try:
-            own_lines, first = inspect.getsourcelines(kind)
-            lines, _ = inspect.findsource(kind)
-        except (OSError, TypeError):
-            raise error from None
-        source = "".join(lines[: first - 1 + len(own_lines)])
-        if kind not in _explained:
-            _explained.add(kind)
-            remark(
-                f"{kind.__name__} uses a global that cannot be pickled ({error}), "
-                "so its actors run the script up to the end of the class"
-            )
-        self.parts = source, inspect.getfile(kind), kind.__qualname__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _run_script, self.parts
-
-
-def _run_script(source: str, file: str, name: str) -> Any:
-    # Under this name `if __name__ == "__main__"` is false, and the classes still go by value.
-    script = _here.script = sys.modules["__mp_main__"] = types.ModuleType("__mp_main__")
-    script.__file__ = file
-    try:
-        exec(compile(source, file, "exec"), vars(script))
-    finally:
-        del sys.modules["__mp_main__"]
-    return getattr(script, name)
+def _explain_script(kind: type, error: Exception) -> None:
+    if kind not in _explained:
+        _explained.add(kind)
+        remark(
+            f"{kind.__name__} uses a global that cannot be pickled ({error}), "
+            "so its actors run the script up to the end of the class"
+        )

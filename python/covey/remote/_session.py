@@ -19,7 +19,7 @@ from typing import Any, Protocol
 from covey._native import Blob, Inbox, Line, Ticket
 from covey.remote._failures import peek
 from covey.remote._output import Output
-from covey.remote._shipping import Surroundings, main_script
+from covey.remote._shipping import Shipment, Surroundings, main_script
 from covey.remote._wire import BLOB, FAILURE, NOTE, PYTHON, Note, from_note, remark, to_note
 from covey.remote.exceptions import PoolUnavailable
 
@@ -36,7 +36,7 @@ class Terms:
     timeout: float = 10
     slot_timeout: float | None = 300
     shows_output: bool = True
-    files: bytes | None = None  # None: actors see the program's own directory.
+    shipment: Shipment | None = None  # None: actors see the program's own directory.
     environment: dict[str, str] | None = None  # What a private pool was started with.
     surroundings: Surroundings | None = None  # An actor hands on its own.
 
@@ -77,7 +77,7 @@ class Session:
         self._next_check = 0.0
         self.head = self._join(time.monotonic() + terms.timeout)
         threading.Thread(target=self._listen, name="covey-session", daemon=True).start()
-        self.files = None if terms.files is None else self.keep_blob(terms.files, [], None)
+        self.files = self.keep_blob(terms.shipment.files, [], None) if terms.shipment else None
         if self.files is not None:
             self.hold(self.files, new_id())
 

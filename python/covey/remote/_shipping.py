@@ -24,10 +24,19 @@ Files = dict[str, Optional[tuple[int, bytes]]]
 
 
 @dataclass(frozen=True)
+class Shipment:
+    """A tree of files. It begins above the program's directory if a pattern has `..` in it."""
+
+    files: bytes
+    home: str  # The program's directory, within the tree.
+
+
+@dataclass(frozen=True)
 class Surroundings:
     """What an actor needs before its class can be imported."""
 
     files: str | None  # The blob that has them. None: the actor sees the program's directory.
+    home: str  # As in Shipment.
     directory: str
     path: list[str]
     script: str | None
@@ -50,8 +59,8 @@ def matches_of(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
             raise Misuse(
                 f"distributed_files: {pattern!r} must be relative to the current directory"
             )
-        if os.pardir in Path(os.path.normpath(pattern)).parts:
-            raise ValueError(f"distributed_files: {pattern!r} is outside the current directory")
+        if _height_of(Path(os.path.normpath(pattern))) > len(Path.cwd().parents):
+            raise ValueError(f"distributed_files: {pattern!r} leads above the root directory")
         found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
         if not found:
             raise ValueError(f"distributed_files: nothing in {os.getcwd()} matches {pattern!r}")
@@ -59,18 +68,25 @@ def matches_of(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
     return matches
 
 
-def read_files(matches: list[Path]) -> bytes:
+def _height_of(place: Path) -> int:
+    return place.parts.count(os.pardir)
+
+
+def read_files(matches: list[Path]) -> Shipment:
     """Return the modules beside the script, and the `matches` with all that is in them."""
+    here = Path.cwd()
+    top = [here, *here.parents][max(map(_height_of, matches), default=0)]
+    home = here.relative_to(top)
     script = main_script()
     beside = Path(script).parent if script else Path()
-    files: Files = {}
+    files: Files = {str(home): None}
     for module in beside.glob("*.py"):
         # One that nobody asked for should not stand in the way.
         with contextlib.suppress(OSError):
-            files[module.name] = _read(module) if module.is_file() else None
+            files[str(home / module.name)] = _read(module) if module.is_file() else None
     for place in (place for match in matches for place in _tree_of(match, set())):
-        files[str(place)] = None if place.is_dir() else _read(place)
-    return pickle.dumps(files)
+        files[os.path.relpath(place, top)] = None if place.is_dir() else _read(place)
+    return Shipment(pickle.dumps(files), str(home))
 
 
 def _read(file: Path) -> tuple[int, bytes]:
@@ -86,7 +102,9 @@ def _tree_of(path: Path, above: set[Path]) -> Iterator[Path]:
             yield from _tree_of(child, above | {path.resolve()})
 
 
-def surroundings_of_this_program(files: str | None, earlier: dict[str, str] | None) -> Surroundings:
+def surroundings_of_this_program(
+    files: str | None, home: str, earlier: dict[str, str] | None
+) -> Surroundings:
     path = [entry for entry in sys.path if isinstance(entry, str)]
     if files is not None:
         # Another interpreter has its own.
@@ -96,7 +114,7 @@ def surroundings_of_this_program(files: str | None, earlier: dict[str, str] | No
     variables = {} if earlier is None else dict(os.environ.items() - earlier.items())
     variables.pop("CUDA_VISIBLE_DEVICES", None)
     level = logging.root.level if logging.root.handlers else None
-    return Surroundings(files, os.getcwd(), path, main_script(), sys.argv, level, variables)
+    return Surroundings(files, home, os.getcwd(), path, main_script(), sys.argv, level, variables)
 
 
 def settle_in(around: Surroundings, room: str, fetch: Callable[[str], Any]) -> None:
@@ -110,15 +128,18 @@ def settle_in(around: Surroundings, room: str, fetch: Callable[[str], Any]) -> N
             os.chdir(around.directory)
         sys.path[:] = dict.fromkeys([*around.path, *sys.path])
         return
-    home = os.path.join(room, around.files)
-    if not os.path.isdir(home):
-        _unpack(fetch(around.files), Path(home))
+    top = Path(room, around.files)
+    if not top.is_dir():
+        _unpack(fetch(around.files), top)
+    home = str(top / around.home)
     os.chdir(home)
-    roots = [around.directory, *([os.path.dirname(around.script)] if around.script else [])]
+    copies = {around.directory.removesuffix(f"/{around.home}"): str(top), around.directory: home}
+    if around.script:
+        copies[os.path.dirname(around.script)] = home
     moved = [
-        home + entry[len(root) :]
+        copy + entry[len(root) :]
         for entry in around.path
-        for root in roots
+        for root, copy in copies.items()
         if f"{entry}/".startswith(f"{root}/")
     ]
     sys.path[:] = dict.fromkeys([home, *moved, *around.path, *sys.path])
@@ -128,8 +149,8 @@ def settle_in(around: Surroundings, room: str, fetch: Callable[[str], Any]) -> N
         linecache.cache[around.script] = 0, None, lines, around.script
 
 
-def _unpack(files: Files, home: Path) -> None:
-    draft = home.with_suffix(f".{os.getpid()}")
+def _unpack(files: Files, top: Path) -> None:
+    draft = top.with_suffix(f".{os.getpid()}")
     draft.mkdir(parents=True)
     for name, file in files.items():
         place = draft / name
@@ -138,7 +159,7 @@ def _unpack(files: Files, home: Path) -> None:
             place.write_bytes(file[1])
             place.chmod(file[0] | 0o600)
     try:
-        draft.rename(home)
+        draft.rename(top)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise

@@ -13,6 +13,7 @@ from covey.remote import _here
 from covey.remote._codec import Hold
 from covey.remote._conduit import Conduit
 from covey.remote._recipe import names_of, write_recipe
+from covey.remote._script import FromScript
 from covey.remote._session import new_id
 from covey.remote.client import session
 from covey.remote.exceptions import ActorLost, Misuse
@@ -51,7 +52,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def _check(chosen: Options, allowed: list[str]) -> None:
+def check_options(chosen: Options, allowed: list[str]) -> None:
     for name, value in chosen.items():
         if name not in allowed:
             raise Misuse(f"unknown option {name!r}; expected one of {', '.join(allowed)}")
@@ -68,7 +69,7 @@ class RemoteClass:
         vars(self).update(_original=original, _xparl_options=chosen)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _create(self._original, self._xparl_options, args, kwargs)
+        return create_actor(self._original, self._xparl_options, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name == "options" and not hasattr(self._original, name):
@@ -93,19 +94,19 @@ class RemoteClass:
         return isinstance(instance, self._original)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _decorate, (self._original, self._xparl_options)
+        return decorate, (self._original, self._xparl_options, type(self))
 
     def __repr__(self) -> str:
         return f"<remote class {self._original.__qualname__}>"
 
 
-def _decorate(kind: Any, chosen: Options) -> Any:
+def decorate(kind: Any, chosen: Options, wrapper: type[RemoteClass] = RemoteClass) -> Any:
     if isinstance(kind, RemoteClass):
         kind = kind._original
     if not isinstance(kind, type):
         raise Misuse(f"remote_class is for classes, and {kind!r} is not one")
     if not _here.actor:
-        return RemoteClass(kind, chosen)
+        return wrapper(kind, chosen)
     # As in PARL, what an actor makes with such a class is an object of its own.
     marks = {"_original": kind, "_xparl_options": chosen}
     if not hasattr(kind, "options"):
@@ -122,8 +123,8 @@ def remote_class(kind: type, /, **chosen: Unpack[Options]) -> RemoteClass: ...
 def remote_class(**chosen: Unpack[Options]) -> Callable[[type], RemoteClass]: ...
 def remote_class(kind: Any = None, /, **chosen: Unpack[Options]) -> Any:
     """Decorate a class, so that each instance is a process of its own in the pool."""
-    _check(chosen, list(_RULES))
-    return functools.partial(_decorate, chosen=chosen) if kind is None else _decorate(kind, chosen)
+    check_options(chosen, list(_RULES))
+    return functools.partial(decorate, chosen=chosen) if kind is None else decorate(kind, chosen)
 
 
 def options(target: Any, /, **chosen: Unpack[Options]) -> Any:
@@ -132,9 +133,9 @@ def options(target: Any, /, **chosen: Unpack[Options]) -> Any:
     The class makes actors even inside an actor. `Class.options(...)` is the same.
     """
     if isinstance(target, ActorHandle):
-        _check(chosen, ["wait", "timeout"])
+        check_options(chosen, ["wait", "timeout"])
         return with_call_options(target, dict(chosen))
-    _check(chosen, list(_RULES))
+    check_options(chosen, list(_RULES))
     if not isinstance(target, (RemoteClass, type)):
         raise Misuse(f"options is for classes and handles, and {target!r} is neither")
     original = target._original if isinstance(target, RemoteClass) else target
@@ -150,7 +151,16 @@ def _check_name_is_ours(name: str, actor: str) -> None:
         raise ValueError(f"the pool already has an actor named {name!r}")
 
 
-def _create(kind: type, chosen: Options, args: Any, kwargs: dict[str, Any]) -> ActorHandle:
+def create_actor(
+    kind: type,
+    chosen: Options,
+    args: Any,
+    kwargs: dict[str, Any],
+    *,
+    source: FromScript | None = None,
+    memory_interval: int = 0,
+) -> ActorHandle:
+    """`source` travels in place of the class. `memory_interval` is in seconds."""
     for keyword in kwargs:
         refuse_reserved(keyword)
     ours, actor, restarts = session(), new_id(), chosen.get("max_restarts", 0)
@@ -164,11 +174,12 @@ def _create(kind: type, chosen: Options, args: Any, kwargs: dict[str, Any]) -> A
         "name": chosen.get("name") or "",
         "gpus": int(chosen.get("n_gpu", 0)),
         "maxMemory": min(int((chosen.get("max_memory") or 0) * 2**20), 2**62),
+        "memoryInterval": memory_interval,
         "maxRestarts": int(restarts),
         # For those who find it by its name.
         "about": vars(interface) if chosen.get("name") else None,
     }
-    recipe = write_recipe(ours, actor, kind, args, kwargs, is_reused=restarts != 0)
+    recipe = write_recipe(ours, actor, kind, args, kwargs, is_reused=restarts != 0, source=source)
     conduit = Conduit.of(ours, actor, kind.__name__, request, recipe)
     connection = conduit.reconnect()
     hold = Hold(actor)

@@ -19,13 +19,13 @@ from covey.remote.exceptions import ActorLost, Misuse, RemoteSerializeError
 from covey.remote.futures import OF_A_FUTURE, Future, too_slow
 from covey.remote.values import with_values
 
-_RESERVED = "_xparl"
+RESERVED = "_xparl"
 _BARRIER = pickle.dumps(("pass", (), {}))
 
 
 def refuse_reserved(name: str) -> None:
-    if name.startswith(_RESERVED):
-        raise Misuse(f"{name}: names that begin with {_RESERVED} are reserved")
+    if name.startswith(RESERVED):
+        raise Misuse(f"{name}: names that begin with {RESERVED} are reserved")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Caller:
         return connection.result_of(ticket, call, self._bases)
 
     def operate(self, operation: str, name: str, *values: Any, will_wait: bool) -> Any:
-        """Read, write or delete an attribute."""
+        """Read, write or delete an attribute, or apply a function to the instance and a name."""
         refuse_reserved(name)
         if will_wait and self._is_own:
             self._refuse_own()
@@ -150,7 +150,7 @@ class ActorHandle:
         object.__setattr__(self, "_xparl_caller", Caller(hold, interface))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith(_RESERVED):
+        if name.startswith(RESERVED):
             raise AttributeError(name)
         caller = self._xparl_caller
         if name not in caller.assigned:
