@@ -60,7 +60,7 @@ Strings values_for(std::string_view command, const Argument& argument) {
       {"server ACTION", "start stop status reset token"},
       {"queue ACTION", "list create set close open delete"},
       {"template ACTION", "list save show delete"},
-      {"pool ACTION", "start join status logs leave stop key"},
+      {"pool ACTION", "start join status logs leave stop key connect"},
       {"completion SHELL", "bash zsh fish"},
       {"convert --to",
        "covey kubeflow volcano submarine " +
