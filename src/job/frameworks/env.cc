@@ -1,5 +1,7 @@
 // `env`: a process's place in its replica and role, and defaults that suit a shared machine.
 
+#include <algorithm>
+
 #include "job/frameworks/registry.h"
 
 namespace covey {
@@ -11,6 +13,7 @@ class EnvPlugin final : public Plugin {
     Fields fields(options);
     threads_ = fields["threads"].integer(0);
     task_index_ = fields["taskIndex"].boolean().value_or(true);
+    submarine_ = fields["submarine"].boolean().value_or(false);
   }
 
   void wire(Wiring& wiring) const override {
@@ -30,11 +33,24 @@ class EnvPlugin final : public Plugin {
     } else if (*threads_ > 0) {
       wiring.set("OMP_NUM_THREADS", *threads_);
     }
+    if (submarine_) wire_submarine(wiring);
   }
 
  private:
+  // The job's `env` has stand-ins for these, which serve in a manifest that is written from it.
+  static void wire_submarine(Wiring& wiring) {
+    wiring.speak(Dialect::kKubeflow);
+    const Site::Facts& facts = wiring.site.facts();
+    for (const auto& [name, value] :
+         {std::pair{"JOB_ID", facts.job_id},
+          {"SUBMARINE_TENSORBOARD_LOG_DIR", facts.output + "/tensorboard"}}) {
+      if (std::ranges::count(wiring.role.env, name, &EnvVar::name) == 0) wiring.set(name, value);
+    }
+  }
+
   std::optional<int> threads_;
   bool task_index_ = true;
+  bool submarine_ = false;
 };
 
 }  // namespace
