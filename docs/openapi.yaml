@@ -474,7 +474,7 @@ paths:
         default: {description: Submarine's envelope., content: {application/json: {schema: {$ref: "#/components/schemas/SubmarineEnvelope"}}}}
   /submarine/api/v1/jobs: &experiments
     get:
-      summary: "Submarine: the caller's newest 1,000 that came through these routes."
+      summary: "Submarine: the caller's newest 1,000 that came through these routes. The experiment routes leave out generic jobs."
       parameters: &by-status [{name: status, in: query, schema: {type: string}}]
       responses: *envelope
     post:
@@ -490,7 +490,7 @@ paths:
     get: {summary: "Submarine: the names of each job's replicas.", parameters: *by-status, responses: *envelope}
   /submarine/api/v1/jobs/logs/{id}: &pod-logs
     parameters: *id
-    get: {summary: "Submarine: each replica's last 10,000 lines, and 16 MiB in all.", responses: *envelope}
+    get: {summary: "Submarine: each replica's last 200,000 lines, and 16 MiB in all.", responses: *envelope}
   /api/v1/experiment/ping: *ping
   /api/v1/experiment: *experiments
   /api/v1/experiment/{id}: &experiment
@@ -501,6 +501,12 @@ paths:
     post: {summary: "Submarine: runs the template of this name with `params`.", requestBody: *document, responses: *envelope}
   /api/v1/experiment/logs: *pods
   /api/v1/experiment/logs/{id}: *pod-logs
+  /api/v1/experiment/artifacts/{id}: &artifacts
+    parameters: *id
+    get: {summary: "Submarine: the names in the experiment's output directory.", responses: *envelope}
+  /api/v1/experiment/tensorboard: &absent
+    get: {summary: "Submarine: says that this service is not `available`.", responses: *envelope}
+  /api/v1/experiment/mlflow: *absent
   /api/v1/template: &shelf
     get: {summary: "Submarine: lists them.", responses: *envelope}
     post: {summary: "Submarine: stores one.", requestBody: *document, responses: *envelope}
@@ -516,6 +522,9 @@ paths:
   /submarine/api/v1/experiment/{id}: *experiment
   /submarine/api/v1/experiment/logs: *pods
   /submarine/api/v1/experiment/logs/{id}: *pod-logs
+  /submarine/api/v1/experiment/artifacts/{id}: *artifacts
+  /submarine/api/v1/experiment/tensorboard: *absent
+  /submarine/api/v1/experiment/mlflow: *absent
   /submarine/api/v1/template: *shelf
   /submarine/api/v1/template/{name}: *stored
   /submarine/api/v1/environment: *shelf

@@ -134,7 +134,7 @@ VARIABLES: dict[str, tuple[Document, dict[str, object]]] = {
             "environment": {"image": "trainer"},
             "spec": {"Master": {}, "Worker": {"envVars": {"B": "2"}}},
         },
-        {"JOB_ID": "demo", "RANK": 1, "A": None, "B": 2},
+        {"RANK": 1, "A": None, "B": 2},
     ),
 }
 

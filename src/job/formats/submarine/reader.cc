@@ -25,19 +25,15 @@ Env read_env_vars(const Field& field) {
 }
 
 Resources read_task_resources(Fields& task) {
-  Node text = task["resources"].node();
-  text.text = replace_all(replace_all(text.text, "vcores", "cpu"), "yarn.io/gpu", "gpu");
-  Resources resources =
-      read_resources(Field(text, task["resources"].place().field, task.field().diagnostics()));
-  // A template's parameters end up here.
-  const Resources mapped = read_resources(task["resourceMap"]);
-  if (mapped.cpu_millis > 0) resources.cpu_millis = mapped.cpu_millis;
-  if (mapped.memory_bytes > 0) resources.memory_bytes = mapped.memory_bytes;
-  if (mapped.gpus > 0) {
-    resources.gpus = mapped.gpus;
-    resources.gpu_kind = mapped.gpu_kind;
+  task.accept({"resourceMap", "cpu", "memory", "gpu"});
+  const Field stated = task["resources"];
+  Node amounts = stated.node();
+  amounts.text = replace_all(replace_all(amounts.text, "vcores", "cpu"), "yarn.io/gpu", "gpu");
+  if (!stated) {
+    for (auto& [name, amount] : submarine_resources(task.field().node()))
+      amounts.at(name) = Node::string(std::move(amount), task.field().node().location);
   }
-  return resources;
+  return read_resources(Field(amounts, stated.place().field, stated.diagnostics()));
 }
 
 const KubeflowKind* read_framework(const Field& field) {
@@ -57,7 +53,7 @@ void read_tasks(const Field& tasks, const KubeflowKind* kind, const Env& default
                                 suggest(entry.key(), split(kind->types, ' ')));
     }
     Fields task(entry, kLenient);
-    task.accept({"name", "cpu", "memory", "gpu"});
+    task.accept({"name"});
     Role& role = add_role(job, entry.key(), entry, task["replicas"], 1);
     role.image = task["image"].text().value_or("");
     role.command = read_cmd(task["cmd"]);
@@ -119,6 +115,27 @@ void read_code(const Field& field, Job& job) {
   }
 }
 
+void read_environment(const Field& field, Job& job) {
+  Fields environment(field, kLenient);
+  environment.accept({"description"});
+  job.image = environment["image"].text().value_or(environment["dockerImage"].text().value_or(""));
+  if (environment["name"] && !environment["kernelSpec"]) {
+    environment["name"].warning("only a server's Submarine routes look up a stored environment",
+                                "write its `dockerImage` and `kernelSpec` here");
+  }
+  Fields kernel(environment["kernelSpec"], kLenient);
+  kernel.accept({"name", "channels", "condaDependencies", "pipDependencies"});
+  // Submarine's own environments list nothing, and their images bring it all.
+  if (kernel["condaDependencies"].node().is_blank() && kernel["pipDependencies"].node().is_blank())
+    return;
+  job.where.record("plugins.conda", kernel.field().place());
+  for (const auto& [option, key] : kKernelOptions) {
+    Node list = kernel[key].node();
+    for (Node& item : list.items) item.quoted = true;
+    if (!list.is_blank()) plugin_options(job, "conda").at(option) = std::move(list);
+  }
+}
+
 void read_experiment(Fields& root, Job& job) {
   Fields meta(root.required("meta"), kLenient);
   meta.accept({"experimentId"});
@@ -127,18 +144,13 @@ void read_experiment(Fields& root, Job& job) {
   set_namespace(meta["namespace"], job);
   keep(job, "submarine", meta["tags"]);
   job.command = read_cmd(meta["cmd"]);
-  Fields environment(root["environment"], kLenient);
-  environment.accept({"dockerImage", "description"});
-  job.image = environment["image"].text().value_or(environment["dockerImage"].text().value_or(""));
-  for (const char* key : {"name", "kernelSpec"}) {
-    if (environment[key])
-      environment[key].warning("Covey builds no conda environment; the image has to bring it");
-  }
+  read_environment(root["environment"], job);
   if (const Field handler = root["experimentHandlerSpec"]; !handler.node().is_blank()) {
     handler.warning("Covey copies no data from HDFS");
     keep(job, "submarine", handler);
   }
   job.env = {{"JOB_ID", job.name}, {"SUBMARINE_TENSORBOARD_LOG_DIR", "/logs/mylog"}};
+  plugin_options(job, "env").at("submarine") = Node::plain("true");
   read_code(root["code"], job);
   const KubeflowKind* kind = read_framework(meta.required("framework"));
   KubeflowPolicy policy;

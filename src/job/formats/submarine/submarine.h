@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <map>
+
 #include "base/json_fwd.h"
 #include "job/spec/field.h"
 #include "job/spec/job.h"
@@ -11,6 +14,10 @@ namespace covey {
 inline constexpr const char* kTargetOfManifests = "kubernetes";
 inline constexpr const char* kTargetOfYarn = "yarn";
 
+// The `conda` plugin's options, and what a `kernelSpec` calls them.
+inline constexpr auto kKernelOptions = std::to_array<std::pair<const char*, const char*>>(
+    {{"channels", "channels"}, {"packages", "condaDependencies"}, {"pip", "pipDependencies"}});
+
 // Submarine's files have no `kind`, so they are known by their keys.
 bool is_submarine(const Node& document);
 
@@ -19,6 +26,11 @@ Job read_submarine(const Node& document, const Params& parameters, Diagnostics& 
 
 // Throws Error for a framework that Submarine does not have.
 Json write_submarine(const Job& job);
+
+// A task's resources, by Submarine's names. Its `resources` decide, since the server works out
+// `resourceMap`, `cpu`, `memory` and `gpu` from them. What cannot be read has an empty amount.
+std::map<std::string, std::string> submarine_resources(const Node& task);
+std::string submarine_resource_name(std::string_view name);
 
 // A template's experiment, with its parameters filled in.
 Node fill_template(const Field& root, const Params& parameters);

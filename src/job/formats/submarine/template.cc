@@ -35,7 +35,8 @@ class Filler {
   void replace_paths(Node& experiment) {
     for (const auto& [name, value] : values_) {
       const Strings steps = split(name, '.');
-      if (steps.size() < 2 || steps.size() > 4 || contains(name, ":") || used_.contains(name))
+      if (steps.size() < 2 || steps.size() > 4 || contains(name, ":") || used_.contains(name) ||
+          names_a_resource(steps))
         continue;
       Node* node = experiment.find(steps.front());
       if (node != nullptr && steps.front() == "spec") node = node->find(steps[1]);
@@ -47,9 +48,31 @@ class Filler {
     }
   }
 
+  // One like `spec.Worker.resourceMap.cpu` changes that amount in the task's `resources`.
+  void replace_resources(Node& experiment) {
+    Node* tasks = experiment.find("spec");
+    for (const auto& [name, value] : values_) {
+      const Strings steps = split(name, '.');
+      if (!names_a_resource(steps) || contains(name, ":")) continue;
+      Node* task = tasks != nullptr ? tasks->find(steps[1]) : nullptr;
+      if (task == nullptr) continue;
+      auto amounts = submarine_resources(*task);
+      amounts[submarine_resource_name(join(std::span(steps).subspan(3), "."))] = value;
+      Strings items;
+      for (const auto& [resource, amount] : amounts)
+        items.push_back(format("{}={}", resource, amount));
+      task->at("resources") = Node::string(join(items, ","), task->location);
+      used_.insert(name);
+    }
+  }
+
   bool used(const std::string& name) const { return used_.contains(name); }
 
  private:
+  static bool names_a_resource(const Strings& steps) {
+    return steps.size() > 3 && steps[0] == "spec" && steps[2] == "resourceMap";
+  }
+
   std::string value_of(std::string_view name, const Node& node, const std::string& path) {
     for (const std::string& key : {format("{}:{}", path, name), std::string(name)}) {
       const auto found = values_.find(key);
@@ -96,6 +119,7 @@ Node fill_template(const Field& root, const Params& parameters) {
   Filler filler(std::move(values), root.diagnostics());
   filler.fill(experiment, "");
   filler.replace_paths(experiment);
+  filler.replace_resources(experiment);
   for (const auto& [name, value] : parameters) {
     const bool known =
         std::ranges::count(declared, name) > 0 || (name.starts_with("spec.") && filler.used(name));
