@@ -16,6 +16,9 @@ import pytest
 from harness import PATIENCE, REPOSITORY, Covey, Result, Running, Word, read_proc, wait_until
 
 SCRIPT = REPOSITORY / "testbed/slurm.sh"
+PREFIX = os.environ.get("SLURM_TESTBED_PREFIX", "")
+# Where Slurm's commands are.
+PROGRAMS = f"{PREFIX or '/usr'}/bin"
 
 
 class Slurm:
@@ -24,13 +27,22 @@ class Slurm:
     def __init__(self, covey: Covey, directory: str) -> None:
         self.covey = covey
         self.directory = Path(directory)
-        self.script = ("env", f"SLURM_TESTBED_DIR={directory}", "bash", str(SCRIPT))
+        place = (f"SLURM_TESTBED_DIR={directory}", f"SLURM_TESTBED_PREFIX={PREFIX}")
+        self.script = ("env", *place, "bash", str(SCRIPT))
         covey.wrapper = (*self.script, "exec")
         covey.env |= {"NO_GCE_CHECK": "true"}
+        if PREFIX:
+            covey.env["PATH"] = covey.env["PATH"].replace(os.defpath, f"{PROGRAMS}:{os.defpath}")
         self.set_target()
 
     def testbed(self, *words: str) -> None:
         subprocess.run([*self.script, *words], check=True)
+
+    def rebuild(self, **variables: object) -> None:
+        """Start an empty cluster in this one's place, with these SLURM_TESTBED_ variables."""
+        settings = [f"SLURM_TESTBED_{name.upper()}={value}" for name, value in variables.items()]
+        self.testbed("down")
+        subprocess.run(["env", *settings, *self.script, "up"], check=True)
 
     def __call__(self, *words: Word, code: int = 0) -> str:
         """Run one of Slurm's commands, or any other, on the login node."""
@@ -46,6 +58,9 @@ class Slurm:
         )
         assert done.returncode == code, done.stdout + done.stderr
         return done.stdout
+
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self("sinfo", "--version"))[:2]))
 
     def set_target(self, **options: Any) -> None:
         self.covey.set_profile("slurm", {"type": "slurm", "pollInterval": "300ms", **options})
@@ -67,6 +82,10 @@ class Slurm:
         """Return Slurm's id of its first, second... job. A trial submission uses up an id too."""
         wait_until(lambda: len(self.jobs()) >= index, "Slurm to have the job")
         return self.jobs("%A")[index - 1]
+
+    def granted(self) -> list[str]:
+        """Return the CPUs and memory of every job and component, oldest first."""
+        return re.findall(r" (?:Alloc)?TRES=(cpu=\d+,mem=[\w.]+)", self("scontrol", "show", "job"))
 
     def await_jobs(self, *states: str) -> None:
         wait_until(lambda: self.jobs() == list(states), f"Slurm's jobs to be {states}")

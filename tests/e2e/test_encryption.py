@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import Covey, Running, all_pids, read_proc, wait_until
 from kube import Kube
-from slurm import Slurm
+from slurm import PROGRAMS, Slurm
 
 SNIFFER = """
 import socket, sys
@@ -180,7 +180,7 @@ for line in subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True).st
 """,
     )
     keeper = f'{sys.executable} {wrapper} "${{@: -3}}"'
-    covey.install("srun", f'#!/bin/bash\nexec /usr/bin/srun "${{@:1:$#-3}}" {keeper}\n')
+    covey.install("srun", f'#!/bin/bash\nexec {PROGRAMS}/srun "${{@:1:$#-3}}" {keeper}\n')
     result = slurm.run("command: seq 300000")
     assert result.texts == [str(number) for number in range(1, 300_001)]
     assert len((covey.cwd / "changes").read_text()) >= 4

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from harness import read_proc, wait_until
 from serving import Server, await_state, submit
-from slurm import Slurm
+from slurm import PROGRAMS, Slurm
 
 AWKWARD = "a b 'c' \"d\" %j $HOME `id` #e \\f"
 
@@ -60,7 +60,7 @@ def test_ranks_have_a_local_runs_variables_and_slurms_own(slurm: Slurm) -> None:
     slurm.await_jobs("COMPLETED")
     # The timeout is more than the partition allows at a time.
     assert slurm.jobs("%j %P %D %C %l") == ["resnet short 2 16 10:00"]
-    assert "cpu=16,mem=4G" in slurm("scontrol", "show", "job")
+    assert slurm.granted() == ["cpu=16,mem=4G"]
     slurm.await_nothing_left()
 
 
@@ -81,10 +81,7 @@ def test_roles_of_different_sizes_are_a_heterogeneous_job(slurm: Slurm) -> None:
     assert len(set(cluster["worker"])) == 2
     assert ps["NODE"] != workers[0]["NODE"]
     # The role that states no memory has the partition's default, not the other role's amount.
-    assert re.findall(r"TRES=(cpu=\d+,mem=\w+)", slurm("scontrol", "show", "job")) == [
-        "cpu=1,mem=100M",
-        "cpu=6,mem=3G",
-    ]
+    assert slurm.granted() == ["cpu=1,mem=100M", "cpu=6,mem=3G"]
 
 
 def test_awkward_text_stays_text_and_secrets_stay_out_of_sight(slurm: Slurm) -> None:
@@ -190,7 +187,7 @@ def test_convert_prints_the_script_that_is_submitted_and_it_works_by_hand(slurm:
 
 def test_why_explains_a_wait_and_many_jobs_share_one_squeue(slurm: Slurm) -> None:
     covey = slurm.covey
-    covey.install("squeue", '#!/bin/sh\ndate +%s%N >>"$HOME/asked"\nexec /usr/bin/squeue "$@"\n')
+    covey.install("squeue", f'#!/bin/sh\ndate +%s%N >>"$HOME/asked"\nexec {PROGRAMS}/squeue "$@"\n')
     whole = "command: sleep 600\nroles: {worker: {replicas: 2, resources: {cpu: 8}}}"
     first = slurm.detach(whole)
     await_state(covey, first, "Running")
@@ -377,12 +374,12 @@ def test_pyxis_is_asked_for_the_image_and_its_mounts(slurm: Slurm) -> None:
     covey = slurm.covey
     covey.install(
         "srun",
-        """
+        f"""
         #!/bin/bash
         for word; do
           [[ $word == --container-* ]] && echo "$word" >>"$HOME/asked" || rest+=("$word")
         done
-        exec /usr/bin/srun "${rest[@]}"
+        exec {PROGRAMS}/srun "${{rest[@]}}"
         """,
     )
     covey.write("data/input", "")

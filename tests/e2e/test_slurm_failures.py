@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import Covey, wait_until
 from serving import await_state
-from slurm import Slurm
+from slurm import PROGRAMS, Slurm
 
 # Each rank needs two seconds to save after its warning, and then exits as if it had finished.
 SAVES = """
@@ -274,7 +274,7 @@ def test_a_controller_that_is_away_fails_no_job(slurm: Slurm) -> None:
 @pytest.mark.parametrize("fate", ["accepted", "dropped", "late"])
 def test_a_submission_whose_answer_is_lost_runs_once(slurm: Slurm, fate: str) -> None:
     first_time = {
-        "accepted": '/usr/bin/sbatch "$@" >/dev/null',
+        "accepted": f'{PROGRAMS}/sbatch "$@" >/dev/null',
         "dropped": "true",
         # Slurm gets it only after Covey has looked for it and tried again.
         "late": 'cat >"$HOME/script"',
@@ -288,8 +288,8 @@ def test_a_submission_whose_answer_is_lost_runs_once(slurm: Slurm, fate: str) ->
           echo 'sbatch: error: Socket timed out on send/recv operation' >&2
           exit 1
         fi
-        test -e "$HOME/script" && /usr/bin/sbatch "$@" "$HOME/script" >/dev/null
-        exec /usr/bin/sbatch "$@"
+        test -e "$HOME/script" && {PROGRAMS}/sbatch "$@" "$HOME/script" >/dev/null
+        exec {PROGRAMS}/sbatch "$@"
         """,
     )
     slurm.run("command: echo $SLURM_JOB_ID >>ran")
