@@ -107,6 +107,7 @@ class Gate {
       is_closing_ = true;
       for (const pid_t visitor : visitors_) kill(visitor, SIGTERM);
     }
+    if (signal == SIGUSR1 || signal == SIGUSR2) pass_to_agents(signal);
     while (const auto ended = try_reap()) {
       if (visitors_.erase(ended->pid) == 0) continue;
       if (ended->status.code == kExitUnavailable) give_up();
@@ -115,6 +116,14 @@ class Gate {
     }
     if (is_closing_ && visitors_.empty()) loop_.stop();
     count_down();
+  }
+
+  // A cluster may signal only the process that it started.
+  void pass_to_agents(int signal) const {
+    for (const Descendant& process : descendants()) {
+      if (process.name == "covey-agent" && visitors_.contains(process.parent))
+        kill(process.pid, signal);
+    }
   }
 
   void count_down() {

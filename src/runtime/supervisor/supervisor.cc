@@ -124,6 +124,7 @@ void Supervisor::serve(const ControlRequest& request) {
   }
   std::visit(
       Overloaded{[this](const CancelRequested& cancel) {
+                   if (target_) target_->before_cancel(cancel);
                    on_event(cancel);
                    // Somebody is waiting, and a long grace period would look like a hang.
                    if (slow_stop_) return;

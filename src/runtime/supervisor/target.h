@@ -28,6 +28,8 @@ class Target {
 
   // A signal that the supervisor got. True if it was the cluster's, and has been dealt with.
   virtual bool take_signal(int /*signal*/) { return false; }
+  // The cluster may be what has made a client cancel the job, and can still say so first.
+  virtual void before_cancel(const CancelRequested& /*cancel*/) {}
 };
 
 }  // namespace covey

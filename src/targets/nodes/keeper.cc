@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <map>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -70,6 +71,21 @@ int hold_claims(const Fd& visitor, const std::string& scope) {
   }
 }
 
+// Linux usually numbers the first threads of all cores before the second ones. Replicas that
+// divided them in that order would share every core.
+std::vector<int> cpus_by_core() {
+  std::vector<int> cpus = own_cpus();
+  std::map<int, int64_t> cores;
+  for (const int cpu : cpus) {
+    const std::string siblings =
+        try_read_file(format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu))
+            .value_or("");
+    cores[cpu] = parse_integer(siblings.substr(0, siblings.find_first_of(",-\n"))).value_or(cpu);
+  }
+  std::ranges::stable_sort(cpus, {}, [&](int cpu) { return cores[cpu]; });
+  return cpus;
+}
+
 KeeperOrder read_keeper_order() {
   std::string line;
   for (char c = 0; read(STDIN_FILENO, &c, 1) == 1 && c != '\n';) line += c;
@@ -114,7 +130,7 @@ int keep_node(const std::string& port) {
   drop_variables(order.dropped_variables);
   HostPort address{"", static_cast<int>(parse_integer(port).value_or(0))};
   std::vector<Fd> listeners = listen_near(address);
-  const KeeperReport report{host_name(), address.port, gpus_of_node(), own_cpus(),
+  const KeeperReport report{host_name(), address.port, gpus_of_node(), cpus_by_core(),
                             is_shown_amd_gpus()};
   write_all(STDOUT_FILENO, format("\n{}{}\n", kKeeperMark, dump(report)));
   return keep_gate(std::move(listeners), {.key = key,

@@ -19,7 +19,7 @@ struct KeeperReport {
   std::string host;
   int port = 0;
   std::optional<Strings> gpus;  // Those that it is shown.
-  std::vector<int> cpus;        // Those that it may run on.
+  std::vector<int> cpus;        // Those that it may run on, with a core's threads together.
   bool has_rocm = false;
 };
 

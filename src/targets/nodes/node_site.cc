@@ -161,7 +161,7 @@ std::vector<int> NodeSite::cpus(const Role& role, int replica) const {
   const NodePlace& place = place_of(role, replica);
   const std::vector<int>& all = layout_.keepers[place.node].cpus;
   const int asked = cpus_asked_[place.node];
-  const int given = layout_.nodes[place.node].cpus;
+  const int given = layout_.nodes[place.node].cpus + layout_.nodes[place.node].idle_threads;
   if (std::ssize(all) != given || given < asked || asked == cpus_per_replica(role)) return {};
   return {all.begin() + place.first_cpu * given / asked,
           all.begin() + (place.first_cpu + cpus_per_replica(role)) * given / asked};

@@ -20,7 +20,7 @@ struct SavedNodes {
   std::map<std::string, int> ports;
 };
 
-COVEY_JSON_MEMBERS(NodeShare, name, component, cpus, gpus, roles)
+COVEY_JSON_MEMBERS(NodeShare, name, component, cpus, gpus, roles, idle_threads)
 COVEY_JSON_MEMBERS(NodePlace, node, first_cpu, first_gpu)
 COVEY_JSON_MEMBERS(NodeLayout, nodes, keepers, places)
 COVEY_JSON_MEMBERS(SavedNodes, allocation, key_file, attempt, layout, claimed, ports)

@@ -15,6 +15,8 @@ struct NodeShare {
   int cpus = 0;
   int gpus = 0;
   std::vector<size_t> roles;  // Those that may be on it. Empty: all.
+  int idle_threads =
+      0;  // Of its cores, beyond `cpus`. They are the job's, and not meant to be used.
 };
 
 int cpus_per_replica(const Role& role);

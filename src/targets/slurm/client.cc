@@ -77,11 +77,33 @@ std::vector<NodeOffer> SlurmClient::offers() const {
   return parse_offers(run({"sinfo", "--noheader", "--Node", "--all", kOfferFormat}));
 }
 
+std::map<std::string, int> SlurmClient::cpus_per_gpu() const {
+  return parse_cpus_per_gpu(run({"scontrol", "--oneliner", "--all", "show", "partition"}) +
+                            run({"scontrol", "show", "config"}));
+}
+
 std::string SlurmClient::cluster_name() const {
   for (const std::string& line : split(run({"scontrol", "show", "config"}), '\n')) {
     if (line.starts_with("ClusterName ")) return std::string(trim(line.substr(line.find('=') + 1)));
   }
   return "";
+}
+
+void keep_usable_cpus(Allocation& allocation) {
+  for (size_t component = 0; component < allocation.components; ++component) {
+    const std::string group = allocation.components > 1 ? format("_HET_GROUP_{}", component) : "";
+    const Strings names = expand_hostlist(get_env("SLURM_JOB_NODELIST" + group).value_or(""));
+    const std::vector<int> counts =
+        expand_counts(get_env("SLURM_JOB_CPUS_PER_NODE" + group).value_or(""));
+    if (names.size() != counts.size()) continue;
+    std::map<std::string, int> usable;
+    for (size_t index = 0; index < names.size(); ++index) usable[names[index]] = counts[index];
+    for (NodeShare& node : allocation.nodes) {
+      if (node.component != component || usable[node.name] <= 0) continue;
+      node.idle_threads = std::max(node.cpus - usable[node.name], 0);
+      node.cpus -= node.idle_threads;
+    }
+  }
 }
 
 std::optional<std::string> surrounding_allocation() {

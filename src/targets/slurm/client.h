@@ -38,8 +38,14 @@ struct SlurmClient {
 
   Allocation allocation(const std::string& job) const;
   std::vector<NodeOffer> offers() const;
+  // The site's defaults, as parse_cpus_per_gpu() gives them.
+  std::map<std::string, int> cpus_per_gpu() const;
   std::string cluster_name() const;
 };
+
+// Lowers the nodes' CPUs to those that may be used, for the job that this process is in. scontrol
+// lists every thread of its cores, also where it may run only one on each.
+void keep_usable_cpus(Allocation& allocation);
 
 // The Slurm job that this process is in, if Covey may take its nodes. That is not so for a process
 // of another of Covey's jobs, or for one of several tasks.

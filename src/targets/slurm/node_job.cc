@@ -9,6 +9,7 @@
 #include "targets/host/checkout.h"
 #include "targets/host/host_job.h"
 #include "targets/host/mounts.h"
+#include "targets/slurm/shield.h"
 
 namespace covey {
 namespace {
@@ -57,15 +58,11 @@ SlurmNodeJob settle_node_job(const NodeOrder& order, bool surveys, Diagnostics& 
   job.interface = job.options.interface;
   job.warns_with_sigusr1 = job.options.warning_signal == SIGUSR1;
   job.contains_processes = job.options.container == ImageRunner::kApptainer;
-  job.mpi_launcher = [mpi = job.options.mpi](const std::string& rank_file) {
-    return Strings{"srun",
-                   "--mpi=" + mpi,
-                   "--overlap",
-                   "--overcommit",
-                   "--mem=0",
-                   "--gres=none",
-                   "--distribution=arbitrary",
-                   "--nodelist=" + rank_file};
+  job.mpi_launcher = [mpi = job.options.mpi,
+                      program = job.executable](const std::string& rank_file) {
+    return shielded_with_tasks(
+        program, {"srun", "--mpi=" + mpi, "--overlap", "--overcommit", "--mem=0", "--gres=none",
+                  "--distribution=arbitrary", "--nodelist=" + rank_file});
   };
   if (job.contains_processes) job.host.share.has_views = true;
   if (job.options.container != ImageRunner::kNone) check_containers(job, diagnostics);

@@ -109,8 +109,7 @@ Strings step_command(const NodeJob& job, const SlurmOptions& options, const Node
                      const Strings& words) {
   const NodeShare& share = layout.nodes[node];
   Strings argv{"srun", "--job-name=" + job.host.gang.job.name, "--nodes=1", "--ntasks=1",
-               "--nodelist=" + share.name, format("--cpus-per-task={}", share.cpus),
-               "--cpu-bind=none", "--mem=0",
+               "--nodelist=" + share.name, "--whole", "--cpu-bind=none", "--mem=0",
                // Slurm 22.05 refuses --gres where the job's nodes have unequal numbers.
                share.gpus > 0 ? format("--gpus={}", share.gpus) : "--gres=none", "--overlap",
                "--mpi=none", "--export=ALL", "--chdir=/"};

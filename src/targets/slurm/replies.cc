@@ -143,6 +143,17 @@ Allocation parse_allocation(std::string_view text) {
   return allocation;
 }
 
+std::vector<int> expand_counts(std::string_view list) {
+  std::vector<int> counts;
+  for (const std::string& item : items_of(list)) {
+    const size_t mark = item.find("(x");
+    const int times = mark == std::string::npos ? 1 : leading_number(item.substr(mark + 2));
+    counts.resize(std::min(counts.size() + static_cast<size_t>(times), kMostHosts),
+                  leading_number(item));
+  }
+  return counts;
+}
+
 int NodeOffer::gpus(std::string_view type) const { return count_gpus(gres, type); }
 
 bool NodeOffer::has_failed() const { return state.starts_with("down") || state.ends_with('*'); }
@@ -157,12 +168,27 @@ std::vector<NodeOffer> parse_offers(std::string_view text) {
   std::vector<NodeOffer> offers;
   for (const std::string& line : split(text, '\n')) {
     const Strings cells = split(trim(line), '|');
-    if (cells.size() != 7) continue;
+    if (cells.size() < 7) continue;
+    // Sockets, the cores of each, and the threads of each core.
+    const Strings shape = split(cells.size() > 7 ? cells[7] : "", ':');
+    const int64_t cores =
+        shape.size() == 3 ? int64_t{leading_number(shape[0])} * leading_number(shape[1]) : 0;
     offers.push_back({cells[0], replace_all(cells[1], "*", ""), cells[1].ends_with('*'),
                       leading_number(cells[2]), leading_number(cells[3]),
-                      parse_slurm_time(cells[4]), cells[5], cells[6]});
+                      parse_slurm_time(cells[4]), cells[5], cells[6],
+                      static_cast<int>(std::min<int64_t>(cores, leading_number(cells[2])))});
   }
   return offers;
+}
+
+std::map<std::string, int> parse_cpus_per_gpu(std::string_view text) {
+  constexpr std::string_view kKey = "DefCpuPerGPU=";
+  std::map<std::string, int> counts;
+  for (const std::string& line : split(text, '\n')) {
+    if (const size_t at = line.find(kKey); at != std::string::npos)
+      counts[value_of(line, "PartitionName")] = leading_number(line.substr(at + kKey.size()));
+  }
+  return counts;
 }
 
 std::vector<QueueEntry> parse_queue(std::string_view text) {

@@ -4,6 +4,7 @@
 // releases. Text that makes no sense is skipped.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ struct Allocation {
 };
 Allocation parse_allocation(std::string_view text);
 
+// From SLURM_JOB_CPUS_PER_NODE, like `8(x2),4`.
+std::vector<int> expand_counts(std::string_view list);
+
 // A node in one of its partitions.
 struct NodeOffer {
   std::string name;
@@ -43,14 +47,19 @@ struct NodeOffer {
   std::optional<Duration> max_time;
   std::string state;
   std::string gres;
+  int cores = 0;  // 0: unknown.
 
   // Of any type, if `type` is empty.
   int gpus(std::string_view type) const;
   bool has_failed() const;
   bool takes_jobs() const;
 };
-inline constexpr const char* kOfferFormat = "--format=%N|%P|%c|%m|%l|%t|%G";
+inline constexpr const char* kOfferFormat = "--format=%N|%P|%c|%m|%l|%t|%G|%z";
 std::vector<NodeOffer> parse_offers(std::string_view text);
+
+// DefCpuPerGPU by partition, from `scontrol --oneliner show partition`. The cluster's own, from
+// `scontrol show config`, is under the empty name.
+std::map<std::string, int> parse_cpus_per_gpu(std::string_view text);
 
 struct QueueEntry {
   std::string id;

@@ -28,6 +28,36 @@ void check_grace(const Job& job, const SlurmRequest& request, std::optional<Dura
       "shorten it, or ask for more time");
 }
 
+// The value of the last `start` among the further options.
+std::optional<std::string> further_value(const SlurmOptions& options, std::string_view start) {
+  std::optional<std::string> value;
+  for (const std::string& option : options.sbatch) {
+    if (option.starts_with(start)) value = option.substr(start.size());
+  }
+  return value;
+}
+
+int further_count(const SlurmOptions& options, std::string_view start) {
+  return static_cast<int>(std::clamp<int64_t>(
+      parse_integer(further_value(options, start).value_or("")).value_or(0), 0, UINT16_MAX));
+}
+
+bool is_in_partition(const NodeOffer& offer, const Strings& wanted) {
+  return wanted.empty() ? offer.is_default : std::ranges::count(wanted, offer.partition) > 0;
+}
+
+// Slurm counts every thread as a CPU, but not for a job that uses only some of each core.
+void keep_usable_threads(std::vector<NodeOffer>& offers, const SlurmOptions& options) {
+  const std::string hint = further_value(options, "--hint=").value_or("");
+  const int threads = contains(hint, "nomultithread") || contains(hint, "_bound")
+                          ? 1
+                          : further_count(options, "--threads-per-core=");
+  for (NodeOffer& offer : offers) {
+    if (threads > 0 && offer.cores > 0)
+      offer.cpus = static_cast<int>(std::min<int64_t>(offer.cpus, int64_t{offer.cores} * threads));
+  }
+}
+
 // Leaves the nodes of the job's partitions, once each. Returns their longest time limit.
 std::optional<Duration> keep_partition(std::vector<NodeOffer>& offers, const Job& job,
                                        const SlurmOptions& options, Diagnostics& diagnostics) {
@@ -39,9 +69,7 @@ std::optional<Duration> keep_partition(std::vector<NodeOffer>& offers, const Job
     diagnostics.error(place_of_option(job, "partition"), "Slurm has no partition " + quote(name),
                       suggest(name, Strings(known.begin(), known.end())));
   }
-  std::erase_if(offers, [&](const NodeOffer& offer) {
-    return wanted.empty() ? !offer.is_default : std::ranges::count(wanted, offer.partition) == 0;
-  });
+  std::erase_if(offers, [&](const NodeOffer& offer) { return !is_in_partition(offer, wanted); });
   Duration longest{};
   for (const NodeOffer& offer : offers)
     longest = std::max(longest, offer.max_time.value_or(Duration::max()));
@@ -121,6 +149,13 @@ void check_further_options(const Job& job, const SlurmRequest& request, const Sl
   if (states_memory && has_option(options, {"--mem=", "--mem-per-"}))
     diagnostics.error(place_of_option(job, "sbatch"),
                       "asks for memory, and so do the roles' `resources`", "keep one of the two");
+  if (has_option(options, {"--cpus-per-gpu="}) &&
+      std::ranges::any_of(request.components, [](const Component& each) {
+        return each.gpus > 0 && !each.has_open_cpus;
+      })) {
+    diagnostics.error(place_of_option(job, "sbatch"),
+                      "asks for CPUs, and so do the roles' `resources`", "keep one of the two");
+  }
   if (request.components.size() > 1 && has_option(options, {"--nodelist=", "--nodes="}))
     diagnostics.error(place_of_option(job, "sbatch"),
                       "chooses nodes, which roles of different sizes cannot share",
@@ -187,7 +222,9 @@ SlurmRequest request_for_job(const Job& job, const SlurmOptions& options,
     alike->roles.push_back(index);
     alike->tasks += role.replicas;
     if (chooses_nodes) alike->nodes = alike->tasks;
+    if (own.gpus > 0 && role.resources.cpu_millis == 0) alike->has_open_cpus = true;
   }
+  take_default_cpus(request, options, {}, {});
   if (const Role* elastic = job.elastic_role()) {
     request.outlives_nodes = true;
     Component& first = request.components.front();
@@ -206,11 +243,34 @@ SlurmRequest request_for_job(const Job& job, const SlurmOptions& options,
   return request;
 }
 
+void take_default_cpus(SlurmRequest& request, const SlurmOptions& options,
+                       const std::vector<NodeOffer>& offers,
+                       const std::map<std::string, int>& defaults) {
+  const auto default_of = [&](const std::string& partition) {
+    const auto found = defaults.find(defaults.contains(partition) ? partition : "");
+    return found == defaults.end() ? 0 : found->second;
+  };
+  // The job may land in any of its partitions.
+  std::set<int> counts;
+  for (const Strings wanted = split(options.partition, ','); const NodeOffer& offer : offers) {
+    if (is_in_partition(offer, wanted)) counts.insert(default_of(offer.partition));
+  }
+  const int asked = further_count(options, "--cpus-per-gpu=");
+  const int64_t each = asked > 0 ? asked : counts.empty() ? default_of("") : *counts.begin();
+  for (Component& component : request.components) {
+    const auto given = static_cast<int>(std::clamp<int64_t>(each * component.gpus, 1, UINT16_MAX));
+    if (!component.has_open_cpus || (given < component.cpus && asked == 0)) continue;
+    component.cpus = given;
+    component.leaves_cpus = true;
+  }
+}
+
 void fit_request(SlurmRequest& request, const Job& job, const SlurmOptions& options,
                  std::vector<NodeOffer> offers, Diagnostics& diagnostics) {
   const std::optional<Duration> longest = keep_partition(offers, job, options, diagnostics);
   // With no default partition, the site's own rules choose one.
   if (offers.empty()) return;
+  keep_usable_threads(offers, options);
   if (longest && options.time_limit > longest) {
     diagnostics.error(place_of_option(job, "timeLimit"),
                       format("is over the {} that partition {} allows", format_duration(*longest),

@@ -29,11 +29,12 @@ Strings options_of(const std::string& name, const Component& component, const Sl
   words.push_back(takes_fewer ? format("--mincpus={}", on_each * component.cpus)
                               : format("--ntasks={}", component.tasks));
   if (request.outlives_nodes) words.emplace_back("--no-kill");
-  words.push_back(format("--cpus-per-task={}", component.cpus));
+  if (!component.leaves_cpus) words.push_back(format("--cpus-per-task={}", component.cpus));
   // --mem is for a node, which may have several replicas.
   if (component.memory_mib > 0) {
-    words.push_back(
-        format("--mem-per-cpu={}M", (component.memory_mib + component.cpus - 1) / component.cpus));
+    const int parts = component.leaves_cpus ? component.gpus : component.cpus;
+    words.push_back(format("--mem-per-{}={}M", component.leaves_cpus ? "gpu" : "cpu",
+                           (component.memory_mib + parts - 1) / parts));
   }
   if (component.gpus > 0) {
     words.push_back(format("--gpus-per-{}={}{}{}", takes_fewer ? "node" : "task", options.gpu_type,
@@ -46,7 +47,12 @@ Strings options_of(const std::string& name, const Component& component, const Sl
     words.push_back(format("--signal=B:USR1@{}", request.warning.count()));
     words.insert(words.end(), {"--export=ALL", "--open-mode=append"});
   }
-  words.insert(words.end(), options.sbatch.begin(), options.sbatch.end());
+  for (const std::string& option : options.sbatch) {
+    // sbatch would refuse these for a component that has no GPUs.
+    if (component.gpus > 0 || request.components.size() == 1 ||
+        !contains(option.substr(0, option.find('=')), "-per-gpu"))
+      words.push_back(option);
+  }
   return words;
 }
 
@@ -106,7 +112,7 @@ bool overrules_script(const std::string& variable, const std::string& script) {
   if (option == "wait" || option == "array-inx" || option == "error" || option.ends_with("requeue"))
     return true;
   if (option == "timelimit") option = "time";
-  if (option.starts_with("mem-per-")) option = "mem-per-cpu";
+  if (option.starts_with("mem-per-")) return contains(script, "\n#SBATCH --mem-per-");
   if (option == "gres" || option.starts_with("gpus")) option = "gpus-per-task";
   return contains(script, "\n#SBATCH --" + option + "=");
 }

@@ -7,6 +7,7 @@
 #include "system/os/system.h"
 #include "targets/slurm/allocation.h"
 #include "targets/slurm/options.h"
+#include "targets/slurm/shield.h"
 #include "targets/slurm/slurm_deputy.h"
 #include "targets/slurm/slurm_job.h"
 
@@ -86,6 +87,7 @@ class SlurmDriver final : public Driver {
   }
 
   std::optional<int> run_command(const std::string& name, const Strings& words) const override {
+    if (name == "__srun") return run_shielded(words);
     return name == "__allocation" ? std::optional(supervise_in_allocation(words)) : std::nullopt;
   }
 };

@@ -193,7 +193,10 @@ class SlurmJob final : public PreparedJob {
     Diagnostics found;
     if (job_.options.partition.empty())
       job_.options.partition = get_env("SBATCH_PARTITION").value_or("");
-    fit_request(request_, gang().job, job_.options, client_.offers(), found);
+    std::vector<NodeOffer> offers = client_.offers();
+    if (std::ranges::any_of(request_.components, &Component::has_open_cpus))
+      take_default_cpus(request_, job_.options, offers, client_.cpus_per_gpu());
+    fit_request(request_, gang().job, job_.options, std::move(offers), found);
     throw_located(found);
   }
 

@@ -8,6 +8,7 @@
 #include "targets/nodes/node_target.h"
 #include "targets/slurm/node_orders.h"
 #include "targets/slurm/request.h"
+#include "targets/slurm/shield.h"
 
 namespace covey {
 namespace {
@@ -54,8 +55,17 @@ class SlurmTarget final : public NodeTarget {
   bool take_signal(int signal) override {
     if (signal == SIGTERM) return is_clusters_doing(true);
     if (signal != SIGUSR1 || !use_.is_own) return false;
-    warn_of_time_limit();
+    // With PreemptParameters=send_user_signal, the same warning announces a preemption.
+    if (is_being_taken_back()) return true;
+    is_warning_ = true;
+    if (!is_clusters_doing(false)) warn_of_time_limit();
     return true;
+  }
+
+  // A guest's `covey run` is among the processes that Slurm signals, and passes that on as a
+  // cancel.
+  void before_cancel(const CancelRequested& cancel) override {
+    if (!use_.is_own && cancel.reason.ends_with(signal_name(SIGTERM))) is_clusters_doing(false);
   }
 
  private:
@@ -67,6 +77,7 @@ class SlurmTarget final : public NodeTarget {
       if (error.may_pass()) throw PassingError(error.what());
       throw;
     }
+    keep_usable_cpus(allocation);
     if (std::exchange(has_surveyed_, true) && !keepers().layout().nodes.empty())
       return allocation.nodes;
     if (allocation.nodes.empty())
@@ -91,9 +102,10 @@ class SlurmTarget final : public NodeTarget {
   }
 
   Program command_on(const NodeLayout& layout, size_t node, const Strings& argv) override {
-    Program srun{step_command(job(), options_, layout, node, is_heterogeneous_,
-                              parent_of(use_.dir.files(1)), argv),
-                 client_.environment(), "/"};
+    Program srun{
+        shielded("/proc/self/exe", step_command(job(), options_, layout, node, is_heterogeneous_,
+                                                parent_of(use_.dir.files(1)), argv)),
+        client_.environment(), "/"};
     srun.environment.push_back("SLURM_JOB_ID=" + use_.slurm_job);
     return srun;
   }
