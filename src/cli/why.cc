@@ -26,6 +26,16 @@ std::string format_waiting(const Json& waiting) {
   return format_table(facts);
 }
 
+// One that the job has got over.
+std::string format_last_failure(const Json& job) {
+  const Json failures = job.value("failures", Json());
+  if (failures.empty() || shown(failures.back(), "message").empty()) return {};
+  const Json& last = failures.back();
+  const std::string host = shown(last, "host");
+  return format("Earlier, in attempt {}{}: {}\n", shown(last, "attempt"),
+                host.empty() ? "" : " on " + host, shown(last, "message"));
+}
+
 class Why final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
@@ -45,6 +55,7 @@ class Why final : public CliCommand {
                               styled_phase(phase_of(why), wants_colour(STDOUT_FILENO)),
                               reason.empty() ? "" : ": " + reason);
     if (why["waiting"].is_object()) text += format_waiting(why["waiting"]);
+    if (!why.contains("who")) text += format_last_failure(jobs->status(shown(why, "id")));
     if (phase_of(why) == Phase::kSuspended)
       text += format("`covey resume {}` puts it back in its queue.\n", shown(why, "id"));
     if (phase_of(why) == Phase::kRunning)
