@@ -27,6 +27,7 @@ TOOLS = os.environ.get("KUBE_TESTBED_TOOLS") or CACHE / "covey/kubernetes-1.34"
 IMAGE = "localhost/base:1"
 # The base image with Covey in it, as deploy/Dockerfile would build it.
 COVEY_IMAGE = "localhost/covey:1"
+SUPERVISOR_PODS = ("-l", "covey.dev/job,!covey.dev/role")
 
 
 def need_testbed() -> None:

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from gangs import volcano_webhook
 from harness import wait_until
 from kube import Kube
 from manifests import shared_path
@@ -83,3 +84,16 @@ def test_pods_join_the_group_of_a_gang_scheduler(
     job.finish(130)
     assert not api_version or kube.names(groups) == []
     assert kube.leftovers() == []
+
+
+def test_volcano_is_not_asked_about_a_group_that_is_yet_to_be_made(kube: Kube) -> None:
+    shared_path("reference/crds")
+    install_crd(kube, "scheduling.volcano.sh/v1beta1", "podgroups")
+    with volcano_webhook(kube):
+        kube.set_target(gang="volcano", queue="closed")
+        assert "the queue is not open" in kube.run("command: echo ran", code=2).err
+        assert kube.covey.jobs() == []
+
+        # Nothing here would place a pod for Volcano's scheduler.
+        kube.set_target(gang="volcano", pod={"spec": {"schedulerName": "default-scheduler"}})
+        assert kube.run("command: echo ran").texts == ["ran"]

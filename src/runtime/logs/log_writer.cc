@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "runtime/logs/log_cap.h"
 #include "runtime/logs/log_cut.h"
 #include "system/os/file.h"
 
@@ -196,7 +197,8 @@ void LogWriter::check_room() {
     return;
   }
   const uint64_t limit =
-      std::min(claim_.limit(*disk, taken), std::max(least_log_share(*disk), quota_limit_));
+      std::min({claim_.limit(*disk, taken), std::max(least_log_share(*disk), quota_limit_),
+                log_cap_of(dir_)});
   check_interval_ = std::clamp(limit / 16, kLeastLogLimit / 2, kLongestCheckInterval);
   if (!gaps_file()) return;
 

@@ -16,12 +16,29 @@ namespace {
 
 constexpr const char* kGenerationLabel = "covey.dev/generation";
 
-// It goes where the job's first pod may go, under the same security settings.
-Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) {
+Json model_for_helpers(const PodJob& job) {
   const auto& roles = job.gang.job.roles;
   const auto with_agent = std::ranges::find_if(
       roles, [&](const Role& role) { return role.replicas > 0 && takes_agent(job, role); });
-  const Json model = template_of(job, with_agent != roles.end() ? *with_agent : roles.front());
+  return template_of(job, with_agent != roles.end() ? *with_agent : roles.front());
+}
+
+// Nodes with a device are often tainted with its name, and admission gives the toleration only to
+// the pods that ask for the device.
+void tolerate_devices_of(const Json& model, Json& pod) {
+  for (const Json& container : model["spec"]["containers"]) {
+    for (const auto& [name, count] : value_at(container, {"resources", "limits"}).items()) {
+      const Json toleration{{"key", name}, {"operator", "Exists"}, {"effect", "NoSchedule"}};
+      if (contains(name, "/") &&
+          std::ranges::count(value_at(pod, {"spec", "tolerations"}), toleration) == 0)
+        pod["spec"]["tolerations"].push_back(toleration);
+    }
+  }
+}
+
+// It goes where the job's first pod may go, under the same security settings.
+Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) {
+  const Json model = model_for_helpers(job);
   const Json& first = model["spec"]["containers"][0];
   Json pod = object_heading(job, "v1", "Pod", name);
   pod["metadata"]["annotations"] = {{"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
@@ -41,6 +58,8 @@ Json helper_pod(const PodJob& job, const std::string& name, const Json& limits) 
                           "priorityClassName"}) {
     if (model["spec"].contains(key)) pod["spec"][key] = model["spec"][key];
   }
+  // Without a selector it is free to run on a cheaper node.
+  if (pod["spec"].contains("nodeSelector")) tolerate_devices_of(model, pod);
   if (job.options.supervisor_pod.is_map()) {
     pod["spec"].erase("nodeSelector");
     pod["spec"].erase("tolerations");
@@ -64,6 +83,14 @@ std::set<std::string> objects_to_mask(const PodJob& job, Strings (*behind_logs)(
 
 }  // namespace
 
+std::string account_of(const PodJob& job) {
+  const Json model = model_for_helpers(job);
+  for (const char* key : {"serviceAccountName", "serviceAccount"}) {
+    if (std::string name = text_in(model, {"spec", key}); !name.empty()) return name;
+  }
+  return "default";
+}
+
 Json supervisor_pod_of(const PodJob& job, const std::string& account) {
   int64_t replicas = 0;
   for (const Role& role : job.gang.job.roles) replicas += role.replicas;
@@ -81,7 +108,18 @@ Json supervisor_pod_of(const PodJob& job, const std::string& account) {
       {{"name", "COVEY_ROOT"}, {"value", job.terms.base}});
   pod["spec"]["containers"][0]["env"].push_back(
       {{"name", "COVEY_POD"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "metadata.name"}}}}}});
+  pod["spec"]["containers"][0]["env"].push_back(
+      {{"name", kDiskLimitVariable},
+       {"valueFrom", {{"resourceFieldRef", {{"resource", "limits.ephemeral-storage"}}}}}});
   return pod;
+}
+
+Json with_disk_for_logs(Json supervisor_pod) {
+  Json& resources = supervisor_pod["spec"]["containers"][0]["resources"];
+  // A limit by itself is a request too.
+  if (!resources["limits"].contains("ephemeral-storage"))
+    resources["requests"].emplace("ephemeral-storage", "1Gi");
+  return supervisor_pod;
 }
 
 Json successor_of(Json first, const PodJob& job, int generation) {
@@ -102,6 +140,9 @@ Json output_pod_of(const PodJob& job) {
   pod["metadata"].erase("ownerReferences");
   Json& spec = pod["spec"];
   spec.update({{"restartPolicy", "Never"}, {"terminationGracePeriodSeconds", 1}});
+  // The job's account has the pull secrets for its image, and may be what its volume trusts.
+  spec.emplace("serviceAccountName", account_of(job));
+  spec.emplace("automountServiceAccountToken", false);
   const auto mount = [&](const Json& volume, Json place) {
     spec["volumes"].push_back(volume);
     place["readOnly"] = true;
@@ -127,7 +168,7 @@ Json output_pod_of(const PodJob& job) {
   return pod;
 }
 
-Json supervisor_role_of(const PodJob& job, bool keeps_state) {
+Json supervisor_role_of(const PodJob& job, bool may_patch) {
   const auto rule = [](const Strings& resources, const Strings& verbs) {
     return Json{{"apiGroups", Strings{""}}, {"resources", resources}, {"verbs", verbs}};
   };
@@ -136,7 +177,9 @@ Json supervisor_role_of(const PodJob& job, bool keeps_state) {
                                rule({"pods/log"}, {"get"}), rule({"events"}, {"list"}),
                                rule({"configmaps"}, {"delete"})});
   role["rules"].back()["resourceNames"] = Strings{job.terms.base};
-  if (keeps_state) {
+  if (may_patch && job.options.gang == GangScheduler::kKueue)
+    role["rules"].push_back(rule({"pods"}, {"patch"}));
+  if (may_patch) {
     role["rules"].push_back(rule({"configmaps"}, {"patch"}));
     role["rules"].back()["resourceNames"] = Strings{state_map_of(job)};
   }

@@ -116,15 +116,19 @@ class SupervisedPod {
           {{"weight", 100}, {"preference", {{"matchFields", Json::array({other})}}}});
     }
     PodGroup group = pod_group_of(job_);
-    if (group.scheduler == GangScheduler::kKueue) name_kueue_group(group, round);
+    if (group.scheduler == GangScheduler::kKueue) prepare_for_kueue(group, round);
     join_pod_group(pod_, group, role_.name);
   }
 
   // Kueue admits a group once, whole. So each set of pods that starts together is one.
-  void name_kueue_group(PodGroup& group, int round) const {
+  void prepare_for_kueue(PodGroup& group, int round) {
+    // Otherwise a group with a failed pod would keep its quota for a replacement for ever.
+    pod_["metadata"]["annotations"]["kueue.x-k8s.io/retriable-in-group"] = "false";
+    for (const auto& [key, value] : job_.gang.job.labels) {
+      if (key == "kueue.x-k8s.io/priority-class") pod_["metadata"]["labels"].emplace(key, value);
+    }
     group.name += format("-a{}r{}", run_.attempt, round);
-    if (role_.depends_on.empty() && job_.gang.job.retries.scope == RetryScope::kJob) return;
-    if (role_.depends_on.empty() && run_.attempt == 1) return;
+    if (role_.depends_on.empty()) return;
     group.name = object_name(format("{}-{}-{}", group.name, role_.name, run_.index));
     group.min_members = 1;
   }
@@ -179,10 +183,20 @@ class SupervisedPod {
       shared.emplace_back("covey-files", kPodFiles);
     }
     add_plugin_volumes();
+    add_temporary_directory();
     if (job_.terms.ships_code && takes_agent(job_, role_) && code_directory() != kPodCode)
       add_mount(main(), "covey", code_directory(), "code");
     equip_companions(shared);
     for (const auto& [volume, path] : shared) add_mount(main(), volume, path);
+  }
+
+  // Python, Open MPI and Ray all count on one.
+  void add_temporary_directory() {
+    if (value_at(main(), {"securityContext", "readOnlyRootFilesystem"}) != true ||
+        has_entry(value_at(main(), {"volumeMounts"}), "mountPath", "/tmp"))
+      return;
+    add_volume(pod_, "covey-tmp", {{"emptyDir", Json::object()}});
+    add_mount(main(), "covey-tmp", "/tmp");
   }
 
   void add_plugin_volumes() {
@@ -241,6 +255,10 @@ Json object_heading(const PodJob& job, std::string_view api_version, std::string
   Json metadata{{"name", name}, {"labels", std::move(labels)}};
   if (!job.terms.owner.empty()) metadata["ownerReferences"].push_back(Json::parse(job.terms.owner));
   return {{"apiVersion", api_version}, {"kind", kind}, {"metadata", std::move(metadata)}};
+}
+
+int number_in_label(const Json& pod, const char* label) {
+  return static_cast<int>(parse_integer(text_in(pod, {"metadata", "labels", label})).value_or(0));
 }
 
 Json service_of(const PodJob& job) {

@@ -18,6 +18,9 @@ namespace covey {
 Json object_heading(const PodJob& job, std::string_view api_version, std::string_view kind,
                     const std::string& name);
 
+// The value of one of the pod's labels, or 0.
+int number_in_label(const Json& pod, const char* label);
+
 Json service_of(const PodJob& job);
 Json config_map_of(const PodJob& job, const PlannedFiles& files);
 PodGroup pod_group_of(const PodJob& job);

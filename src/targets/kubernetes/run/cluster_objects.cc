@@ -10,6 +10,7 @@
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/api/pod_status.h"
 #include "targets/kubernetes/pods/helper_pods.h"
+#include "targets/kubernetes/run/pod_removal.h"
 
 namespace covey {
 
@@ -30,7 +31,7 @@ std::string ClusterObjects::find_supervisor(KubeApi& api) const {
   // The earliest that still runs, since it hands over before it ends.
   std::map<int, std::string> running;
   api.list(pods, by_label(format("{},!{}", selector, kRoleLabel)), [&](const Json& pod) {
-    if (is_supervisor_pod(name_in(pod)) && !is_finished(pod))
+    if (is_supervisor_pod(name_in(pod)) && !is_finished(pod) && !is_only_held(pod))
       running[generation_of(pod)] = name_in(pod);
   });
   return running.empty() ? "" : running.begin()->second;
@@ -39,16 +40,25 @@ std::string ClusterObjects::find_supervisor(KubeApi& api) const {
 void ClusterObjects::clear(KubeApi& api, bool at_once) const {
   if (objects.empty()) return;
   const auto remove_pods = [&] {
-    Strings names;
-    api.list(pods, by_label(selector), [&](const Json& pod) { names.push_back(name_in(pod)); });
+    struct Found {
+      std::string name;
+      bool is_on_silent_node = false;
+      bool needs_release = false;
+    };
+    std::vector<Found> found;
+    api.list(pods, by_label(selector), [&](const Json& pod) {
+      found.push_back({name_in(pod), is_node_silent(pod), is_held_in_vain(pod)});
+    });
     // The supervisor first, or it would replace the others.
-    std::ranges::partition(names, is_supervisor_pod);
-    for (const std::string& name : names) {
-      // It holds nothing that another pod waits for.
-      const bool is_light = is_supervisor_pod(name);
-      api.remove(pods + "/" + name, {is_light ? 0 : at_once ? std::optional(1) : std::nullopt});
+    std::ranges::partition(found, is_supervisor_pod, &Found::name);
+    for (const Found& pod : found) {
+      const std::string path = pods + "/" + pod.name;
+      // A supervisor holds nothing that another pod waits for, and a silent node confirms nothing.
+      const bool is_forced = is_supervisor_pod(pod.name) || pod.is_on_silent_node;
+      api.remove(path, {is_forced ? 0 : at_once ? std::optional(1) : std::nullopt});
+      if (pod.needs_release) release_from_kueue(api, path);
     }
-    return !names.empty();
+    return !found.empty();
   };
   if (!foreign_job.empty()) api.remove(foreign_job, {.uid = foreign_uid});
   const Instant give_up = now() + std::chrono::seconds(at_once ? 10 : 60);

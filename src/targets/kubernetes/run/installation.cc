@@ -9,12 +9,25 @@
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/pods/helper_pods.h"
 #include "targets/kubernetes/pods/manifests.h"
+#include "targets/kubernetes/run/helper_admission.h"
 
 namespace covey {
 namespace {
 
 // Beyond this many, the supervisor's own start is a small part of the job's.
 constexpr int kMostPodsStartedAhead = 32;
+
+// Volcano before 1.12 refuses a pod whose PodGroup does not exist, and none does yet. Given the
+// queue in its place, it still checks that the queue is open.
+Json trial_pod_of(const PodJob& job, const PodManifest& manifest) {
+  Json pod = Json::parse(manifest.text);
+  if (job.options.gang != GangScheduler::kVolcano) return pod;
+  Json& annotations = pod["metadata"]["annotations"];
+  annotations.erase("scheduling.k8s.io/group-name");
+  annotations["scheduling.volcano.sh/queue-name"] =
+      text_in(pod_group_object(pod_group_of(job)), {"spec", "queue"});
+  return pod;
+}
 
 void check_pods(KubeApi& api, const PodJob& job) {
   PodSite site(job);
@@ -25,7 +38,7 @@ void check_pods(KubeApi& api, const PodJob& job) {
     if (job.gang.job.roles[role].replicas == 0) continue;
     try {
       api.create(job.path_of("pods") + "?dryRun=All",
-                 Json::parse(pod_of(job, site, planner, {role, 0, 1}, 0).text));
+                 trial_pod_of(job, pod_of(job, site, planner, {role, 0, 1}, 0)));
     } catch (const KubeError& error) {
       if (error.status() == 403 && contains(error.what(), "exceeded quota")) continue;
       throw Error(format("the cluster refuses the pods of role {}: {}",
@@ -168,7 +181,7 @@ std::string Installation::provide_account(std::string& why_not) {
     try {
       create("roles", supervisor_role_of(job_, true));
     } catch (const KubeError& error) {
-      // Nobody may grant a right that they lack, and a job can do without this one.
+      // Nobody may grant a right that they lack, and a job can do without these.
       if (error.status() != 403) throw;
       create("roles", supervisor_role_of(job_, false));
     }
@@ -186,7 +199,7 @@ std::string Installation::provide_account(std::string& why_not) {
 Json Installation::start_supervisor(std::string& why_not) {
   const std::string account = provide_account(why_not);
   if (account.empty()) return {};
-  Json pod = supervisor_pod_of(job_, account);
+  Json pod = admissible_supervisor(api_, job_, account);
   try {
     api_.create(job_.path_of("pods"), pod);
   } catch (const KubeError& error) {

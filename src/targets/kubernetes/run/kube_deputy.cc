@@ -76,20 +76,23 @@ void KubeDeputy::keep_collecting(Duration last_pause, Duration last_collection) 
     if (is_ending_) return;
     is_fetching_ = true;
     mailbox_.in_background([this, pause, on_cluster = on_cluster_, files = files_,
-                            turn = collecting_,
+                            turn = collecting_, line = collection_,
                             finished = finished_replicas(deputy_.state())]() -> Callback {
       const Instant began = now();
-      std::string at_home = on_cluster.finished_at_home;
+      bool is_complete = false;
       try {
         const std::scoped_lock lock(*turn);
-        files.collect(dial_supervisor(on_cluster), {}, Writers::kRunning);
-        at_home = finished;
+        files.collect(line.over(dial_supervisor(on_cluster)), {}, Writers::kRunning);
+        is_complete = true;
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the last one reports.
       }
-      return [this, pause, at_home, finished, taken = now() - began] {
+      return [this, pause, is_complete, finished, began, taken = now() - began] {
         is_fetching_ = false;
         if (is_ending_) return;
-        note_at_home(at_home);
+        if (is_complete) {
+          last_collected_ = began;
+          note_at_home(finished);
+        }
         keep_collecting(finished == finished_replicas(deputy_.state()) ? pause : Duration(), taken);
       };
     });
@@ -125,14 +128,14 @@ void KubeDeputy::end_as(const GangEnded& end, bool at_once) {
 void KubeDeputy::end_with(State state, bool at_once, bool collects) {
   if (std::exchange(is_ending_, true)) return;
   mailbox_.in_background([this, dir = deputy_.dir(), on_cluster = on_cluster_, files = files_,
-                          turn = collecting_, state = std::move(state), at_once,
+                          turn = collecting_, line = collection_, state = std::move(state), at_once,
                           collects]() -> Callback {
     Troubles troubles;
     Strings remarks;
     try {
       if (collects && on_cluster.has_files()) {
         const std::scoped_lock lock(*turn);
-        remarks = files.collect(dial_supervisor(on_cluster), {}, Writers::kGone);
+        remarks = files.collect(line.over(dial_supervisor(on_cluster)), {}, Writers::kGone);
       }
       troubles = keep_results(dir, on_cluster.collected, state);
       std::ranges::move(clear_or_note(dir, on_cluster, at_once), std::back_inserter(troubles));

@@ -11,6 +11,7 @@
 #include "targets/kubernetes/run/cluster_objects.h"
 #include "targets/kubernetes/run/pod_files.h"
 #include "targets/kubernetes/run/pod_order.h"
+#include "targets/kubernetes/run/reach.h"
 
 namespace covey {
 
@@ -49,6 +50,8 @@ class KubeDeputy {
   ClusterObjects on_cluster_;
   SharedCluster cluster_;
   PodFiles files_;
+  Hangup collection_;
+  Instant last_collected_;  // When the files at home were last up to date.
   bool is_ending_ = false;
 
  private:

@@ -12,6 +12,7 @@
 #include "targets/kubernetes/api/pod_status.h"
 #include "targets/kubernetes/pods/helper_pods.h"
 #include "targets/kubernetes/pods/pod_site.h"
+#include "targets/kubernetes/run/helper_admission.h"
 #include "targets/kubernetes/run/leftovers.h"
 #include "targets/kubernetes/run/reach.h"
 
@@ -70,6 +71,7 @@ Strings export_output_volume(const JobDir& dir, const std::string& part, const B
   pod["spec"]["containers"][0]["env"].push_back(
       {{"name", "COVEY_JOB_KEY"}, {"value", random_hex(16)}});
   pod["spec"]["activeDeadlineSeconds"] = 86'400;
+  pod = within_limit_ranges(api, on_cluster.pods, pod);
   const ContainerAddress where{on_cluster.pods + "/" + name_in(api.create(on_cluster.pods, pod)),
                                "covey"};
   const Fd keeper = remove_afterwards(api.cluster(), where.pod_path);

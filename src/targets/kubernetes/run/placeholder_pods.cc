@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/run/kueue_groups.h"
 
 namespace covey {
 namespace {
@@ -34,6 +35,7 @@ void PlaceholderPods::send_out(const OpenAttempt& opening) {
     PodManifest manifest = pod_of(whole, site, planner, run, kFirstRound + generation());
     // Without an agent, its container would be the job's program.
     if (!manifest.launch) return;
+    if (whole.options.gang == GangScheduler::kKueue) seat_alone(manifest);
     const std::string name = manifest.name;
     pods_.try_emplace(name, around_, run, std::move(manifest));
   }

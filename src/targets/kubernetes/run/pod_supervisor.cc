@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "runtime/link/feed.h"
 #include "runtime/link/gate.h"
+#include "runtime/logs/log_cap.h"
 #include "runtime/supervisor/supervision.h"
 #include "system/http/tcp.h"
 #include "system/os/file.h"
@@ -15,6 +16,7 @@
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/api/watch.h"
+#include "targets/kubernetes/pods/helper_pods.h"
 #include "targets/kubernetes/pods/pod_site.h"
 #include "targets/kubernetes/run/handover.h"
 #include "targets/kubernetes/run/pod_entry.h"
@@ -60,6 +62,9 @@ class SupervisorPod {
     order_ = Json::parse(read_file(kSupervisorOrder)).get<PodOrder>();
     job_ = order_.job();
     if (!exists(kHasJob)) begin_journal();
+    // The kubelet evicts a pod that passes its limit. The rest is for the job's code and files.
+    if (const auto disk = parse_integer(get_env(kDiskLimitVariable).value_or("")).value_or(0))
+      cap_logs(dir_, static_cast<uint64_t>(disk) / 4);
     if (!is_feed_over(dir_)) {
       keep_supervised([this](bool) { return run_supervisor(); });
       if (is_leaving_) return kExitSuccess;

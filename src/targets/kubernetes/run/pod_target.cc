@@ -8,7 +8,9 @@
 #include "system/os/process.h"
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/run/kueue_groups.h"
 #include "targets/kubernetes/run/placeholder_pods.h"
+#include "targets/kubernetes/run/pod_removal.h"
 
 namespace covey {
 namespace {
@@ -79,6 +81,7 @@ class PodTarget final : public Target {
     rollbacks_ = 0;
     job_.shunned_nodes = opening.shunned;
     opening_ = opening;
+    kueue_.open_attempt(opening.attempt);
     if (opening.is_adopted) list_earlier_pods();
     if (opening.size == 0) return;
     resize(job_.gang, opening.size);
@@ -97,6 +100,7 @@ class PodTarget final : public Target {
       pods_.insert(std::move(kept)).position->second.reuse(run, manifest.launch.value());
       return;
     }
+    if (is_under_kueue() && run.attempt != opening_.attempt) kueue_.seat_replacement(manifest);
     const std::string name = manifest.name;
     by_name_[name] = &pods_.try_emplace(run, around_, run, std::move(manifest)).first->second;
   }
@@ -110,15 +114,16 @@ class PodTarget final : public Target {
         manifest.launch && manifest.launch->may_stay && !manifest.launch->preload.empty();
     const bool is_its_own =
         found != earlier_pods_.end() && !(adoption.may_launch && is_being_deleted(found->second)) &&
-        (label_of_pod(found->second, kAttemptLabel) == run.attempt || may_be_reused);
+        (number_in_label(found->second, kAttemptLabel) == run.attempt || may_be_reused);
     if (is_its_own) {
       const Json pod = std::move(earlier_pods_.extract(found).mapped());
+      rollbacks_ = std::max(rollbacks_, number_in_label(pod, kRoundLabel));
       by_name_[name_in(pod)] =
           &pods_.try_emplace(run, around_, adoption, std::move(manifest), pod).first->second;
     } else if (adoption.may_launch) {
       // The last one of its name may still be on its way out.
       if (found != earlier_pods_.end())
-        rollbacks_ = std::max(rollbacks_, label_of_pod(found->second, kRoundLabel) + 1);
+        rollbacks_ = std::max(rollbacks_, number_in_label(found->second, kRoundLabel) + 1);
       start(run);
     } else {
       around_.listener.on_event(ReplicaEnded{run});
@@ -135,9 +140,7 @@ class PodTarget final : public Target {
   }
 
  private:
-  static int label_of_pod(const Json& pod, const char* label) {
-    return static_cast<int>(parse_integer(text_in(pod, {"metadata", "labels", label})).value_or(0));
-  }
+  bool is_under_kueue() const { return job_.options.gang == GangScheduler::kKueue; }
 
   std::string pod_query() const {
     return by_label(format("{}={},{}", kJobLabel, job_.terms.id, kRoleLabel));
@@ -146,14 +149,14 @@ class PodTarget final : public Target {
   // Keeps each replica's latest pod for adopt(). The next review deletes those that are left.
   void list_earlier_pods() {
     const auto age = [](const Json& pod) {
-      return std::pair(label_of_pod(pod, kAttemptLabel), label_of_pod(pod, kRoundLabel));
+      return std::pair(number_in_label(pod, kAttemptLabel), number_in_label(pod, kRoundLabel));
     };
     KubeApi(access_.cluster, 24h).list(job_.path_of("pods"), pod_query(), [&](Json& pod) {
       const auto [place, is_new] =
-          label_of_pod(pod, kRoundLabel) >= PlaceholderPods::kFirstRound
+          number_in_label(pod, kRoundLabel) >= PlaceholderPods::kFirstRound
               ? std::pair(earlier_pods_.end(), false)
               : earlier_pods_.try_emplace({text_in(pod, {"metadata", "labels", kRoleLabel}),
-                                           label_of_pod(pod, kReplicaLabel)},
+                                           number_in_label(pod, kReplicaLabel)},
                                           pod);
       if (place != earlier_pods_.end() && age(place->second) < age(pod))
         std::swap(place->second, pod);
@@ -185,6 +188,12 @@ class PodTarget final : public Target {
 
   void observe(const Json& pod, bool is_gone) {
     placeholders_.observe(pod, is_gone);
+    kueue_.observe(pod, is_gone);
+    if (!is_gone && is_held_in_vain(pod)) {
+      requests_.add([path = job_.path_of("pods", name_in(pod))](KubeApi& api) {
+        release_from_kueue(api, path);
+      });
+    }
     if (const auto found = by_name_.find(name_in(pod)); found != by_name_.end())
       found->second->observe(pod, is_gone);
   }
@@ -206,6 +215,7 @@ class PodTarget final : public Target {
     review_.set(Duration(50 * pods_.size()), [this] {
       is_review_due_ = false;
       for (const auto& [place, pod] : std::exchange(earlier_pods_, {})) remove_stray(pod);
+      if (is_under_kueue()) review_groups();
       bury();
       for (const ReplicaRun& run : std::exchange(deferred_, {})) start(run);
       if (withdrawn_.empty() && deferred_.empty()) review_barrier();
@@ -221,6 +231,7 @@ class PodTarget final : public Target {
       if (entry.second.is_over() && entry.second.has_expired() &&
           !withdrawn_.contains(entry.first)) {
         deferred_.insert(entry.first);
+        ++rollbacks_;  // A finalizer may still hold its name.
       } else if (entry.second.is_over() && !withdrawn_.contains(entry.first)) {
         ended.push_back(entry.first);
       }
@@ -330,15 +341,34 @@ class PodTarget final : public Target {
     remark(format("only {} of {} found room, so they give it back and try again",
                   std::ranges::count_if(waiting, &ReplicaPod::is_placed),
                   counted(std::ssize(waiting), "pod")));
+    withdraw(waiting);
+  }
+
+  // Kueue admits a group once, so a gang that loses a pod before it has started needs a new one.
+  void review_groups() {
+    const bool has_expired =
+        std::ranges::any_of(pods_, [](const auto& entry) { return entry.second.has_expired(); });
+    std::vector<ReplicaPod*> stuck;
+    for (auto& [run, pod] : pods_) {
+      const bool is_stranded = run.attempt != opening_.attempt && kueue_.is_stranded(pod.name());
+      if (pod.has_expired() || (pod.is_at_barrier() && (has_expired || is_stranded)))
+        stuck.push_back(&pod);
+    }
+    if (!stuck.empty()) withdraw(stuck);
+  }
+
+  void withdraw(const std::vector<ReplicaPod*>& pods) {
     ++rollbacks_;
-    for (ReplicaPod* pod : waiting) {
+    for (ReplicaPod* pod : pods) {
       withdrawn_.insert(pod->run());
       pod->kill();
     }
   }
 
   void await_second_try() {
-    if (!pods_.empty()) return;
+    if (std::ranges::any_of(withdrawn_,
+                            [this](const ReplicaRun& run) { return pods_.contains(run); }))
+      return;
     placement_.set(jittered(around_.job.options.placement_timeout), [this] {
       for (const ReplicaRun& run : std::exchange(withdrawn_, {})) start(run);
     });
@@ -380,6 +410,7 @@ class PodTarget final : public Target {
   std::optional<Planner> planner_;
   PodSurroundings around_;
   PlaceholderPods placeholders_;
+  KueueGroups kueue_;
   Countdown shrink_;
   OpenAttempt opening_;
   int room_ = 0;

@@ -1,5 +1,7 @@
 #include "targets/kubernetes/run/reach.h"
 
+#include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/utsname.h>
 
 #include "base/format.h"
@@ -50,6 +52,21 @@ Dial dial_through_api(SharedCluster cluster, ContainerAddress where, int port) {
     read_frame(gate.get());
     return gate;
   };
+}
+
+Dial Hangup::over(Dial dial) const {
+  return [line = line_, dial = std::move(dial), copy = std::make_shared<Fd>()] {
+    Fd gate = dial();
+    const std::scoped_lock lock(line->mutex);
+    *copy = Fd(fcntl(gate.get(), F_DUPFD_CLOEXEC, 0));
+    line->socket = copy;
+    return gate;
+  };
+}
+
+void Hangup::hang_up() const {
+  const std::scoped_lock lock(line_->mutex);
+  if (const auto socket = line_->socket.lock()) shutdown(socket->get(), SHUT_RDWR);
 }
 
 std::string advice_on_missing_shell(std::string_view detail) {

@@ -2,6 +2,9 @@
 
 // Getting at a pod through the API server. Failures throw Error.
 
+#include <memory>
+#include <mutex>
+
 #include "runtime/link/wire.h"
 #include "targets/kubernetes/api/exec.h"
 #include "targets/kubernetes/pods/agent_pod.h"
@@ -26,5 +29,21 @@ std::string advice_on_missing_shell(std::string_view detail);
 
 // "amd64", as nodes are labelled.
 std::string own_node_architecture();
+
+// Lets one thread end another's transfer. A lost node closes no connection, so the transfer would
+// wait for many minutes. Copies share their state.
+class Hangup {
+ public:
+  // What the result dials can be hung up for as long as the result lives.
+  Dial over(Dial dial) const;
+  void hang_up() const;
+
+ private:
+  struct Line {
+    std::mutex mutex;
+    std::weak_ptr<Fd> socket;
+  };
+  std::shared_ptr<Line> line_ = std::make_shared<Line>();
+};
 
 }  // namespace covey

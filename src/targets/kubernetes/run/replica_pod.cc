@@ -10,7 +10,8 @@
 #include "runtime/logs/log_index.h"
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
-#include "targets/kubernetes/run/reach.h"
+#include "targets/kubernetes/run/kueue_groups.h"
+#include "targets/kubernetes/run/pod_removal.h"
 
 namespace covey {
 namespace {
@@ -119,7 +120,10 @@ void ReplicaPod::create() {
 
 void ReplicaPod::observe(const Json& pod, bool is_gone) {
   if (is_gone_) return;
+  is_gone = is_gone || is_only_held(pod);
   exists_ = true;
+  is_node_silent_ = is_node_silent(pod);
+  notice_ = kueue_notice_of(pod);
   if (is_scheduled(pod)) node_ = text_in(pod, {"spec", "nodeName"});
   address_ = text_in(pod, {"status", "podIP"});
   finds_no_room_ = is_unschedulable(pod);
@@ -164,6 +168,8 @@ void ReplicaPod::observe(const Json& pod, bool is_gone) {
   }
   if (is_gone) {
     on_gone();
+  } else if (is_node_silent_ && removal_grace_) {
+    remove_by_force();
   } else if (is_stopping_ && agent_has_ended_) {
     remove_once_collected();
   }
@@ -364,8 +370,9 @@ void ReplicaPod::collect(Writers writers) {
   }
   const auto remarks = std::make_shared<Strings>();
   around_.transfers.add(
-      [dial = dial_, files = around_.access.files, who = contributor(), writers, remarks,
-       rewinds = needs_rewind_](KubeApi&) {
+      [plain = dial_, line = collection_, files = around_.access.files, who = contributor(),
+       writers, remarks, rewinds = needs_rewind_](KubeApi&) {
+        const Dial dial = line.over(plain);
         if (rewinds) with_gate(dial, [&](const Fd& gate) { files.rewind(gate); });
         *remarks = files.collect(dial, who, writers);
       },
@@ -399,7 +406,11 @@ void ReplicaPod::after_collecting(Writers writers, Duration taken) {
 
 void ReplicaPod::remove_once_collected() {
   is_removal_due_ = true;
-  if (!is_collecting_) remove(1s);
+  if (!is_collecting_) {
+    remove(1s);
+  } else if (is_node_silent_ && !agent_has_ended_ && !is_idle_) {
+    collection_.hang_up();
+  }
 }
 
 void ReplicaPod::note_lost_output(const std::string& problem) {
@@ -458,6 +469,7 @@ void ReplicaPod::settle(std::optional<Failure> failure) {
   const bool is_lost = failure && failure->cause == Cause::kNodeLost && is_launched_ && !is_idle_ &&
                        !removal_grace_ && !start_.is_settled;
   if (std::exchange(has_outcome_, true) || (is_stopping_ && !is_from_agent && !is_lost)) return;
+  has_told_outcome_ = true;
   has_succeeded_ = !failure;
   if (!failure) {
     around_.listener.on_event(ReplicaSucceeded{run_});
@@ -467,7 +479,14 @@ void ReplicaPod::settle(std::optional<Failure> failure) {
     failure->who = id_of(failure->who.process.empty() ? manifest_.container : failure->who.process);
   if (failure->at == Instant()) failure->at = now();
   failure->host = node_;
+  if (failure->cause == Cause::kNodeLost) failure->detail = account_of_loss(failure->detail);
   around_.listener.on_event(ReplicaFailed{run_, *failure});
+}
+
+// The agent and the pod's deletion tell only that it is lost. Its status may tell why.
+std::string ReplicaPod::account_of_loss(const std::string& detail) const {
+  if (is_node_silent_) return silence_of(node_);
+  return notice_.empty() ? detail : notice_;
 }
 
 void ReplicaPod::stop() {
@@ -488,7 +507,7 @@ void ReplicaPod::reuse(const ReplicaRun& run, LaunchReplica launch) {
   start_ = new_run(run);
   agent_->reuse(run);
   manifest_.launch = std::move(launch);
-  is_idle_ = is_launched_ = is_stopping_ = has_outcome_ = is_ready_ = false;
+  is_idle_ = is_launched_ = is_stopping_ = has_outcome_ = has_told_outcome_ = is_ready_ = false;
   deliver_files(false);
   around_.on_change();
 }
@@ -532,15 +551,29 @@ void ReplicaPod::remove(Duration grace) {
           on_gone();
           return;
         }
-        removal_.set(result.problem.empty() ? grace + kKubeletPatience : 2s,
-                     [this, grace, failed = !result.problem.empty()] {
-                       removal_grace_.reset();
-                       remove(failed ? grace : 0s);
-                     });
+        if (result.problem.empty()) {
+          removal_.set(grace + kKubeletPatience, [this] { remove_by_force(); });
+          return;
+        }
+        removal_.set(2s, [this, grace] {
+          removal_grace_.reset();
+          remove(grace);
+        });
       }));
 }
 
+void ReplicaPod::remove_by_force() {
+  // Neither its agent nor its kubelet has answered, which may be what its peers failed of.
+  if (has_agent_at_work() && !is_idle_ && !has_told_outcome_) {
+    has_outcome_ = false;
+    removal_grace_.reset();
+    settle(Failure{.cause = Cause::kNodeLost, .detail = silence_of(node_)});
+  }
+  remove(0s);
+}
+
 void ReplicaPod::on_gone() {
+  if (is_node_silent_ || removal_grace_ == 0s) collection_.hang_up();
   is_gone_ = true;
   agent_has_ended_ = true;
   removal_.set(2s, while_alive([this] {

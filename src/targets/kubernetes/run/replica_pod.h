@@ -13,6 +13,7 @@
 #include "targets/kubernetes/api/watch.h"
 #include "targets/kubernetes/pods/manifests.h"
 #include "targets/kubernetes/run/pod_target.h"
+#include "targets/kubernetes/run/reach.h"
 
 namespace covey {
 
@@ -55,6 +56,7 @@ class ReplicaPod final : ForwardingListener {
 
   const ReplicaRun& run() const { return run_; }
   const std::string& node() const { return node_; }
+  const std::string& name() const { return manifest_.name; }
   std::string path() const;
   const PodDelay& delay() const { return delay_; }
   bool is_placed() const { return !node_.empty(); }
@@ -97,7 +99,9 @@ class ReplicaPod final : ForwardingListener {
   void follow_logs(const Json& pod);
   void settle(std::optional<Failure> failure);
   void settle_after_logs(std::optional<Failure> failure, const std::string& container);
+  std::string account_of_loss(const std::string& detail) const;
   void remove(Duration grace);
+  void remove_by_force();
   void on_gone();
   void remark(const std::string& text);
   ProcessId id_of(const std::string& container) const;
@@ -123,10 +127,12 @@ class ReplicaPod final : ForwardingListener {
   std::unique_ptr<AgentLink> agent_;
   AdoptReplica start_;
   Dial dial_;
+  Hangup collection_;
   std::map<std::string, Log> logs_;
   PodDelay delay_;
   std::string node_;
   std::string address_;
+  std::string notice_;  // From Kueue.
   std::optional<Duration> removal_grace_;
   int open_logs_ = 0;
   int upload_failures_ = 0;
@@ -144,11 +150,13 @@ class ReplicaPod final : ForwardingListener {
   bool agent_has_ended_ = false;
   bool is_settling_ = false;
   bool has_outcome_ = false;
+  bool has_told_outcome_ = false;
   bool has_succeeded_ = false;
   bool is_collecting_ = false;
   bool is_removal_due_ = false;
   bool is_idle_ = false;
   bool was_evicted_ = false;
+  bool is_node_silent_ = false;
   bool is_gone_ = false;
   bool has_expired_ = false;
   bool needs_rewind_ = false;

@@ -5,12 +5,14 @@
 #include "runtime/protocol/channel.h"
 #include "runtime/supervisor/mirror.h"
 #include "system/os/file.h"
+#include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/api/pod_status.h"
 #include "targets/kubernetes/api/watch.h"
 #include "targets/kubernetes/pods/helper_pods.h"
 #include "targets/kubernetes/pods/pod_site.h"
 #include "targets/kubernetes/run/kube_deputy.h"
+#include "targets/kubernetes/run/pod_removal.h"
 #include "targets/kubernetes/run/reach.h"
 #include "targets/kubernetes/run/saved_job.h"
 
@@ -18,6 +20,11 @@ namespace covey {
 namespace {
 
 using namespace std::chrono_literals;
+
+// A supervisor on a node that is said to be silent has this long to answer all the same.
+constexpr Duration kAnswerPatience = 5s;
+// Files that were collected this recently are not worth waiting for a node that may come back.
+constexpr Duration kRecentCollection = 2min;
 
 // Follows a job from one supervisor's pod to the next.
 //
@@ -31,6 +38,7 @@ class SupervisorDeputy final : public KubeDeputy {
       : KubeDeputy(std::move(supervision), std::move(on_cluster)),
         retry_(deputy_.loop()),
         last_resort_(deputy_.loop()),
+        answer_limit_(deputy_.loop()),
         is_starting_(first.has_value()) {
     mirror_.emplace(deputy_, is_starting_);
     if (first) delivery_ = std::make_shared<Delivery>(std::move(*first));
@@ -67,15 +75,64 @@ class SupervisorDeputy final : public KubeDeputy {
     if (!is_supervisor_pod(name_in(pod))) return;
     generation_ = std::max(generation_, generation_of(pod));
     const auto failure = failure_of_pod(pod, "covey");
-    if (name_in(pod) == name_) last_fate_ = failure ? failure->detail : "it was deleted";
+    const bool has_ended = is_gone || is_finished(pod) || is_only_held(pod);
+    if (name_in(pod) == name_) {
+      last_fate_ = is_node_silent(pod) ? silence_of(text_in(pod, {"spec", "nodeName"}))
+                   : failure           ? failure->detail
+                                       : "it was deleted";
+      if (is_node_silent(pod)) collection_.hang_up();
+    }
     pods_[name_in(pod)] = pod;
-    if (is_gone || is_finished(pod)) pods_.erase(name_in(pod));
+    if (has_ended) pods_.erase(name_in(pod));
     if (is_listed_) review();
+  }
+
+  // Only its kubelet would complete the pod's deletion. Until the cluster evicts it, the node may
+  // come back, with files that are nowhere else.
+  bool seems_lost_with_node() const {
+    const auto found = pods_.find(name_);
+    if (found == pods_.end()) return false;
+    const Json& pod = found->second;
+    if (!has_started(pod, "covey"))
+      return text_in(condition_in(pod, "DisruptionTarget"), {"reason"}) == "DeletionByTaintManager";
+    return is_node_silent(pod) && (is_being_deleted(pod) || !on_cluster_.has_files() ||
+                                   now() < last_collected_ + kRecentCollection);
+  }
+
+  // Removes the pod unless it answers, and its successor follows from that.
+  void check_on_node() {
+    if (!seems_lost_with_node() || std::exchange(is_checking_, true)) return;
+    const auto has_answered = std::make_shared<bool>();
+    mailbox_.in_background(
+        [dial = dial_through_api(cluster_, address(), kUsualGatePort), has_answered]() -> Callback {
+          try {
+            dial();
+          } catch (const Error&) {
+            return [] {};
+          }
+          return [has_answered] { *has_answered = true; };
+        });
+    answer_limit_.set(kAnswerPatience, [this, has_answered, asked = name_] {
+      if (!*has_answered && asked == name_ && seems_lost_with_node()) remove_by_force();
+      is_checking_ = false;
+      review();
+    });
+  }
+
+  void remove_by_force() {
+    mailbox_.in_background([cluster = cluster_, path = address().pod_path]() -> Callback {
+      try {
+        KubeApi(cluster, {}).remove(path, {0});
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next check tries again.
+      }
+      return [] {};
+    });
   }
 
   void review() {
     if (is_ending_ || is_replacing_) return;
     if (!pods_.contains(name_) && !move_on()) return;
+    check_on_node();
     const Json& pod = pods_.at(name_);
     if (is_starting_) {
       const Json& crash = value_at(status_of_container(pod, "covey"), {"lastState", "terminated"});
@@ -90,7 +147,8 @@ class SupervisorDeputy final : public KubeDeputy {
       }
       const std::string reason = "its supervisor " + delay_of(pod).text;
       if (!delay_of(pod).text.empty() && !deputy_.state().delay.starts_with(reason))
-        deputy_.apply(Delayed{reason});
+        deputy_.apply(Delayed{
+            reason + (is_unschedulable(pod) ? "; `supervisorPod` can send it elsewhere" : "")});
     }
     if (has_started(pod, "covey") && !std::exchange(is_running_, true)) connect();
     if (!is_running_ && !is_starting_) deputy_.mark_current();
@@ -99,6 +157,7 @@ class SupervisorDeputy final : public KubeDeputy {
   // False if there is no pod to move on to yet.
   bool move_on() {
     channel_.reset();
+    collection_.hang_up();
     is_running_ = false;
     ++connection_;
     if (is_starting_) {
@@ -157,8 +216,9 @@ class SupervisorDeputy final : public KubeDeputy {
     const std::string finished = finished_replicas(state);
     const bool has_finished_files =
         saved->has_files && !finished.empty() && finished != on_cluster_.finished_at_home;
-    deputy_.remark(
-        "its supervisor's pod was lost, and with it any output that had not been copied here");
+    deputy_.remark(format(
+        "its supervisor's pod was lost, and with it any output that had not been copied here: {}",
+        last_fate_));
     if (has_finished_files)
       deputy_.apply(WindUpFailed{
           "the last files of a finished replica had not got home when its supervisor's pod was "
@@ -240,6 +300,7 @@ class SupervisorDeputy final : public KubeDeputy {
     failures_ = 0;
     pause_.reset();
     const std::shared_ptr<Delivery> delivered = std::exchange(delivery_, {});
+    if (delivered) last_collected_ = now();
     if (std::exchange(on_cluster_.supervisor, name_) != name_) on_cluster_.save(deputy_.dir());
     if (!std::exchange(is_collecting_, true)) keep_collecting();
     channel_ = std::make_unique<Channel>(
@@ -290,6 +351,7 @@ class SupervisorDeputy final : public KubeDeputy {
   std::vector<ControlRequest> stops_;  // Said again on each new connection.
   Countdown retry_;
   Countdown last_resort_;
+  Countdown answer_limit_;
   Backoff pause_{10ms, 3s, 1.7};
   int generation_ = 0;
   int connection_ = 0;  // Counts the tries, so that one for an earlier pod comes to nothing.
@@ -298,6 +360,7 @@ class SupervisorDeputy final : public KubeDeputy {
   bool is_listed_ = false;
   bool is_running_ = false;
   bool is_replacing_ = false;
+  bool is_checking_ = false;
   bool is_collecting_ = false;
 };
 
