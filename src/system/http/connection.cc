@@ -121,8 +121,17 @@ void Connection::await_tls(int result, Instant deadline) const {
 }
 
 void Connection::start_tls(const TlsContext& context) {
-  tls_.reset(SSL_new(context.get()));
-  if (!tls_ || SSL_set_fd(tls_.get(), fd()) != 1) throw ConnectionError(tls_problem());
+  std::unique_ptr<ssl_st, FreeTls> session(SSL_new(context.get()));
+  // In a tunnel through an https proxy, the new session's records travel in the old one's.
+  BIO* const below = session ? BIO_new(tls_ ? BIO_f_ssl() : BIO_s_socket()) : nullptr;
+  if (below == nullptr) throw ConnectionError(tls_problem());
+  if (tls_) {
+    BIO_set_ssl(below, tls_.release(), BIO_CLOSE);
+  } else {
+    BIO_set_fd(below, fd(), BIO_NOCLOSE);
+  }
+  SSL_set_bio(session.get(), below, below);
+  tls_ = std::move(session);
 }
 
 void Connection::accept_tls(const TlsContext& context, Instant deadline) {

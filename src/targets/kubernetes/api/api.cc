@@ -42,16 +42,20 @@ Duration jittered(Duration pause) {
 KubeApi::KubeApi(SharedCluster cluster, Duration patience)
     : cluster_(std::move(cluster)), patience_(patience) {}
 void KubeApi::send(const HttpRequest& request, std::string* body) {
-  const Instant give_up = now() + patience_;
+  Instant give_up = now() + patience_;
   bool has_renewed = false;
   was_repeated_ = false;
   for (Backoff pause(100ms, 3s);;) {
     Duration wait = jittered(pause.next());
     // A connection that has been idle may have been dropped on the way.
     const bool is_fresh = !client_.is_connected();
+    const Instant began = now();
+    const HttpRequest addressed = cluster_->addressed(request);
+    const Instant addressed_at = now();
+    // A person may have been signing in.
+    give_up += addressed_at - began;
     try {
-      client_.send([this] { return cluster_->connect(); }, cluster_->addressed(request),
-                   kRequestPatience);
+      client_.send([this] { return cluster_->connect(); }, addressed, kRequestPatience);
       const MessageHead head = client_.read_head(kRequestPatience);
       if (head.status < 300) {
         if (body != nullptr) *body = client_.read_body(kRequestPatience);
@@ -59,7 +63,7 @@ void KubeApi::send(const HttpRequest& request, std::string* body) {
       }
       const std::string answer = client_.read_body(kRequestPatience);
       if (head.status == 401 && !std::exchange(has_renewed, true) &&
-          cluster_->renew_credentials()) {
+          cluster_->renew_credentials(addressed_at)) {
         client_.disconnect();
         continue;
       }

@@ -1,17 +1,13 @@
 #include "targets/kubernetes/api/cluster.h"
 
-#include <algorithm>
-
 #include "base/base64.h"
 #include "base/format.h"
-#include "base/json.h"
-#include "base/utf8.h"
 #include "base/version.h"
 #include "job/spec/diagnostics.h"
-#include "system/os/capture.h"
+#include "system/http/proxy.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
-#include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/api/credential_plugin.h"
 
 namespace covey {
 namespace {
@@ -43,72 +39,47 @@ void Cluster::refresh() {
   valid_until_ = until;
   if (!config_.plugin.argv.empty() && config_.token.empty() && config_.token_file.empty())
     ask_plugin();
+  renewed_at_ = now();
 }
 
 void Cluster::ask_plugin() {
   valid_until_.reset();
-  const CredentialPlugin& plugin = config_.plugin;
-  Json request{{"apiVersion", plugin.api_version},
-               {"kind", "ExecCredential"},
-               {"spec", {{"interactive", false}}}};
-  if (plugin.wants_cluster) {
-    request["spec"]["cluster"] = {
-        {"server", config_.server},
-        {"certificate-authority-data", encode_base64(config_.authorities)}};
-  }
-  Strings environment = plugin.environment;
-  environment.push_back("KUBERNETES_EXEC_INFO=" + dump(request));
-  for (std::string& entry : current_environment()) {
-    const std::string name = entry.substr(0, entry.find('=') + 1);
-    const auto is_same = [&](const std::string& own) { return own.starts_with(name); };
-    if (std::ranges::none_of(plugin.environment, is_same)) environment.push_back(std::move(entry));
-  }
-  const auto fail = [&](const std::string& problem) {
-    throw Error(printable(format("the kubeconfig's credential plugin {} failed: {}",
-                                 plugin.argv.front(), replace_all(trim(problem), "\n", " "))),
-                kExitUnavailable);
-  };
-  Captured result;
-  try {
-    result = capture({plugin.argv, environment}, {}, {5min, size_t{1} << 20U});
-  } catch (const Error& error) {
-    fail(format("{} {}", error.what(), plugin.install_hint));
-  }
-  if (!result.status.ok())
-    fail(format("exit code {}: {}", result.status.shell_code(), result.errors));
-  const Json status = value_at(Json::parse(result.output, nullptr, false), {"status"});
-  token_ = text_in(status, {"token"});
-  if (const std::string key = text_in(status, {"clientKeyData"}); !key.empty()) {
-    identity_ = {text_in(status, {"clientCertificateData"}), key};
+  Credential credential = ask_credential_plugin(config_, {token_, identity_});
+  token_ = std::move(credential.token);
+  if (!credential.identity.key.empty()) {
+    identity_ = std::move(credential.identity);
     tls_.reset();
-  } else if (token_.empty()) {
-    fail("it printed no ExecCredential with a token or a certificate");
   }
-  valid_until_ = parse_api_time(text_in(status, {"expirationTimestamp"})).value_or(Instant::max());
+  valid_until_ = credential.expires;
 }
 
-bool Cluster::renew_credentials() {
+bool Cluster::renew_credentials(Instant addressed_at) {
   const std::scoped_lock lock(mutex_);
-  valid_until_.reset();
+  // Another thread may have been refused too, and a person is to be asked only once.
+  if (renewed_at_ <= addressed_at) valid_until_.reset();
   return !config_.token_file.empty() || !config_.plugin.argv.empty();
 }
 
+TlsContext Cluster::tls() {
+  const std::scoped_lock lock(mutex_);
+  if (!tls_) tls_ = tls_for_peer(config_.authorities, !config_.skips_verification, identity_);
+  return tls_;
+}
+
 std::unique_ptr<Connection> Cluster::connect() {
-  TlsContext tls;
-  {
-    const std::scoped_lock lock(mutex_);
-    refresh();
-    if (!tls_ && url_.uses_tls)
-      tls_ = tls_for_peer(config_.authorities, !config_.skips_verification, identity_);
-    tls = tls_;
-  }
+  // kubectl, too, holds a proxy to the cluster's authorities.
+  const auto meet_proxy = [this](Connection& connection, const std::string& host) {
+    connection.connect_tls(tls(), host, now() + kClusterConnectPatience,
+                           "add the proxy's authority to certificate-authority in the kubeconfig");
+  };
   const std::string proxy = config_.proxy.empty() ? proxy_from_environment(url_) : config_.proxy;
-  auto connection = std::make_unique<Connection>(
-      proxy.empty() ? connect_tcp(url_.address, kClusterConnectPatience)
-                    : connect_through_proxy(proxy, url_.address, kClusterConnectPatience));
-  if (tls) {
+  auto connection =
+      proxy.empty()
+          ? std::make_unique<Connection>(connect_tcp(url_.address, kClusterConnectPatience))
+          : connect_through_proxy(proxy, url_.address, meet_proxy, kClusterConnectPatience);
+  if (url_.uses_tls) {
     connection->connect_tls(
-        tls, config_.server_name.empty() ? url_.address.host : config_.server_name,
+        tls(), config_.server_name.empty() ? url_.address.host : config_.server_name,
         now() + kClusterConnectPatience, "check certificate-authority in the kubeconfig");
   }
   return connection;

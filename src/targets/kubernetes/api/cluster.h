@@ -20,21 +20,24 @@ class Cluster {
 
   const Kubeconfig& config() const { return config_; }
 
+  // With the client's certificate as `addressed` last renewed it.
   std::unique_ptr<Connection> connect();
 
   // With the server's path, the credentials and the headers that every request has.
   HttpRequest addressed(HttpRequest request);
-  // After a 401. False if they cannot change.
-  bool renew_credentials();
+  // After a 401 for a request that was addressed at that time. False if they cannot change.
+  bool renew_credentials(Instant addressed_at);
 
  private:
   void refresh();
   void ask_plugin();
+  TlsContext tls();
 
   Kubeconfig config_;
   Url url_;
   std::mutex mutex_;
   std::optional<Instant> valid_until_;
+  Instant renewed_at_;
   TlsIdentity identity_;
   TlsContext tls_;
   std::string token_;

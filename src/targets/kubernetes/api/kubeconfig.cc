@@ -6,6 +6,7 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "job/formats/encoding.h"
 #include "job/formats/yaml_reader.h"
 #include "job/spec/field.h"
@@ -95,6 +96,11 @@ CredentialPlugin read_credential_plugin(const Field& exec, const ConfigEntry& us
                      contains(command, "/") ? user.absolute(command) : command);
   for (const Field& item : exec["env"].items())
     plugin.environment.push_back(item["name"].node().text + "=" + item["value"].node().text);
+  const Field mode = exec["interactiveMode"];
+  const auto choice = mode.one_of({"IfAvailable", "Never", "Always"});
+  if (!choice && !mode.node().text.empty())
+    throw Error(format("{}: interactiveMode has to be Never, IfAvailable or Always", user.file));
+  plugin.interaction = static_cast<Interaction>(choice.value_or(0));
   return plugin;
 }
 
@@ -167,6 +173,11 @@ Kubeconfig read_kubeconfig(const ClusterChoice& choice) {
       .skips_verification = yaml_boolean(cluster.text("insecure-skip-tls-verify")).value_or(false),
       .proxy = cluster.text("proxy-url")};
   if (!context.text("user").empty()) read_user(merged.entry("user", context.text("user")), config);
+  Diagnostics ignored;
+  for (const Field& item : Field(cluster.fields, "", ignored)["extensions"].items()) {
+    if (item["name"].node().text == "client.authentication.k8s.io/exec")
+      config.plugin.cluster_settings = dump(node_to_json(item["extension"].node()));
+  }
   return config;
 }
 

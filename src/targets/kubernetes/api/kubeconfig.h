@@ -2,6 +2,7 @@
 
 // Where a cluster is and how to prove who we are, found as kubectl finds it.
 
+#include <cstdint>
 #include <string>
 
 #include "base/text.h"
@@ -14,12 +15,17 @@ struct ClusterChoice {
   std::string context;
 };
 
+// Whether a plugin may read the terminal.
+enum class Interaction : uint8_t { kIfAvailable, kNever, kAlways };
+
 struct CredentialPlugin {
   Strings argv;
   Strings environment;
   std::string api_version;
   std::string install_hint;
   bool wants_cluster = false;
+  Interaction interaction = Interaction::kIfAvailable;
+  std::string cluster_settings;  // What the cluster's entry holds for it, as JSON.
 };
 
 struct Kubeconfig {
