@@ -285,7 +285,12 @@ def test_a_template_in_another_format_is_left_alone(api: Api) -> None:
 
 
 def test_an_environment_gives_an_experiment_its_image(api: Api) -> None:
-    kernel = {"name": "py", "channels": [], "condaDependencies": [], "pipDependencies": None}
+    kernel = {
+        "name": "py",
+        "channels": [],
+        "condaDependencies": ["absent"],
+        "pipDependencies": None,
+    }
     environment = {"name": "base", "dockerImage": "localhost/one", "kernelSpec": kernel}
     spec = experiment("true") | {"environment": {"name": "base", "image": None}}
     missing = "NOT_FOUND: Environment not found."
@@ -308,7 +313,7 @@ def test_an_environment_gives_an_experiment_its_image(api: Api) -> None:
         assert api("GET", f"jobs/{created['uid']}/spec")["image"] == image
     assert result(api, "DELETE", "environment/base") == changed
     assert refusal(api, "GET", "environment/base", status=404) == missing
-    assert refusal(api, "POST", "experiment", spec, 404) == missing
+    assert result(api, "POST", "experiment", spec)["spec"]["environment"]["name"] == "base"
 
 
 def test_a_bad_environment_is_not_stored(api: Api) -> None:
@@ -317,7 +322,6 @@ def test_a_bad_environment_is_not_stored(api: Api) -> None:
         ({"name": None}, "cannot name"),
         ({"dockerImage": ["a"]}, "dockerImage: expected text"),
         ({"kernelSpec": {"channels": "defaults"}}, "kernelSpec.channels: expected a list"),
-        ({"kernelSpec": {"dependencies": ["a"]}}, "kernelSpec.dependencies: unknown field"),
         ({"kernelSpec": {"channels": ["https://localhost/t/hush/mine"]}}, secret),
         ({"kernelSpec": {"pipDependencies": ["a @ git+https://hush@localhost/a"]}}, secret),
     ):

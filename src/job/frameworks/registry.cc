@@ -18,7 +18,6 @@ std::span<const BuiltIn> built_in_plugins() {
       {"mxnet", make_mxnet_plugin, true},
       {"ray", make_ray_plugin, true},
       {"actors", make_actors_plugin, true},
-      {"conda", make_conda_plugin},
   });
   return kPlugins;
 }

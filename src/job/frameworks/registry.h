@@ -35,6 +35,5 @@ std::unique_ptr<Plugin> make_paddle_plugin();
 std::unique_ptr<Plugin> make_mxnet_plugin();
 std::unique_ptr<Plugin> make_ray_plugin();
 std::unique_ptr<Plugin> make_actors_plugin();
-std::unique_ptr<Plugin> make_conda_plugin();
 
 }  // namespace covey

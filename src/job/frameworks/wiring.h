@@ -29,8 +29,6 @@ class Wiring {
 
   // The processes that run the role's command.
   std::span<ProcessPlan> mains() { return plan.processes; }
-  // Those that plugins have added so far.
-  std::span<ProcessPlan> helpers() { return added_; }
 
   void set(ProcessPlan& process, const std::string& name, std::string value) const;
   void set(ProcessPlan& process, const std::string& name, int value) const;

@@ -56,15 +56,14 @@ bool package_url_has_credentials(std::string_view text) {
 void check_stored_environment(const Node& spec) {
   Diagnostics diagnostics;
   {
-    Fields fields(Field(spec, "", diagnostics));
+    Fields fields(Field(spec, "", diagnostics), Severity::kWarning);
     for (const char* key : {"name", "dockerImage", "description", "image"}) fields[key].text();
-    Fields kernel(fields["kernelSpec"]);
+    Fields kernel(fields["kernelSpec"], Severity::kWarning);
     kernel["name"].text();
-    for (const auto& [option, key] : kKernelOptions) {
+    for (const char* key : {"channels", "condaDependencies", "pipDependencies"}) {
       for (const Field& item : kernel[key].items()) {
         if (!package_url_has_credentials(item.text().value_or(""))) continue;
-        item.error("has credentials, and every user can read an environment",
-                   "keep them in the ~/.condarc or ~/.netrc of whoever runs it");
+        item.error("has credentials, and every user can read an environment", "leave them out");
       }
     }
   }

@@ -121,7 +121,7 @@ std::vector<JobView> experiments_of(const ApiCall& call) {
 void fill_in_environment(const ApiCall& call, Node& spec) {
   Node* environment = spec.find("environment");
   const std::string name = environment != nullptr ? environment->text_at("name") : "";
-  if (name.empty()) return;
+  if (name.empty() || !environment->text_at("image").empty()) return;
   const Node stored = node_from_json(
       Json::parse(find_submarine_document(call, "environment", name).value("text", "")));
   for (const char* key : {"image", "dockerImage", "kernelSpec"}) {

@@ -119,20 +119,17 @@ void read_environment(const Field& field, Job& job) {
   Fields environment(field, kLenient);
   environment.accept({"description"});
   job.image = environment["image"].text().value_or(environment["dockerImage"].text().value_or(""));
-  if (environment["name"] && !environment["kernelSpec"]) {
-    environment["name"].warning("only a server's Submarine routes look up a stored environment",
-                                "write its `dockerImage` and `kernelSpec` here");
+  const Field name = environment["name"];
+  if (name && job.image.empty()) {
+    name.warning("only a server's Submarine routes look up a stored environment",
+                 "write its image here");
   }
-  Fields kernel(environment["kernelSpec"], kLenient);
-  kernel.accept({"name", "channels", "condaDependencies", "pipDependencies"});
-  // Submarine's own environments list nothing, and their images bring it all.
-  if (kernel["condaDependencies"].node().is_blank() && kernel["pipDependencies"].node().is_blank())
-    return;
-  job.where.record("plugins.conda", kernel.field().place());
-  for (const auto& [option, key] : kKernelOptions) {
-    Node list = kernel[key].node();
-    for (Node& item : list.items) item.quoted = true;
-    if (!list.is_blank()) plugin_options(job, "conda").at(option) = std::move(list);
+  // Under Submarine too, the training container has only what its image brings.
+  const Field kernel = environment["kernelSpec"];
+  for (const char* key : {"condaDependencies", "pipDependencies"}) {
+    const Node* packages = kernel.node().find(key);
+    if (packages != nullptr && !packages->is_blank())
+      kernel[key].warning("these are not installed; the image has to bring them");
   }
 }
 

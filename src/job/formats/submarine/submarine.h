@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 
 #include "base/json_fwd.h"
@@ -13,10 +12,6 @@ namespace covey {
 // The targets that Submarine's submitters, k8s and yarn, stand for.
 inline constexpr const char* kTargetOfManifests = "kubernetes";
 inline constexpr const char* kTargetOfYarn = "yarn";
-
-// The `conda` plugin's options, and what a `kernelSpec` calls them.
-inline constexpr auto kKernelOptions = std::to_array<std::pair<const char*, const char*>>(
-    {{"channels", "channels"}, {"packages", "condaDependencies"}, {"pip", "pipDependencies"}});
 
 // Submarine's files have no `kind`, so they are known by their keys.
 bool is_submarine(const Node& document);

@@ -99,10 +99,6 @@ Json write_submarine(const Job& job) {
   }
   drop_blanks(meta);
   Json experiment{{"meta", meta}, {"environment", {{"image", defaults["image"]}}}, {"spec", tasks}};
-  for (const auto& [option, key] : kKernelOptions) {
-    if (const Node& list = option_of(job, "conda", option); !list.is_blank())
-      experiment["environment"]["kernelSpec"][key] = node_to_json(list);
-  }
   if (job.code) {
     Json git{{"url", job.code->url}, {"branch", job.code->ref}, {"trustCerts", kept["trustCerts"]}};
     drop_blanks(git);
