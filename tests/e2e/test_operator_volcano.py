@@ -1,5 +1,6 @@
 """Volcano's phases, gangs, queues and commands under the operator."""
 
+import itertools
 import json
 import signal
 
@@ -9,6 +10,7 @@ from kube import IMAGE
 from manifests import core_object
 from operating import (
     FOREVER,
+    NOWHERE,
     await_pods,
     await_state,
     create,
@@ -221,6 +223,20 @@ def test_a_gang_starts_whole_or_gives_its_nodes_back(kube, operator, tmp_path):
     kube("delete", "pod", "whole-bound-0", "--wait=false")
     aborted = await_state(kube, "vcjob", "whole", "Aborted")["status"]
     assert "cannot be scheduled" in aborted["state"]["message"]
+
+
+def test_gangs_that_come_together_create_their_pods_one_gang_at_a_time(kube, operator):
+    names = ("one", "two", "three")
+    path = f"/api/v1/namespaces/{kube.namespace}/pods"
+    since = json.loads(kube("get", "--raw", path))["metadata"]["resourceVersion"]
+    operator.send(signal.SIGSTOP)
+    create(kube, *(job(name, task("a", replicas=4, pod=NOWHERE)) for name in names))
+    operator.send(signal.SIGCONT)
+    wait_until(lambda: len(pods_of(kube)) == 12, "every pod")
+    lines = kube("get", "--raw", f"{path}?watch=1&resourceVersion={since}&timeoutSeconds=1")
+    added = [one["object"] for one in map(json.loads, lines.splitlines()) if one["type"] == "ADDED"]
+    owners = [pod["metadata"]["labels"]["volcano.sh/job-name"] for pod in added]
+    assert sorted(name for name, _ in itertools.groupby(owners)) == sorted(names)
 
 
 def test_a_queue_holds_jobs_to_its_capability(kube, operator):

@@ -100,7 +100,7 @@ class ModelCluster {
 
   // The operator is killed if the step takes more than `budget` requests.
   bool step(int budget = kUnlimited) {
-    const std::optional<Step> next = reconciler_->next(table_, time);
+    const std::optional<Step> next = reconciler_->next(table_, traffic_, time);
     if (!next) return false;
     budget_ = budget;
     const StepResult result = carry_out(*next);
@@ -200,6 +200,7 @@ class ModelCluster {
   OperatorSettings settings_{.managers = {kNoManager}};
   std::optional<Reconciler> reconciler_;
   PodTable table_;
+  GangTraffic traffic_;
   std::deque<std::pair<Json, bool>> news_;
   int budget_ = 0;
 };

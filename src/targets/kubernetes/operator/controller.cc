@@ -149,6 +149,7 @@ void Controller::hear_of_job(const JobKind& kind, const Json& object, bool is_go
   if (is_volcano) commands_.note_job(object, is_gone ? "" : id);
   if (is_gone) {
     entry.reconciler.reset();
+    turns_.note(id, false);
     if (queues_) queues_->ask(id, {});
   } else {
     if (!entry.reconciler && is_volcano && queues_) queues_->expect(id);
@@ -217,13 +218,15 @@ void Controller::take_turn(const std::string& id) {
     queues_->note_heard(id);
     reconciler.take_grant(queues_->grant_of(id));
   }
+  traffic_.may_create = turns_.is_turn_of(id);
   try {
-    step = reconciler.next(entry.pods, now());
+    step = reconciler.next(entry.pods, traffic_, now());
   } catch (const std::exception& error) {
     log_(format("{}: internal fault: {}; please report it", reconciler.head().title(),
                 error.what()));
     return;
   }
+  if (is_volcano) turns_.note(id, reconciler.wants_to_create_gang());
   if (has_queue) queues_->ask(id, reconciler.queue_request());
   if (step) {
     send(id, std::move(*step));

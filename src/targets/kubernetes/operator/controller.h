@@ -13,8 +13,10 @@
 #include "targets/kubernetes/api/watch.h"
 #include "targets/kubernetes/operator/command_table.h"
 #include "targets/kubernetes/operator/kinds.h"
+#include "targets/kubernetes/operator/placement_turns.h"
 #include "targets/kubernetes/operator/pod_table.h"
 #include "targets/kubernetes/operator/settings.h"
+#include "targets/kubernetes/operator/start_gate.h"
 
 namespace covey {
 
@@ -69,6 +71,8 @@ class Controller {
   int steps_in_flight_ = 0;
   bool is_stopped_ = false;
   RequestPool requests_;
+  PlacementTurns turns_{loop_, [this](const std::string& id) { poke(id); }};
+  GangTraffic traffic_;
   CommandTable commands_;
   std::unique_ptr<QueueController> queues_;  // Null where the cluster has none.
   std::vector<std::unique_ptr<ObjectWatch>> watches_;

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "job/spec/resources.h"
 #include "targets/kubernetes/api/objects.h"
 

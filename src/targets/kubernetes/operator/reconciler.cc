@@ -84,7 +84,8 @@ void Reconciler::update(const Json& object) {
   runtime_path_ = runtime_path_of(head_, object);
 }
 
-std::optional<Step> Reconciler::next(PodTable& pods, Instant now) {
+std::optional<Step> Reconciler::next(PodTable& pods, GangTraffic& traffic, Instant now) {
+  wants_to_create_gang_ = false;
   wake_at_.reset();
   if (is_ignored_ || tenure_ == Tenure::kOthers || has_deleted_job_ || !is_due(retry_at_, now))
     return std::nullopt;
@@ -95,7 +96,7 @@ std::optional<Step> Reconciler::next(PodTable& pods, Instant now) {
   } else {
     if (!unread_.empty()) read(now);
     if (problem_.empty()) {
-      run(pods, step, now);
+      run(pods, traffic, step, now);
     } else if (!gang_ && !decode_state(state_)) {
       fail_as_invalid(step, now);
     }
@@ -153,12 +154,12 @@ void Reconciler::fail_as_invalid(Step& step, Instant now) {
          now);
 }
 
-void Reconciler::run(PodTable& pods, Step& step, Instant now) {
+void Reconciler::run(PodTable& pods, GangTraffic& traffic, Step& step, Instant now) {
   advance(pods, now);
   const State& state = gang_->lifecycle().state();
   const GangPlacement placement = placement_of(*blueprint_, state, pods);
   const bool was_rolled_back = gate_.is_rolled_back();
-  gate_.watch_placement(*blueprint_, state, placement, !last_problem_.empty(), now);
+  gate_.watch_placement(*blueprint_, state, placement, !last_problem_.empty(), traffic, now);
   if (gate_.is_rolled_back() && !was_rolled_back) {
     tell({"GangRolledBack",
           format("only {} found a node, so they make room and try again later",
@@ -166,7 +167,7 @@ void Reconciler::run(PodTable& pods, Step& step, Instant now) {
           true});
   }
   plan_examinations(pods, step);
-  plan_pods(pods, step, now);
+  plan_pods(pods, traffic.may_create, step, now);
   for (const auto deadline : {gang_->deadline(), gate_.deadline()}) {
     if (deadline) is_due(std::max(*deadline, now + 1ms), now);
   }
@@ -270,7 +271,7 @@ void Reconciler::plan_examinations(const PodTable& pods, Step& step) const {
   }
 }
 
-void Reconciler::plan_pods(const PodTable& pods, Step& step, Instant now) {
+void Reconciler::plan_pods(const PodTable& pods, bool may_create_gang, Step& step, Instant now) {
   const State& state = gang_->lifecycle().state();
   // A Volcano job's last phase comes after its pods have gone.
   if (head_.family == Family::kVolcano && is_final(state.phase)) plan_cleaning(pods, step);
@@ -289,6 +290,8 @@ void Reconciler::plan_pods(const PodTable& pods, Step& step, Instant now) {
   if (moves.create.empty() || !is_due(retry_create_at_, now)) return;
   if (waits_in_queue())
     moves.create = runs_within(grant_.allowance, *blueprint_, state, pods, moves.create);
+  wants_to_create_gang_ = !moves.create.empty() && gate_.holds_gang(*blueprint_, state);
+  if (wants_to_create_gang_ && !may_create_gang) return;
   const int retries = std::max(state.retries_used, gang_->actions().restarts);
   for (const ReplicaRun& run : moves.create) {
     if (step.create.size() == kPodsInStep) return;

@@ -27,10 +27,12 @@ class Reconciler {
 
   // As of the last `next`.
   const QueueRequest& queue_request() const { return request_; }
+  bool wants_to_create_gang() const { return wants_to_create_gang_; }
+
   void take_grant(const QueueGrant& grant) { grant_ = grant; }
 
   // Each step has to be answered by `finish` before the next is asked for.
-  std::optional<Step> next(PodTable& pods, Instant now);
+  std::optional<Step> next(PodTable& pods, GangTraffic& traffic, Instant now);
   void finish(const Step& step, const StepResult& result, PodTable& pods, Instant now);
 
   // When to call `next` though nothing has happened.
@@ -45,11 +47,11 @@ class Reconciler {
   std::optional<Step> look_around();
   void read(Instant now);
   void fail_as_invalid(Step& step, Instant now);
-  void run(PodTable& pods, Step& step, Instant now);
+  void run(PodTable& pods, GangTraffic& traffic, Step& step, Instant now);
   void advance(PodTable& pods, Instant now);
   void watch_for_split(const PodTable& pods, Instant now);
   void plan_examinations(const PodTable& pods, Step& step) const;
-  void plan_pods(const PodTable& pods, Step& step, Instant now);
+  void plan_pods(const PodTable& pods, bool may_create_gang, Step& step, Instant now);
   void plan_objects(const PodTable& pods, const GangPlacement& placement, Step& step,
                     bool is_urgent, Instant now);
   void plan_cleaning(const PodTable& pods, Step& step) const;
@@ -74,6 +76,7 @@ class Reconciler {
   std::unique_ptr<Blueprint> blueprint_;
   std::optional<PodGang> gang_;
   StartGate gate_;
+  bool wants_to_create_gang_ = false;
   std::optional<JobCommand> command_;
   QueueRequest request_;
   QueueGrant grant_;

@@ -14,6 +14,9 @@ namespace {
 
 // Long enough for a cluster's autoscaler to notice the pods that have no node.
 constexpr Duration kPlacementPatience = std::chrono::seconds(15);
+// For another gang's pods to go, and for the scheduler to give their room to someone.
+constexpr Duration kLongestRollback = std::chrono::seconds(30);
+constexpr Duration kSchedulersDelay = std::chrono::seconds(3);
 
 // The kubelet's events quote this, so it says what the pod waits for.
 std::string gate_name(const Blueprint& blueprint) {
@@ -36,7 +39,9 @@ bool is_of_attempt(const PodFacts* pod, const State& state) {
 }  // namespace
 
 GangPlacement placement_of(const Blueprint& blueprint, const State& state, const PodTable& pods) {
-  GangPlacement placement{.has_enough = true};
+  const auto is_left = [](const auto& pod) { return !pod.second.is_gone; };
+  GangPlacement placement{.pods = static_cast<int>(std::ranges::count_if(pods.all(), is_left)),
+                          .has_enough = true};
   int wanted = 0;
   for (size_t role = 0; role < blueprint.roles.size(); ++role) {
     const RoleCharter& charter = blueprint.charter.roles[role];
@@ -90,12 +95,22 @@ void StartGate::hold(const Blueprint& blueprint, const State& state, size_t role
   add_mount(main_container_in(pod), "covey-gate", "/run/covey-gate");
 }
 
+bool StartGate::holds_gang(const Blueprint& blueprint, const State& state) const {
+  return blueprint.gate == GateKind::kGang && opened_ != state.gang_attempt;
+}
+
 void StartGate::watch_placement(const Blueprint& blueprint, const State& state,
-                                const GangPlacement& placement, bool is_refused, Instant now) {
-  if (retry_at_ && now < *retry_at_) return;
+                                const GangPlacement& placement, bool is_refused,
+                                GangTraffic& traffic, Instant now) {
+  if (is_making_room_ && placement.pods == 0) {
+    is_making_room_ = false;
+    traffic.calm_from = now + kSchedulersDelay;
+    retry_at_ = now + jittered(pause_.next());
+  }
+  if (is_making_room_ || (retry_at_ && now < *retry_at_)) return;
   retry_at_.reset();
-  const bool is_closed = blueprint.gate == GateKind::kGang && opened_ != state.gang_attempt &&
-                         state.phase == Phase::kStarting && placement.started == 0;
+  const bool is_closed =
+      holds_gang(blueprint, state) && state.phase == Phase::kStarting && placement.started == 0;
   if (!is_closed) pause_.reset();
   if (!is_closed || placement.has_enough || placement.placed == 0 ||
       (placement.obstacle.empty() && !is_refused)) {
@@ -107,9 +122,13 @@ void StartGate::watch_placement(const Blueprint& blueprint, const State& state,
     most_placed_ = placement.placed;
   }
   if (now < *roll_back_at_) return;
+  if (now < traffic.calm_from) {
+    roll_back_at_ = now + kSchedulersDelay;
+    return;
+  }
   roll_back_at_.reset();
-  // Two gangs that are in each other's way must not come back together.
-  retry_at_ = now + jittered(pause_.next());
+  is_making_room_ = true;
+  traffic.calm_from = now + kLongestRollback;
 }
 
 }  // namespace covey

@@ -18,12 +18,20 @@ struct State;
 
 // Where the pods of the present attempt are with Kubernetes' scheduler.
 struct GangPlacement {
+  int pods = 0;  // Also those that are leaving.
   int placed = 0;
   int started = 0;
   bool has_enough = false;  // Of those that start at once.
   std::string obstacle;     // What the scheduler says of a pod that it has no room for.
 };
 GangPlacement placement_of(const Blueprint& blueprint, const State& state, const PodTable& pods);
+
+// What the operator's gangs have in common.
+struct GangTraffic {
+  bool may_create = true;
+  // Until then, the room that one gang's rollback makes may still be enough for another.
+  Instant calm_from;
+};
 
 class StartGate {
  public:
@@ -35,16 +43,21 @@ class StartGate {
   // Makes a pod wait, if it has to.
   void hold(const Blueprint& blueprint, const State& state, size_t role, Json& pod) const;
 
+  // Whether the job's pods are a gang that has yet to be placed.
+  bool holds_gang(const Blueprint& blueprint, const State& state) const;
+
   // A gang that is placed only in part gives its nodes back after a while, and tries again later.
   // `is_refused` says that its other pods cannot even be created.
   void watch_placement(const Blueprint& blueprint, const State& state,
-                       const GangPlacement& placement, bool is_refused, Instant now);
-  bool is_rolled_back() const { return retry_at_.has_value(); }
+                       const GangPlacement& placement, bool is_refused, GangTraffic& traffic,
+                       Instant now);
+  bool is_rolled_back() const { return is_making_room_ || retry_at_; }
   std::optional<Instant> deadline() const { return retry_at_ ? retry_at_ : roll_back_at_; }
 
  private:
   int opened_ = 0;  // The attempt.
   int most_placed_ = 0;
+  bool is_making_room_ = false;
   std::optional<Instant> roll_back_at_;
   std::optional<Instant> retry_at_;
   Backoff pause_{std::chrono::seconds(15), std::chrono::minutes(2)};
