@@ -259,7 +259,8 @@ spec:
     - name: new-spec
       expression: >-
         oldObject == null || object.?spec != oldObject.?spec ||
-        object.metadata.?annotations != oldObject.metadata.?annotations
+        ['volcano.sh/hierarchy', 'volcano.sh/hierarchy-weights'].exists(key,
+          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   variables:
     - {name: capability, expression: "object.?spec.?capability.orValue({})"}
     - {name: deserved, expression: "object.?spec.?deserved.orValue({})"}
@@ -369,86 +370,3 @@ spec:
   policyName: covey-volcano-queues-tree
   validationActions: [Deny]
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: covey-volcano-cron-jobs}
-spec:
-  failurePolicy: Ignore
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [batch.volcano.sh]
-        apiVersions: ["*"]
-        operations: [CREATE, UPDATE]
-        resources: [cronjobs]
-  matchConditions:
-    - {name: new-spec, expression: "oldObject == null || object.spec != oldObject.spec"}
-  variables:
-    - {name: schedule, expression: "object.spec.?schedule.orValue('').trim()"}
-    - name: ofCronJob
-      expression: >-
-        (size(object.metadata.name) > 52 ?
-          ['metadata.name: must have at most 52 characters, to leave room for the time'] : []) +
-        (variables.schedule.contains('TZ') ?
-          ['spec.schedule: cannot name a time zone (use spec.timeZone)'] :
-         !variables.schedule.matches(r'^(@[a-z]+|@every \S+|\S+(\s+\S+){4})$') ?
-          ['spec.schedule: must have five fields like "0 3 * * *", or be a word like @daily'] :
-          []) +
-        (object.spec.?timeZone.orValue('UTC').lowerAscii() in ['', 'local'] ?
-          ['spec.timeZone: must be a name like Europe/Paris'] : [])
-  validations:
-    - expression: size(variables.ofCronJob) == 0
-      messageExpression: variables.ofCronJob.join('; ')
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: covey-volcano-cron-jobs}
-spec: {policyName: covey-volcano-cron-jobs, validationActions: [Deny]}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: covey-volcano-job-flows}
-spec:
-  failurePolicy: Ignore
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [flow.volcano.sh]
-        apiVersions: ["*"]
-        operations: [CREATE, UPDATE]
-        resources: [jobflows]
-  matchConditions:
-    - {name: new-spec, expression: "oldObject == null || object.spec != oldObject.spec"}
-  variables:
-    - name: flows
-      expression: >-
-        object.spec.?flows.orValue([]).map(flow,
-          {'name': flow.name, 'needs': flow.?dependsOn.?targets.orValue([])})
-    # As for a job's tasks.
-    - name: waiting
-      expression: >-
-        [variables.flows]
-          .map(rest, rest.filter(a, rest.exists(b, b.name in a.needs)))
-          .map(rest, rest.filter(a, rest.exists(b, b.name in a.needs)))
-          .map(rest, rest.filter(a, rest.exists(b, b.name in a.needs)))
-          .map(rest, rest.filter(a, rest.exists(b, b.name in a.needs)))[0]
-    - name: hasCycle
-      expression: >-
-        size(variables.waiting) > 0 &&
-        variables.waiting.all(a, variables.waiting.exists(b, b.name in a.needs))
-    - name: ofFlows
-      expression: >-
-        variables.flows.map(flow,
-          flow.needs.exists(name, !variables.flows.exists(other, other.name == name)),
-          ('spec.flows[%s].dependsOn.targets: jobflow Flow is not DAG: vertex is not defined ' +
-           '(name only flows of this list)').format([flow.name])) +
-        (variables.hasCycle ?
-          ['spec.flows: jobflow Flow is not DAG: dependsOn has a cycle, so these never start: ' +
-           variables.waiting.map(flow, string(flow.name)).join(', ')] : [])
-  validations:
-    - expression: size(variables.ofFlows) == 0
-      messageExpression: variables.ofFlows.join('; ')
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: covey-volcano-job-flows}
-spec: {policyName: covey-volcano-job-flows, validationActions: [Deny]}

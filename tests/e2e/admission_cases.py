@@ -53,31 +53,14 @@ def asking(**requests: Any) -> Document:
     return volcano({"a": replicas(container("true", resources={"requests": requests}))})
 
 
-def volcano_object(group: str, kind: str, name: str, spec: Document) -> Document:
-    version = "v1beta1" if group == "scheduling" else "v1alpha1"
-    head = {"apiVersion": f"{group}.volcano.sh/{version}", "kind": kind}
-    return head | {"metadata": {"name": name}, "spec": spec}
-
-
 def queue(name: str = "demo", **spec: Any) -> Document:
-    return volcano_object("scheduling", "Queue", name, spec)
+    head = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue"}
+    return head | {"metadata": {"name": name}, "spec": spec}
 
 
 def weighted(path: str, weights: str) -> Document:
     annotations = {"volcano.sh/hierarchy": path, "volcano.sh/hierarchy-weights": weights}
     return queue() | {"metadata": {"name": "demo", "annotations": annotations}}
-
-
-def cron(schedule: str, **spec: Any) -> Document:
-    template = {"spec": one_task()["spec"]}
-    return volcano_object(
-        "batch", "CronJob", "demo", {"schedule": schedule, "jobTemplate": template, **spec}
-    )
-
-
-def flow(**needs: list[str]) -> Document:
-    flows = [{"name": name, "dependsOn": {"targets": each}} for name, each in needs.items()]
-    return volcano_object("flow", "JobFlow", "demo", {"flows": flows, "jobRetainPolicy": "retain"})
 
 
 def trainer_runtime(policy: Document, main: str = "node", **fields: Any) -> Document:
@@ -226,15 +209,6 @@ VOLCANO: list[Case] = [
     (queue("selfish", parent="selfish"), "spec.parent: must be another queue"),
     (weighted("root/a", "1"), "must have the same length"),
     (weighted("root/a", "1/0"), "must be numbers above 0"),
-    (cron("*/5 3 * * MON", timeZone="Europe/Paris"), None),
-    (cron("@every 1h30m"), None),
-    (cron("* * * *"), "spec.schedule: must have five fields"),
-    (cron("TZ=UTC * * * * *"), "use spec.timeZone"),
-    (cron("@daily", timeZone="Local"), "spec.timeZone: must be"),
-    (named("c" * 53, cron("@daily")), "at most 52 characters"),
-    (flow(a=[], b=["a"], c=["a", "b"]), None),
-    (flow(a=["z"]), "spec.flows[a].dependsOn.targets: "),
-    (flow(a=["a"]), "has a cycle"),
 ]
 
 COVEY: list[Case] = [

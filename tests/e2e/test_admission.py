@@ -1,7 +1,6 @@
 """The admission policies and the runtimes of deploy/. Policies are cluster-wide, so a test that
 applies them gets a cluster."""
 
-import contextlib
 import csv
 import gzip
 import json
@@ -10,11 +9,24 @@ from pathlib import Path
 
 import pytest
 import yaml
-from admission_cases import COVEY, EDITS, KUBEFLOW, SURROUNDINGS, TRAINER, VOLCANO, named, training
+from admission_cases import (
+    COVEY,
+    EDITS,
+    KUBEFLOW,
+    SURROUNDINGS,
+    TRAINER,
+    VOLCANO,
+    named,
+    task,
+    training,
+)
 from harness import Covey, wait_until
 from kube import Kube
 from manifests import SHARED, Document, plan, shared_path, train_job
-from operating import DEPLOY, await_served, create
+from operating import DEPLOY, await_served, create, job_object
+
+# The API versions and kinds that a cluster has.
+Served = set[tuple[str, str]]
 
 
 def documents_in(*files: Path) -> list[Document]:
@@ -24,8 +36,7 @@ def documents_in(*files: Path) -> list[Document]:
 RUNTIMES = documents_in(*sorted((DEPLOY / "runtimes").iterdir()))
 
 
-def install_crds(kube: Kube, whose: str) -> set[tuple[str, str]]:
-    """Return the API versions and kinds that the cluster then has."""
+def install_crds(kube: Kube, whose: str) -> Served:
     crds = {crd["metadata"]["name"]: crd for crd in documents_in(*(DEPLOY / "crds").iterdir())}
     if whose == "upstream":
         for file in sorted(shared_path("reference/crds").glob("*.yaml.gz")):
@@ -61,7 +72,7 @@ def agrees(said: str | None, expected: str | None) -> bool:
     return said is None if expected is None else expected in (said or "")
 
 
-def published(served: set[tuple[str, str]]) -> list[Document]:
+def published(served: Served) -> list[Document]:
     """Return the corpus's objects of the kinds that are served."""
     if not (SHARED / "corpus").exists():
         return []
@@ -74,23 +85,10 @@ def published(served: set[tuple[str, str]]) -> list[Document]:
     return objects
 
 
-@pytest.mark.parametrize("whose", ["covey", "upstream"])
-def test_invalid_objects_are_refused_and_valid_ones_are_not(own_cluster: Kube, whose: str) -> None:
-    kube = own_cluster
-    served = install_crds(kube, whose)
-    corpus = published(served)
-    without_policies = refusals(kube, corpus)
-    create(kube, named("old", training("PyTorchJob", {"Master": 2})))
-    for file in sorted(DEPLOY.glob("admission-*.yaml")):
-        kube("apply", "--validate=false", "-f", str(file))
-    create(kube, *RUNTIMES, *SURROUNDINGS, *(before for before, _, _ in EDITS))
-    closed = json.dumps({"status": {"state": "Closed", "allocated": {}}})
-    kube("patch", "queue", "shut", "--subresource=status", "--type=merge", "-p", closed)
-
+def check_new_objects(kube: Kube) -> None:
     cases = [
         (named("new", each) if each["metadata"]["name"] == "demo" else each, expected)
         for each, expected in KUBEFLOW + TRAINER + VOLCANO + COVEY
-        if (each["apiVersion"], each["kind"]) in served
     ]
 
     def mistakes() -> list[tuple[str | None, str | None]]:
@@ -98,40 +96,69 @@ def test_invalid_objects_are_refused_and_valid_ones_are_not(own_cluster: Kube, w
         return [(said, expected) for said, (_, expected) in answers if not agrees(said, expected)]
 
     # A policy takes effect some time after it is applied.
-    with contextlib.suppress(pytest.fail.Exception):
+    try:
         wait_until(lambda: not mistakes(), "the policies")
-    assert mistakes() == []
+    except pytest.fail.Exception:
+        assert mistakes() == []
 
-    answers = zip(corpus, without_policies, refusals(kube, corpus), strict=True)
-    newly_refused = {
-        each["metadata"].get("name"): now
-        for each, before, now in answers
-        if now and not before and "already exists" not in now
-    }
-    assert newly_refused == {}
 
+def check_edits(kube: Kube) -> None:
     def answer(*words: str) -> str | None:
         said = kube(*words, "--dry-run=server", check=False)
         return said if re.search("^(Error|error|The )", said, re.MULTILINE) else None
 
+    def edit(name: str, spec: Document) -> str | None:
+        return answer("patch", name, "--type=merge", "-p", json.dumps({"spec": spec}))
+
     for before, change, expected in EDITS:
         group = before["apiVersion"].partition("/")[0]
-        name = f"{before['kind']}.{group}/{before['metadata']['name']}"
-        said = answer("patch", name, "--type=merge", "-p", json.dumps({"spec": change}))
-        assert agrees(said, expected), (name, said)
-    shrink = json.dumps({"spec": {"capability": {"cpu": 2}}})
-    assert agrees(answer("patch", "queue/team", "--type=merge", "-p", shrink), "squad cannot have")
+        said = edit(f"{before['kind']}.{group}/{before['metadata']['name']}", change)
+        assert agrees(said, expected), (change, said)
+    assert agrees(edit("queue/team", {"capability": {"cpu": 2}}), "squad cannot have more")
     assert agrees(answer("delete", "queue/team"), "the parent of squad")
     assert agrees(answer("delete", "queue/default"), "cannot be deleted")
     assert answer("delete", "queue/squad") is None
     assert answer("annotate", "pytorchjob/old", "still=writable") is None
 
-    spec = kube.get("vcjob", "scaled")["spec"]
-    assert (spec["queue"], spec["maxRetry"], kube.get("queue", "shut")["spec"]["weight"]) == (
-        "default",
-        3,
-        1,
-    )
+
+def check_defaults(kube: Kube) -> None:
+    assert kube.get("queue", "shut")["spec"]["weight"] == 1
+    kube("apply", "--validate=false", "-f", str(DEPLOY / "optional/volcano-defaults.yaml"))
+    tasks = [task(2), task(3, name="b", minAvailable=1)]
+    job = job_object("VolcanoJob", "plain", {"tasks": tasks, "plugins": {"mpi": [], "ssh": ["-a"]}})
+
+    def filled_in() -> Document:
+        words = ("create", "--dry-run=server", "--validate=false", "-o", "json", "-f", "-")
+        said = kube(*words, text=json.dumps(job), check=False)
+        return json.loads(said)["spec"] if "default0" in said else {}
+
+    spec = wait_until(filled_in, "the defaults")
+    assert (spec["queue"], spec["maxRetry"], spec["minAvailable"]) == ("default", 3, 3)
+    assert [(each["name"], each["minAvailable"]) for each in spec["tasks"]] == [
+        ("default0", 2),
+        ("b", 1),
+    ]
+    assert spec["plugins"] == {"mpi": [], "ssh": ["-a"], "svc": []}
+
+
+@pytest.mark.parametrize("whose", ["covey", "upstream"])
+def test_invalid_objects_are_refused_and_valid_ones_are_not(own_cluster: Kube, whose: str) -> None:
+    kube = own_cluster
+    served = install_crds(kube, whose)
+    corpus = published(served)
+    without_policies = refusals(kube, corpus)
+    create(kube, named("old", training("PyTorchJob", {"Master": 2})))
+    kube("apply", "--validate=false", *(f"-f={file}" for file in DEPLOY.glob("admission-*.yaml")))
+    create(kube, *RUNTIMES, *SURROUNDINGS, *(before for before, _, _ in EDITS))
+    closed = json.dumps({"status": {"state": "Closed", "allocated": {}}})
+    kube("patch", "queue", "shut", "--subresource=status", "--type=merge", "-p", closed)
+
+    check_new_objects(kube)
+    answers = zip(without_policies, refusals(kube, corpus), strict=True)
+    newly_refused = [now for before, now in answers if now and not before]
+    assert [said for said in newly_refused if "already exists" not in said] == []
+    check_edits(kube)
+    check_defaults(kube)
 
 
 def test_the_policy_for_coveyjobs_knows_every_field(covey: Covey) -> None:
