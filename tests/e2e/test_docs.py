@@ -30,7 +30,7 @@ PAGES += sorted((REPOSITORY / "docs").rglob("*.md"))
 # the like: test_dist.py, test_operator_deployed.py, test_actors_pool.py, test_api_access.py and
 # test_first_steps.py. test_api.py runs those of api.md.
 ELSEWHERE = re.compile(
-    r"(make|cmake|ctest|~/.cache\S*|pip|tar|sudo|docker|kubectl|mpirun|torchrun|export) "
+    r"(make|cmake|ctest|~/.cache\S*|pip|tar|sudo|docker|kubectl|vcctl|mpirun|torchrun|export) "
     r"|.*(PROGRAM|0\.0\.0\.0|pool join|pool key|--queue cluster|covey init|covey doctor)"
 )
 # What the commands speak of.
