@@ -68,6 +68,27 @@ def replicated_job(name: str, pods: Document, **batch: Any) -> Document:
     return {"name": name, "template": {"spec": {"template": pods["template"], **batch}}}
 
 
+def batch_job(pods: Document, **spec: Any) -> Document:
+    """An Indexed Job, in which nothing is restarted unless `spec` says so."""
+    count = {"completions": pods["replicas"], "parallelism": pods["replicas"]}
+    usual = {"completionMode": "Indexed", **count, "backoffLimit": 0, "template": pods["template"]}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "demo"},
+        "spec": {key: value for key, value in (usual | spec).items() if value is not None},
+    }
+
+
+def job_set(*jobs: Document, **spec: Any) -> Document:
+    return {
+        "apiVersion": "jobset.x-k8s.io/v1alpha2",
+        "kind": "JobSet",
+        "metadata": {"name": "demo"},
+        "spec": {"replicatedJobs": list(jobs), **spec},
+    }
+
+
 def runtime(name: str, jobs: list[Document], policy: Document, **job_set: Any) -> Document:
     return {
         "apiVersion": "trainer.kubeflow.org/v1alpha1",

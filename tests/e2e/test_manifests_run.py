@@ -186,6 +186,11 @@ def test_volcanos_mpi_plugin_names_the_hosts(covey: Covey) -> None:
     assert_pi(covey, covey("run", EXAMPLES / "imported/volcano.yaml"), 2)
 
 
+def test_a_jobset_trains_under_its_own_torchrun(covey: Covey) -> None:
+    covey.use_conda_env("torch")
+    assert_trained(covey("run", EXAMPLES / "imported/jobset.yaml", "--retries", 0), 2)
+
+
 def test_a_volcano_job_names_its_framework(covey: Covey) -> None:
     covey.use_conda_env("torch")
     pod = replicas(container(f"LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 python {TRAIN}"))

@@ -1,10 +1,16 @@
 #include "job/formats/documents.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/format.h"
+#include "job/formats/batch/app_wrapper.h"
+#include "job/formats/batch/readers.h"
+#include "job/formats/batch/services.h"
 #include "job/formats/covey_reader.h"
 #include "job/formats/kubeflow/readers.h"
+#include "job/formats/kubernetes/manifest.h"
+#include "job/formats/other_kinds.h"
 #include "job/formats/submarine/submarine.h"
 #include "job/formats/volcano/volcano.h"
 #include "job/spec/limits.h"
@@ -19,6 +25,8 @@ enum class Kind : uint8_t {
   kTrainJob,
   kRuntime,
   kVolcano,
+  kBatchJob,
+  kJobSet,
   kObject,
   kOther
 };
@@ -32,6 +40,8 @@ Kind kind_of(const Node& document) {
   if (kind == "TrainJob") return Kind::kTrainJob;
   if (kind == "TrainingRuntime" || kind == "ClusterTrainingRuntime") return Kind::kRuntime;
   if (kind == "Job" && contains(document.text_at("apiVersion"), "volcano")) return Kind::kVolcano;
+  if (kind == "Job" && document.text_at("apiVersion") == "batch/v1") return Kind::kBatchJob;
+  if (kind == "JobSet") return Kind::kJobSet;
   return kind == "ConfigMap" || kind == "Secret" || kind == "PersistentVolumeClaim" ? Kind::kObject
                                                                                     : Kind::kOther;
 }
@@ -42,35 +52,25 @@ bool is_map_of_manifests(const Node& node) {
   });
 }
 
-// Opens up arrays, `List`s, and the maps of manifests that Jsonnet programs return.
-void flatten(Node node, std::vector<Node>& documents) {
+// Opens up arrays, `List`s, AppWrappers, and the maps of manifests that Jsonnet programs return.
+void flatten(Node node, std::vector<Node>& documents, Diagnostics& diagnostics) {
   Node* items = node.text_at("kind").ends_with("List") ? node.find("items") : nullptr;
   if (items != nullptr || node.is_list()) {
-    for (Node& item : (items != nullptr ? *items : node).items) flatten(std::move(item), documents);
+    for (Node& item : (items != nullptr ? *items : node).items)
+      flatten(std::move(item), documents, diagnostics);
+  } else if (node.text_at("kind") == "AppWrapper") {
+    for (Node& part : unwrap_components(Field(node, "", diagnostics)))
+      flatten(std::move(part), documents, diagnostics);
   } else if (is_map_of_manifests(node)) {
-    for (Node::Entry& entry : node.entries) flatten(std::move(entry.value), documents);
+    for (Node::Entry& entry : node.entries) flatten(std::move(entry.value), documents, diagnostics);
   } else if (!node.is_blank()) {
     documents.push_back(std::move(node));
   }
 }
 
-void report_other(const Node& document, bool has_job, Diagnostics& diagnostics) {
-  const Field kind = Field(document, "", diagnostics)["kind"];
-  const std::string& name = kind.node().text;
-  const Strings jobs{"TFJob",     "PyTorchJob", "MPIJob", "XGBoostJob",
-                     "PaddleJob", "JAXJob",     "MXJob",  "TrainJob"};
-  const bool is_misspelt =
-      contains(document.text_at("apiVersion"), "kubeflow") && nearest(name, jobs);
-  if (!has_job && name == "Job") {
-    kind.error("this Job is not Volcano's", "that has `apiVersion: batch.volcano.sh/v1alpha1`");
-  } else if (!has_job || is_misspelt) {
-    kind.error(
-        kind ? format("{} is not a kind of job that Covey reads", quote(name)) : "is required",
-        suggest(name, jobs));
-  } else {
-    diagnostics.note({{document.location.source}},
-                     format("the {} in this file is not used", quote(name)));
-  }
+bool is_operators_job(const Node& document) {
+  const Kind kind = kind_of(document);
+  return kind == Kind::kOperatorJob || kind == Kind::kTrainJob || kind == Kind::kVolcano;
 }
 
 Job read_job(const Node& document, Kind kind, const std::vector<const Node*>& runtimes,
@@ -85,30 +85,10 @@ Job read_job(const Node& document, Kind kind, const std::vector<const Node*>& ru
   if (kind == Kind::kTrainJob) return read_train_job(root, runtimes);
   if (kind == Kind::kRuntime) return read_runtime(root);
   if (kind == Kind::kVolcano) return read_volcano_job(root);
+  if (kind == Kind::kBatchJob) return read_batch_job(root);
+  if (kind == Kind::kJobSet) return read_job_set(root);
   const KubeflowKind& known = *find_kubeflow_kind(document.text_at("kind"));
   return known.framework == "mpi" ? read_mpi_job(root) : read_operator_job(root, known);
-}
-
-// Without what the cluster added.
-Node portable_object(const Node& document) {
-  Node object = document;
-  object.erase("status");
-  std::erase_if(object.at("metadata").entries, [](const Node::Entry& entry) {
-    return entry.key != "name" && entry.key != "namespace" && entry.key != "labels";
-  });
-  for (const char* section : {"data", "stringData"}) {
-    if (object.find(section) == nullptr) continue;
-    for (Node::Entry& entry : object.at(section).entries)
-      entry.value = Node::string(entry.value.text, entry.key_location);
-  }
-  return object;
-}
-
-size_t weight_of(const Node& node) {
-  size_t weight = 64 + node.text.size();
-  for (const Node& item : node.items) weight += weight_of(item);
-  for (const Node::Entry& entry : node.entries) weight += entry.key.size() + weight_of(entry.value);
-  return weight;
 }
 
 }  // namespace
@@ -121,20 +101,30 @@ bool is_foreign(const Node& document) {
 std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<Node> runtimes,
                                       const Params& set, Diagnostics& diagnostics) {
   std::vector<Node> flat;
-  for (Node& document : documents) flatten(std::move(document), flat);
+  for (Node& document : documents) flatten(std::move(document), flat, diagnostics);
   std::vector<Node> further;
-  for (Node& document : runtimes) flatten(std::move(document), further);
+  for (Node& document : runtimes) flatten(std::move(document), further, diagnostics);
+  // Beside a training job, a batch Job only fetches data or the like.
+  const bool skips_batch_jobs = std::ranges::any_of(flat, is_operators_job);
+  const auto kind_here = [&](const Node& document) {
+    const Kind kind = kind_of(document);
+    return kind == Kind::kBatchJob && skips_batch_jobs ? Kind::kOther : kind;
+  };
 
   std::vector<const Node*> all_runtimes;
+  std::vector<const Node*> services;
   std::vector<Node> objects;
   size_t shared_weight = 0;
   size_t job_count = 0;
   for (const std::vector<Node>* list : {&flat, &further}) {
     for (const Node& document : *list) {
-      const Kind kind = kind_of(document);
+      const Kind kind = kind_here(document);
+      const bool is_service = document.text_at("kind") == "Service";
+      if (is_service) services.push_back(&document);
       if (kind == Kind::kRuntime) all_runtimes.push_back(&document);
       if (kind == Kind::kObject) objects.push_back(portable_object(document));
-      if (kind == Kind::kRuntime || kind == Kind::kObject) shared_weight += weight_of(document);
+      if (kind == Kind::kRuntime || kind == Kind::kObject || is_service)
+        shared_weight += weight_of(document);
       if (list == &flat && kind < Kind::kObject && document.is_map()) ++job_count;
     }
   }
@@ -146,19 +136,25 @@ std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<N
         "split the file");
     return jobs;
   }
+  std::vector<const Node*> others;
+  std::set<const Node*> used_services;
   for (const Node& document : flat) {
-    const Kind kind = kind_of(document);
+    const Kind kind = kind_here(document);
     if (!document.is_map()) {
       diagnostics.error({document.location}, "this is not a job spec",
                         "the shortest job is one line, like `command: python train.py`");
     } else if (kind == Kind::kOther || (kind == Kind::kObject && job_count == 0)) {
-      report_other(document, job_count > 0, diagnostics);
+      others.push_back(&document);
     } else if (kind != Kind::kObject) {
       LoadedJob& loaded = jobs.emplace_back();
       loaded.job = read_job(document, kind, all_runtimes, set, loaded.diagnostics);
       loaded.job.objects.insert(loaded.job.objects.end(), objects.begin(), objects.end());
+      if (kind == Kind::kBatchJob || kind == Kind::kJobSet)
+        used_services.merge(adopt_services(services, loaded.job, loaded.diagnostics));
     }
   }
+  std::erase_if(others, [&](const Node* other) { return used_services.contains(other); });
+  report_other_kinds(others, job_count > 0, diagnostics);
   return jobs;
 }
 

@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "job/frameworks/programs.h"
 #include "job/spec/expansion.h"
+#include "job/spec/pod_marks.h"
 
 namespace covey {
 
@@ -180,10 +181,9 @@ ReplicaPlan Wiring::finish() {
   // A file of the downward API holds just a reference, if it differs from replica to replica.
   for (Volume& volume : plan.volumes) {
     for (auto& [path, content] : volume.files) {
-      if (!content.starts_with("$(") || !content.ends_with(')')) continue;
-      const std::string name = content.substr(2, content.size() - 3);
-      content =
-          name == "COVEY_REPLICA" ? std::to_string(replica) : pod_fact(name).value_or(content);
+      content = fill_in_marks(content, site.facts().job_id, replica);
+      if (content.starts_with("$(") && content.ends_with(')'))
+        content = pod_fact(content.substr(2, content.size() - 3)).value_or(content);
     }
   }
   std::vector<Setting> shared;

@@ -5,28 +5,12 @@
 #include "base/format.h"
 #include "job/spec/expansion.h"
 #include "job/spec/objects.h"
+#include "job/spec/pod_marks.h"
 
 namespace covey {
 namespace {
 
 std::string reference_to(std::string_view name) { return format("$({})", name); }
-
-// The value of `metadata.labels['KEY']`, or of an annotation.
-std::string metadata_value(const Job& job, const Role& role, std::string_view path) {
-  const size_t open = path.find('[');
-  const std::string_view key = path.substr(open + 2, path.size() - open - 4);
-  const std::string_view last = key.substr(key.rfind('/') + 1);
-  if (last == "replica-index" || last == "task-index" || last == "job-completion-index") {
-    return reference_to("COVEY_REPLICA");
-  }
-  if (last == "replica-type" || last == "task-spec" || last == "replicatedjob-name")
-    return role.name;
-  if (last == "job-name" || last == "jobset-name") return escape_references(job.name);
-  const Node* node = role.pod.find("metadata");
-  if (node != nullptr) node = node->find(path.substr(9, open - 9));
-  if (node != nullptr) node = node->find(key);
-  return node != nullptr ? escape_references(node->text) : "";
-}
 
 // Absent if the key is optional and not there.
 std::optional<EnvVar> read_key_ref(const Field& field, const char* kind, const Job& job,
@@ -107,7 +91,7 @@ std::string read_field_ref(const Field& field, const Job& job, const Role& role)
   }
   if ((path.starts_with("metadata.labels['") || path.starts_with("metadata.annotations['")) &&
       path.ends_with("']") && !path.ends_with("[']")) {
-    return metadata_value(job, role, path);
+    return mark_at(job, role, path);
   }
   fields["fieldPath"].error(quote(path) + " is not a field that a variable can take");
   return {};

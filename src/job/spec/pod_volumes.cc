@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "job/spec/objects.h"
 #include "job/spec/pod_env.h"
+#include "job/spec/pod_marks.h"
 
 namespace covey {
 namespace {
@@ -25,11 +26,13 @@ void read_modes(Fields& source, Volume& volume) {
 }
 
 // All labels or annotations, as the kubelet lists them.
-std::string metadata_lines(const Role& role, std::string_view section) {
+std::string metadata_lines(const Job& job, const Role& role, std::string_view section) {
   Diagnostics ignored;
   Strings lines;
   for (const Field& entry : Field(role.pod, "", ignored)["metadata"][section].entries())
     lines.push_back(entry.key() + "=" + dump(entry.node().text));
+  for (const auto& [key, value] : added_marks(job, role, section))
+    lines.push_back(key + "=" + dump(value));
   std::ranges::sort(lines);
   return join(lines, "\n");
 }
@@ -44,7 +47,7 @@ void read_downward_api(const Field& field, const Job& job, const Role& role, Vol
     if (!stays_inside(path)) file["path"].error("leads out of the volume");
     const std::string& wanted = file["fieldRef"]["fieldPath"].node().text;
     if (wanted == "metadata.labels" || wanted == "metadata.annotations") {
-      volume.files[path] = metadata_lines(role, wanted.substr(wanted.find('.') + 1));
+      volume.files[path] = metadata_lines(job, role, wanted.substr(wanted.find('.') + 1));
     } else if (const Field resource = file["resourceFieldRef"]) {
       volume.files[path] = read_resource_ref(resource, item["resources"], role);
     } else {

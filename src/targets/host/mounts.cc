@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "job/spec/objects.h"
+#include "job/spec/pod_names.h"
 #include "system/os/file.h"
 #include "system/os/mount_point.h"
 
@@ -96,9 +97,14 @@ std::string hosts_file(const HostJob& job, const Site& site) {
       if (name.empty()) break;
       const std::string base = replace_all(name, "." + domain + ".svc", "");
       // Every form that a cluster's DNS would answer to.
-      text +=
-          format("{0} {1} {2} {3} {2}.{4} {2}.{4}.svc {2}.{4}.svc.cluster.local \n",
-                 site.address(role, replica), name.substr(0, name.find('.')), base, name, domain);
+      const auto in_full = [&](const std::string& known) {
+        return format("{0}.{1} {0}.{1}.svc {0}.{1}.svc.cluster.local ", known, domain);
+      };
+      text += format("{} {} {} {} {}", site.address(role, replica), name.substr(0, name.find('.')),
+                     base, name, in_full(base));
+      for (const std::string& service : services_before(spec, role, replica))
+        text += service + " " + in_full(service);
+      text += "\n";
     }
     for (const auto& [address, name] : role.setup.host_aliases) {
       if (only_alphanumeric_or(address + name, ".:-_")) text += format("{} {}\n", address, name);

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "job/spec/field.h"
+#include "job/spec/pod_names.h"
 #include "system/os/file.h"
 #include "system/os/view.h"
 #include "targets/host/mounts.h"
@@ -114,6 +115,21 @@ void check_idle_fields(const Job& job, Diagnostics& diagnostics) {
   }
 }
 
+// Here a Service is only a name for its pods' addresses.
+void check_service_ports(const Job& job, Diagnostics& diagnostics) {
+  for (const Node& object : job.objects) {
+    Diagnostics left_to_the_cluster;
+    const Field spec = Field(object, "", left_to_the_cluster)["spec"];
+    if (object.text_at("kind") != "Service" || spec["clusterIP"].node().text == "None") continue;
+    for (const Field& port : spec["ports"].items()) {
+      const Field target = port["targetPort"];
+      if (!target || target.node().text == port["port"].node().text) continue;
+      diagnostics.warning(target.place(), "away from Kubernetes, a Service forwards no port",
+                          "connect to the port on which the pod listens");
+    }
+  }
+}
+
 bool check_views(const Gang& gang, Severity obstacles, Diagnostics& diagnostics) {
   const Job& job = gang.job;
   const auto volumes = volumes_of(job);
@@ -146,12 +162,21 @@ void survey_pods(const Gang& gang, const RunOptions& options, Severity obstacles
                  MachineShare& share, Diagnostics& diagnostics) {
   check_volumes(gang.job, options, obstacles, diagnostics);
   check_idle_fields(gang.job, diagnostics);
+  check_service_ports(gang.job, diagnostics);
   if (options.engine) {
     check_images(gang, obstacles, diagnostics);
   } else {
     check_host_programs(gang, options.on_nodes, obstacles, diagnostics);
     share.has_views =
         options.on_nodes != OnNodes::kImages && check_views(gang, obstacles, diagnostics);
+    if (const auto host = share.has_views ? std::nullopt : spelled_host_name(gang.job)) {
+      diagnostics.add(
+          {obstacles, gang.job.where(""),
+           format("its pods look for {}, and here they cannot be given host names", quote(*host)),
+           options.on_nodes == OnNodes::kImages
+               ? "run it without `container` in the target"
+               : "allow unprivileged user namespaces, or pass --container"});
+    }
   }
 }
 

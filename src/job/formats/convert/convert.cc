@@ -13,6 +13,8 @@
 #include "job/formats/submarine/submarine.h"
 #include "job/formats/volcano/volcano.h"
 #include "job/spec/pod.h"
+#include "job/spec/pod_marks.h"
+#include "job/spec/pod_names.h"
 
 namespace covey {
 namespace {
@@ -56,6 +58,37 @@ void note_lost_driver(const Job& job, Strings& notes) {
   }
 }
 
+void use_volcanos_index(Node& node) {
+  constexpr const char* kTaskIndex = "volcano.sh/task-index";
+  for (Node& item : node.items) use_volcanos_index(item);
+  for (Node::Entry& entry : node.entries) {
+    if (entry.key == "fieldPath")
+      entry.value.text = replace_all(entry.value.text, kCompletionIndexMark, kTaskIndex);
+    use_volcanos_index(entry.value);
+  }
+}
+
+// Its pods know only what the batch controller tells them: an index, and each other's names.
+void carry_over_batch_job(Job& job, Strings& notes) {
+  if (const auto host = spelled_host_name(job)) {
+    throw Error(format(
+        "{} cannot be written for volcano: its pods look for {}, and would have other names there; "
+        "`covey run --on kubernetes` and --to kubernetes keep them",
+        quote(job.name), quote(*host)));
+  }
+  job.cluster.erase("batch");
+  for (Role& role : job.roles) {
+    if (!stated_subdomain(role).empty()) {
+      role.pod.at("spec").erase("subdomain");
+      notes.push_back(format("the pods of {} get other host names", role.name));
+    }
+    use_volcanos_index(role.pod);
+  }
+  if (std::erase_if(job.objects, [](const Node& one) { return one.text_at("kind") == "Service"; }) >
+      0)
+    notes.emplace_back("the file's Services are left out");
+}
+
 }  // namespace
 
 Json convert(const Job& job, Format target, Strings& notes) {
@@ -68,6 +101,8 @@ Json convert(const Job& job, Format target, Strings& notes) {
   if (target == Format::kCovey) return Json::array({write_covey(job)});
 
   Job known = job;
+  if (target == Format::kVolcano && job.cluster.find("batch") != nullptr)
+    carry_over_batch_job(known, notes);
   if (target != Format::kSubmarine) drop_unknown_pod_fields(known, notes);
   const Job adapted = adapt_to_operator(known, target, notes);
   Json documents = write_documents(adapted, target);

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "job/formats/kubeflow/batch_job.h"
+#include "job/formats/batch/batch_job.h"
 #include "job/formats/kubeflow/readers.h"
 
 namespace covey {

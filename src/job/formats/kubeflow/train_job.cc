@@ -3,95 +3,52 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "job/formats/kubeflow/batch_job.h"
+#include "job/formats/batch/job_set_policies.h"
 #include "job/formats/kubeflow/readers.h"
 #include "job/formats/kubeflow/runtimes.h"
+#include "job/formats/kubernetes/manifest.h"
 #include "job/spec/limits.h"
-#include "job/spec/objects.h"
 
 namespace covey {
 namespace {
 
+// Trainer sets the counts of these Jobs itself, so each replicated job is one role.
+void read_trainer_pods(const Field& spec, const BatchSetting& setting, Job& job, Role& role) {
+  Fields batch(spec, kLenient);
+  batch.accept({"completionMode", "activeDeadlineSeconds"});
+  for (const char* key : {"backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"}) {
+    if (batch[key]) batch[key].warning("has no effect in Covey");
+  }
+  const int pods = batch["parallelism"].integer(1, kMaxProcesses).value_or(1);
+  if (batch["completions"].integer(0).value_or(pods) != pods)
+    batch["completions"].warning("has no effect: Covey runs `parallelism` pods, once each");
+  role.replicas =
+      static_cast<int>(std::min<int64_t>(int64_t{role.replicas} * pods, kMaxProcesses + 1));
+  read_batch_pods(batch, setting, job, role);
+}
+
 // Returns the role that the policy's `numNodes` sizes, or "".
-std::string read_replicated_jobs(const Field& list, Job& job) {
+std::string read_replicated_jobs(Fields& job_set, Job& job) {
   std::string trainer;
+  const Field list = job_set["replicatedJobs"];
+  JobSetPolicies policies(job_set, JobSetPolicies::Use::kInRuntime);
   job.where.record("roles", list.place());
   if (list.items().empty()) list.error("a replicated job is required here");
   for (const Field& item : list.items()) {
     Fields fields(item, kLenient);
-    fields.accept({"groupName"});
-    Role& role =
-        add_role(job, fields.required("name").text().value_or("node"), item, fields["replicas"], 1);
+    fields.accept({"groupName", "dependsOn"});
+    const std::string name = fields.required("name").text().value_or("node");
+    Role& role = add_role(job, name, item, fields["replicas"], 1);
     const std::string step = step_of(item.node());
-    const Field deadline =
-        read_batch_job(fields["template"]["spec"], step == "trainer" ? "node" : step, job, role);
-    if (list.node().items.size() == 1) {
-      job.timeout = read_seconds(deadline);
-    } else if (deadline) {
-      deadline.warning("has no effect: Covey has no deadline for one role of several",
-                       "give the TrainJob an activeDeadlineSeconds, or pass --timeout");
-    }
-    for (const Field& dependency : fields["dependsOn"].items()) {
-      Fields other(dependency, kLenient);
-      const bool complete = other["status"].one_of({"Ready", "Complete"}) == 1;
-      role.depends_on.push_back({lower(other["name"].text().value_or("")),
-                                 complete ? Milestone::kSucceeded : Milestone::kStarted});
-    }
+    const Field spec = fields["template"]["spec"];
+    read_trainer_pods(
+        spec, {step == "trainer" ? "node" : step, false, policies.on_failure_of(name)}, job, role);
+    read_batch_deadline(spec["activeDeadlineSeconds"], list.node().items.size() == 1, job);
+    policies.add(item, {role.name});
     if (step == "trainer") trainer = role.name;
   }
+  policies.apply_to(job);
   return job.find_role("node") != nullptr ? "node" : trainer;
-}
-
-void read_success_policy(const Field& field, Job& job) {
-  Fields fields(field, kLenient);
-  const bool any = fields["operator"].one_of({"All", "Any"}) == 1;
-  const Strings targets = fields["targetReplicatedJobs"].texts();
-  for (Role& role : job.roles) {
-    const bool awaited = std::ranges::any_of(job.roles, [&](const Role& other) {
-      return std::ranges::any_of(other.depends_on, [&](const Dependency& dependency) {
-        return dependency.role == role.name && dependency.until == Milestone::kSucceeded;
-      });
-    });
-    if (!targets.empty() && std::ranges::count(targets, role.name) == 0) {
-      if (!awaited) role.completion = Completion::kService;
-    } else if (any) {
-      role.rules.push_back({.when = Trigger::kRoleSucceeded, .then = Action::kSucceed});
-    }
-  }
-}
-
-// Claims that the JobSet would create, as objects of the job and volumes of every role.
-void read_claim_policies(const Field& list, Job& job) {
-  for (const Field& policy : list.items()) {
-    for (const Field& claim : policy["templates"].items()) {
-      const std::string name = claim["metadata"]["name"].text().value_or("");
-      const Node claim_name = Node::string(name + "-" + job.name);
-      add_claim(job, claim_name.text, claim["spec"].node());
-      for (Role& role : job.roles) {
-        Node& volumes = role.pod.at("spec").at("volumes");
-        if (!volumes.is_list()) volumes = Node::list();
-        volumes.items.emplace_back().at("name") = Node::string(name);
-        volumes.items.back().at("persistentVolumeClaim").at("claimName") = claim_name;
-      }
-    }
-  }
-}
-
-void read_startup_policy(const Field& field, Job& job) {
-  Fields fields(field, kLenient);
-  if (fields["startupPolicyOrder"].one_of({"AnyOrder", "InOrder"}) != 1) return;
-  for (size_t i = 1; i < job.roles.size(); ++i) {
-    if (job.roles[i].depends_on.empty())
-      job.roles[i].depends_on.push_back({job.roles[i - 1].name, Milestone::kStarted});
-  }
-}
-
-void read_failure_policy(const Field& field, Job& job) {
-  Fields fields(field, kLenient);
-  fields.accept({"restartStrategy"});
-  job.retries.max = fields["maxRestarts"].integer(0).value_or(0);
-  if (const Field rules = fields["rules"])
-    rules.warning("these are not applied: any failure counts against maxRestarts");
 }
 
 // Every container of a node has the variables already.
@@ -162,11 +119,7 @@ void read_runtime_spec(const Field& field, Job& job) {
                           "suspend", "managedBy"}) {
     keep(job, "trainer", job_set[key]);
   }
-  const std::string node = read_replicated_jobs(job_set["replicatedJobs"], job);
-  read_success_policy(job_set["successPolicy"], job);
-  read_claim_policies(job_set["volumeClaimPolicies"], job);
-  read_startup_policy(job_set["startupPolicy"], job);
-  read_failure_policy(job_set["failurePolicy"], job);
+  const std::string node = read_replicated_jobs(job_set, job);
   job.hostname =
       "{job}-{role}-0-{replica}." + job_set["network"]["subdomain"].text().value_or("{job}");
   plugin_options(job, "env").at("taskIndex") = Node::plain("false");

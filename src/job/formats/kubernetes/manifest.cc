@@ -187,6 +187,27 @@ void keep(Job& job, std::string_view section, const Field& field) {
     kept.quoted = false;
 }
 
+Node portable_object(const Node& document) {
+  Node object = document;
+  object.erase("status");
+  std::erase_if(object.at("metadata").entries, [](const Node::Entry& entry) {
+    return entry.key != "name" && entry.key != "namespace" && entry.key != "labels";
+  });
+  for (const char* section : {"data", "stringData"}) {
+    if (object.find(section) == nullptr) continue;
+    for (Node::Entry& entry : object.at(section).entries)
+      entry.value = Node::string(entry.value.text, entry.key_location);
+  }
+  return object;
+}
+
+size_t weight_of(const Node& node) {
+  size_t weight = 64 + node.text.size();
+  for (const Node& item : node.items) weight += weight_of(item);
+  for (const Node::Entry& entry : node.entries) weight += entry.key.size() + weight_of(entry.value);
+  return weight;
+}
+
 std::optional<Duration> read_seconds(const Field& field) {
   const int seconds = field.integer(0).value_or(0);
   return seconds > 0 ? std::optional<Duration>(std::chrono::seconds(seconds)) : std::nullopt;

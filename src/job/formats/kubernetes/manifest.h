@@ -41,6 +41,12 @@ void drop_plugin(Job& job, const std::string& name);
 // Keeps a field that Covey does not act on under `cluster.SECTION`, for writing the format again.
 void keep(Job& job, std::string_view section, const Field& field);
 
+// An object for the job's use, without what the cluster added.
+Node portable_object(const Node& document);
+
+// Roughly the bytes that a copy takes.
+size_t weight_of(const Node& node);
+
 // Absent for zero.
 std::optional<Duration> read_seconds(const Field& field);
 

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/json.h"
+#include "job/spec/pod_names.h"
 #include "system/os/file.h"
 #include "targets/host/host_job.h"
 #include "targets/kubernetes/api/objects.h"
@@ -35,7 +36,9 @@ std::string subdomain_for(const PodJob& job) {
   }
   for (const Role& role : spec.roles) {
     const Strings labels = split(spec.hostname_of(role, 0), '.');
-    if (labels.size() > 1 && contains(text, "." + labels[1])) return labels[1];
+    if (labels.size() > 1 &&
+        (labels[1] == stated_subdomain(role) || contains(text, "." + labels[1])))
+      return labels[1];
   }
   return job.terms.base;
 }
