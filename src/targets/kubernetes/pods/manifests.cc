@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "job/spec/expansion.h"
+#include "job/spec/pod_marks.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/pods/agent_pod.h"
 #include "targets/kubernetes/pods/pod_builder.h"
@@ -99,6 +100,8 @@ class SupervisedPod {
     for (const char* key : {"labels", "annotations"}) {
       const Json& stated = value_at(pod_, {"metadata", key});
       if (stated.is_object()) lay_beneath(heading["metadata"][key], stated);
+      for (const auto& [mark, value] : added_marks(job_.gang.job, role_, key))
+        heading["metadata"][key][mark] = fill_in_marks(value, job_.terms.id, run_.index);
     }
     heading["spec"] = std::move(pod_["spec"]);
     pod_ = std::move(heading);
