@@ -161,33 +161,15 @@ spec:
         (object.spec.?queue.orValue('') == 'root' ?
           ['spec.queue: root only holds other queues (name one of those)'] : [])
 
-    # A typed client writes back the same job in other words: 5m as 5m0s, and no empty lists. So
-    # only what it keeps as it was is compared.
-    - name: fixed
-      expression: >-
-        (oldObject == null ? [] : [oldObject.spec, object.spec]).map(spec, {
-          'queue': spec.?queue.orValue('default'),
-          'schedulerName': spec.?schedulerName.orValue(''),
-          'maxRetry': dyn([?spec.?maxRetry].filter(count, !(count in [0, 3]))),
-          'minSuccess': spec.?minSuccess.orValue(0),
-          'ttlSecondsAfterFinished': spec.?ttlSecondsAfterFinished.orValue(-1),
-          'plugins': dyn(variables.plugins.map(name, spec.?plugins[?name].hasValue())),
-          'volumes': dyn(spec.?volumes.orValue([]).map(volume, volume.mountPath)),
-          'policies': dyn(([spec] + spec.?tasks.orValue([])).map(owner,
-            owner.?policies.orValue([]).map(p, [p.?action.orValue(''), p.?event.orValue(''),
-              p.?events.orValue([]), p.?exitCode.orValue(0)]))),
-          'tasks': dyn(spec.?tasks.orValue([]).map(task, [
-            task.?name.orValue(''), task.?dependsOn.?name.orValue([]),
-            dyn(task.?template.?spec.?containers.orValue([]).map(c, [c.?name.orValue(''),
-              c.?image.orValue(''), c.?command.orValue([]), c.?args.orValue([])]))]))})
+    # Volcano refuses nearly every edit. The operator can follow most, so those are left to it.
     - name: ofEdit
       expression: >-
         oldObject == null ? [] :
         size(oldObject.spec.?tasks.orValue([])) != size(variables.tasks) ?
           ['spec.tasks: job updates may not add or remove tasks (create a new job)'] :
-        variables.fixed[0].map(key, variables.fixed[0][key] != variables.fixed[1][key],
-          'spec.' + key + ': job updates may not change fields other than minAvailable, ' +
-          "priorityClassName and a task's replicas and minAvailable (create a new job)")
+        oldObject.spec.?queue.orValue('default') != object.spec.?queue.orValue('default') ?
+          ['spec.queue: job updates may not change fields other than those that a running job ' +
+           'can follow (create a new job)'] : []
   validations:
     - expression: size(variables.ofSizes) == 0
       messageExpression: variables.ofSizes.join('; ')
