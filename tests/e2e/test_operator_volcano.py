@@ -230,13 +230,17 @@ def test_gangs_that_come_together_create_their_pods_one_gang_at_a_time(kube, ope
     path = f"/api/v1/namespaces/{kube.namespace}/pods"
     since = json.loads(kube("get", "--raw", path))["metadata"]["resourceVersion"]
     operator.send(signal.SIGSTOP)
-    create(kube, *(job(name, task("a", replicas=4, pod=NOWHERE)) for name in names))
+    tasks = (task("a", replicas=3, pod=NOWHERE, minAvailable=1), task("b", pod=NOWHERE))
+    create(kube, *(job(name, *tasks) for name in names))
     operator.send(signal.SIGCONT)
     wait_until(lambda: len(pods_of(kube)) == 12, "every pod")
     lines = kube("get", "--raw", f"{path}?watch=1&resourceVersion={since}&timeoutSeconds=1")
     added = [one["object"] for one in map(json.loads, lines.splitlines()) if one["type"] == "ADDED"]
     owners = [pod["metadata"]["labels"]["volcano.sh/job-name"] for pod in added]
     assert sorted(name for name, _ in itertools.groupby(owners)) == sorted(names)
+    # Pods that a gang can do without come last, or they could take its room.
+    order = [pod["metadata"]["name"].partition("-")[2] for pod in added[:4]]
+    assert order == ["a-0", "b-0", "a-1", "a-2"]
 
 
 def test_a_queue_holds_jobs_to_its_capability(kube, operator):
@@ -281,6 +285,7 @@ def test_a_queue_holds_jobs_to_its_capability(kube, operator):
     kube("delete", "vcjob", "second", "huge", "third")
     create(kube, sized("wide", 5, minAvailable=2))
     await_pods(kube, "wide", "a-0", "a-1", "a-2")
+    wait_until(lambda: "QueueFull" in events_of(kube, "wide"), "a word about the others")
     patch(kube, QUEUES, queue, {"capability": {"cpu": "40m"}})
     await_pods(kube, "wide", "a-0", "a-1", "a-2", "a-3")
     kube("delete", "priorityclass", urgent["name"])

@@ -33,8 +33,9 @@ struct QueueRequest {
 };
 
 struct QueueGrant {
-  Quantities allowance;  // For all of the job's pods together.
-  std::string delay;     // Why that does not cover its gang.
+  Quantities allowance;     // For all of the job's pods together.
+  std::string delay;        // Why that does not cover its gang.
+  bool is_partial = false;  // It covers its gang, and not all of its other pods.
 
   bool operator==(const QueueGrant&) const = default;
 };

@@ -37,6 +37,7 @@ class QueueRound {
     for (QueueEntry* entry : entries) {
       const bool is_refused = !refusal.empty() && entry->grant.allowance.empty();
       entry->grant.delay = is_refused ? refusal : "";
+      entry->grant.is_partial = false;
       if (!is_refused) eligible.push_back(entry);
     }
     const auto is_limited = [&](const std::string& name) {
@@ -96,7 +97,10 @@ class QueueRound {
   }
 
   void explain(QueueEntry& entry) const {
-    if (excess_of(entry.request.gang, entry.grant.allowance).empty()) return;
+    if (excess_of(entry.request.gang, entry.grant.allowance).empty()) {
+      entry.grant.is_partial = !excess_of(demand_of(entry.request), entry.grant.allowance).empty();
+      return;
+    }
     entry.grant.delay = format("it waits for its turn in queue {}", queue_);
     for (const std::string& name : lineage_) {
       Quantities needed;

@@ -84,6 +84,14 @@ void Reconciler::update(const Json& object) {
   runtime_path_ = runtime_path_of(head_, object);
 }
 
+void Reconciler::take_grant(const QueueGrant& grant) {
+  if (grant.is_partial && !grant_.is_partial) {
+    tell({"QueueFull",
+          format("the pods beyond minAvailable wait for room in queue {}", request_.queue), true});
+  }
+  grant_ = grant;
+}
+
 std::optional<Step> Reconciler::next(PodTable& pods, GangTraffic& traffic, Instant now) {
   wants_to_create_gang_ = false;
   wake_at_.reset();
@@ -288,6 +296,10 @@ void Reconciler::plan_pods(const PodTable& pods, bool may_create_gang, Step& ste
         {pod->key, pod->name, pod->uid, is_for_good && head_.conventions().has_service_per_pod});
   }
   if (moves.create.empty() || !is_due(retry_create_at_, now)) return;
+  // The scheduler serves pods as they come, and the others must not take the gang's room.
+  std::ranges::stable_partition(moves.create, [&](const ReplicaRun& run) {
+    return run.index < blueprint_->roles[run.role].gang_members;
+  });
   if (waits_in_queue())
     moves.create = runs_within(grant_.allowance, *blueprint_, state, pods, moves.create);
   wants_to_create_gang_ = !moves.create.empty() && gate_.holds_gang(*blueprint_, state);

@@ -29,7 +29,7 @@ class Reconciler {
   const QueueRequest& queue_request() const { return request_; }
   bool wants_to_create_gang() const { return wants_to_create_gang_; }
 
-  void take_grant(const QueueGrant& grant) { grant_ = grant; }
+  void take_grant(const QueueGrant& grant);
 
   // Each step has to be answered by `finish` before the next is asked for.
   std::optional<Step> next(PodTable& pods, GangTraffic& traffic, Instant now);
