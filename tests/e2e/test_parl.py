@@ -80,6 +80,19 @@ def test_without_waiting_the_next_call_raises_the_failure(pools: Pools) -> None:
     assert "invalid literal for int() with base 10: 'unread'" in result.err
 
 
+def test_the_client_counts_its_actors(pools: Pools) -> None:
+    pools.start(cpus=2)
+    run(
+        pools,
+        """
+        client = parl.remote.client.get_global_client()
+        assert client.actor_num == 0
+        actors = [Actor(), Actor()]
+        assert client.actor_num == client.actor_num.value == 2
+        """,
+    )
+
+
 def test_a_result_can_be_taken_once(pools: Pools) -> None:
     pools.start()
     run(

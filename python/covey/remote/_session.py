@@ -65,7 +65,7 @@ class Session:
         self.followers: dict[str, Follower] = {}
         self.unplaced: set[Follower] = set()
         self.holds: dict[str, str] = {}
-        self._id = new_id()
+        self.id = new_id()
         self._blobs: dict[str, tuple[Blob, object]] = {}
         self._callbacks: dict[int, Callable[[], object]] = {}
         self._kills: list[Note] = []  # For the next head.
@@ -172,7 +172,7 @@ class Session:
         return has_answered
 
     def _join(self, deadline: float) -> Line:
-        hello = {"type": "hello", "role": "client", "id": self._id, "python": PYTHON}
+        hello = {"type": "hello", "role": "client", "id": self.id, "python": PYTHON}
         about = {"host": socket.gethostname(), "pid": self.pid, "script": main_script() or ""}
         while True:
             line = Line(self.inbox, True)
