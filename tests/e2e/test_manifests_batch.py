@@ -269,6 +269,13 @@ def test_the_first_matching_failure_rule_of_a_jobset_acts(
     assert (result.code != 0, runs_of(result)) == (code != 0, runs)
 
 
+def test_a_restart_is_not_cut_short_by_the_first_attempts_deadline(covey: Covey) -> None:
+    only = member("a", container("true"), batch={"activeDeadlineSeconds": 20})
+    result = covey("convert", write(covey, job_set(only, failurePolicy={"maxRestarts": 2})))
+    assert "timeout: 1m\n" in result.out
+    assert "all attempts together get 1m" in result.err
+
+
 def test_jobs_start_in_order_and_any_one_of_them_may_end_the_set(covey: Covey) -> None:
     covey.write(
         "serve.py",

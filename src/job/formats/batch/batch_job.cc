@@ -21,10 +21,10 @@ struct PodFailurePolicy {
   std::optional<PodAction> when_disrupted;
 };
 
-void read_on_exit_codes(const Field& field, PodAction action, std::string_view main_container,
+void read_on_exit_codes(const Field& field, PodAction action, std::string_view only_container,
                         PodFailurePolicy& policy) {
   Fields fields(field, kLenient);
-  if (const Field name = fields["containerName"]; name && name.text() != main_container)
+  if (const Field name = fields["containerName"]; name && name.text() != only_container)
     name.warning("Covey applies this rule to any container of the pod");
   const bool inverted = fields.required("operator").one_of({"In", "NotIn"}) == 1;
   std::vector<int> listed;
@@ -36,15 +36,17 @@ void read_on_exit_codes(const Field& field, PodAction action, std::string_view m
   }
 }
 
-PodFailurePolicy read_pod_failure_policy(const Field& field, const BatchSetting& setting) {
+PodFailurePolicy read_pod_failure_policy(Fields& batch, const BatchSetting& setting) {
   PodFailurePolicy policy;
-  Fields fields(field, kLenient);
+  Fields fields(batch["podFailurePolicy"], kLenient);
+  // An init container's failure counts as its replica's too.
+  const bool has_inits = !batch["template"]["spec"]["initContainers"].node().is_blank();
   for (const Field& item : fields["rules"].items()) {
     Fields rule(item, kLenient);
     auto action = rule.required("action").choice<PodAction>().value_or(PodAction::kCount);
     if (action == PodAction::kFailIndex && !setting.is_indexed) action = PodAction::kFailJob;
     if (const Field codes = rule["onExitCodes"])
-      read_on_exit_codes(codes, action, setting.main_container, policy);
+      read_on_exit_codes(codes, action, has_inits ? "" : setting.main_container, policy);
     for (const Field& condition : rule["onPodConditions"].items()) {
       if (condition["type"].text() != "DisruptionTarget" ||
           !condition["status"].boolean().value_or(true)) {
@@ -73,7 +75,7 @@ class RestartRules {
   RestartRules(Fields& batch, const BatchSetting& setting, Role& role)
       : setting_(setting),
         role_(role),
-        policy_(read_pod_failure_policy(batch["podFailurePolicy"], setting)),
+        policy_(read_pod_failure_policy(batch, setting)),
         limit_(batch["backoffLimit"].integer(0).value_or(kBatchBackoffLimit)) {
     if (!setting.is_indexed) return;
     limit_per_index_ = batch["backoffLimitPerIndex"].integer(0);

@@ -147,6 +147,21 @@ void JobSetPolicies::apply_to(Job& job) const {
   read_claims(job);
 }
 
+void JobSetPolicies::stretch_timeout(const Field& deadline, Job& job) const {
+  constexpr int kMostCounted = 1000;
+  const bool is_endless =
+      max_restarts_ > kMostCounted || std::ranges::any_of(failure_rules_, [](const auto& rule) {
+        return rule.answer && rule.answer->max == kUnlimited;
+      });
+  if (!job.timeout || (max_restarts_ == 0 && !is_endless)) return;
+  job.timeout = is_endless ? std::nullopt : std::optional(*job.timeout * (max_restarts_ + 1));
+  deadline.warning(
+      format("Covey has no deadline for one attempt, so {}",
+             is_endless ? "this has no effect"
+                        : format("all attempts together get {}", format_duration(*job.timeout))),
+      "pass --timeout for another limit on the whole job");
+}
+
 void JobSetPolicies::wait_for(const Member& other, bool until_complete, const Member& member,
                               Job& job) const {
   std::vector<Dependency> dependencies;

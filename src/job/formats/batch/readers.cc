@@ -65,6 +65,7 @@ class JobSetReader {
                               fields["replicas"], 1);
         read_controlled_pods(spec, place_of(item, name, index), job_, role);
         read_batch_deadline(spec["activeDeadlineSeconds"], jobs_ == 1, job_);
+        policies_.stretch_timeout(spec["activeDeadlineSeconds"], job_);
         pods_ += role.replicas;
         roles.push_back(role.name);
         specs.push_back(spec);
