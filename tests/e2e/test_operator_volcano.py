@@ -225,6 +225,23 @@ def test_a_gang_starts_whole_or_gives_its_nodes_back(kube, operator, tmp_path):
     assert "cannot be scheduled" in aborted["state"]["message"]
 
 
+def test_a_gang_that_has_evicted_others_is_not_rolled_back(kube, operator):
+    # A pod that repels another gets its node only by preempting it.
+    repels = {"podAntiAffinity": ANCHORED["affinity"]["podAffinity"]}
+    urgent = f"{kube.namespace}-urgent"
+    kube("create", "priorityclass", urgent, "--value=5")
+    add_anchor(kube)
+    wait_until(lambda: kube.get("pod", "anchor")["status"]["phase"] == "Running", "the anchor")
+    stuck = task("stuck", pod=NOWHERE)
+    create(kube, job("high", task("a", pod={"affinity": repels}), stuck, priorityClassName=urgent))
+    wait_until(lambda: "anchor" not in kube.names("pods"), "the eviction")
+    wait_until(lambda: kube.get("pod", "high-a-0")["spec"].get("nodeName"), "its node")
+    create(kube, job("low", task("a"), stuck))
+    wait_until(lambda: "GangRolledBack" in events_of(kube, "low"), "a later gang's rollback")
+    assert "GangRolledBack" not in events_of(kube, "high")
+    kube("delete", "priorityclass", urgent)
+
+
 def test_gangs_that_come_together_create_their_pods_one_gang_at_a_time(kube, operator):
     names = ("one", "two", "three")
     path = f"/api/v1/namespaces/{kube.namespace}/pods"
@@ -289,6 +306,28 @@ def test_a_queue_holds_jobs_to_its_capability(kube, operator):
     patch(kube, QUEUES, queue, {"capability": {"cpu": "40m"}})
     await_pods(kube, "wide", "a-0", "a-1", "a-2", "a-3")
     kube("delete", "priorityclass", urgent["name"])
+
+
+def test_a_queue_counts_pods_as_they_are_and_keeps_no_room_for_refused_ones(kube, operator):
+    queue = add_queue(kube, "true", capability={"cpu": "20m"})
+    limits = [{"type": "Container", "defaultRequest": {"cpu": "10m"}}]
+    create(kube, core_object("LimitRange", "usual", spec={"limits": limits}))
+    nobody = {"serviceAccountName": "nobody"}
+    create(kube, job("refused", task("a", cpu="20m", pod=nobody), queue=queue))
+    await_message(kube, "refused", 'serviceaccount "nobody" not found')
+    create(kube, job("plain", task("a", replicas=2), queue=queue))
+    await_state(kube, "vcjob", "plain", "Running")
+    patch(kube, "vcjob", "plain", {"tasks": [task("a", replicas=2, cpu="1m")]})
+    create(kube, job("next", task("a"), queue=queue))
+    await_message(kube, "next", "waits for its turn")
+    assert [*pods_of(kube)] == ["plain-a-0", "plain-a-1"]
+
+    # Pods that outlive their job still count.
+    kube("delete", "vcjob", "plain", "--cascade=orphan")
+    create(kube, job("last", task("a"), queue=queue))
+    await_message(kube, "last", "waits for its turn")
+    kube("delete", "pod", "plain-a-0", "plain-a-1")
+    await_state(kube, "vcjob", "next", "Running")
 
 
 def test_a_closed_queue_starts_nothing_and_closes_when_it_is_empty(kube, operator):

@@ -148,9 +148,13 @@ void Controller::hear_of_job(const JobKind& kind, const Json& object, bool is_go
   const bool is_volcano = kind.family == Family::kVolcano;
   if (is_volcano) commands_.note_job(object, is_gone ? "" : id);
   if (is_gone) {
+    if (entry.reconciler && queues_) {
+      // Its pods hold their share until they have gone too.
+      const QueueRequest& last = entry.reconciler->queue_request();
+      queues_->ask(id, {.queue = last.queue, .held = last.held, .phase = last.phase});
+    }
     entry.reconciler.reset();
     turns_.note(id, false);
-    if (queues_) queues_->ask(id, {});
   } else {
     if (!entry.reconciler && is_volcano && queues_) queues_->expect(id);
     if (!entry.reconciler) entry.reconciler.emplace(head_of(kind, object), settings_);
@@ -206,6 +210,8 @@ void Controller::take_turn(const std::string& id) {
   if (!entry.reconciler) {
     entry.pods.forget_gone();
     entry.pods.forget_unconfirmed();
+    const auto is_finished = [](const auto& pod) { return pod.second.is_finished(); };
+    if (queues_ && std::ranges::all_of(entry.pods.all(), is_finished)) queues_->ask(id, {});
     if (entry.pods.all().empty()) loop_.post([this, id] { drop_if_unused(id); });
     return;
   }

@@ -109,9 +109,11 @@ std::optional<PodFacts> facts_of_pod(const Json& pod, Instant now) {
                  .end_seen = now};
   facts.has_started = facts.phase == PodPhase::kRunning || facts.phase == PodPhase::kSucceeded ||
                       has_started(pod, main);
+  if (!text_in(pod, {"metadata", "labels", "volcano.sh/queue-name"}).empty())
+    facts.requests = requests_of(pod);
   facts.is_phase_early = facts.is_finished() && !is_finished(pod);
-  // A pod with a nominated node only waits for others to be preempted.
-  if (is_unschedulable(pod) && text_in(pod, {"status", "nominatedNodeName"}).empty())
+  facts.has_preempted = !text_in(pod, {"status", "nominatedNodeName"}).empty();
+  if (is_unschedulable(pod) && !facts.has_preempted)
     facts.obstacle = facts.name + " " + delay_of(pod).text;
   facts.is_ready = is_pod_ready(pod);
   // A process that is evicted may well exit with 0.
@@ -136,6 +138,7 @@ void PodTable::note(PodFacts facts) {
   PodFacts& old = pods_[facts.key];
   if (old.uid == facts.uid) {
     facts.is_deleting = facts.is_deleting || old.is_deleting;
+    facts.has_preempted = facts.has_preempted || old.has_preempted;
     facts.diagnosis = std::move(old.diagnosis);
     if (has_ended(old)) {
       facts.failure = old.failure;

@@ -10,6 +10,7 @@
 #include "base/enum_names.h"
 #include "base/json_fwd.h"
 #include "core/lifecycle/failure.h"
+#include "targets/kubernetes/operator/quantities.h"
 
 namespace covey {
 
@@ -32,8 +33,10 @@ struct PodFacts {
   bool is_confirmed = false;  // The watch has seen it.
   bool is_deleting = false;
   bool is_gone = false;
+  Quantities requests;  // Only for a Volcano job's.
   bool is_scheduled = false;
-  std::string obstacle;  // Why it is not, if the scheduler has given up for now.
+  std::string obstacle;        // Why it is not, if the scheduler has given up for now.
+  bool has_preempted = false;  // The scheduler has evicted other pods for it.
   bool has_address = false;
   bool has_started = false;
   bool is_ready = false;

@@ -1,8 +1,11 @@
 #include "targets/kubernetes/operator/queue_share.h"
 
+#include <algorithm>
+
 #include "core/lifecycle/state.h"
 #include "targets/kubernetes/operator/blueprint.h"
 #include "targets/kubernetes/operator/pod_table.h"
+#include "targets/kubernetes/operator/pods.h"
 
 namespace covey {
 namespace {
@@ -38,6 +41,28 @@ std::vector<RoleShare> shares_of(const Blueprint& blueprint, const State& state,
 }
 
 }  // namespace
+
+std::vector<Json> trial_pods(const Blueprint& blueprint) {
+  std::vector<Json> pods(blueprint.roles.size());
+  for (size_t role = 0; role < pods.size(); ++role) {
+    if (blueprint.charter.roles[role].replicas == 0) continue;
+    pods[role] = make_pod(blueprint, {role, 0, 1}, 0);
+    // A pod from before a resume may still have the name.
+    pods[role]["metadata"]["generateName"] = pods[role]["metadata"]["name"];
+    pods[role]["metadata"].erase("name");
+  }
+  return pods;
+}
+
+void learn_requests(const PodTable& pods, Blueprint& blueprint) {
+  const std::vector<RoleCharter>& roles = blueprint.charter.roles;
+  for (const auto& [key, pod] : pods.all()) {
+    const auto role = std::ranges::find(roles, key.first, &RoleCharter::name);
+    if (role == roles.end() || pod.is_finished() || pod.is_leaving()) continue;
+    Quantities& each = blueprint.roles[static_cast<size_t>(role - roles.begin())].requests;
+    add_quantities(each, excess_of(pod.requests, each));
+  }
+}
 
 QueueRequest queue_request_of(const Blueprint& blueprint, const State& state, const PodTable& pods,
                               bool wants_to_run) {

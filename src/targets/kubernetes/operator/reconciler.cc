@@ -44,7 +44,7 @@ bool has_run(const State& state) {
 bool is_empty(const Step& step) {
   return step.annotations.is_null() && step.remove.empty() && step.group_to_remove.empty() &&
          step.objects.empty() && step.create.empty() && step.status.is_null() &&
-         step.events.empty() && !step.deletes_job && step.examine.empty() &&
+         step.events.empty() && !step.deletes_job && step.examine.empty() && step.trials.empty() &&
          step.group_status.is_null() && step.command_to_remove.empty();
 }
 
@@ -125,6 +125,16 @@ bool Reconciler::waits_in_queue() const {
   return head_.family == Family::kVolcano && settings_.pods.waits_in_queues();
 }
 
+bool Reconciler::wants_to_run() const {
+  return !gang_->lifecycle().state().verdict && !policy_.suspend && !blueprint_->is_empty;
+}
+
+// A queue counts what the pods will request, and admission may add to that.
+bool Reconciler::awaits_trial() const {
+  return waits_in_queue() && !has_tried_pods_ && is_parked(gang_->lifecycle().state().phase) &&
+         wants_to_run();
+}
+
 std::optional<Step> Reconciler::look_around() {
   if (!has_ended()) return Step{.looks_around = true, .runtime_path = runtime_path_};
   if (!command_) return std::nullopt;
@@ -154,7 +164,7 @@ void Reconciler::read(Instant now) {
     for (const std::string& warning : blueprint_->warnings) tell({"SpecWarning", warning, true});
   }
   gang_.emplace(blueprint_->charter, head_.family == Family::kCovey, saved, now);
-  has_objects_ = false;
+  has_objects_ = has_tried_pods_ = false;
 }
 
 void Reconciler::fail_as_invalid(Step& step, Instant now) {
@@ -163,6 +173,7 @@ void Reconciler::fail_as_invalid(Step& step, Instant now) {
 }
 
 void Reconciler::run(PodTable& pods, GangTraffic& traffic, Step& step, Instant now) {
+  if (waits_in_queue()) learn_requests(pods, *blueprint_);
   advance(pods, now);
   const State& state = gang_->lifecycle().state();
   const GangPlacement placement = placement_of(*blueprint_, state, pods);
@@ -175,6 +186,7 @@ void Reconciler::run(PodTable& pods, GangTraffic& traffic, Step& step, Instant n
           true});
   }
   plan_examinations(pods, step);
+  if (awaits_trial() && is_due(retry_create_at_, now)) step.trials = trial_pods(*blueprint_);
   plan_pods(pods, traffic.may_create, step, now);
   for (const auto deadline : {gang_->deadline(), gate_.deadline()}) {
     if (deadline) is_due(std::max(*deadline, now + 1ms), now);
@@ -183,14 +195,15 @@ void Reconciler::run(PodTable& pods, GangTraffic& traffic, Step& step, Instant n
   std::set<PodKey> leaving;
   for (const Step::Removal& pod : step.remove) leaving.insert(pod.key);
   Progress progress = progress_of(*blueprint_, policy_, *gang_, pods, leaving);
-  if (head_.family == Family::kVolcano) note_standing(pods, placement, progress);
+  if (head_.family == Family::kVolcano) note_standing(pods, placement, progress, now);
   Step report;
   record(progress, encode_state(head_.uid, gang_->saved()), report, now);
   // Clients go on to the pods and their logs as soon as they read that the job has ended.
   const auto is_early = [](const auto& pod) {
     return pod.second.is_phase_early && !pod.second.is_leaving();
   };
-  if (progress.has_ended() && std::ranges::any_of(pods.all(), is_early)) {
+  if (progress.has_ended() && std::ranges::any_of(pods.all(), is_early) &&
+      end_in_status(head_.family, updated_status(head_, progress, status_, now))) {
     report.status = nullptr;
     report.events.clear();
   } else if (command_) {
@@ -248,13 +261,13 @@ void Reconciler::watch_for_split(const PodTable& pods, Instant now) {
 
 // Where a Volcano job stands with its queue and with the scheduler.
 void Reconciler::note_standing(const PodTable& pods, const GangPlacement& placement,
-                               Progress& progress) {
+                               Progress& progress, Instant now) {
   const State& state = gang_->lifecycle().state();
-  const bool wants_to_run = !state.verdict && !policy_.suspend && !blueprint_->is_empty;
   // It stays through a rollback, when there are no pods to tell of it.
   if (!placement.obstacle.empty()) obstacle_ = placement.obstacle;
-  if (placement.has_enough || !wants_to_run) obstacle_.clear();
-  progress.delay = !wants_to_run ? "" : grant_.delay.empty() ? obstacle_ : grant_.delay;
+  if (placement.has_enough || !wants_to_run()) obstacle_.clear();
+  if (!last_problem_.empty() && !placement.has_enough && wants_to_run()) obstacle_ = last_problem_;
+  progress.delay = !wants_to_run() ? "" : grant_.delay.empty() ? obstacle_ : grant_.delay;
   if (is_parked(state.phase) || (placement.started == 0 && !progress.delay.empty())) {
     progress.group_phase = GroupPhase::kPending;
   } else if (placement.has_enough) {
@@ -262,7 +275,12 @@ void Reconciler::note_standing(const PodTable& pods, const GangPlacement& placem
   } else {
     progress.group_phase = placement.started > 0 ? GroupPhase::kUnknown : GroupPhase::kInqueue;
   }
-  request_ = queue_request_of(*blueprint_, state, pods, wants_to_run);
+  // While it can do nothing with its share, others may have that.
+  const bool is_held_up =
+      awaits_trial() ||
+      (placement.pods == 0 && (gate_.is_rolled_back() || !is_due(retry_create_at_, now)));
+  request_ = queue_request_of(*blueprint_, state, pods, wants_to_run() && !is_held_up);
+  if (wants_to_run()) request_.queue = blueprint_->queue;
   request_.phase = progress.group_phase;
 }
 
@@ -389,6 +407,11 @@ void Reconciler::finish(const Step& step, const StepResult& result, PodTable& po
     pods.note_diagnosis(pod.key, pod.uid,
                         {pod.runs, is_read ? result.diagnoses[index++] : pod.failure, now});
   }
+  if (!step.trials.empty() && result.requests.size() == blueprint_->roles.size()) {
+    has_tried_pods_ = true;
+    for (size_t role = 0; role < result.requests.size(); ++role)
+      blueprint_->roles[role].requests = result.requests[role];
+  }
   if (result.has_annotated) {
     state_ = step.annotations.value(kStateAnnotation, state_);
     has_saved_runtime_ = true;
@@ -415,7 +438,7 @@ void Reconciler::finish(const Step& step, const StepResult& result, PodTable& po
 }
 
 void Reconciler::note_outcome(const Step& step, const StepResult& result, Instant now) {
-  const bool creates = !step.objects.empty() || !step.create.empty();
+  const bool creates = !step.trials.empty() || !step.objects.empty() || !step.create.empty();
   if (result.problem.empty()) {
     if (!creates) return;
     retry_pause_ = {};

@@ -44,6 +44,8 @@ class Reconciler {
   bool has_ended() const;
   bool is_aborted() const;
   bool waits_in_queue() const;
+  bool wants_to_run() const;
+  bool awaits_trial() const;
   std::optional<Step> look_around();
   void read(Instant now);
   void fail_as_invalid(Step& step, Instant now);
@@ -55,7 +57,8 @@ class Reconciler {
   void plan_objects(const PodTable& pods, const GangPlacement& placement, Step& step,
                     bool is_urgent, Instant now);
   void plan_cleaning(const PodTable& pods, Step& step) const;
-  void note_standing(const PodTable& pods, const GangPlacement& placement, Progress& progress);
+  void note_standing(const PodTable& pods, const GangPlacement& placement, Progress& progress,
+                     Instant now);
   void record(const Progress& progress, std::string state, Step& step, Instant now);
   void clean_up(const PodTable& pods, Step& step, Instant now);
   void note_outcome(const Step& step, const StepResult& result, Instant now);
@@ -89,6 +92,7 @@ class Reconciler {
   bool has_saved_runtime_ = false;
   Json status_;
   bool has_objects_ = false;
+  bool has_tried_pods_ = false;
   bool may_have_group_ = true;
   std::string mpi_config_;  // Its hash.
   Json group_status_;

@@ -52,6 +52,7 @@ GangPlacement placement_of(const Blueprint& blueprint, const State& state, const
       const bool is_done = replica.outcome == Outcome::kSucceeded;
       placed += is_done || (is_there && pod->is_scheduled) ? 1 : 0;
       placement.started += is_done || replica.started ? 1 : 0;
+      if (is_there && pod->has_preempted) placement.has_preempted = true;
       if (is_there && placement.obstacle.empty()) placement.obstacle = pod->obstacle;
     }
     placement.placed += placed;
@@ -112,7 +113,8 @@ void StartGate::watch_placement(const Blueprint& blueprint, const State& state,
   const bool is_closed =
       holds_gang(blueprint, state) && state.phase == Phase::kStarting && placement.started == 0;
   if (!is_closed) pause_.reset();
-  if (!is_closed || placement.has_enough || placement.placed == 0 ||
+  // One that has evicted others keeps their room, or each try would evict them again.
+  if (!is_closed || placement.has_enough || placement.has_preempted || placement.placed == 0 ||
       (placement.obstacle.empty() && !is_refused)) {
     roll_back_at_.reset();
     return;

@@ -21,6 +21,7 @@ struct GangPlacement {
   int pods = 0;  // Also those that are leaving.
   int placed = 0;
   int started = 0;
+  bool has_preempted = false;
   bool has_enough = false;  // Of those that start at once.
   std::string obstacle;     // What the scheduler says of a pod that it has no room for.
 };

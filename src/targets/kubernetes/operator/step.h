@@ -55,6 +55,7 @@ struct Step {
   std::string group_to_remove;  // A PodGroup's path.
   // Each is created or brought up to date. A Secret gets a new pair of ssh keys.
   std::vector<Json> objects;
+  std::vector<Json> trials;  // A pod of each role, for a dry run.
   std::vector<Creation> create;
   Json status;  // A merge patch.
   std::string group_path;
@@ -73,6 +74,7 @@ struct StepResult {
   size_t removed = 0;
   bool has_removed_group = false;
   bool has_made_objects = false;
+  std::vector<Quantities> requests;  // Of the trials.
   std::vector<PodFacts> created;
   bool has_written_status = false;
   bool has_written_group = false;

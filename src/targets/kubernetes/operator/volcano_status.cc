@@ -39,6 +39,7 @@ std::string next_phase(const Progress& progress, const Json& status) {
   if (progress.has_ended()) return next_phase_of_ended(progress, phase);
   if (phase == "Restarting")
     return progress.stage == Progress::Status::kRestarting ? phase : "Pending";
+  if (progress.group_phase == GroupPhase::kPending && !progress.delay.empty()) return "Pending";
   if (phase != "Running")
     return progress.stage == Progress::Status::kRunning ? "Running" : "Pending";
   const int dispensable = sum_of(progress, &RoleProgress::replicas) - progress.min_available;
