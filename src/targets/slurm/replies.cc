@@ -74,6 +74,11 @@ int count_gpus(std::string_view gres, std::string_view type) {
 void read_leader_line(const std::string& line, Allocation& allocation) {
   if (line.starts_with("JobState=")) {
     allocation.state = value_of(line, "JobState");
+    // Slurm shows these flags in place of a running job's state, the first while it sends a
+    // warning.
+    if (allocation.state == "SIGNALING" || allocation.state == "RESIZING")
+      allocation.state = "RUNNING";
+    if (allocation.state == "STOPPED") allocation.state = "SUSPENDED";
     allocation.reason = value_of(line, "Reason");
   }
   if (line.starts_with("Requeue="))

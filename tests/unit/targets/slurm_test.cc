@@ -60,6 +60,16 @@ TEST(SlurmReplies, AnAllocationIsReadWhateverItsNameAndItsFormOfGres) {
   EXPECT_FALSE(allocation.is_preempted);
 }
 
+TEST(SlurmReplies, AJobThatIsBeingSignalledHasNotEnded) {
+  for (const auto& [shown, meant] : {std::pair{"SIGNALING", "RUNNING"},
+                                     {"RESIZING", "RUNNING"},
+                                     {"STOPPED", "SUSPENDED"},
+                                     {"COMPLETING", "COMPLETING"}}) {
+    EXPECT_EQ(parse_allocation(format("JobId=7\n   JobState={} Reason=None\n", shown)).state,
+              meant);
+  }
+}
+
 TEST(SlurmReplies, NoTextMakesANegativeAmount) {
   for_all([] {
     const std::string text = any_text({"JobId=", "Nodes=", " CPU_IDs=", " GRES=",   "gpu",
