@@ -97,14 +97,28 @@ def await_message(kube, name, words):
     wait_until(says_so, f"{name} to say: {words}")
 
 
+def changes(kube, path, since, is_whole):
+    """Return all that has happened under `path`, from the API server's own record."""
+
+    def replay():
+        lines = kube("get", "--raw", f"{path}watch=1&resourceVersion={since}&timeoutSeconds=1")
+        events = [json.loads(line) for line in lines.splitlines()]
+        return events if events and is_whole(events) else None
+
+    return wait_until(replay, f"the history of {path}")
+
+
 def history(kube, since, name):
-    """Return every status that the job has had, from the API server's own record."""
+    """Return every status that a job has had until it ended."""
     path = f"/apis/batch.volcano.sh/v1alpha1/namespaces/{kube.namespace}/jobs"
-    query = f"watch=1&resourceVersion={since}&timeoutSeconds=1&fieldSelector=metadata.name={name}"
-    objects = [
-        json.loads(line)["object"] for line in kube("get", "--raw", f"{path}?{query}").splitlines()
-    ]
-    return [one["status"] for one in objects if "status" in one]
+    last = status_of(kube, name)
+    events = changes(
+        kube,
+        f"{path}?fieldSelector=metadata.name={name}&",
+        since,
+        lambda seen: seen[-1]["object"].get("status") == last,
+    )
+    return [event["object"]["status"] for event in events if "status" in event["object"]]
 
 
 def phases(statuses):
@@ -251,8 +265,11 @@ def test_gangs_that_come_together_create_their_pods_one_gang_at_a_time(kube, ope
     create(kube, *(job(name, *tasks) for name in names))
     operator.send(signal.SIGCONT)
     wait_until(lambda: len(pods_of(kube)) == 12, "every pod")
-    lines = kube("get", "--raw", f"{path}?watch=1&resourceVersion={since}&timeoutSeconds=1")
-    added = [one["object"] for one in map(json.loads, lines.splitlines()) if one["type"] == "ADDED"]
+
+    def new_pods(events):
+        return [event["object"] for event in events if event["type"] == "ADDED"]
+
+    added = new_pods(changes(kube, f"{path}?", since, lambda seen: len(new_pods(seen)) == 12))
     owners = [pod["metadata"]["labels"]["volcano.sh/job-name"] for pod in added]
     assert sorted(name for name, _ in itertools.groupby(owners)) == sorted(names)
     # Pods that a gang can do without come last, or they could take its room.
