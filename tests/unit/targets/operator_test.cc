@@ -74,6 +74,16 @@ class ModelCluster {
     set_state(name, stays ? "Running" : end, {{"terminated", {{"exitCode", code}}}});
   }
 
+  // The kubelet tells of a container's end some time before it changes the pod's phase.
+  void exit_ahead_of_phase(const std::string& name) {
+    set_state(name, "Running", {{"terminated", {{"exitCode", 0}}}});
+  }
+
+  void change_phase(const std::string& name, const char* phase) {
+    pods.at(name)["status"]["phase"] = phase;
+    news_.emplace_back(pods.at(name), false);
+  }
+
   void begin_deleting(const std::string& name) {
     pods.at(name)["metadata"]["deletionTimestamp"] = format_api_time(time);
     news_.emplace_back(pods.at(name), false);
@@ -293,6 +303,41 @@ TEST(Operator, APodThatIsDeletedHasNotSucceededWhateverItExitsWith) {
   cluster.exit("j-master-0", 0);
   cluster.settle();
   EXPECT_EQ(cluster.state(), "PyTorchJobFailed");
+}
+
+TEST(Operator, TheLastStatusCountsPodsThatEndAlongWithTheOneThatDecides) {
+  for_all([] {
+    ModelCluster cluster(pytorch_object("Never", ""));
+    cluster.settle();
+    cluster.run_all();
+    std::map<std::string, int> expected;
+    for (const auto& [name, pod] : cluster.pods) {
+      const int code = any_of({0, 0, 1});
+      cluster.exit(name, code);
+      ++expected[format("{} {}", contains(name, "master") ? "Master" : "Worker",
+                        code == 0 ? "succeeded" : "failed")];
+    }
+    cluster.settle();
+    const Json& counts = value_at(cluster.job, {"status", "replicaStatuses"});
+    for (const auto& [what, count] : expected) {
+      const Strings words = split(what, ' ');
+      require(number_in(counts, {words[0], words[1]}) == count,
+              format("{} is not {} in {}", what, count, dump(counts)));
+    }
+  });
+}
+
+TEST(Operator, TheLastStatusCountsAPodThatEndsWhileItIsHeldBack) {
+  ModelCluster cluster(pytorch_object("Never", ""));
+  cluster.settle();
+  cluster.run_all();
+  cluster.exit_ahead_of_phase("j-master-0");
+  cluster.settle();
+  ASSERT_FALSE(cluster.has_ended());
+  cluster.exit("j-worker-0", 0);
+  cluster.change_phase("j-master-0", "Succeeded");
+  cluster.settle();
+  EXPECT_EQ(number_in(cluster.job, {"status", "replicaStatuses", "Worker", "succeeded"}), 3);
 }
 
 TEST(Operator, APodThatIsDeletedBeforeItRunsCostsNothing) {

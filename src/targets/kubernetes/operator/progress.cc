@@ -9,15 +9,24 @@
 namespace covey {
 namespace {
 
-void count_replica(const ReplicaState& replica, const PodFacts* pod, RoleProgress& role) {
+void count_by_phase(const PodFacts& pod, RoleProgress& role) {
+  ++(pod.phase == PodPhase::kRunning     ? role.running
+     : pod.phase == PodPhase::kSucceeded ? role.succeeded
+     : pod.phase == PodPhase::kFailed    ? role.failed
+                                         : role.pending);
+}
+
+// Once the job is decided the lifecycle hears of no more ends, so only the pod tells of those.
+void count_replica(const ReplicaState& replica, const PodFacts* pod, bool is_decided,
+                   RoleProgress& role) {
   const bool is_there = pod != nullptr && !pod->is_gone && !pod->is_finished();
   const bool is_between_runs = is_there && replica.restart_at && !pod->failure;
   if (replica.outcome == Outcome::kSucceeded && !is_between_runs) {
     ++role.succeeded;
   } else if (replica.outcome == Outcome::kFailed && !is_between_runs) {
     ++role.failed;
-  } else if (is_there && !pod->is_deleting) {
-    ++(pod->phase == PodPhase::kRunning ? role.running : role.pending);
+  } else if (pod != nullptr && !pod->is_leaving() && (is_there || is_decided)) {
+    count_by_phase(*pod, role);
   }
 }
 
@@ -30,11 +39,7 @@ void count_pods(const Blueprint& blueprint, const PodTable& pods, const std::set
     if (pod.is_leaving() || leaving.contains(key)) {
       ++progress.terminating;
     } else if (known != roles.end()) {
-      RoleProgress& role = progress.roles[static_cast<size_t>(known - roles.begin())];
-      ++(pod.phase == PodPhase::kRunning     ? role.running
-         : pod.phase == PodPhase::kSucceeded ? role.succeeded
-         : pod.phase == PodPhase::kFailed    ? role.failed
-                                             : role.pending);
+      count_by_phase(pod, progress.roles[static_cast<size_t>(known - roles.begin())]);
     }
   }
 }
@@ -116,8 +121,10 @@ Progress progress_of(const Blueprint& blueprint, const RunPolicy& policy, const 
     progress.roles.push_back(
         {blueprint.roles[role].type, blueprint.roles[role].selector, charter.replicas});
     if (is_volcano) continue;
-    for (int index = 0; const ReplicaState& replica : state.roles[role].replicas)
-      count_replica(replica, pods.find({charter.name, index++}), progress.roles.back());
+    for (int index = 0; const ReplicaState& replica : state.roles[role].replicas) {
+      count_replica(replica, pods.find({charter.name, index++}), state.verdict.has_value(),
+                    progress.roles.back());
+    }
   }
   if (is_volcano) count_pods(blueprint, pods, leaving, progress);
   progress.stage = stage_of(blueprint, gang, pods, progress);
