@@ -21,6 +21,8 @@ from manifests import (
     process_of,
     replicas,
     run,
+    runtime,
+    train_job,
     write,
 )
 from slurm import Slurm
@@ -270,10 +272,17 @@ def test_the_first_matching_failure_rule_of_a_jobset_acts(
 
 
 def test_a_restart_is_not_cut_short_by_the_first_attempts_deadline(covey: Covey) -> None:
-    only = member("a", container("true"), batch={"activeDeadlineSeconds": 20})
-    result = covey("convert", write(covey, job_set(only, failurePolicy={"maxRestarts": 2})))
-    assert "timeout: 1m\n" in result.out
-    assert "all attempts together get 1m" in result.err
+    only = member("node", container("true", "node"), batch={"activeDeadlineSeconds": 20})
+    policy = {"maxRestarts": 2}
+    covey.write("own.json", json.dumps(runtime("own", [only], {}, failurePolicy=policy)))
+    for manifest, timeout in (
+        (job_set(only, failurePolicy=policy), "1m"),
+        (train_job("own"), "1m"),
+        (train_job("own", activeDeadlineSeconds=30), "30s"),
+    ):
+        result = covey("convert", write(covey, manifest), "--runtime", "own.json")
+        assert f"timeout: {timeout}\n" in result.out
+        assert "all attempts together get 1m" in result.err
 
 
 def test_jobs_start_in_order_and_any_one_of_them_may_end_the_set(covey: Covey) -> None:

@@ -196,15 +196,6 @@ void read_batch_pods(Fields& batch, const BatchSetting& setting, Job& job, Role&
   rules.add_for_losses();
 }
 
-void read_batch_deadline(const Field& deadline, bool is_only_role, Job& job) {
-  if (is_only_role) {
-    job.timeout = read_seconds(deadline);
-  } else if (deadline) {
-    deadline.warning("has no effect: Covey has no deadline for one role of several",
-                     "pass --timeout, which is for the whole job");
-  }
-}
-
 void read_index_success(const Field& policy, Job& job, Role& role) {
   Fields fields(policy, kLenient);
   for (const Field& item : fields["rules"].items()) {

@@ -29,9 +29,6 @@ struct BatchSetting {
 // Gives the role, whose replicas are already counted, its pods and their restarts.
 void read_batch_pods(Fields& batch, const BatchSetting& setting, Job& job, Role& role);
 
-// For a job with one role, the Job's `activeDeadlineSeconds` is its timeout.
-void read_batch_deadline(const Field& deadline, bool is_only_role, Job& job);
-
 // A batch Job's own `successPolicy`. The roles' completions have to be settled.
 void read_index_success(const Field& policy, Job& job, Role& role);
 

@@ -147,7 +147,14 @@ void JobSetPolicies::apply_to(Job& job) const {
   read_claims(job);
 }
 
-void JobSetPolicies::stretch_timeout(const Field& deadline, Job& job) const {
+void JobSetPolicies::read_deadline(const Field& deadline, bool is_only_job, Job& job) const {
+  if (!deadline) return;
+  if (!is_only_job) {
+    deadline.warning("has no effect: Covey has no deadline for one role of several",
+                     "pass --timeout, which is for the whole job");
+    return;
+  }
+  job.timeout = read_seconds(deadline);
   constexpr int kMostCounted = 1000;
   const bool is_endless =
       max_restarts_ > kMostCounted || std::ranges::any_of(failure_rules_, [](const auto& rule) {

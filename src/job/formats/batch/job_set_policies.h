@@ -22,9 +22,9 @@ class JobSetPolicies {
   // In the order of `replicatedJobs`.
   void add(const Field& replicated_job, Strings roles);
   void apply_to(Job& job) const;
-  // A restart would give the only Job its deadline anew, and the job's timeout is over all
-  // attempts.
-  void stretch_timeout(const Field& deadline, Job& job) const;
+  // The only Job's `activeDeadlineSeconds` is the timeout. A restart would give the Job that time
+  // anew, and a timeout is over all attempts, so it grows with their number.
+  void read_deadline(const Field& deadline, bool is_only_job, Job& job) const;
 
  private:
   struct Member {

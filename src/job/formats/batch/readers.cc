@@ -64,8 +64,7 @@ class JobSetReader {
         Role& role = add_role(job_, jobs_of(item) == 1 ? name : format("{}-{}", name, index), item,
                               fields["replicas"], 1);
         read_controlled_pods(spec, place_of(item, name, index), job_, role);
-        read_batch_deadline(spec["activeDeadlineSeconds"], jobs_ == 1, job_);
-        policies_.stretch_timeout(spec["activeDeadlineSeconds"], job_);
+        policies_.read_deadline(spec["activeDeadlineSeconds"], jobs_ == 1, job_);
         pods_ += role.replicas;
         roles.push_back(role.name);
         specs.push_back(spec);
@@ -159,7 +158,7 @@ Job read_batch_job(const Field& root) {
   const Field spec = top.required("spec");
   Role& role = add_role(job, "worker", spec, spec["parallelism"], 1);
   read_controlled_pods(spec, {.name = dns_label(job.name)}, job, role);
-  read_batch_deadline(spec["activeDeadlineSeconds"], true, job);
+  job.timeout = read_seconds(spec["activeDeadlineSeconds"]);
   read_index_success(spec["successPolicy"], job, role);
   return job;
 }

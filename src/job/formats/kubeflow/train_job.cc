@@ -43,7 +43,7 @@ std::string read_replicated_jobs(Fields& job_set, Job& job) {
     const Field spec = fields["template"]["spec"];
     read_trainer_pods(
         spec, {step == "trainer" ? "node" : step, false, policies.on_failure_of(name)}, job, role);
-    read_batch_deadline(spec["activeDeadlineSeconds"], list.node().items.size() == 1, job);
+    policies.read_deadline(spec["activeDeadlineSeconds"], list.node().items.size() == 1, job);
     policies.add(item, {role.name});
     if (step == "trainer") trainer = role.name;
   }
