@@ -54,6 +54,7 @@ struct Launch {
   const std::optional<rlimit>& file_limit;
   pid_t parent;
   bool detached;
+  bool shares_group;
   volatile int error = 0;
 };
 
@@ -61,7 +62,7 @@ struct Launch {
   if (launch.detached) {
     setsid();
   } else {
-    setpgid(0, 0);
+    if (!launch.shares_group) setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != launch.parent) _exit(1);
   }
@@ -144,7 +145,8 @@ pid_t spawn(const Program& program) {
                 program.descriptors,
                 inherited_file_limit(),
                 getpid(),
-                program.detached};
+                program.detached,
+                program.shares_group};
   const Fd null = open_file("/dev/null", O_RDWR);
   std::ranges::replace(launch.descriptors, -1, null.get());
 

@@ -29,6 +29,8 @@ struct Program {
   std::vector<int> descriptors{-1, -1, -1};
   bool detached = false;   // It gets a session of its own, and outlives the caller.
   std::string executable;  // Empty: found from argv[0].
+  // It stays in the caller's process group, so it may read the terminal, and Ctrl-C reaches it.
+  bool shares_group = false;
 };
 
 // Its exit code is the one that a shell would give: 127 for a missing program, otherwise 126.
@@ -37,8 +39,8 @@ class SpawnError : public Error {
   using Error::Error;
 };
 
-// Starts a program as the leader of a new process group, with default signal handling. The kernel
-// kills it if the caller dies, unless it is detached.
+// Starts a program with default signal handling, as a rule as the leader of a new process group.
+// The kernel kills it if the caller dies, unless it is detached.
 pid_t spawn(const Program& program);
 
 // Replaces this process. argv[0] is a path. Throws Error.
