@@ -114,8 +114,12 @@ Json KubeApi::create(const std::string& collection, const Json& object) {
     return call({"POST", collection, dump(object)});
   } catch (const KubeError& error) {
     if (error.status() != 409 || !was_repeated_) throw;
-    return get(collection.substr(0, collection.find('?')) + "/" + name_in(object));
+    return get(collection + "/" + name_in(object));
   }
+}
+
+Json KubeApi::dry_run(const std::string& collection, const Json& object) {
+  return call({"POST", collection + "?dryRun=All", dump(object)});
 }
 
 Json KubeApi::replace(const std::string& path, const Json& object) {

@@ -38,6 +38,8 @@ class KubeApi {
 
   // If a repeat of the request finds the object there, that is the result.
   Json create(const std::string& collection, const Json& object);
+  // The object as admission would leave it. Nothing is stored.
+  Json dry_run(const std::string& collection, const Json& object);
   Json replace(const std::string& path, const Json& object);
   Json patch(const std::string& path, const Json& changes, PatchType type = PatchType::kMerge);
 

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "job/spec/resources.h"
 #include "system/http/message.h"
 
 namespace covey {
@@ -37,6 +38,11 @@ std::string text_in(const Json& object, KeyPath path) {
 int64_t number_in(const Json& object, KeyPath path, int64_t otherwise) {
   const Json& value = value_at(object, path);
   return value.is_number() ? value.get<int64_t>() : otherwise;
+}
+
+std::optional<double> quantity_at(const Json& object, KeyPath path) {
+  const Json& value = value_at(object, path);
+  return value.is_number() ? value.get<double>() : parse_quantity(text_in(object, path));
 }
 
 bool has_entry(const Json& list, std::string_view key, const std::string& value) {

@@ -19,6 +19,8 @@ using KeyPath = std::initializer_list<std::string_view>;
 const Json& value_at(const Json& object, KeyPath path);
 std::string text_in(const Json& object, KeyPath path);
 int64_t number_in(const Json& object, KeyPath path, int64_t otherwise = 0);
+// A number, or text like "500m" and "2Gi".
+std::optional<double> quantity_at(const Json& object, KeyPath path);
 
 // Whether an object in the list has this text under `key`.
 bool has_entry(const Json& list, std::string_view key, const std::string& value);

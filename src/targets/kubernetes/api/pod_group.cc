@@ -25,7 +25,7 @@ void join_pod_group(Json& pod, const PodGroup& group, const std::string& task) {
   switch (group.scheduler) {
     case GangScheduler::kVolcano:
       choose("volcano");
-      pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"] = group.name;
+      pod["metadata"]["annotations"][kVolcanoGroupAnnotation] = group.name;
       pod["metadata"]["annotations"]["volcano.sh/task-spec"] = task;
       break;
     case GangScheduler::kCoscheduling:
@@ -33,10 +33,9 @@ void join_pod_group(Json& pod, const PodGroup& group, const std::string& task) {
       pod["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = group.name;
       break;
     case GangScheduler::kKueue:
-      pod["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] = group.queue;
-      pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"] = group.name;
-      pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-total-count"] =
-          std::to_string(group.min_members);
+      pod["metadata"]["labels"][kKueueQueueLabel] = group.queue;
+      pod["metadata"]["labels"][kKueueGroupLabel] = group.name;
+      pod["metadata"]["annotations"][kKueueCountAnnotation] = std::to_string(group.min_members);
       break;
     case GangScheduler::kNone:
       break;

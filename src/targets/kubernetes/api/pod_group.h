@@ -15,6 +15,11 @@ constexpr auto names_of(GangScheduler) {
   return enum_names("none", "volcano", "coscheduling", "kueue");
 }
 
+inline constexpr const char* kVolcanoGroupAnnotation = "scheduling.k8s.io/group-name";
+inline constexpr const char* kKueueQueueLabel = "kueue.x-k8s.io/queue-name";
+inline constexpr const char* kKueueGroupLabel = "kueue.x-k8s.io/pod-group-name";
+inline constexpr const char* kKueueCountAnnotation = "kueue.x-k8s.io/pod-group-total-count";
+
 struct PodGroup {
   GangScheduler scheduler = GangScheduler::kNone;
   std::string name;

@@ -50,7 +50,7 @@ Quantities read_quantities(const Json& list) {
   Quantities amounts;
   if (!list.is_object()) return amounts;
   for (const auto& [name, value] : list.items()) {
-    const auto amount = parse_quantity(value.is_string() ? text_in(value, {}) : dump(value));
+    const auto amount = quantity_at(value, {});
     if (amount) amounts[name] = bounded(*amount * (name == "cpu" ? 1000 : 1));
   }
   return amounts;

@@ -209,9 +209,9 @@ void Reconciler::run(PodTable& pods, GangTraffic& traffic, Step& step, Instant n
   } else if (command_) {
     step.command_to_remove = command_->path;
   }
-  if (blueprint_->writes_group_status && !state.verdict && !state.pause &&
-      pod_group_status(progress) != group_status_) {
-    report.group_status = pod_group_status(progress);
+  if (blueprint_->writes_group_status && !state.verdict && !state.pause) {
+    if (Json status = pod_group_status(progress); status != group_status_)
+      report.group_status = std::move(status);
   }
   // Mere counts are written a few times a second at most, and less often for a large job.
   const bool is_urgent =

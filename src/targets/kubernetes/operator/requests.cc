@@ -152,9 +152,9 @@ class StepRequests {
     for (const Json& object : step_.objects) ensure(object);
     result_.has_made_objects = !step_.objects.empty();
     for (const Json& pod : step_.trials) {
-      const std::string path = collection_of("v1", "Pod") + "?dryRun=All";
-      result_.requests.push_back(pod.is_null() ? Quantities()
-                                               : requests_of(api_.create(path, pod)));
+      result_.requests.push_back(pod.is_null()
+                                     ? Quantities()
+                                     : requests_of(api_.dry_run(collection_of("v1", "Pod"), pod)));
     }
     for (const auto& [pod, service] : step_.create) {
       if (!service.is_null()) ensure(service);

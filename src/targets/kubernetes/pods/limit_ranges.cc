@@ -6,16 +6,10 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "job/spec/resources.h"
 #include "targets/kubernetes/api/objects.h"
 
 namespace covey {
 namespace {
-
-std::optional<double> quantity_at(const Json& object, KeyPath path) {
-  const Json& value = value_at(object, path);
-  return value.is_number() ? value.get<double>() : parse_quantity(text_in(object, path));
-}
 
 // What all of the rules together allow of one resource.
 struct Allowance {

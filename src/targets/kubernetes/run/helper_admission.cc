@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "system/os/file.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/api/pod_group.h"
 #include "targets/kubernetes/pods/helper_pods.h"
 #include "targets/kubernetes/pods/limit_ranges.h"
 
@@ -35,7 +36,7 @@ Json within_rules(Json pod, const Json& rules) {
 // What admission would make of the pod, or null.
 Json as_admitted(KubeApi& api, const PodJob& job, const Json& pod) {
   try {
-    return api.create(job.path_of("pods") + "?dryRun=All", pod);
+    return api.dry_run(job.path_of("pods"), pod);
   } catch (const KubeError&) {
     return nullptr;
   }
@@ -66,8 +67,7 @@ Json admissible_supervisor(KubeApi& api, const PodJob& job, const std::string& a
   Json pod = within_rules(with_disk_for_logs(plain), rules);
   Json admitted = as_admitted(api, job, pod);
   // It is better off without disk than over a quota, or in a default queue that has none to give.
-  if (admitted.is_null() ||
-      !text_in(admitted, {"metadata", "labels", "kueue.x-k8s.io/queue-name"}).empty()) {
+  if (admitted.is_null() || !text_in(admitted, {"metadata", "labels", kKueueQueueLabel}).empty()) {
     pod = within_rules(plain, rules);
     admitted = as_admitted(api, job, pod);
   }

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/sha256.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/api/pod_group.h"
 #include "targets/kubernetes/pods/helper_pods.h"
 #include "targets/kubernetes/pods/manifests.h"
 #include "targets/kubernetes/run/helper_admission.h"
@@ -23,7 +24,7 @@ Json trial_pod_of(const PodJob& job, const PodManifest& manifest) {
   Json pod = Json::parse(manifest.text);
   if (job.options.gang != GangScheduler::kVolcano) return pod;
   Json& annotations = pod["metadata"]["annotations"];
-  annotations.erase("scheduling.k8s.io/group-name");
+  annotations.erase(kVolcanoGroupAnnotation);
   annotations["scheduling.volcano.sh/queue-name"] =
       text_in(pod_group_object(pod_group_of(job)), {"spec", "queue"});
   return pod;
@@ -37,8 +38,8 @@ void check_pods(KubeApi& api, const PodJob& job) {
   for (size_t role = 0; role < job.gang.job.roles.size(); ++role) {
     if (job.gang.job.roles[role].replicas == 0) continue;
     try {
-      api.create(job.path_of("pods") + "?dryRun=All",
-                 trial_pod_of(job, pod_of(job, site, planner, {role, 0, 1}, 0)));
+      api.dry_run(job.path_of("pods"),
+                  trial_pod_of(job, pod_of(job, site, planner, {role, 0, 1}, 0)));
     } catch (const KubeError& error) {
       if (error.status() == 403 && contains(error.what(), "exceeded quota")) continue;
       throw Error(format("the cluster refuses the pods of role {}: {}",

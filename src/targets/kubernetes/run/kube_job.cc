@@ -224,7 +224,7 @@ class KubeJob final : public PreparedJob {
     Strings notes;
     const Json object = foreign_object(notes);
     try {
-      api.create(collection_of(object) + "?dryRun=All", object);
+      api.dry_run(collection_of(object), object);
     } catch (const KubeError& error) {
       if (error.status() == 409)
         throw Error(format("{}; wait for it to end, or pass --name", error.what()),

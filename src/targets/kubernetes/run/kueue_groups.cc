@@ -4,14 +4,13 @@
 
 #include "base/json.h"
 #include "targets/kubernetes/api/objects.h"
+#include "targets/kubernetes/api/pod_group.h"
 #include "targets/kubernetes/api/pod_status.h"
 
 namespace covey {
 namespace {
 
-constexpr const char* kKueueGroup = "kueue.x-k8s.io/pod-group-name";
-constexpr const char* kKueueCount = "kueue.x-k8s.io/pod-group-total-count";
-constexpr const char* kKueueShape = "kueue.x-k8s.io/role-hash";
+constexpr const char* kKueueShapeAnnotation = "kueue.x-k8s.io/role-hash";
 
 std::string replica_key_of(const Json& pod) {
   return text_in(pod, {"metadata", "labels", kRoleLabel}) + "/" +
@@ -28,9 +27,9 @@ void KueueGroups::open_attempt(int gang_attempt) {
 void KueueGroups::observe(const Json& pod, bool is_gone) {
   Member seen{
       .pod_name = name_in(pod),
-      .group = text_in(pod, {"metadata", "labels", kKueueGroup}),
-      .count = text_in(pod, {"metadata", "annotations", kKueueCount}),
-      .shape = text_in(pod, {"metadata", "annotations", kKueueShape}),
+      .group = text_in(pod, {"metadata", "labels", kKueueGroupLabel}),
+      .count = text_in(pod, {"metadata", "annotations", kKueueCountAnnotation}),
+      .shape = text_in(pod, {"metadata", "annotations", kKueueShapeAnnotation}),
       .attempt_and_round = {number_in_label(pod, kAttemptLabel), number_in_label(pod, kRoundLabel)},
       .has_succeeded = text_in(pod, {"status", "phase"}) == "Succeeded",
       .is_alive = !is_gone && !is_being_deleted(pod) && !is_finished(pod),
@@ -57,9 +56,9 @@ void KueueGroups::seat_replacement(PodManifest& manifest) const {
     seat_alone(manifest);
     return;
   }
-  pod["metadata"]["labels"][kKueueGroup] = last->second.group;
-  pod["metadata"]["annotations"][kKueueCount] = last->second.count;
-  pod["metadata"]["annotations"][kKueueShape] = last->second.shape;
+  pod["metadata"]["labels"][kKueueGroupLabel] = last->second.group;
+  pod["metadata"]["annotations"][kKueueCountAnnotation] = last->second.count;
+  pod["metadata"]["annotations"][kKueueShapeAnnotation] = last->second.shape;
   manifest.text = dump(pod);
 }
 
@@ -72,8 +71,8 @@ bool KueueGroups::is_stranded(const std::string& pod_name) const {
 
 void seat_alone(PodManifest& manifest) {
   Json pod = Json::parse(manifest.text);
-  pod["metadata"]["labels"][kKueueGroup] = object_name(manifest.name);
-  pod["metadata"]["annotations"][kKueueCount] = "1";
+  pod["metadata"]["labels"][kKueueGroupLabel] = object_name(manifest.name);
+  pod["metadata"]["annotations"][kKueueCountAnnotation] = "1";
   manifest.text = dump(pod);
 }
 
