@@ -11,6 +11,7 @@ need_env tensorflow
 env_is_ready torch || die "The peers come from conda-forge: install micromamba, mamba or conda."
 # The benchmarks have no network.
 ((EUID != 0)) || testbed/slurm.sh install
+((EUID != 0)) || need_sshd
 if testbed/kube.sh check; then testbed/kube.sh install; fi
 if [[ -z ${COVEY_BIN:-} ]]; then
   scripts/web.sh

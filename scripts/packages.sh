@@ -18,6 +18,7 @@ declare -A debian_packages=(
   [processes]="iproute2 util-linux procps curl openssl strace e2fsprogs"
   [manifests]="git podman runc catatonit busybox-static openssh-client
                microsocks tinyproxy-bin socat"
+  [sshd]="openssh-server tcsh iproute2"
   [fuzz]="clang-19 libclang-rt-19-dev"
   [pytest]="python3-pytest python3-pytest-xdist python3-yaml python3-jsonschema
             python3-prometheus-client python3-cloudpickle"
@@ -158,7 +159,22 @@ with_package() {
   fi
 }
 
-# Makes Kubernetes, with an image of $COVEY_BIN, and Slurm ready for tests, or says why it cannot.
+# Installs sshd, as root. Debian would start it, and enable it for every boot.
+need_sshd() (
+  if [[ -x /usr/sbin/sshd ]] || ! have apt-get; then
+    need_debian sshd
+    exit
+  fi
+  policy=/usr/sbin/policy-rc.d
+  if [[ ! -e $policy ]]; then # A policy that is already there is the machine owner's choice.
+    trap 'rm -f $policy' EXIT
+    printf '#!/bin/sh\nexit 101\n' >$policy && chmod +x $policy
+  fi
+  need_debian sshd
+  if have systemctl; then systemctl --quiet disable ssh || true; fi
+)
+
+# Makes Kubernetes, with an image of $COVEY_BIN, Slurm and sshd ready for tests, or says why it cannot.
 need_testbeds() {
   if [[ -n ${KUBE_TESTBED_DIR:-} ]]; then
     say "Using the cluster in $KUBE_TESTBED_DIR"
@@ -180,6 +196,13 @@ need_testbeds() {
   else
     export NO_SLURM_TESTBED
     say "Tests on Slurm will be skipped. $NO_SLURM_TESTBED"
+  fi
+
+  if ((EUID == 0)) && unshare --pid --fork --mount --net --uts --ipc true; then
+    need_sshd
+  else
+    export NO_HOSTS_TESTBED="The hosts' testbed needs root, and to make namespaces."
+    say "Tests over ssh will be skipped. $NO_HOSTS_TESTBED"
   fi
 }
 

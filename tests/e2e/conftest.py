@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, Covey
+from hosts import Hosts, Login, need_sshd, own_hosts
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
 from pools import Pools
 from sites import TARGETS, Site, open_site
@@ -13,8 +14,8 @@ from slurm import Slurm, own_slurm
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    """Slurm's tests have the longest waits, which the others can fill."""
-    items.sort(key=lambda item: "slurm" not in item.fixturenames)
+    """The tests on Slurm and over ssh have the longest waits, which the others can fill."""
+    items.sort(key=lambda item: {"slurm", "login", "hosts"}.isdisjoint(item.fixturenames))
     # At most two at once, or they starve each other past the frameworks' own time-outs.
     for index, item in enumerate(item for item in items if item.get_closest_marker("frameworks")):
         item.add_marker(pytest.mark.xdist_group(f"frameworks-{index % 2}"))
@@ -68,6 +69,19 @@ def own_cluster(covey: Covey) -> Iterator[Kube]:
 def slurm(covey: Covey) -> Iterator[Slurm]:
     with own_slurm(covey) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def login(covey: Covey) -> Iterator[Slurm]:
+    need_sshd()
+    with own_slurm(covey, Login) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def hosts(covey: Covey) -> Iterator[Hosts]:
+    with own_hosts(covey) as boxes:
+        yield boxes
 
 
 @pytest.fixture(params=TARGETS)

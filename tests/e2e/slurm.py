@@ -24,11 +24,14 @@ PROGRAMS = f"{PREFIX or '/usr'}/bin"
 class Slurm:
     """Puts a sandbox's `covey` on the login node."""
 
+    # Further variables for the testbed.
+    settings: tuple[str, ...] = ()
+
     def __init__(self, covey: Covey, directory: str) -> None:
         self.covey = covey
         self.directory = Path(directory)
         place = (f"SLURM_TESTBED_DIR={directory}", f"SLURM_TESTBED_PREFIX={PREFIX}")
-        self.script = ("env", *place, "bash", str(SCRIPT))
+        self.script = ("env", *place, *self.settings, "bash", str(SCRIPT))
         covey.wrapper = (*self.script, "exec")
         covey.env |= {"NO_GCE_CHECK": "true"}
         if PREFIX:
@@ -129,14 +132,14 @@ class Slurm:
 
 
 @contextmanager
-def own_slurm(covey: Covey) -> Iterator[Slurm]:
+def own_slurm(covey: Covey, kind: type[Slurm] = Slurm) -> Iterator[Slurm]:
     if reason := os.environ.get("NO_SLURM_TESTBED"):
         pytest.skip(reason)
     if os.geteuid() != 0 or not shutil.which("slurmd", path=f"{os.defpath}:/usr/sbin"):
         pytest.skip("Slurm's testbed needs root, and the packages that `make test` installs")
     with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as directory:
         Path(directory).chmod(0o755)
-        cluster = Slurm(covey, directory)
+        cluster = kind(covey, directory)
         cluster.testbed("up")
         try:
             yield cluster
