@@ -49,7 +49,7 @@ def test_a_gang_restarts_within_its_allocation_and_the_failure_is_named(slurm: S
         """
     result = slurm.run(spec, code=1)
     assert result.values("job") == [slurm.number(1)] * 6
-    assert result.values("step") == ["0"] * 3 + ["1"] * 3
+    assert result.values("step") == ["0"] * 6
     why = covey("why", "last", "--json").json
     assert (why["cause"], why["rank"], why["exitCode"], why["host"]) == ("exit", 1, 7, "node2")
     assert (why["attempt"], why["lines"][-1]) == (3, "bad shard")

@@ -1,6 +1,7 @@
 #include "targets/nodes/keeper.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,7 +21,7 @@
 
 namespace covey {
 
-COVEY_JSON_MEMBERS(KeeperOrder, key_file, scope, dropped_variables)
+COVEY_JSON_MEMBERS(KeeperOrder, key_file, scope, ports, dropped_variables)
 COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus, has_rocm)
 
 namespace {
@@ -54,7 +55,10 @@ Strings claim_gpus_of_node(GpuClaims& claims, const std::string& scope, size_t c
   return claims.claim(gpus, count, GpuClaims::Kind::kSole);
 }
 
-int hold_claims(const Fd& visitor, const std::string& scope) {
+int hold_claims(const Fd& visitor, const std::string& scope, pid_t keeper) {
+  // The end of this visit is how a supervisor learns that the keeper was killed.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != keeper) return kExitSuccess;
   PortReservations ports;
   GpuClaims gpus;
   for (std::string payload;;) {
@@ -95,6 +99,28 @@ KeeperOrder read_keeper_order() {
   return order.get<KeeperOrder>();
 }
 
+std::string own_node(const KeeperOrder& order, const std::string& variable) {
+  if (order.ports.size() == 1) return order.ports.begin()->first;
+  std::string node = get_env(variable).value_or(host_name());
+  if (!order.ports.contains(node))
+    throw Error(format("{} does not name one of the job's nodes on {}", variable, host_name()));
+  return node;
+}
+
+void print_keeper_report(const std::string& node, const KeeperReport& report) {
+  constexpr size_t kPiece = 400;  // Lines stay under 1 KiB, even with every character escaped.
+  const auto print = [&](Json line) {
+    line["node"] = node;
+    write_all(STDOUT_FILENO, format("\n{}{}\n", kKeeperMark, dump(line)));
+  };
+  const std::string text = Json(report).dump(-1, ' ', true, Json::error_handler_t::replace);
+  if (text.size() <= 2 * kPiece) {
+    print(report);
+    return;
+  }
+  for (size_t at = 0; at < text.size(); at += kPiece) print({{"piece", text.substr(at, kPiece)}});
+}
+
 std::string read_job_key(const std::string& path) {
   std::string key = try_read_file(path).value_or("");
   if (key.empty()) {
@@ -116,27 +142,30 @@ std::vector<Fd> listen_near(HostPort& address) {
 
 }  // namespace
 
-int keep_node(const std::string& port) {
+int keep_node(const std::string& node_variable) {
   (void)signal(SIGPIPE, SIG_IGN);
   KeeperOrder order;
+  std::string node;
   std::string key;
   try {
     order = read_keeper_order();
+    node = own_node(order, node_variable);
     key = read_job_key(order.key_file);
   } catch (const Error& error) {
     write_all(STDERR_FILENO, format("covey: {}\n", error.what()));
     return error.exit_code();
   }
   drop_variables(order.dropped_variables);
-  HostPort address{"", static_cast<int>(parse_integer(port).value_or(0))};
+  HostPort address{"", order.ports.at(node)};
   std::vector<Fd> listeners = listen_near(address);
-  const KeeperReport report{host_name(), address.port, gpus_of_node(), cpus_by_core(),
-                            is_shown_amd_gpus()};
-  write_all(STDOUT_FILENO, format("\n{}{}\n", kKeeperMark, dump(report)));
+  print_keeper_report(
+      node, {host_name(), address.port, gpus_of_node(), cpus_by_core(), is_shown_amd_gpus()});
+  const pid_t keeper = getpid();
   return keep_gate(std::move(listeners), {.key = key,
                                           .lifeline = Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)),
                                           .serve_other = [&](const Fd& visitor, const Json&) {
-                                            return hold_claims(visitor, order.scope);
+                                            return hold_claims(visitor, order.scope + "/" + node,
+                                                               keeper);
                                           }});
 }
 

@@ -3,6 +3,7 @@
 // A keeper is the one command that a job starts on a node. It is a gate that stays for all
 // attempts, so a restart asks nothing of the cluster.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +13,8 @@
 
 namespace covey {
 
-// It prints this and its report as one line.
+// It prints this and its report as one line, with its node's name as "node". A long report comes as
+// several lines with "node" and "piece", since a command that merges outputs cuts long lines.
 inline constexpr std::string_view kKeeperMark = "covey-node ";
 
 struct KeeperReport {
@@ -23,22 +25,23 @@ struct KeeperReport {
   bool has_rocm = false;
 };
 
-// The first line of its input, as JSON.
+// The first line of its input, as JSON. It is the same for all the keepers that one command runs.
 struct KeeperOrder {
-  std::string key_file;  // Has the job's key, since the input may travel in the clear.
-  std::string scope;     // Jobs with the same one count their GPUs alike.
+  std::string key_file;              // Has the job's key, since the input may travel in the clear.
+  std::string scope;                 // Jobs with the same one count a node's GPUs alike.
+  std::map<std::string, int> ports;  // For each node by name, where to listen if it can, or 0.
   Strings
       dropped_variables;  // Prefixes of those that describe the keeper, and would mislead a rank.
 };
 
-// `covey __node PORT`: listens there if it can. It ends at the next byte of its input, or once that
-// has closed and it has no agent left.
+// `covey __node VARIABLE`: if the order has several nodes, that variable names its own. It ends at
+// the next byte of its input, or once that has closed and it has no visitor left.
 //
 // A visitor of type `claims` sends {"port": N} and hears {"free": true} if that is now the job's.
 // An empty frame gives them all back. To {"gpus": N, "only": [...]} it hears {"gpus": [...]}, at
 // most N that no other job in the scope has, in place of those that it had. {"quit": true} ends the
 // keeper.
-int keep_node(const std::string& port);
+int keep_node(const std::string& node_variable);
 
 void to_json(Json& json, const KeeperOrder& value);
 void to_json(Json& json, const KeeperReport& value);

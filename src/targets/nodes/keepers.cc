@@ -19,14 +19,27 @@ Keepers::Keepers(EventLoop& loop, const NodeJob& job, NodeAccess& access, const 
       key_(random_hex(32)),
       // A new name, of which no node's NFS client remembers anything.
       key_file_(format("{}/key-{}", parent_of(dir.files(1)), random_hex(16))),
+      mailbox_(loop),
       review_(loop),
+      late_review_(loop),
       pause_(loop) {}
 
 Keepers::~Keepers() {
-  std::erase_if(links_, [](const auto& entry) { return !entry.second; });
-  for (const auto& [node, keeper] : links_) keeper->dismiss();
+  for (const auto& [node, keeper] : keepers_) {
+    if (keeper.command) {
+      keeper.command->dismiss();
+    } else if (keeper.link) {
+      keeper.link->dismiss();
+    }
+  }
   const Instant give_up = now() + std::chrono::seconds(5);
-  for (const auto& [node, keeper] : links_) keeper->await_end(give_up);
+  for (const auto& [node, keeper] : keepers_) {
+    if (keeper.command) {
+      keeper.command->await_end(give_up);
+    } else if (keeper.link) {
+      keeper.link->await_end(give_up);
+    }
+  }
   unlink(key_file_.c_str());
 }
 
@@ -44,16 +57,22 @@ void Keepers::adopt(NodeLayout layout, std::string key_file) {
   key_file_ = std::move(key_file);
   layout_ = std::move(layout);
   for (const std::vector<NodePlace>& of_role : layout_.places) {
-    for (const NodePlace& place : of_role) links_.try_emplace(place.node);
+    for (const NodePlace& place : of_role) keepers_.try_emplace(place.node);
   }
-  for (auto& [node, keeper] : links_) {
-    keeper =
-        std::make_unique<KeeperLink>(loop_, access_, layout_.keepers[node], key_, review_soon());
-    if (keeper->has_ended()) keeper.reset();
+  for (auto& [node, keeper] : keepers_) {
+    keeper.link = link_to(layout_.keepers[node]);
+    keeper.link->connect();
+    if (keeper.link->has_ended()) keeper.link.reset();
   }
 }
 
-bool Keepers::has_keeper(size_t node) const { return links_.contains(node) && links_.at(node); }
+std::unique_ptr<KeeperLink> Keepers::link_to(const KeeperReport& report) {
+  return std::make_unique<KeeperLink>(loop_, mailbox_, report, key_, review_soon());
+}
+
+bool Keepers::has_keeper(size_t node) const {
+  return keepers_.contains(node) && keepers_.at(node).link;
+}
 
 void Keepers::rearrange(const Strings& shunned) {
   shunned_ = {shunned.begin(), shunned.end()};
@@ -109,9 +128,9 @@ bool Keepers::arrange() {
     if (room < elastic->replicas) return false;
   }
   layout_.places = place_replicas(job, layout_.nodes, barred);
-  std::erase_if(links_, [&](const auto& entry) { return barred.contains(entry.first); });
+  std::erase_if(keepers_, [&](const auto& entry) { return barred.contains(entry.first); });
   for (const std::vector<NodePlace>& of_role : layout_.places) {
-    for (const NodePlace& place : of_role) links_.try_emplace(place.node);
+    for (const NodePlace& place : of_role) keepers_.try_emplace(place.node);
   }
   return true;
 }
@@ -130,11 +149,11 @@ bool Keepers::muster() {
     return false;
   }
   if (layout_.places.empty() && !arrange()) return false;
+  start_missing();
   bool all_ready = true;
-  for (const auto& [node, keeper] : links_) {
-    if (!keeper) start(node);
-    all_ready = all_ready && keeper->report() && !keeper->has_ended();
-    if (keeper->report()) layout_.keepers[node] = *keeper->report();
+  for (const auto& [node, keeper] : keepers_) {
+    all_ready = all_ready && keeper.link && keeper.link->was_ready() && !is_gone(node);
+    if (keeper.link) layout_.keepers[node] = keeper.link->report();
   }
   return all_ready;
 }
@@ -143,39 +162,79 @@ Callback Keepers::review_soon() {
   return [this] { review_.set({}, [this] { review(); }); };
 }
 
-void Keepers::start(size_t node) {
-  KeeperOrder order = access_.keeper_order(layout_.nodes[node]);
+void Keepers::start_missing() {
+  std::map<std::string, std::vector<size_t>> batches;
+  for (const auto& [node, keeper] : keepers_) {
+    if (keeper.is_missing()) batches[access_.batch_of(layout_, node)].push_back(node);
+  }
+  for (const auto& [batch, nodes] : batches) start(nodes);
+}
+
+void Keepers::start(const std::vector<size_t>& nodes) {
+  KeeperOrder order = access_.keeper_order();
   order.key_file = key_file_;
-  // On the port that it had before, which replicas that run on may have been told.
-  const Strings argv{job_.executable, "__node", std::to_string(layout_.keepers[node].port)};
-  links_[node] = std::make_unique<KeeperLink>(
-      loop_, access_, access_.command_on(layout_, node, argv), order, key_, review_soon());
+  // The port that it had before, which replicas that run on may have been told.
+  for (const size_t node : nodes)
+    order.ports[layout_.nodes[node].name] = layout_.keepers[node].port;
+  const Strings argv{job_.executable, "__node", access_.node_variable()};
+  const auto command = std::make_shared<KeeperCommand>(
+      loop_, access_, access_.command_on(layout_, nodes, argv), order, review_soon());
+  for (const size_t node : nodes) keepers_[node].command = command;
 }
 
 Strings Keepers::failed_nodes() {
-  for (const auto& [node, keeper] : links_) {
-    if (keeper && keeper->lost_its_node()) failed_nodes_.insert(layout_.nodes[node].name);
+  for (std::set<KeeperCommand*> asked; const auto& [node, keeper] : keepers_) {
+    if (!keeper.command || !asked.insert(keeper.command.get()).second) continue;
+    const std::set<std::string>& failed = keeper.command->failed_nodes();
+    failed_nodes_.insert(failed.begin(), failed.end());
   }
   return {failed_nodes_.begin(), failed_nodes_.end()};
 }
 
+bool Keepers::is_gone(size_t node) const {
+  const Keeper& keeper = keepers_.at(node);
+  return (keeper.link && keeper.link->has_ended()) ||
+         (keeper.command && keeper.command->has_lost(layout_.nodes[node].name));
+}
+
 void Keepers::review() {
+  // The reason for a keeper's end travels apart from the news of it, and may come later.
+  constexpr Duration kForTheReason = std::chrono::milliseconds(250);
   failed_nodes();
-  for (auto& [node, keeper] : links_) {
-    if (!keeper || !keeper->has_ended()) continue;
-    const std::string complaint = keeper->complaint();
-    const bool may_pass = keeper->may_pass();
-    const bool was_ready = std::exchange(keeper, nullptr)->report().has_value();
-    if (was_ready) {
-      handlers_.on_lost(node, complaint);
-    } else if (may_pass) {
-      pause(complaint);
+  for (auto& [node, keeper] : keepers_) {
+    const std::string& name = layout_.nodes[node].name;
+    const KeeperCommand* command = keeper.command.get();
+    if (!keeper.link && command != nullptr && command->report(name) != nullptr) {
+      keeper.link = link_to(*command->report(name));
+      keeper.link->connect_in_background();
+    }
+    if (!is_gone(node)) continue;
+    if (!keeper.gone_since) keeper.gone_since = now();
+    if (command == nullptr || command->has_ended() || (keeper.link && command->has_lost(name)) ||
+        now() - *keeper.gone_since >= kForTheReason) {
+      write_off(node);
     } else {
-      refusal_ = format("no {} could be started on {}: {}", access_.command_noun(),
-                        layout_.nodes[node].name, complaint);
+      late_review_.set(kForTheReason / 5, [this] { review(); });
     }
   }
   handlers_.on_change();
+}
+
+void Keepers::write_off(size_t node) {
+  const Keeper keeper = std::exchange(keepers_.at(node), {});
+  const std::string& name = layout_.nodes[node].name;
+  std::string complaint = keeper.command ? keeper.command->complaint(name) : "";
+  if (!keeper.command || (keeper.link && keeper.link->was_ready())) {
+    handlers_.on_lost(node, complaint);
+  } else if (keeper.command->may_pass()) {
+    pause(complaint);
+  } else if (refusal_.empty()) {
+    if (keeper.link && !keeper.command->has_lost(name)) {
+      complaint = format("{} refuses connections to port {}", keeper.link->report().host,
+                         keeper.link->report().port);
+    }
+    refusal_ = format("no {} could be started on {}: {}", access_.command_noun(), name, complaint);
+  }
 }
 
 void Keepers::pause(const std::string& trouble) {
@@ -187,7 +246,7 @@ void Keepers::pause(const std::string& trouble) {
   });
 }
 
-void Keepers::give_up(size_t node) { links_.at(node).reset(); }
+void Keepers::give_up(size_t node) { keepers_.at(node) = {}; }
 
 NodeLayout Keepers::claim_gpus() {
   NodeLayout layout = layout_;
@@ -199,7 +258,7 @@ NodeLayout Keepers::claim_gpus() {
   for (const auto& [node, count] : wanted) {
     std::optional<Strings>& gpus = layout.keepers[node].gpus;
     if (count == 0 || !gpus || std::ssize(*gpus) < count) continue;
-    const Strings claimed = links_.at(node)->claim_gpus(count).value_or(*gpus);
+    const Strings claimed = keepers_.at(node).link->claim_gpus(count).value_or(*gpus);
     if (std::ssize(claimed) < count) {
       throw Error(format("it needs {} on {}, and other jobs in this allocation leave {} of {}",
                          counted(count, "GPU"), layout.nodes[node].name, claimed.size(),
@@ -211,25 +270,25 @@ NodeLayout Keepers::claim_gpus() {
 }
 
 void Keepers::claim_gpus_again(const NodeLayout& claimed) {
-  for (const auto& [node, keeper] : links_) {
+  for (const auto& [node, keeper] : keepers_) {
     const std::optional<Strings>& gpus = claimed.keepers.at(node).gpus;
-    if (keeper && gpus && gpus != layout_.keepers[node].gpus)
-      keeper->claim_gpus(static_cast<int>(gpus->size()), *gpus);
+    if (keeper.link && gpus && gpus != layout_.keepers[node].gpus)
+      keeper.link->claim_gpus(static_cast<int>(gpus->size()), *gpus);
   }
 }
 
 bool Keepers::claim_port(int port) {
   // Two shares may be of one node, whose second keeper would find the first one's claim.
   std::set<std::string> asked;
-  return std::ranges::all_of(links_, [&](const auto& entry) {
-    return !entry.second || !asked.insert(layout_.nodes[entry.first].name).second ||
-           entry.second->claim_port(port);
+  return std::ranges::all_of(keepers_, [&](const auto& entry) {
+    return !entry.second.link || !asked.insert(layout_.nodes[entry.first].name).second ||
+           entry.second.link->claim_port(port);
   });
 }
 
 void Keepers::release_ports() {
-  for (const auto& [node, keeper] : links_) {
-    if (keeper) keeper->release_ports();
+  for (const auto& [node, keeper] : keepers_) {
+    if (keeper.link) keeper.link->release_ports();
   }
 }
 

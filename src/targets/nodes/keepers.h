@@ -11,6 +11,7 @@
 #include <set>
 
 #include "runtime/job_dir.h"
+#include "targets/nodes/keeper_command.h"
 #include "targets/nodes/keeper_link.h"
 
 namespace covey {
@@ -35,7 +36,8 @@ class Keepers {
   void adopt(NodeLayout layout, std::string key_file);
   bool has_keeper(size_t node) const;
 
-  // Starts those that are missing. True if all are ready. Throws Error.
+  // Starts those that are missing, with a command for each batch. True if all are ready. Throws
+  // Error.
   bool muster();
   // The next muster() places the replicas anew, and away from these nodes if it can.
   void rearrange(const Strings& shunned);
@@ -51,7 +53,7 @@ class Keepers {
   const std::string& key_file() const { return key_file_; }
 
   const std::string& key() const { return key_; }
-  Dial dial(size_t node) const { return links_.at(node)->dial(); }
+  Dial dial(size_t node) const { return keepers_.at(node).link->dial(); }
 
   // The layout, with only the GPUs that are now the job's. Throws Error if others have too many.
   NodeLayout claim_gpus();
@@ -61,13 +63,26 @@ class Keepers {
   void release_ports();
 
  private:
+  struct Keeper {
+    std::shared_ptr<KeeperCommand>
+        command;                       // Null if it was adopted. It ends with its last keeper.
+    std::unique_ptr<KeeperLink> link;  // Null until it has reported.
+    std::optional<Instant> gone_since;
+
+    bool is_missing() const { return !command && !link; }
+  };
+
   void survey();
   std::set<size_t> nodes_named(const std::set<std::string>& names) const;
   void note_missing_nodes();
   int room_without(const std::set<size_t>& barred) const;
   bool arrange();
-  void start(size_t node);
+  void start_missing();
+  void start(const std::vector<size_t>& nodes);
+  std::unique_ptr<KeeperLink> link_to(const KeeperReport& report);
+  bool is_gone(size_t node) const;
   void review();
+  void write_off(size_t node);
   Callback review_soon();
   void pause(const std::string& trouble);
 
@@ -80,12 +95,14 @@ class Keepers {
   std::string key_file_;  // Where keepers read it.
   NodeLayout layout_;
 
-  std::map<size_t, std::unique_ptr<KeeperLink>> links_;  // Null where one is missing.
+  Mailbox mailbox_;
+  std::map<size_t, Keeper> keepers_;
   std::set<std::string> failed_nodes_;
   std::set<std::string> shunned_;
 
   std::string refusal_;
   Countdown review_;
+  Countdown late_review_;
   Countdown pause_;
   bool is_paused_ = false;
 };

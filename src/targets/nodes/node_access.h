@@ -19,18 +19,28 @@ class NodeAccess {
 
   // Those that the job has now. Throws PassingError or Error.
   virtual std::vector<NodeShare> list_nodes() = 0;
-  // Runs `argv` on a node, with this program's input and output.
-  virtual Program command_on(const NodeLayout& layout, size_t node, const Strings& argv) = 0;
+  // Runs `argv` once on each of the nodes, which are of one batch. Each gets all of this program's
+  // input, and shares its output. One that ends must leave the others running.
+  virtual Program command_on(const NodeLayout& layout, const std::vector<size_t>& nodes,
+                             const Strings& argv) = 0;
   // What users call such a command, like "ssh session".
   virtual std::string command_noun() const = 0;
 
   // Nodes that are given to a job anew have another one, and nothing of the job is on them.
   virtual std::string allocation_id() const { return {}; }
-  // Without the key file.
-  virtual KeeperOrder keeper_order(const NodeShare& node) const { return {.scope = node.name}; }
+  // Nodes for which this is the same can share a command. They have different names.
+  virtual std::string batch_of(const NodeLayout& /*layout*/, size_t node) const {
+    return std::to_string(node);
+  }
+  // Where a command for several nodes tells each its name. Without it, the host name counts.
+  virtual std::string node_variable() const { return "COVEY_NODE"; }
+  // Without the key file and the ports.
+  virtual KeeperOrder keeper_order() const { return {}; }
   // For what the command prints.
   enum class Line : uint8_t { kComplaint, kNoise, kPassingTrouble, kNodeFailed };
   virtual Line classify(std::string_view /*line*/) const { return Line::kComplaint; }
+  // The names of those on which, by this line, `argv` has ended or the node has failed.
+  virtual Strings nodes_ended_in(std::string_view /*line*/) const { return {}; }
 };
 
 }  // namespace covey

@@ -104,17 +104,40 @@ void add_pyxis_options(const NodeJob& job, const NodeLayout& layout, size_t node
 
 }  // namespace
 
-Strings step_command(const NodeJob& job, const SlurmOptions& options, const NodeLayout& layout,
-                     size_t node, bool is_heterogeneous, const std::string& files,
-                     const Strings& words) {
+Strings step_options(const NodeJob& job, const SlurmOptions& options, const NodeLayout& layout,
+                     size_t node, bool is_heterogeneous, const std::string& files) {
   const NodeShare& share = layout.nodes[node];
-  Strings argv{"srun", "--job-name=" + job.host.gang.job.name, "--nodes=1", "--ntasks=1",
-               "--nodelist=" + share.name, "--whole", "--cpu-bind=none", "--mem=0",
-               // Slurm 22.05 refuses --gres where the job's nodes have unequal numbers.
-               share.gpus > 0 ? format("--gpus={}", share.gpus) : "--gres=none", "--overlap",
-               "--mpi=none", "--export=ALL", "--chdir=/"};
+  Strings argv{"--job-name=" + job.host.gang.job.name,
+               "--whole",
+               "--cpu-bind=none",
+               "--mem=0",
+               "--overlap",
+               "--mpi=none",
+               "--export=ALL",
+               "--chdir=/"};
   if (is_heterogeneous) argv.push_back(format("--het-group={}", share.component));
   if (options.container == ImageRunner::kPyxis) add_pyxis_options(job, layout, node, files, argv);
+  return argv;
+}
+
+Strings step_command(const NodeLayout& layout, const std::vector<size_t>& nodes,
+                     const Strings& options, const Strings& words) {
+  Strings names;
+  for (const size_t node : nodes) names.push_back(layout.nodes[node].name);
+  // Slurm 22.05 may refuse a number for each node where the job's nodes have unequal numbers. But
+  // of a total for several nodes, it gives all but the last node one GPU.
+  const int gpus = layout.nodes[nodes.front()].gpus;
+  const std::string gres =
+      gpus == 0 ? "--gres=none" : format("--gpus{}={}", nodes.size() > 1 ? "-per-node" : "", gpus);
+  Strings argv{"srun",
+               format("--nodes={}", nodes.size()),
+               format("--ntasks={}", nodes.size()),
+               "--nodelist=" + join(names, ","),
+               gres,
+               "--no-kill",
+               "--kill-on-bad-exit=0",
+               "--wait=0"};
+  argv.insert(argv.end(), options.begin(), options.end());
   argv.insert(argv.end(), words.begin(), words.end());
   return argv;
 }

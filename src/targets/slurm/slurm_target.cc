@@ -22,11 +22,14 @@ constexpr Duration kAfterSigterm = 500ms;
 
 // After SLURM_. They describe the keeper's step.
 constexpr std::array kStepVariables{
-    "NTASKS",   "NPROCS",        "PROCID",         "LOCALID",   "NODEID",   "GTIDS",
-    "NNODES",   "JOB_NUM_NODES", "TASKS_PER_NODE", "CPUS_PER_", "CPU_BIND", "STEP_NUM_",
-    "MEM_PER_", "STEP_NODELIST", "STEP_TASKS_",    "TRES_PER_", "MPI_TYPE", "DISTRIBUTION"};
+    "NTASKS",    "NPROCS",    "PROCID",        "LOCALID",        "NODEID",
+    "GTIDS",     "NNODES",    "JOB_NUM_NODES", "TASKS_PER_NODE", "CPUS_PER_",
+    "CPU_BIND",  "STEP_NUM_", "MEM_PER_",      "STEP_NODELIST",  "STEP_TASKS_",
+    "TRES_PER_", "MPI_TYPE",  "DISTRIBUTION",  "PTY_PORT"};
 
-// The nodes of one allocation, each reached with srun.
+constexpr std::string_view kNodeFailure = "Node failure on ";
+
+// The nodes of one allocation, reached with as few srun commands as Slurm allows.
 //
 // Before a SIGTERM or a lost node is blamed on a replica, Slurm is asked whether it is taking the
 // allocation back. If it is, the job is parked or ended, and failures of ranks no longer count.
@@ -101,23 +104,43 @@ class SlurmTarget final : public NodeTarget {
     return allocation.nodes;
   }
 
-  Program command_on(const NodeLayout& layout, size_t node, const Strings& argv) override {
-    Program srun{
-        shielded("/proc/self/exe", step_command(job(), options_, layout, node, is_heterogeneous_,
-                                                parent_of(use_.dir.files(1)), argv)),
-        client_.environment(), "/"};
+  Strings options_for(const NodeLayout& layout, size_t node) const {
+    return step_options(job(), options_, layout, node, is_heterogeneous_,
+                        parent_of(use_.dir.files(1)));
+  }
+
+  // A step asks for the same number of GPUs on each of its nodes.
+  std::string batch_of(const NodeLayout& layout, size_t node) const override {
+    const NodeShare& share = layout.nodes[node];
+    // Slurm 22.05 refuses that if as many of the job's nodes have fewer as the step has nodes.
+    const auto poorer = std::ranges::count_if(layout.nodes, [&](const NodeShare& other) {
+      return other.component == share.component && other.gpus < share.gpus;
+    });
+    if (poorer > 1) return std::to_string(node);
+    return format("{} {}", share.gpus, join(options_for(layout, node), " "));
+  }
+
+  Program command_on(const NodeLayout& layout, const std::vector<size_t>& nodes,
+                     const Strings& argv) override {
+    Program srun{shielded("/proc/self/exe",
+                          step_command(layout, nodes, options_for(layout, nodes.front()), argv)),
+                 client_.environment(), "/"};
     srun.environment.push_back("SLURM_JOB_ID=" + use_.slurm_job);
+    // Without this, srun kills the whole step when its connection to one node breaks, in spite of
+    // --no-kill.
+    if (nodes.size() > 1) srun.environment.emplace_back("SLURM_PTY_PORT=0");
     return srun;
   }
 
+  std::string node_variable() const override { return "SLURMD_NODENAME"; }
   std::string command_noun() const override { return "Slurm step"; }
   std::string allocation_id() const override {
     return format("{}/{}", use_.slurm_job, own_restart_count());
   }
 
-  KeeperOrder keeper_order(const NodeShare& node) const override {
+  KeeperOrder keeper_order() const override {
     // Under control groups, the GPUs of every allocation count from 0.
-    KeeperOrder order{.scope = use_.slurm_job + "/" + node.name};
+    KeeperOrder order{.scope = use_.slurm_job};
     for (const char* name : kStepVariables)
       order.dropped_variables.push_back(format("SLURM_{}", name));
     return order;
@@ -125,8 +148,19 @@ class SlurmTarget final : public NodeTarget {
 
   Line classify(std::string_view line) const override {
     if (contains(line, "lacks support for cpu binding")) return Line::kNoise;
-    if (contains(line, "Node failure on")) return Line::kNodeFailed;
+    if (contains(line, kNodeFailure)) return Line::kNodeFailed;
     return is_passing_trouble(line) ? Line::kPassingTrouble : Line::kComplaint;
+  }
+
+  // `srun: error: Node failure on node2`, or `srun: error: node[1-2]: tasks 0-1: Killed`.
+  Strings nodes_ended_in(std::string_view line) const override {
+    if (const size_t at = line.find(kNodeFailure); at != std::string_view::npos)
+      return expand_hostlist(trim(line.substr(at + kNodeFailure.size())));
+    const size_t end = std::min(line.find(": task "), line.find(": tasks "));
+    if (end == std::string_view::npos) return {};
+    const size_t start = line.rfind(' ', end) + 1;
+    if (!line.substr(0, start).ends_with("error: ")) return {};
+    return expand_hostlist(line.substr(start, end - start));
   }
 
   void fit_order(const NodeSite& site, const ReplicaRun& run, const ReplicaPlan& plan,
