@@ -26,6 +26,7 @@ from bench import (
     server,
     simulate,
     slurm,
+    ssh,
     startup,
     takeover,
 )
@@ -47,6 +48,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "pods": pods.measure,
     "operator": operator.measure,
     "slurm": slurm.measure,
+    "ssh": ssh.measure,
     "actors": actors.measure,
     "restart": restart.measure,
     "takeover": takeover.measure,
