@@ -76,6 +76,7 @@ def login(covey: Covey) -> Iterator[Slurm]:
     need_sshd()
     with own_slurm(covey, Login) as cluster:
         yield cluster
+        cluster.kill_login_node()
 
 
 @pytest.fixture

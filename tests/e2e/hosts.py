@@ -46,6 +46,11 @@ def need_sshd() -> None:
         pytest.skip("tests over ssh need root, and the packages that `make test` installs")
 
 
+def until_exists(name: str) -> str:
+    """Return shell text that waits for a file in the user's home, outside any snapshot."""
+    return f"until [ -e ~/{name} ]; do sleep 0.2; done"
+
+
 def conda_setup(covey: Covey, name: str) -> list[str]:
     """Return the `setup` lines for a conda environment and Covey's package, or skip the test."""
     programs = CONDA_ENVS / name / "bin"
@@ -75,6 +80,16 @@ def _users_processes(init: int, kind: str) -> dict[int, str]:
         if _namespace(pid, kind) == namespace and b"\nUid:\t0\t" not in read_proc(pid, "status")
     }
     return {pid: line for pid, line in lines.items() if line}
+
+
+def _names_in_network(namespace: str) -> dict[int, str]:
+    """Unlike a sandbox's mark, this finds what a server starts with no environment."""
+    return {
+        pid: read_proc(pid, "comm").decode().strip()
+        for pid in all_pids()
+        if _namespace(pid, "net") == namespace
+        and _namespace(pid, "pid") == _namespace(os.getpid(), "pid")
+    }
 
 
 def _kill_all(find: Callable[[], Iterable[int]]) -> None:
@@ -164,8 +179,19 @@ class Box:
         """Put an empty disk of `ml`'s there, with tmpfs's options."""
         self.as_root(f"mkdir -p {place}; mount -t tmpfs -o uid={ML},gid={ML},{options} x {place}")
 
+    def sshd_log(self) -> str:
+        return self.path(f"/run/hosts/{self.name}.log").read_text()
+
     def sign_ins(self) -> int:
-        return self.path(f"/run/hosts/{self.name}.log").read_text().count("Accepted ")
+        return self.sshd_log().count("Accepted ")
+
+    def received(self) -> int:
+        """Return how many bytes have come over its network."""
+        return int(read_proc(self._init, "net/dev").partition(b"eth0:")[2].split()[0])
+
+    def block(self, *addresses: str) -> None:
+        """Lose all that it sends to these addresses."""
+        self.as_root("; ".join(f"ip route add blackhole {address}" for address in addresses))
 
     def processes(self) -> dict[int, str]:
         """Return its users' command lines, with those of their sshd, by the test's own pids."""
@@ -189,6 +215,7 @@ class Hosts:
 
     def __init__(self, covey: Covey, init: int) -> None:
         self.covey = covey
+        self._network, self._testbed = _namespace(init, "net"), parent_of(init)
         # Commands stay in the test's PID namespace, so they need a /proc of that.
         enter = ("nsenter", f"--target={init}", "--net", "--uts", "--mount")
         self._laptop = (*enter, "unshare", "--mount-proc")
@@ -228,6 +255,16 @@ class Hosts:
         for box in self:
             box.as_root(f"mount --bind /run/hosts/home {HOME}")
 
+    def confuse_addresses(self) -> None:
+        """Each box gets an alias, knows only itself, as 127.0.1.1, and has Docker's address."""
+        self.configure("".join(f"Host gpu-{box.name}\nHostName {box.address}\n" for box in self))
+        for box in self:
+            box.replace("/etc/hosts", f"127.0.0.1 localhost\n127.0.1.1 {box.name}\n")
+            # This index puts it before eth0 in a list of interfaces.
+            box.as_root("ip link add docker0 index 50 up type bridge")
+            box.as_root("ip addr add 172.17.0.1/16 dev docker0")
+        self.set_target(hosts=[f"gpu-{name}" for name in BOXES])
+
     def on_laptop(self, *words: Word, code: int | None = 0) -> str:
         return _output_of(*self._laptop, *words, code=code)
 
@@ -259,9 +296,12 @@ class Hosts:
     def restore_laptop(self) -> None:
         self.on_laptop("ip", "addr", "add", "192.0.2.100/24", "dev", "lan")
 
+    def processes_on_laptop(self) -> dict[int, str]:
+        names = _names_in_network(self._network)
+        return {pid: name for pid, name in names.items() if pid != self._testbed}
+
     def kill_laptop(self) -> None:
-        """Kill every `covey` and `ssh` there."""
-        _kill_all(self.covey.processes)
+        _kill_all(self.processes_on_laptop)
 
     def await_nothing_left(self, *names: str) -> None:
         for box in map(self.__getitem__, names or BOXES):
@@ -281,9 +321,11 @@ def own_hosts(covey: Covey) -> Iterator[Hosts]:
     ) as testbed:
         assert testbed.stdout and testbed.stdout.readline() == b"up\n", "the hosts did not start"
         [init] = _children_of(testbed.pid)
+        hosts = Hosts(covey, init)
         try:
-            yield Hosts(covey, init)
+            yield hosts
         finally:
+            hosts.kill_laptop()
             covey.close()
 
 
@@ -332,9 +374,13 @@ class Login(Slurm):
     def processes_on_login_node(self) -> dict[int, str]:
         return _users_processes(self._init(), "net")
 
+    def processes_on_laptop(self) -> dict[int, str]:
+        network = Path(f"/proc/{self._init()}/root/run/netns/laptop")
+        return _names_in_network(f"net:[{network.stat().st_ino}]")
+
     def kill_login_node(self) -> None:
-        """Kill all that `ml` has there, and every `covey` and `ssh` on the laptop."""
-        _kill_all(lambda: [*self.processes_on_login_node(), *self.covey.processes()])
+        """Kill all that `ml` has there, and all on the laptop."""
+        _kill_all(lambda: [*self.processes_on_login_node(), *self.processes_on_laptop()])
 
     def cut_laptop(self) -> None:
         self("ip", "link", "set", "laptop", "down")

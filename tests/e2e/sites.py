@@ -1,4 +1,4 @@
-"""One way to run a spec on each of the three targets, for what has to hold on all of them."""
+"""One way to run a spec on each of the targets, for what has to hold on all of them."""
 
 import json
 from pathlib import Path
@@ -7,16 +7,21 @@ from typing import Any
 import pytest
 from harness import Covey, Result, Running
 
-TARGETS = ("local", "slurm", "kubernetes")
+TARGETS = ("local", "slurm", "kubernetes", "ssh")
+# For a test that computes for long, and has a like one among those of ssh.
+but_not_over_ssh = pytest.mark.parametrize("site", TARGETS[:-1], indirect=True)
 
 
 class Site:
-    """Its jobs have the Python of the `torch` environment, and an output that outlives them."""
+    """Its jobs have the Python of the `torch` environment, and an output that outlives them.
+
+    While they run, the ranks and the test all see `meeting`. That is $MEETING, or else the output.
+    """
 
     def __init__(self, covey: Covey, target: str, output: Path, spelling: dict[str, str]) -> None:
         self.covey = covey
         self.target = target
-        self.output = output
+        self.output = self.meeting = output
         self._spelling = spelling
 
     def spec(self, **fields: Any) -> Path:
@@ -40,4 +45,12 @@ def open_site(request: pytest.FixtureRequest, covey: Covey) -> Site:
         request.getfixturevalue("slurm")
     output = covey.root / "output"
     output.mkdir()
-    return Site(covey, target, output, {"path": str(output)})
+    site = Site(covey, target, output, {"path": str(output)})
+    if target == "ssh":
+        hosts = request.getfixturevalue("hosts")
+        hosts.use_conda_env("torch")
+        hosts.setup.append("export MEETING=/run/hosts/meeting")
+        hosts.set_target()
+        hosts["box1"].as_root("mkdir -m 777 /run/hosts/meeting")
+        site.meeting = hosts["box1"].path("/run/hosts/meeting")
+    return site

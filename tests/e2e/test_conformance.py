@@ -93,10 +93,14 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("target", ["local", "kubernetes", "slurm"])
-def test_every_target_agrees(covey: Covey, request: pytest.FixtureRequest, target: str) -> None:
-    if target != "local":
-        request.getfixturevalue("kube" if target == "kubernetes" else target)
+FIXTURE_OF = {"kubernetes": "kube", "slurm": "slurm", "slurm with login": "login", "ssh": "hosts"}
+
+
+@pytest.mark.parametrize("place", ["local", *FIXTURE_OF])
+def test_every_target_agrees(covey: Covey, request: pytest.FixtureRequest, place: str) -> None:
+    target = place.split()[0]
+    if place != "local":
+        request.getfixturevalue(FIXTURE_OF[place])
     started = {
         name: covey.detach(covey.job(case.spec), "--on", target) for name, case in CASES.items()
     }
@@ -156,16 +160,18 @@ def test_the_operator_waits_until_a_role_is_ready(kube) -> None:
     await_state(kube, "coveyjob", "ready", "Succeeded")
 
 
-@pytest.fixture(params=["local", "kubernetes", "slurm", "slurm with sharedDir"])
+@pytest.fixture(params=["local", *FIXTURE_OF, "slurm with sharedDir"])
 def target(covey: Covey, request: pytest.FixtureRequest) -> Iterator[str]:
     """Jobs that are submitted there have the `torch` environment, and no place named for files."""
     name = request.param.split()[0]
     if name == "kubernetes":
         kube = request.getfixturevalue("kube")
         kube.set_target(pod=kube.conda_pod("torch"))
+    elif request.param in ("ssh", "slurm with login"):
+        request.getfixturevalue(FIXTURE_OF[request.param]).use_conda_env("torch")
     else:
         covey.use_conda_env("torch")
-    if name == "slurm":
+    if request.param in ("slurm", "slurm with sharedDir"):
         shared = {"sharedDir": str(covey.root / "shared")} if name != request.param else {}
         request.getfixturevalue("slurm").set_target(**shared)
     for _ in tidy_bench(covey):

@@ -10,7 +10,8 @@ FAULTY = REPOSITORY / "bench/faulty/train.py"
 LATE_CULPRIT = """
 import atexit, os, time
 from pathlib import Path
-output, rank = Path(os.environ["COVEY_OUTPUT"]), os.environ["COVEY_RANK"]
+output = Path(os.environ.get("MEETING") or os.environ["COVEY_OUTPUT"])
+rank = os.environ["COVEY_RANK"]
 def load_shard():
     while len(list(output.iterdir())) < 3:
         time.sleep(0.02)

@@ -10,7 +10,7 @@ import yaml
 from harness import EXAMPLES, REPOSITORY, Covey
 from kube import Kube
 from schemas import validator_of_jobs
-from sites import Site
+from sites import Site, but_not_over_ssh
 from slurm import Slurm
 
 WITH_EXAMPLES = ("pytorch", "tensorflow", "mpi", "xgboost", "jax", "ray", "actors")
@@ -48,6 +48,7 @@ def test_init_overwrites_nothing_and_leaves_nothing_half_done(covey: Covey) -> N
 
 
 @pytest.mark.frameworks
+@but_not_over_ssh
 def test_what_init_writes_trains_on_every_target(site: Site) -> None:
     covey = site.covey
     covey.patience = 300

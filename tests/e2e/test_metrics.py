@@ -37,7 +37,7 @@ def test_metrics_use_and_variables_come_from_every_target(site: Site) -> None:
     script = """
         echo "covey-metrics step=1 loss=$COVEY_RANK.5"
         echo "epoch 7: accuracy 0.25" >&2
-        until [ -e "$COVEY_OUTPUT/stop" ]; do sleep 0.1; done
+        until [ -e "${MEETING:-$COVEY_OUTPUT}/stop" ]; do sleep 0.1; done
         """
     running = site.start(
         command=script,
@@ -61,7 +61,7 @@ def test_metrics_use_and_variables_come_from_every_target(site: Site) -> None:
         "seen",
         "***",
     ]
-    (site.output / "stop").touch()
+    (site.meeting / "stop").touch()
     assert len(running.finish().lines) == 2
     assert len(covey("metrics", "last", "--json").json) == 4
     assert "COVEY_RANK" not in covey("logs", "last").out

@@ -35,9 +35,10 @@ def test_modules_are_imported_once_for_all_ranks_and_attempts(site: Site) -> Non
         import heavy, os, sys, time
         attempt = os.environ["COVEY_ATTEMPT"]
         print(f"attempt={attempt} forked={heavy.PID != os.getpid()}")
-        open(f"{os.environ['COVEY_OUTPUT']}/{attempt}-{os.environ['COVEY_RANK']}", "w").close()
+        meeting = os.environ.get("MEETING") or os.environ["COVEY_OUTPUT"]
+        open(f"{meeting}/{attempt}-{os.environ['COVEY_RANK']}", "w").close()
         while attempt != "3":
-            if len(os.listdir(os.environ["COVEY_OUTPUT"])) == 4 * int(attempt):
+            if len(os.listdir(meeting)) == 4 * int(attempt):
                 sys.exit(9) if os.environ["COVEY_RANK"] == "3" else time.sleep(600)
             time.sleep(0.02)
         """,

@@ -191,7 +191,7 @@ def test_short_secrets_leave_metrics_whole_and_none_gets_out_as_one(covey: Covey
     assert holders_of(values["ACCOUNT"], covey.store) == []
 
 
-def test_credentials_that_nobody_declared_are_masked(site: Site) -> None:
+def test_credentials_that_nobody_declared_are_masked(site: Site, request) -> None:
     credentials = {
         "HF_TOKEN": TOKEN,
         "WANDB_API_KEY": "0123abcd" * 5,
@@ -207,6 +207,11 @@ def test_credentials_that_nobody_declared_are_masked(site: Site) -> None:
             "pod": {"spec": {"containers": [{"env": env}]}},
         }
         site.covey.set_profile("kubernetes", target)
+    elif site.target == "ssh":
+        # Nor does a host, but its user's start-up files may.
+        exports = "".join(f"export {name}={value}\n" for name, value in variables.items())
+        for box in request.getfixturevalue("hosts"):
+            box.write(".bashrc", exports)
     else:
         site.covey.env |= variables
     result = site.run(code=1, command=f"echo ${' $'.join(variables)}; exit 1")

@@ -55,8 +55,9 @@ def test_a_stall_names_the_odd_one_and_restarts_the_job(site: Site) -> None:
     gather = """
 import os, time
 from pathlib import Path
-Path(os.environ["COVEY_OUTPUT"], os.environ["COVEY_RANK"]).touch()
-while len(os.listdir(os.environ["COVEY_OUTPUT"])) < 4:
+meeting = os.environ.get("MEETING") or os.environ["COVEY_OUTPUT"]
+Path(meeting, os.environ["COVEY_RANK"]).touch()
+while len(os.listdir(meeting)) < 4:
     print("waiting")
     time.sleep(0.1)
 """

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import CONDA_ENVS, Covey, files_in, wait_until
 from queueing import tidy_bench
-from sites import Site
+from sites import TARGETS, Site
 
 # It can save only while its helper answers, as a rank can only while its data loader lives.
 SAVER = """
@@ -16,7 +16,8 @@ SAVER = """
     signals = []
     signal.signal(signal.SIGTERM, lambda *_: signals.append(1))
     place = os.path.join(os.environ["COVEY_OUTPUT"], os.environ.get("RANK", "0"))
-    open(place + ".training", "w").close()
+    mark = os.path.join(os.environ["MEETING"], "0") if "MEETING" in os.environ else place
+    open(mark + ".training", "w").close()
     while not signals:
         time.sleep(0.02)
     if os.environ.get("RANK") == "1":
@@ -91,7 +92,15 @@ def test_the_script_gets_one_sigterm_through_any_wrapper(covey: Covey, way: str)
     covey.await_no_processes()
 
 
-@pytest.mark.parametrize("cause", ["cancel", "suspension", "preemption", "time-limit"])
+STOPS = [
+    (target, cause)
+    for target in TARGETS
+    for cause in ("cancel", "suspension", "preemption", "time-limit")
+    if (target, cause) != ("ssh", "preemption")  # Nothing there takes a host from a job.
+]
+
+
+@pytest.mark.parametrize(("site", "cause"), STOPS, indirect=["site"])
 def test_every_kind_of_stop_lets_it_save(site: Site, cause: str, request) -> None:
     covey = site.covey
     # Slurm preempts by signalling every process. Only a data loader's workers are shielded.
@@ -99,14 +108,14 @@ def test_every_kind_of_stop_lets_it_save(site: Site, cause: str, request) -> Non
     covey.write("train.py", WITH_LOADER if is_slurms else SAVER)
     fields = {"command": "python train.py; true", "gracePeriod": "2m", "resumable": True}
     if cause == "time-limit":
-        fields["timeout"] = {"local": "15s", "slurm": "30s", "kubernetes": "50s"}[site.target]
+        fields["timeout"] = {"local": "15s", "kubernetes": "50s"}.get(site.target, "30s")
     if is_slurms:
         request.getfixturevalue("slurm").set_target(partition="scavenge")
     for bench in tidy_bench(covey):
         if site.target == "local":
             bench.serve("cpu=1")
         job = covey("submit", site.spec(**fields), "--on", site.target).out.strip()
-        await_training(site.output)
+        await_training(site.meeting)
         if cause in ("cancel", "suspension"):
             covey("cancel" if cause == "cancel" else "suspend", job)
         elif is_slurms:

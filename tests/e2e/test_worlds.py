@@ -8,7 +8,7 @@ import shutil
 import manifests
 import pytest
 from harness import CONDA_ENVS, FIXTURES, Covey
-from sites import Site
+from sites import Site, but_not_over_ssh
 
 pytestmark = pytest.mark.frameworks
 
@@ -167,6 +167,7 @@ def test_mpi4py_gets_the_mpirun_of_its_own_mpi(scripts: Covey) -> None:
     assert "the mpirun of the MPI that mpi4py was built for" in scripts.status()["advice"]
 
 
+@but_not_over_ssh
 def test_jax_does_not_ask_a_proxy_for_its_coordinator(site: Site) -> None:
     shutil.copytree(FIXTURES / "scripts", site.covey.cwd, dirs_exist_ok=True)
     env = {"http_proxy": "http://127.0.0.1:9", "NO_PROXY": "mine.example"}
