@@ -83,7 +83,7 @@ file(CONFIGURE OUTPUT ${generated}/starters_text.h CONTENT "@starters@" @ONLY)
 # Folders of src/, with their subfolders, that use the same headers. The first that matches counts.
 # A program links a layer whole, so keep the server and the operator apart from the agent.
 set(layers "base|system" "job/(frameworks|metrics|spec)|core/(diagnosis|lifecycle)"
-           "job/formats" "runtime" "targets/(host|nodes)" "targets/kubernetes/(api|pods|run)"
+           "job/formats" "runtime" "targets/(host|nodes)" "targets/(remote|ssh)" "targets/kubernetes/(api|pods|run)"
            "targets/kubernetes/operator|core/simulation" "targets" "core/scheduler|server" "pool" "cli")
 
 # Most of a file's time goes into the same headers. So names in anonymous namespaces have to differ
@@ -176,6 +176,7 @@ function(add_pod_program name)
 endfunction()
 add_pod_program(agent)
 add_pod_program(supervisor)
+add_pod_program(host)
 
 add_executable(covey)
 if(NOT COVEY_SANITIZERS)
@@ -185,6 +186,13 @@ if(NOT COVEY_SANITIZERS)
   embed(shield ${PROJECT_BINARY_DIR}/libcovey_srun_shield.so)
   add_dependencies(covey_shield_bytes covey_srun_shield)
   list(APPEND parts_of_covey covey_shield_bytes)
+
+  # Hosts keep the program under its digest, which would take long to work out for each run.
+  target_link_libraries(covey-host PRIVATE covey_shield_bytes)
+  add_custom_command(OUTPUT ${generated}/host.sha256 DEPENDS covey-host
+                     COMMAND ${CMAKE_COMMAND} -E sha256sum covey-host > ${generated}/host.sha256)
+  embed(host_digest ${generated}/host.sha256)
+  list(APPEND parts_of_covey covey_host_bytes covey_host_digest_bytes)
 endif()
 add_library(covey_linked_jsonnet OBJECT EXCLUDE_FROM_ALL src/programs/linked_jsonnet.cc)
 if(COVEY_SANITIZERS)

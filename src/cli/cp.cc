@@ -75,7 +75,7 @@ class Cp final : public CliCommand {
       throw;
     }
     if (!capabilities_of(shown(job, "target")).shares_files && !is_final(phase_of(job)))
-      print_remark("the job has not ended, so its pods may have newer files");
+      print_remark("the job has not ended, so its replicas may have newer files");
     print_data(here + "\n");
     return is_whole_ ? kExitSuccess : kExitUnavailable;
   }

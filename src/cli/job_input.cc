@@ -132,7 +132,8 @@ std::vector<Argument> JobInput::arguments() {
       {"--output", &output_,
        "Use this directory as the output, or carry on with an earlier job's files", "DIR|JOB"},
       {"--on", &target_,
-       "Where to run, whatever the file says: " + join(driver_names(), ", ") + " or a profile",
+       "Where to run, whatever the file says: " + join(driver_names(), ", ") +
+           ", a profile, or ssh://HOST,HOST",
        "TARGET"}};
   for (Argument& argument : reading_.arguments()) all.push_back(std::move(argument));
   return all;

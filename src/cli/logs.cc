@@ -9,6 +9,7 @@
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
+#include "targets/remote/attendant.h"
 
 namespace covey {
 namespace {
@@ -91,6 +92,7 @@ class Attach final : public CliCommand {
   int run() override {
     const auto jobs = open_jobs();
     const std::string id = jobs->resolve(job_);
+    const Attendant for_a_deputy_that_has_to_sign_in(id);
     const Outlet errors = outlet_for(STDERR_FILENO);
     if (errors.terminal) print_remark(format("attached to {}; Ctrl-C leaves it running", id));
     if (const Json why = jobs->why(id); is_parked(phase_of(why)) && !shown(why, "reason").empty()) {

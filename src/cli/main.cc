@@ -20,6 +20,8 @@
 #include "targets/nodes/keeper.h"
 #include "targets/order.h"
 #include "targets/registry.h"
+#include "targets/remote/attendant.h"
+#include "targets/remote/far_host.h"
 
 namespace covey {
 namespace {
@@ -41,6 +43,7 @@ std::string overview() {
 }
 
 int dispatch(Strings words) {
+  if (const std::optional<int> code = relay_question(words)) return *code;
   if (words.empty()) {
     write_all(STDERR_FILENO, overview());
     return kExitBadInput;
@@ -68,6 +71,7 @@ int dispatch(Strings words) {
     if (const auto code = driver->run_command(name, words)) return *code;
   }
   if (name == "__node" && words.size() == 1) return keep_node(words[0]);
+  if (name == "__host" && words.size() == 1) return serve_session(words[0]);
   if (name == "__deputy" && words.size() == 1) return revive_as_deputy({words[0]});
   if (name == "__install" && words.size() == 2) {
     write_file(words[1],

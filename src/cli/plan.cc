@@ -29,10 +29,12 @@ std::string_view explain(ProcessKind kind) {
   }
 }
 
-std::string format_process(const Role& role, int replica, const ProcessPlan& process, bool colour) {
+std::string format_process(const Role& role, int replica, const std::string& machine,
+                           const ProcessPlan& process, bool colour) {
   const ProcessId id{1, role.name, replica, process.name, process.rank};
   std::string text =
-      format("\n{} ({}{})\n", styled(describe(id), Style::kBold, colour),
+      format("\n{}{} ({}{})\n", styled(describe(id), Style::kBold, colour),
+             machine.empty() ? "" : " on " + machine,
              name_of(role.completion.value_or(Completion::kRequired)), explain(process.kind));
   const Command& command = process.command;
   if (!command.empty()) {
@@ -83,9 +85,10 @@ class Plan final : public CliCommand {
         const ReplicaPlan plan = planner.plan(role, replica, 1);
         std::string text;
         for (const ProcessPlan& process : plan.processes) {
-          text += json_ ? std::exchange(separator, ",") +
-                              dump(process_to_json(role, replica, plan.host, process))
-                        : format_process(role, replica, process, colour);
+          text +=
+              json_ ? std::exchange(separator, ",") +
+                          dump(process_to_json(role, replica, plan.host, process))
+                    : format_process(role, replica, site->machine(role, replica), process, colour);
         }
         print_data(text);
       }

@@ -43,6 +43,14 @@ Strings target_names() {
 }
 
 void aim_at(Job& job, const std::string& target, const Place& place, Diagnostics& diagnostics) {
+  if (const size_t end = target.find("://"); end != std::string::npos) {
+    const Driver* driver = end > 0 ? find_driver(target.substr(0, end)) : nullptr;
+    if (driver != nullptr && !driver->address_option().empty()) {
+      aim_at(job, driver->name(), place, diagnostics);
+      job.target.options.at(driver->address_option()) = Node::string(target.substr(end + 3));
+      return;
+    }
+  }
   const Driver* driver = target.empty() ? nullptr : find_driver(target);
   // Whatever is wrong with the user's settings must not keep a job from running here.
   const Node config = driver != nullptr && driver->capabilities().uses_this_machine

@@ -73,7 +73,7 @@ pid_t fork_supervisor(const JobInput::Prepared& prepared, Supervision supervisio
   keep.insert(keep.end(),
               {supervision.journal.fd(), supervision.listener.get(), supervision.owner});
   if (supervision.lifeline) keep.insert(keep.end(), {STDIN_FILENO, supervision.lifeline.get()});
-  return fork_process("covey", keep, [&] {
+  const pid_t pid = fork_process("covey", keep, [&] {
     // Out of the terminal's reach: what Ctrl-C means is for `covey run` to say.
     setsid();
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) (void)::signal(signal, SIG_DFL);
@@ -81,6 +81,8 @@ pid_t fork_supervisor(const JobInput::Prepared& prepared, Supervision supervisio
     prepared.job->carry(std::move(supervision));
     return kExitSuccess;
   });
+  prepared.job->release_descriptors();
+  return pid;
 }
 
 // What a later command needs to replace the supervisor of a job that this one leaves behind.
@@ -136,7 +138,7 @@ class Run final : public CliCommand {
     const JobDir dir = store.dir_of(id);
     const bool runs_here = job.target.uses_this_machine;
     job.job->verify();
-    if (const std::string line = job.job->remark_on_code(); !line.empty()) print_remark(line);
+    for (const std::string& line : job.job->remarks()) print_remark(line);
     const Gang& gang = job.job->gang();
     const Job& spec = gang.job;
     JobRecord record = record_of(gang);
@@ -224,7 +226,7 @@ class Run final : public CliCommand {
 }  // namespace
 
 const CommandEntry kRunCommand{
-    "run", "Run a job here, on Kubernetes or on Slurm",
+    "run", "Run a job here, over ssh, on Kubernetes or on Slurm",
     "  covey run job.yaml --set lr=0.01\n"
     "  covey run -f pytorch -n 4 -- python train.py\n"
     "  covey run job.yaml --output last     # carry on from the last run's checkpoints\n"

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "system/os/fd.h"
+#include "system/os/progress_bar.h"
 #include "system/os/system.h"
 
 namespace covey {
@@ -39,8 +40,6 @@ void print_diagnostics(const Diagnostics& diagnostics) {
   if (diagnostics.omitted() > 0) text += format("and {} more\n", diagnostics.omitted());
   write_all(STDERR_FILENO, text);
 }
-
-bool is_capable_terminal(int fd) { return isatty(fd) != 0 && get_env("TERM") != "dumb"; }
 
 Outlet outlet_for(int fd) { return {fd, is_capable_terminal(fd), wants_colour(fd)}; }
 

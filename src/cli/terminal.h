@@ -27,7 +27,6 @@ void print_diagnostics(const Diagnostics& diagnostics);
 
 // Honours NO_COLOR, FORCE_COLOR and TERM=dumb.
 bool wants_colour(int fd);
-bool is_capable_terminal(int fd);
 Outlet outlet_for(int fd);
 
 // Columns two spaces apart. Cells may hold colours.

@@ -60,8 +60,8 @@ class PreparedJob {
 
   // Finds out whether the target would take the job, and changes nothing.
   virtual void verify() = 0;
-  // After verify(): a line about what ignore rules left out of the code that it ships, if anything.
-  virtual std::string remark_on_code() const { return {}; }
+  // After verify(): lines for the user, such as what ignore rules left out of the code.
+  virtual Strings remarks() const { return {}; }
   // What a fork has to keep for carry().
   virtual std::vector<int> descriptors() const { return {}; }
   // After verify(), turns this process into the job's deputy or supervisor. Returns when it has
@@ -70,7 +70,9 @@ class PreparedJob {
   // For a target that uses this machine, whose supervisor may have work to do before it.
   virtual std::unique_ptr<Target> make_target(EventLoop& loop, TargetListener& listener);
 
-  // For the process that forked that one: whether the job would end with this machine.
+  // For the process that forked that one, which has no more use for descriptors().
+  virtual void release_descriptors() {}
+  // Whether the job would end with this machine.
   virtual bool needs_this_machine() const { return false; }
   // If so, a supervisor that dies is followed by another carry(), and otherwise by resume().
   virtual bool is_prepared_again() const { return false; }
@@ -90,6 +92,8 @@ class Driver {
   // The keys that `target` may have beside `type`, each with its JSON Schema.
   virtual Json options_schema() const = 0;
   virtual void check_options(const Job& job, Diagnostics& diagnostics) const = 0;
+  // The option that `--on NAME://TEXT` sets. Empty if it has none.
+  virtual std::string address_option() const { return {}; }
   // True inside a job of its cluster's, whose machines a job with no target then takes.
   virtual bool surrounds_this_process() const { return false; }
 

@@ -7,6 +7,7 @@
 #include "targets/kubernetes/run/kubernetes_driver.h"
 #include "targets/local/local_driver.h"
 #include "targets/slurm/slurm_driver.h"
+#include "targets/ssh/ssh_driver.h"
 
 namespace covey {
 namespace {
@@ -21,6 +22,7 @@ const std::vector<const Driver*>& all_drivers() {
       &local_driver(),
       &kubernetes_driver(),
       &slurm_driver(),
+      &ssh_driver(),
   };
   return drivers;
 }

@@ -26,7 +26,7 @@ const PluginChoice* find_choice(const Job& job, std::string_view name) {
 
 void check_framework(const Job& job, Diagnostics& diagnostics) {
   const BuiltIn* plugin = find_built_in(job.framework);
-  if (job.framework == "none" || (plugin != nullptr && plugin->is_framework)) return;
+  if (job.framework == "none" || (plugin != nullptr && plugin->is_framework())) return;
   const Strings names = framework_names();
   std::string_view meant = job.framework;
   for (const auto& [other, ours] : {std::pair{"torch", "pytorch"},
@@ -64,11 +64,11 @@ void choose_plugins(Gang& gang, Diagnostics& diagnostics) {
     const Node options = choice != nullptr ? choice->options : Node();
     std::shared_ptr<Plugin> plugin = built_in.make();
     plugin->configure(Field(options, "plugins." + name, diagnostics), job);
-    if (built_in.is_framework && (!has_framework || name == job.framework)) {
+    if (built_in.is_framework() && (!has_framework || name == job.framework)) {
       gang.training_roles = plugin->training_roles();
       gang.gpu_habit = plugin->gpu_habit();
     }
-    has_framework = has_framework || built_in.is_framework;
+    has_framework = has_framework || built_in.is_framework();
     gang.plugins.push_back({name, std::move(plugin)});
   }
   if (!has_framework) gang.training_roles = job.role_names();

@@ -188,7 +188,7 @@ class MpiPlugin final : public Plugin {
     if (facts.one_machine) wiring.suggest("OMPI_MCA_mpi_yield_when_idle", "1");
     if (!facts.interface.empty()) {
       wiring.suggest("OMPI_MCA_btl_tcp_if_include", facts.interface);
-      wiring.suggest("HYDRA_IFACE", facts.interface);
+      wiring.suggest("HYDRA_IFACE", wiring.site.interface(wiring.role, wiring.replica));
     }
     if (worker == nullptr) return;
     const std::string hostfile = facts.files + "/mpi/hostfile";

@@ -19,11 +19,12 @@ void set_identity(Wiring& wiring, int attempt) {
   wiring.set("COVEY_ATTEMPT", attempt);
   wiring.set("COVEY_OUTPUT", wiring.site.facts().output);
   if (const auto gpus = wiring.site.gpus(wiring.role, wiring.replica)) wiring.show_gpus(*gpus);
-  const Site::Facts& facts = wiring.site.facts();
+  const std::string interface = wiring.site.interface(wiring.role, wiring.replica);
   // Without a framework, a command here may well be one node of a world that is not Covey's.
-  if (facts.interface.empty() || (facts.one_machine && wiring.gang.job.framework == "none")) return;
-  wiring.suggest("GLOO_SOCKET_IFNAME", facts.interface);
-  wiring.suggest("NCCL_SOCKET_IFNAME", facts.interface);
+  if (interface.empty() || (wiring.site.facts().one_machine && wiring.gang.job.framework == "none"))
+    return;
+  wiring.suggest("GLOO_SOCKET_IFNAME", interface);
+  wiring.suggest("NCCL_SOCKET_IFNAME", interface);
 }
 
 }  // namespace

@@ -13,8 +13,10 @@ namespace covey {
 struct BuiltIn {
   std::string_view name;
   std::unique_ptr<Plugin> (*make)();
-  bool is_framework = false;
-  std::string_view needs;  // A general plugin that it brings along, beyond `env` and `svc`.
+  std::string_view package;  // In Python. A plugin that has one is a framework.
+  std::string_view needs;    // A general plugin that it brings along, beyond `env` and `svc`.
+
+  bool is_framework() const { return !package.empty(); }
 };
 
 // In the order in which they are applied.

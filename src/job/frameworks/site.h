@@ -36,6 +36,13 @@ class Site {
   // What that name resolves to.
   virtual std::string address(const Role& role, int replica) const { return host(role, replica); }
 
+  // What the user calls a replica's machine, where that is known before the job starts.
+  virtual std::string machine(const Role& /*role*/, int /*replica*/) const { return {}; }
+  // A replica's own, where the machines name it differently and the facts list all the names.
+  virtual std::string interface(const Role& /*role*/, int /*replica*/) const {
+    return facts().interface;
+  }
+
   // The job's hosts or their domain, apart from loopback, as `no_proxy` lists them.
   virtual Strings own_hosts() const { return {}; }
 

@@ -8,8 +8,6 @@ namespace {
 
 constexpr size_t kConfirmedEvery = size_t{256} << 10U;
 constexpr int kBeatsBeforeRedial = 3;
-// The last ping may have left a beat after the last answer, and have been a while on its way.
-constexpr int kBeatsPastHoldTime = 3;
 
 }  // namespace
 
@@ -23,7 +21,8 @@ AgentLink::AgentLink(Clock& clock, TargetListener& listener, AgentAddress addres
       may_launch_(start.may_launch),
       may_create_(start.may_create),
       redial_(clock) {
-  if (address_.hold_time) heartbeat_.emplace(clock).set(kHeartbeat, [this] { beat(); });
+  if (address_.hold_time)
+    heartbeat_.emplace(clock).set(*address_.hold_time / kBeatsInHoldTime, [this] { beat(); });
   dial();
 }
 
@@ -168,13 +167,12 @@ void AgentLink::ping() { wire_->send(Ping{}, {}); }
 // Beats rather than a clock, since a scheduler that froze this process froze the agent too.
 void AgentLink::beat() {
   if (is_over_) return;
-  heartbeat_->set(kHeartbeat, [this] { beat(); });
+  heartbeat_->set(*address_.hold_time / kBeatsInHoldTime, [this] { beat(); });
   // Only an agent that is heard is pinged, so that it never holds on for longer than it is awaited.
   if (++silent_beats_ == 1 && is_greeted_) ping();
   // Reports may still arrive on a connection that no longer carries pings.
   if (++unanswered_beats_ % kBeatsBeforeRedial == 0 && wire_) redial();
-  if (silent_beats_ >= *address_.hold_time / kHeartbeat + kBeatsPastHoldTime)
-    lose(AgentEnd::kSilent);
+  if (silent_beats_ >= kBeatsUntilLost) lose(AgentEnd::kSilent);
 }
 
 void AgentLink::lose(AgentEnd end) {

@@ -80,14 +80,27 @@ bool send_verdict(const Fd& peer, const std::function<StreamEnd()>& work) {
 }
 
 // Returns the far end's remarks.
-Strings put(const Fd& gate, Json request, const std::function<void()>& send) {
+Strings put(const Fd& gate, Json request, const std::function<void()>& send,
+            const Strings& deleted = {}) {
   request["type"] = "put";
   send_frame(gate.get(), request);
   send_verdict(gate, [&] {
     send();
-    return StreamEnd();
+    StreamEnd end;
+    for (const std::string& path : deleted) end.note(StreamEnd::kDeleted, path);
+    return end;
   });
   return receive_pieces(gate, {}).remarks;
+}
+
+Strings put_tree(const Fd& gate, Json request, const FileList& files, const Strings& deleted) {
+  request["unpack"] = true;
+  Strings unreadable;
+  Strings remarks =
+      put(gate, request, [&] { unreadable = send_files(files, pieces_to(gate)); }, deleted);
+  // A job that started without one of its files might replace that with a worse one.
+  if (!unreadable.empty()) throw Error(unreadable.front());
+  return remarks;
 }
 
 Json request_for(const FarDirectory& directory) {
@@ -116,7 +129,9 @@ struct WatchedTree {
   FileList list() const {
     return is_container
                ? list_container_root(directory.path, directory.container_starts.value_or(Strings()))
-               : list_files(directory.path, directory.scope);
+               : list_files(directory.path, directory.scope == Scope::kWorkdir
+                                                ? Scope::kFreshWorkdir
+                                                : Scope::kFreshEverything);
   }
   std::string collected_as(const std::string& path) const {
     return is_container ? format("{}/{}", kContainerFolder, path) : path;
@@ -135,26 +150,28 @@ void link_baselines(const FarDirectory& directory, const std::string& from, cons
   }
 }
 
-// Returns remarks.
-Strings mark_as_delivered(const FarDirectory& directory) {
-  Strings remarks;
-  if (directory.scope == Scope::kWorkdir) link_parent_files(directory.path);
-  if (directory.container_starts) {
-    if (const Strings places = restore_container_root(directory.path); !places.empty()) {
-      remarks.push_back(
-          format("starts without the earlier files of {}, since its container is read-only there, "
-                 "has a volume there, or runs as another user",
-                 some_of(places)));
-    }
-    // Not Baseline::take, which may touch files, and so copy them out of the image's layers.
-    const WatchedTree container{directory, true};
-    Baseline baseline;
-    for (const FileEntry& entry : container.list().entries) baseline.add(entry);
-    baseline.save(container.baseline());
+void merge_delivery(const FarDirectory& directory, const Staging& arrived, const Strings& deleted) {
+  Baseline baseline = Baseline::load(baseline_beside(directory));
+  const auto as_it_is = [&](const std::string& path) {
+    return FileEntry{.path = path, .stamp = stamp_of(directory.path + "/" + path)};
+  };
+  for (const std::string& path : deleted) {
+    const std::string full = directory.path + "/" + path;
+    if (rmdir(full.c_str()) == 0 || (baseline.has(as_it_is(path)) && unlink(full.c_str()) == 0))
+      baseline.forget(path);
   }
-  Baseline::take(directory.path, directory.scope).save(baseline_beside(directory));
-  link_baselines(directory, "", kFirstBaseline);
-  return remarks;
+  std::vector<FileEntry> entries = list_files(arrived.path()).entries;
+  std::erase_if(entries, [&](const FileEntry& entry) {
+    const FileEntry here = as_it_is(entry.path);
+    const bool is_own = !entry.is_directory() && here.stamp != FileStamp() && !baseline.has(here);
+    if (is_own) arrived.drop(entry.path);
+    return is_own;
+  });
+  arrived.commit();
+  for (const FileEntry& entry : entries)
+    baseline.add(entry.is_directory() ? entry : as_it_is(entry.path));
+  if (directory.scope == Scope::kWorkdir) link_parent_files(directory.path);
+  if (!entries.empty() || !deleted.empty()) baseline.save(baseline_beside(directory));
 }
 
 // The kernel refuses a read lease while anybody has the file open for writing. Where it has no
@@ -169,12 +186,13 @@ bool is_being_written(const std::string& root, const FileEntry& entry) {
 
 bool serve_put(const Fd& visitor, const Json& request) {
   bool is_read = false;
+  StreamEnd sent;
   StreamEnd end;
   const auto receive = [&](const ByteSink& sink) {
     std::exception_ptr failure;
     // The sender listens only once it has sent everything, so the rest is taken and dropped.
     is_read = true;
-    receive_pieces(visitor, [&](std::string_view piece) {
+    sent = receive_pieces(visitor, [&](std::string_view piece) {
       try {
         if (!failure) sink(piece);
       } catch (const Error&) {
@@ -188,6 +206,10 @@ bool serve_put(const Fd& visitor, const Json& request) {
     if (request.value("unpack", false)) {
       const Staging staging(path);
       receive_files(receive, staging.path());
+      if (request.value("merge", false)) {
+        merge_delivery(directory_in(request), staging, sent.noted(StreamEnd::kDeleted));
+        return;
+      }
       staging.commit();
       if (request.contains("workdir")) end.remarks = mark_as_delivered(directory_in(request));
       return;
@@ -282,6 +304,27 @@ Strings collect_tree(const Fd& gate, const WatchedTree& tree, Writers writers,
 
 }  // namespace
 
+Strings mark_as_delivered(const FarDirectory& directory) {
+  Strings remarks;
+  if (directory.scope == Scope::kWorkdir) link_parent_files(directory.path);
+  if (directory.container_starts) {
+    if (const Strings places = restore_container_root(directory.path); !places.empty()) {
+      remarks.push_back(
+          format("starts without the earlier files of {}, since its container is read-only there, "
+                 "has a volume there, or runs as another user",
+                 some_of(places)));
+    }
+    // Not Baseline::take, which may touch files, and so copy them out of the image's layers.
+    const WatchedTree container{directory, true};
+    Baseline baseline;
+    for (const FileEntry& entry : container.list().entries) baseline.add(entry);
+    baseline.save(container.baseline());
+  }
+  Baseline::take(directory.path, directory.scope).save(baseline_beside(directory));
+  link_baselines(directory, "", kFirstBaseline);
+  return remarks;
+}
+
 void put_file(const Fd& gate, int file, const std::string& path) {
   put(gate, {{"path", path}}, [&] { send_pieces(gate, file); });
 }
@@ -291,13 +334,14 @@ void put_archive(const Fd& gate, int archive, const std::string& directory) {
 }
 
 Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory) {
+  return put_tree(gate, request_for(directory), files, {});
+}
+
+void update_files(const Fd& gate, const FileList& files, const Strings& deleted,
+                  const FarDirectory& directory) {
   Json request = request_for(directory);
-  request["unpack"] = true;
-  Strings unreadable;
-  Strings remarks = put(gate, request, [&] { unreadable = send_files(files, pieces_to(gate)); });
-  // A job that started without one of its files might replace that with a worse one.
-  if (!unreadable.empty()) throw Error(unreadable.front());
-  return remarks;
+  request["merge"] = true;
+  put_tree(gate, request, files, deleted);
 }
 
 Strings get_files(const Fd& gate, const std::string& path, const ByteSink& sink) {

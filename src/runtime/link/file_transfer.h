@@ -31,6 +31,13 @@ struct FarDirectory {
 // remarks on those that a container has no place for.
 Strings put_files(const Fd& gate, const FileList& files, const FarDirectory& directory);
 
+// The same for a directory that may be in use. Its own changes are left alone, and still count.
+void update_files(const Fd& gate, const FileList& files, const Strings& deleted,
+                  const FarDirectory& directory);
+
+// At the far end: all that it now holds counts as unchanged. Returns remarks.
+Strings mark_as_delivered(const FarDirectory& directory);
+
 // A directory's contents or one file, as a tar stream. Returns remarks.
 Strings get_files(const Fd& gate, const std::string& path, const ByteSink& sink);
 

@@ -10,7 +10,10 @@ namespace covey {
 
 // How long an agent on another machine holds on without a word from a supervisor.
 inline constexpr Duration kRemoteHoldTime = std::chrono::seconds(90);
-inline constexpr Duration kHeartbeat = std::chrono::seconds(10);
+// A supervisor pings it this often within that time, and gives it up after the second number of
+// silent beats. The last ping may have left a beat after the last answer, and have been slow.
+inline constexpr int kBeatsInHoldTime = 9;
+inline constexpr int kBeatsUntilLost = 12;
 // What a report is taken to cost beside its payload, in both ends' counts of unconfirmed bytes.
 inline constexpr size_t kReportOverhead = 256;
 

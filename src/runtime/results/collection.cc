@@ -64,6 +64,15 @@ FileList Collection::files_for(const Contributor& who, bool is_new) {
   return files;
 }
 
+Strings Collection::deleted_for(const Contributor& who) {
+  const std::scoped_lock lock(mutex_);
+  Strings paths;
+  for (const auto& [path, version] : deletions_) {
+    if (version > given_[who] && !is_present(directory_ + "/" + path)) paths.push_back(path);
+  }
+  return paths;
+}
+
 void Collection::accept(const Contributor& who, const Staging& arrived, const Strings& deleted) {
   const std::scoped_lock lock(mutex_);
   ++version_;
@@ -81,6 +90,7 @@ void Collection::accept(const Contributor& who, const Staging& arrived, const St
   for (const std::string& path :
        std::set<std::string, std::greater<>>(deleted.begin(), deleted.end())) {
     if (directories_.contains(path)) rmdir((directory_ + "/" + path).c_str());
+    deletions_[path] = version_;
   }
   if (files.has_files() || !deleted.empty()) save_notes();
 }

@@ -40,6 +40,9 @@ class Collection {
   // What the replica has to be sent. With `is_new` it has nothing yet.
   FileList files_for(const Contributor& who, bool is_new);
 
+  // What has been deleted since it was last sent anything, with the deepest first.
+  Strings deleted_for(const Contributor& who);
+
   // Of `deleted`, only those files go that nobody but this replica has written.
   void accept(const Contributor& who, const Staging& arrived, const Strings& deleted);
 
@@ -60,7 +63,8 @@ class Collection {
   std::map<std::string, std::map<Contributor, int64_t>> writers_;
   // By path: where a replica's own version goes, until it is given the other.
   std::map<Contributor, std::map<std::string, std::string>> apart_;
-  std::set<std::string> directories_;  // Those that a replica has made.
+  std::set<std::string> directories_;                         // Those that a replica has made.
+  std::map<std::string, int64_t, std::greater<>> deletions_;  // By path, the version.
 };
 
 }  // namespace covey

@@ -26,12 +26,14 @@ FileStamp stamp_in(const struct statx& info) {
           nanoseconds(info.stx_ctime)};
 }
 
+bool is_workdir(Scope scope) { return scope == Scope::kWorkdir || scope == Scope::kFreshWorkdir; }
+
 class FileLister {
  public:
   FileLister(const std::string& root, Scope scope, bool reads_ignore_files, const struct statx& top)
       : list_{root},
         scope_(scope),
-        reads_ignore_files_(reads_ignore_files && scope != Scope::kEverything),
+        reads_ignore_files_(reads_ignore_files && is_workdir(scope)),
         device_(top.stx_dev_major, top.stx_dev_minor) {}
 
   FileList finish(PathFilter wanted = {}) && {
@@ -76,11 +78,11 @@ class FileLister {
 
   void add(int directory, const std::string& name, std::string path) {
     const int flags =
-        AT_SYMLINK_NOFOLLOW | (scope_ == Scope::kFreshWorkdir ? AT_STATX_FORCE_SYNC : 0);
+        AT_SYMLINK_NOFOLLOW | (scope_ >= Scope::kFreshWorkdir ? AT_STATX_FORCE_SYNC : 0);
     struct statx info{};
     if (statx(directory, name.c_str(), flags, STATX_BASIC_STATS, &info) != 0) {
       if (errno != ENOENT) list_.unreadable.push_back(std::move(path));
-    } else if (scope_ != Scope::kEverything && sets_aside(name, path, info)) {
+    } else if (is_workdir(scope_) && sets_aside(name, path, info)) {
       return;
     } else if (S_ISDIR(info.stx_mode)) {
       list_.entries.push_back({path, FileEntry::Kind::kDirectory});

@@ -50,6 +50,7 @@ enum class Scope : uint8_t {
   kEverything,
   kWorkdir,       // Without caches, and without what is mounted into it.
   kFreshWorkdir,  // The same, and a network file system may not answer from its cache.
+  kFreshEverything,
 };
 
 // Holds files that are still arriving, and is never listed.

@@ -16,8 +16,6 @@
 
 namespace covey {
 
-namespace {
-
 Fd open_kept_order(const JobDir& dir) {
   Fd order = try_open(try_read_link(dir.order()).value_or(""), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   struct stat file{};
@@ -25,8 +23,6 @@ Fd open_kept_order(const JobDir& dir) {
   return order && fstat(order.get(), &file) == 0 && file.st_uid == geteuid() ? std::move(order)
                                                                              : Fd();
 }
-
-}  // namespace
 
 void keep_order(const JobDir& dir, std::string_view order) {
   const std::string path = "/dev/shm/covey-order-" + random_hex(12);

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include "runtime/job_dir.h"
+#include "system/os/fd.h"
 
 namespace covey {
 
@@ -17,6 +18,8 @@ inline constexpr int kListenerFd = 5;
 // environment and secrets, so it is kept in memory, under /dev/shm, and never outlasts the
 // machine's uptime. Where that fails, the job only cannot be taken over.
 void keep_order(const JobDir& dir, std::string_view order);
+// Empty if there is none.
+Fd open_kept_order(const JobDir& dir);
 void forget_order(const JobDir& dir);
 
 // Starts a deputy or a supervisor for a job that has lost its own, and gives it a moment to catch

@@ -70,6 +70,27 @@ std::string claim_address(const GpuStock::Gpu& gpu, GpuClaims::Kind kind) {
                 kind == GpuClaims::Kind::kShared ? "/shared" : "");
 }
 
+// The holder's name follows it.
+std::string holder_address(const GpuStock::Gpu& gpu) {
+  return format("@covey/holder/{}/", gpu.identity);
+}
+
+// Empty if it is free. `users` are nvidia-smi's lines.
+std::string holder_of(const GpuStock::Gpu& gpu, const std::string& listening,
+                      const Strings& users) {
+  if (contains(listening, claim_address(gpu, GpuClaims::Kind::kSole) + "\n")) {
+    const size_t named = listening.find(holder_address(gpu));
+    if (named == std::string::npos) return "a run of Covey's on that machine";
+    const size_t name = named + holder_address(gpu).size();
+    return listening.substr(name, listening.find('\n', name) - name);
+  }
+  for (const std::string& line : users) {
+    if (const Strings cells = split(line, ','); cells.size() >= 3 && cells[0] == gpu.identity)
+      return format("process {} ({})", trim(cells[1]), trim(cells[2]));
+  }
+  return {};
+}
+
 }  // namespace
 
 std::optional<Strings> query_nvml() {
@@ -148,6 +169,35 @@ Strings GpuClaims::claim(const std::vector<GpuStock::Gpu>& gpus, size_t count, K
     }
   }
   return taken;
+}
+
+Strings GpuClaims::claim_free(size_t count, const std::string& holder) {
+  constexpr size_t kLongestAddress = 100;
+  const std::vector<GpuStock::Gpu> gpus = find_free_gpus().gpus;
+  Strings taken = claim(gpus, count, Kind::kSole);
+  for (const GpuStock::Gpu& gpu : gpus) {
+    if (std::ranges::count(taken, gpu.entry) == 0) continue;
+    if (Fd name = try_listen((holder_address(gpu) + holder).substr(0, kLongestAddress)))
+      claims_.push_back(std::move(name));
+  }
+  return taken;
+}
+
+FreeGpus find_free_gpus() {
+  const Strings users = ask_program({"nvidia-smi", "--query-compute-apps=gpu_uuid,pid,process_name",
+                                     "--format=csv,noheader"})
+                            .value_or(Strings());
+  const GpuStock stock = take_stock_of_gpus();
+  const std::string listening = try_read_file("/proc/net/unix").value_or("");
+  FreeGpus found;
+  for (const GpuStock::Gpu& gpu : stock.gpus) {
+    if (const std::string holder = holder_of(gpu, listening, users); holder.empty()) {
+      found.gpus.push_back(gpu);
+    } else {
+      found.holders.push_back(format("GPU {} is held by {}", gpu.entry, holder));
+    }
+  }
+  return found;
 }
 
 std::vector<int> GpuClaims::descriptors() const {

@@ -41,11 +41,20 @@ class GpuClaims {
 
   // Returns at most `count`, the free ones first. Under kSole, none that is another run's own.
   Strings claim(const std::vector<GpuStock::Gpu>& gpus, size_t count, Kind kind);
+  // Up to `count` more of the free ones. Whoever misses them is told of `holder`.
+  Strings claim_free(size_t count, const std::string& holder);
   std::vector<int> descriptors() const;
 
  private:
   std::vector<Fd> claims_;
 };
+
+// Those that no run has claimed and no process computes on.
+struct FreeGpus {
+  std::vector<GpuStock::Gpu> gpus;
+  Strings holders;  // For each of the others, like "GPU 1 is held by job 1a2b".
+};
+FreeGpus find_free_gpus();
 
 // A guess that costs nothing, for jobs that ask for no GPU.
 bool has_accelerator_devices();

@@ -1,6 +1,7 @@
 #include "targets/host/job_files.h"
 
 #include <list>
+#include <set>
 
 #include "base/format.h"
 #include "runtime/results/parent_files.h"
@@ -58,6 +59,18 @@ void start_with_results_of(const std::string& earlier, const Job& job, const Job
 
 void copy_results_into_workdir(const std::string& earlier, const JobDir& dir) {
   copy_results(earlier, dir, workdir_root(dir), Owner::kCovey);
+}
+
+Inventory code_without_results(const JobDir& dir, const std::string& root) {
+  Inventory inventory = list_everything(root);
+  std::set<std::string> results;
+  for (const FileEntry& entry : results_of(dir).entries) {
+    if (!entry.is_directory()) results.insert(dir.code() + "/" + entry.path);
+  }
+  std::erase_if(inventory.entries, [&](const Inventory::Entry& entry) {
+    return results.contains(inventory.root + "/" + entry.path);
+  });
+  return inventory;
 }
 
 Troubles keep_results(const JobDir& dir, const std::string& output, const State& state) {

@@ -8,6 +8,7 @@
 #include "job/spec/job.h"
 #include "runtime/job_dir.h"
 #include "runtime/supervisor/supervision.h"
+#include "system/archives/inventory.h"
 
 namespace covey {
 
@@ -17,6 +18,12 @@ void start_with_results_of(const std::string& earlier, const Job& job, const Job
 
 // The same for a job whose results are brought to `code/`, wherever its code is from.
 void copy_results_into_workdir(const std::string& earlier, const JobDir& dir);
+
+inline constexpr int64_t kMostShippedBytes = int64_t{1} << 30;
+
+// What is to be shipped of `root`, which lies in `code/`. Results may be of any size, and go their
+// own way.
+Inventory code_without_results(const JobDir& dir, const std::string& root);
 
 // Comes before the end of the job, or its pause, is told. A success whose files cannot be written
 // to the disk becomes a failure. `output` may be empty.

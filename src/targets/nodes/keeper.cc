@@ -22,7 +22,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(KeeperOrder, key_file, scope, ports, dropped_variables)
-COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus, has_rocm)
+COVEY_JSON_MEMBERS(KeeperReport, host, port, gpus, cpus, has_rocm, address, interface)
 
 namespace {
 
@@ -53,26 +53,6 @@ Strings claim_gpus_of_node(GpuClaims& claims, const std::string& scope, size_t c
     gpus.push_back({entry, scope + "/" + entry});
   claims = {};
   return claims.claim(gpus, count, GpuClaims::Kind::kSole);
-}
-
-int hold_claims(const Fd& visitor, const std::string& scope, pid_t keeper) {
-  // The end of this visit is how a supervisor learns that the keeper was killed.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != keeper) return kExitSuccess;
-  PortReservations ports;
-  GpuClaims gpus;
-  for (std::string payload;;) {
-    const Json wish = read_frame(visitor.get(), &payload);
-    if (wish.contains("quit")) return kExitUnavailable;
-    if (wish.contains("gpus")) {
-      send_frame(visitor.get(), {{"gpus", claim_gpus_of_node(gpus, scope, wish.at("gpus"),
-                                                             wish.value("only", Strings()))}});
-    } else if (wish.contains("port")) {
-      send_frame(visitor.get(), {{"free", ports.reserve_if_free(wish.at("port"))}});
-    } else {
-      ports = {};
-    }
-  }
 }
 
 // Linux usually numbers the first threads of all cores before the second ones. Replicas that
@@ -142,6 +122,29 @@ std::vector<Fd> listen_near(HostPort& address) {
 
 }  // namespace
 
+int hold_claims(const Fd& visitor, pid_t keeper, const GpuClaim& claim_gpus) {
+  // The end of this visit is how a supervisor learns that the keeper was killed.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != keeper) return kExitSuccess;
+  PortReservations ports;
+  for (std::string payload;;) {
+    const Json wish = read_frame(visitor.get(), &payload);
+    if (wish.contains("quit")) return kExitUnavailable;
+    if (wish.contains("gpus")) {
+      send_frame(visitor.get(),
+                 {{"gpus", claim_gpus(wish.at("gpus"), wish.value("only", Strings()))}});
+    } else if (wish.contains("port")) {
+      send_frame(visitor.get(), {{"free", ports.reserve_if_free(wish.at("port"))}});
+    } else {
+      ports = {};
+    }
+  }
+}
+
+KeeperReport report_on_node(int port) {
+  return {host_name(), port, gpus_of_node(), cpus_by_core(), is_shown_amd_gpus()};
+}
+
 int keep_node(const std::string& node_variable) {
   (void)signal(SIGPIPE, SIG_IGN);
   KeeperOrder order;
@@ -158,15 +161,17 @@ int keep_node(const std::string& node_variable) {
   drop_variables(order.dropped_variables);
   HostPort address{"", order.ports.at(node)};
   std::vector<Fd> listeners = listen_near(address);
-  print_keeper_report(
-      node, {host_name(), address.port, gpus_of_node(), cpus_by_core(), is_shown_amd_gpus()});
+  print_keeper_report(node, report_on_node(address.port));
   const pid_t keeper = getpid();
+  const auto serve_claims = [&](const Fd& visitor, const Json&) {
+    GpuClaims gpus;
+    return hold_claims(visitor, keeper, [&](size_t count, const Strings& only) {
+      return claim_gpus_of_node(gpus, order.scope + "/" + node, count, only);
+    });
+  };
   return keep_gate(std::move(listeners), {.key = key,
                                           .lifeline = Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)),
-                                          .serve_other = [&](const Fd& visitor, const Json&) {
-                                            return hold_claims(visitor, order.scope + "/" + node,
-                                                               keeper);
-                                          }});
+                                          .serve_other = serve_claims});
 }
 
 }  // namespace covey

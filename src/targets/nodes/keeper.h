@@ -3,6 +3,7 @@
 // A keeper is the one command that a job starts on a node. It is a gate that stays for all
 // attempts, so a restart asks nothing of the cluster.
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "base/json_fwd.h"
 #include "base/text.h"
+#include "system/http/tcp.h"
 
 namespace covey {
 
@@ -23,6 +25,11 @@ struct KeeperReport {
   std::optional<Strings> gpus;  // Those that it is shown.
   std::vector<int> cpus;        // Those that it may run on, with a core's threads together.
   bool has_rocm = false;
+  // Where the job's other nodes reach it, if they do not know its name.
+  std::string address;
+  std::string interface;
+
+  HostPort gate() const { return {address.empty() ? host : address, port}; }
 };
 
 // The first line of its input, as JSON. It is the same for all the keepers that one command runs.
@@ -42,6 +49,11 @@ struct KeeperOrder {
 // most N that no other job in the scope has, in place of those that it had. {"quit": true} ends the
 // keeper.
 int keep_node(const std::string& node_variable);
+
+// Parts of it, for a keeper that is started in another way.
+KeeperReport report_on_node(int port);
+using GpuClaim = std::function<Strings(size_t count, const Strings& only)>;
+int hold_claims(const Fd& visitor, pid_t keeper, const GpuClaim& claim_gpus);
 
 void to_json(Json& json, const KeeperOrder& value);
 void to_json(Json& json, const KeeperReport& value);

@@ -23,9 +23,7 @@ KeeperLink::KeeperLink(EventLoop& loop, const Mailbox& mailbox, KeeperReport rep
       on_change_(std::move(on_change)) {}
 
 Dial KeeperLink::dial() const {
-  return [address = HostPort{report_.host, report_.port}, key = key_] {
-    return dial_gate(address, key);
-  };
+  return [address = report_.gate(), key = key_] { return dial_gate(address, key); };
 }
 
 KeeperLink::Visit KeeperLink::visit(const Dial& dial) {

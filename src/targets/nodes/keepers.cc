@@ -45,9 +45,18 @@ Keepers::~Keepers() {
 
 void Keepers::survey() {
   const std::vector<NodeShare> nodes = access_.list_nodes();
+  const std::optional<StandingKeepers> standing = access_.standing_keepers();
+  if (standing) key_ = standing->key;
   make_directories(parent_of(key_file_));
   write_file(key_file_, key_);
-  layout_ = {nodes, std::vector<KeeperReport>(nodes.size())};
+  layout_ = {nodes, standing ? standing->keepers : std::vector<KeeperReport>(nodes.size())};
+  note_standing();
+}
+
+void Keepers::note_standing() {
+  const std::optional<StandingKeepers> standing = access_.standing_keepers();
+  are_standing_ = standing.has_value();
+  if (standing) failed_nodes_.insert(standing->lost.begin(), standing->lost.end());
 }
 
 void Keepers::adopt(NodeLayout layout, std::string key_file) {
@@ -56,8 +65,11 @@ void Keepers::adopt(NodeLayout layout, std::string key_file) {
   key_ = *key;
   key_file_ = std::move(key_file);
   layout_ = std::move(layout);
+  note_standing();
   for (const std::vector<NodePlace>& of_role : layout_.places) {
-    for (const NodePlace& place : of_role) keepers_.try_emplace(place.node);
+    for (const NodePlace& place : of_role) {
+      if (!is_lost(place.node)) keepers_.try_emplace(place.node);
+    }
   }
   for (auto& [node, keeper] : keepers_) {
     keeper.link = link_to(layout_.keepers[node]);
@@ -115,7 +127,7 @@ bool Keepers::arrange() {
   const Job& job = job_.host.gang.job;
   const Role* elastic = job.elastic_role();
   const std::set<size_t> gone =
-      elastic != nullptr ? nodes_named(failed_nodes_) : std::set<size_t>();
+      elastic != nullptr || are_standing_ ? nodes_named(failed_nodes_) : std::set<size_t>();
   std::set<size_t> barred = nodes_named(shunned_);
   barred.insert(gone.begin(), gone.end());
   const bool can_spare_them = elastic != nullptr
@@ -127,7 +139,12 @@ bool Keepers::arrange() {
     handlers_.on_room(room);
     if (room < elastic->replicas) return false;
   }
-  layout_.places = place_replicas(job, layout_.nodes, barred);
+  try {
+    layout_.places = place_replicas(job, layout_.nodes, barred);
+  } catch (const Error&) {
+    if (are_standing_) throw stranded();
+    throw;
+  }
   std::erase_if(keepers_, [&](const auto& entry) { return barred.contains(entry.first); });
   for (const std::vector<NodePlace>& of_role : layout_.places) {
     for (const NodePlace& place : of_role) keepers_.try_emplace(place.node);
@@ -149,6 +166,11 @@ bool Keepers::muster() {
     return false;
   }
   if (layout_.places.empty() && !arrange()) return false;
+  for (const std::vector<NodePlace>& of_role : layout_.places) {
+    if (std::ranges::any_of(of_role,
+                            [this](const NodePlace& place) { return is_lost(place.node); }))
+      throw stranded();
+  }
   start_missing();
   bool all_ready = true;
   for (const auto& [node, keeper] : keepers_) {
@@ -164,8 +186,13 @@ Callback Keepers::review_soon() {
 
 void Keepers::start_missing() {
   std::map<std::string, std::vector<size_t>> batches;
-  for (const auto& [node, keeper] : keepers_) {
-    if (keeper.is_missing()) batches[access_.batch_of(layout_, node)].push_back(node);
+  for (auto& [node, keeper] : keepers_) {
+    if (keeper.is_missing() && are_standing_) {
+      keeper.link = link_to(layout_.keepers[node]);
+      keeper.link->connect_in_background();
+    } else if (keeper.is_missing()) {
+      batches[access_.batch_of(layout_, node)].push_back(node);
+    }
   }
   for (const auto& [batch, nodes] : batches) start(nodes);
 }
@@ -217,6 +244,7 @@ void Keepers::review() {
       late_review_.set(kForTheReason / 5, [this] { review(); });
     }
   }
+  std::erase_if(keepers_, [this](const auto& entry) { return is_lost(entry.first); });
   handlers_.on_change();
 }
 
@@ -225,12 +253,14 @@ void Keepers::write_off(size_t node) {
   const std::string& name = layout_.nodes[node].name;
   std::string complaint = keeper.command ? keeper.command->complaint(name) : "";
   if (!keeper.command || (keeper.link && keeper.link->was_ready())) {
-    handlers_.on_lost(node, complaint);
+    if (are_standing_) failed_nodes_.insert(name);
+    handlers_.on_lost(node, format("its {} ended{}", access_.command_noun(),
+                                   complaint.empty() ? "" : ": " + complaint));
   } else if (keeper.command->may_pass()) {
     pause(complaint);
   } else if (refusal_.empty()) {
     if (keeper.link && !keeper.command->has_lost(name)) {
-      complaint = format("{} refuses connections to port {}", keeper.link->report().host,
+      complaint = format("{} refuses connections to port {}", keeper.link->report().gate().host,
                          keeper.link->report().port);
     }
     refusal_ = format("no {} could be started on {}: {}", access_.command_noun(), name, complaint);
@@ -246,7 +276,31 @@ void Keepers::pause(const std::string& trouble) {
   });
 }
 
-void Keepers::give_up(size_t node) { keepers_.at(node) = {}; }
+void Keepers::give_up(size_t node) {
+  if (are_standing_) {
+    lose(node, "it cannot be reached");
+  } else {
+    keepers_.at(node) = {};
+  }
+}
+
+void Keepers::lose(size_t node, const std::string& why) {
+  if (layout_.nodes.empty()) survey();
+  if (!failed_nodes_.insert(layout_.nodes[node].name).second) return;
+  keepers_.erase(node);
+  handlers_.on_lost(node, why);
+  handlers_.on_change();
+}
+
+bool Keepers::is_lost(size_t node) const {
+  return are_standing_ && failed_nodes_.contains(layout_.nodes[node].name);
+}
+
+Stranded Keepers::stranded() const {
+  return Stranded(failed_nodes_.empty()
+                      ? "other runs have taken the GPUs of the job's hosts"
+                      : format("the job cannot go on without {}", join(failed_nodes_, ", ")));
+}
 
 NodeLayout Keepers::claim_gpus() {
   NodeLayout layout = layout_;
@@ -259,6 +313,11 @@ NodeLayout Keepers::claim_gpus() {
     std::optional<Strings>& gpus = layout.keepers[node].gpus;
     if (count == 0 || !gpus || std::ssize(*gpus) < count) continue;
     const Strings claimed = keepers_.at(node).link->claim_gpus(count).value_or(*gpus);
+    if (std::ssize(claimed) < count && are_standing_) {
+      // A spare's are not claimed until they are needed.
+      layout_.nodes[node].gpus = static_cast<int>(claimed.size());
+      throw stranded();
+    }
     if (std::ssize(claimed) < count) {
       throw Error(format("it needs {} on {}, and other jobs in this allocation leave {} of {}",
                          counted(count, "GPU"), layout.nodes[node].name, claimed.size(),

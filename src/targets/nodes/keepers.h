@@ -3,7 +3,8 @@
 // The keepers of all the nodes that a job's replicas are on.
 //
 // Nothing is started until muster() is called, and each call goes as far as it can without waiting.
-// A keeper that ends after it was ready is reported as lost, and the next muster() replaces it.
+// A keeper that ends after it was ready is reported as lost, and the next muster() replaces it,
+// unless it was a standing one.
 
 #include <functional>
 #include <map>
@@ -16,11 +17,17 @@
 
 namespace covey {
 
+// The job has lost a node with a standing keeper, and cannot go on as it is placed.
+class Stranded : public Error {
+ public:
+  using Error::Error;
+};
+
 class Keepers {
  public:
   struct Handlers {
     Callback on_change;  // Worth calling muster() again.
-    std::function<void(size_t node, const std::string& complaint)> on_lost;
+    std::function<void(size_t node, const std::string& detail)> on_lost;
     std::function<void(const std::string& trouble)> on_delay;
     std::function<void(int replicas)> on_room;  // For the elastic role.
   };
@@ -43,6 +50,8 @@ class Keepers {
   void rearrange(const Strings& shunned);
   // The next muster() replaces it.
   void give_up(size_t node);
+  // For a standing one that is known to be gone or cut off.
+  void lose(size_t node, const std::string& why);
 
   // Those whose commands have reported them as failed. Such a node may be back before the cluster
   // can be asked.
@@ -73,6 +82,9 @@ class Keepers {
   };
 
   void survey();
+  void note_standing();
+  bool is_lost(size_t node) const;
+  Stranded stranded() const;
   std::set<size_t> nodes_named(const std::set<std::string>& names) const;
   void note_missing_nodes();
   int room_without(const std::set<size_t>& barred) const;
@@ -91,6 +103,7 @@ class Keepers {
   NodeAccess& access_;
   Handlers handlers_;
 
+  bool are_standing_ = false;
   std::string key_;
   std::string key_file_;  // Where keepers read it.
   NodeLayout layout_;

@@ -12,7 +12,14 @@ class PassingError : public Error {
   explicit PassingError(const std::string& problem) : Error(problem, kExitUnavailable) {}
 };
 
-// All that a target over plain machines has to provide. The first three are enough.
+struct StandingKeepers {
+  std::string key;
+  std::vector<KeeperReport> keepers;  // By node.
+  Strings lost;
+};
+
+// All that a target over plain machines has to provide: its nodes, and either a command that starts
+// keepers or those that stand there already.
 class NodeAccess {
  public:
   virtual ~NodeAccess() = default;
@@ -21,8 +28,12 @@ class NodeAccess {
   virtual std::vector<NodeShare> list_nodes() = 0;
   // Runs `argv` once on each of the nodes, which are of one batch. Each gets all of this program's
   // input, and shares its output. One that ends must leave the others running.
-  virtual Program command_on(const NodeLayout& layout, const std::vector<size_t>& nodes,
-                             const Strings& argv) = 0;
+  virtual Program command_on(const NodeLayout& /*layout*/, const std::vector<size_t>& /*nodes*/,
+                             const Strings& /*argv*/) {
+    throw Error("no command can be started on these nodes", kExitFault);
+  }
+  // They cannot be replaced, so a node whose keeper has gone is gone too.
+  virtual std::optional<StandingKeepers> standing_keepers() const { return std::nullopt; }
   // What users call such a command, like "ssh session".
   virtual std::string command_noun() const = 0;
 

@@ -63,6 +63,10 @@ NodeSite::NodeSite(const NodeJob& job, NodeLayout layout, std::string files, int
       cpus_asked_[place_of(role, replica).node] += cpus_per_replica(role);
   }
   facts_.has_rocm = std::ranges::any_of(layout_.keepers, &KeeperReport::has_rocm);
+  std::set<std::string> interfaces;
+  for (const KeeperReport& keeper : layout_.keepers) interfaces.insert(keeper.interface);
+  interfaces.erase("");
+  if (!interfaces.empty()) facts_.interface = join(interfaces, ",");
   for (const NodeShare& node : layout_.nodes)
     node_list_ += (node_list_.empty() ? "" : ",") + node.name;
   for (const Role* role : job.host.gang.trainers()) {
@@ -84,8 +88,23 @@ const NodePlace& NodeSite::place_of(const Role& role, int replica) const {
       .at(static_cast<size_t>(replica));
 }
 
+const KeeperReport& NodeSite::keeper_of(const Role& role, int replica) const {
+  return layout_.keepers[place_of(role, replica).node];
+}
+
 std::string NodeSite::host(const Role& role, int replica) const {
-  return layout_.keepers[place_of(role, replica).node].host;
+  return keeper_of(role, replica).gate().host;
+}
+
+std::string NodeSite::machine(const Role& role, int replica) const {
+  return keeper_of(role, replica).address.empty()
+             ? ""
+             : layout_.nodes[place_of(role, replica).node].name;
+}
+
+std::string NodeSite::interface(const Role& role, int replica) const {
+  const std::string& own = keeper_of(role, replica).interface;
+  return own.empty() ? facts_.interface : own;
 }
 
 std::string NodeSite::name(const Role& role, int replica) const {
@@ -102,7 +121,7 @@ std::string NodeSite::address(const Role& role, int replica) const {
 
 Strings NodeSite::own_hosts() const {
   std::set<std::string> hosts;
-  for (const KeeperReport& keeper : layout_.keepers) hosts.insert(keeper.host);
+  for (const KeeperReport& keeper : layout_.keepers) hosts.insert(keeper.gate().host);
   if (job_.host.share.has_views) hosts.merge(stated_hostnames(job_.host.gang.job));
   hosts.erase("");
   return {hosts.begin(), hosts.end()};
@@ -177,9 +196,8 @@ std::string NodeSite::command_socket(const Role& role, int replica) const {
 }
 
 std::string NodeSite::remote_command_socket(const Role& role, int replica) const {
-  const KeeperReport& keeper = layout_.keepers[place_of(role, replica).node];
-  return covey::remote_command_socket({keeper.host, keeper.port}, command_socket(role, replica),
-                                      key_path());
+  return covey::remote_command_socket(keeper_of(role, replica).gate(),
+                                      command_socket(role, replica), key_path());
 }
 
 Strings NodeSite::mpi_launcher() const {

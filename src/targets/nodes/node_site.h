@@ -4,13 +4,14 @@
 #include <string>
 #include <unordered_map>
 
+#include "runtime/protocol/link_messages.h"
 #include "targets/host/host_job.h"
 #include "targets/nodes/keeper.h"
 #include "targets/nodes/placement.h"
 
 namespace covey {
 
-// A job for nodes that see this machine's files.
+// A job for nodes that have its files at the same paths as this machine.
 struct NodeJob {
   HostJob host;
   std::string executable;  // Covey, as the job's processes can run it.
@@ -20,6 +21,7 @@ struct NodeJob {
   bool contains_processes = false;
   // As for a Site, given a file with the node of each rank. May be empty.
   std::function<Strings(const std::string& rank_file)> mpi_launcher;
+  Duration hold_time = kRemoteHoldTime;
 };
 
 // Where a job's replicas are.
@@ -47,6 +49,8 @@ class NodeSite final : public Site {
   std::string host(const Role& role, int replica) const override;
   std::string name(const Role& role, int replica) const override;
   std::string address(const Role& role, int replica) const override;
+  std::string machine(const Role& role, int replica) const override;
+  std::string interface(const Role& role, int replica) const override;
   Strings own_hosts() const override;
   std::string secret(const Setting& setting) const override;
   int port(const std::string& name, PortWish wish) override;
@@ -77,6 +81,7 @@ class NodeSite final : public Site {
   std::vector<int> cpus(const Role& role, int replica) const;
 
  private:
+  const KeeperReport& keeper_of(const Role& role, int replica) const;
   const NodePlace& place_of(const Role& role, int replica) const;
 
   const NodeJob& job_;

@@ -59,10 +59,10 @@ NodeTarget::NodeTarget(EventLoop& loop, TargetListener& listener, NodeJob job, J
       mailbox_(loop),
       keepers_(loop, job_, *this, dir_,
                {[this] { advance_soon(); },
-                [this](size_t node, const std::string& complaint) {
+                [this](size_t node, const std::string& detail) {
                   is_clusters_doing(false);
-                  lose_node(node, format("its {} ended{}", command_noun(),
-                                         complaint.empty() ? "" : ": " + complaint));
+                  on_node_gone(node);
+                  lose_node(node, detail);
                 },
                 [this](const std::string& trouble) { delay(trouble); },
                 [this](int room) {
@@ -82,9 +82,8 @@ NodeTarget::NodeTarget(EventLoop& loop, TargetListener& listener, NodeJob job, J
 
 void NodeTarget::open_attempt(const OpenAttempt& opening) {
   attempt_ = opening.attempt;
-  planner_.reset();
-  site_.reset();
-  saved_ports_.reset();
+  has_launched_ = opening.is_adopted;
+  forget_layout();
   last_words_.clear();
   if (opening.size > 0) resize(job_.host.gang, opening.size);
   agents_.dismiss_idle([this](const ReplicaRun& last, size_t) {
@@ -94,6 +93,13 @@ void NodeTarget::open_attempt(const OpenAttempt& opening) {
   if (site_) return;
   keepers_.rearrange(opening.shunned);
   keepers_.release_ports();
+}
+
+void NodeTarget::forget_layout() {
+  planner_.reset();
+  site_.reset();
+  saved_ports_.reset();
+  ++layouts_;
 }
 
 void NodeTarget::load() {
@@ -161,7 +167,17 @@ void NodeTarget::advance() {
       write_attempt_files(job_, *site_, planner, keepers_.key());
       planner_.emplace(std::move(planner));
     }
+    if (!is_supplied(waiting_, dir_.files(attempt_))) return;
+    has_launched_ = true;
     for (; !waiting_.empty(); waiting_.erase(waiting_.begin())) launch(new_run(*waiting_.begin()));
+  } catch (const Stranded& error) {
+    if (has_launched_ || keepers_.layout().places.empty()) {
+      on_stranded(error.what());
+      return;
+    }
+    forget_layout();
+    keepers_.rearrange({});
+    advance_soon();
   } catch (const Error& error) {
     is_clusters_doing(false);
     const NodeLayout& layout = keepers_.layout();
@@ -185,7 +201,8 @@ void NodeTarget::launch(const AdoptReplica& start) {
   const HostJob& job = job_.host;
   LaunchReplica order = start.may_launch && planner_ ? order_for(run) : LaunchReplica();
   const RemoteAgent agent{
-      format("{}/{}-{}", sha256_of(keepers_.key_file()).substr(0, 16), run.role, run.index)};
+      format("{}/{}-{}", sha256_of(keepers_.key_file()).substr(0, 16), run.role, run.index),
+      job_.hold_time};
   agents_.start(
       {run, start.may_launch && planner_, start.may_create}, node,
       {dialer_through_gate(loop_, mailbox_, keepers_.dial(node), agent),

@@ -10,14 +10,14 @@
 namespace covey {
 
 // Runs replicas on a list of machines, each under an agent that its node's keeper starts. A target
-// derives from this, and provides the first three methods of NodeAccess.
+// derives from this, and implements NodeAccess.
 //
 // A run waits until all keepers are ready, and is then launched. Events reach the listener in
 // order, though a target may have some held back for a moment. What a later supervisor needs to
 // find the keepers and agents is saved in `dir` before any process depends on it.
 class NodeTarget : public Target, protected NodeAccess, protected ForwardingListener {
  public:
-  // Every node sees `dir`.
+  // Every node sees `dir`, or has a copy at that path which is_supplied() keeps up.
   NodeTarget(EventLoop& loop, TargetListener& listener, NodeJob job, JobDir dir);
 
   void open_attempt(const OpenAttempt& opening) override;
@@ -38,6 +38,22 @@ class NodeTarget : public Target, protected NodeAccess, protected ForwardingList
                          const ReplicaPlan& /*plan*/, const View& /*view*/,
                          LaunchReplica& /*launch*/) {}
 
+  // Whether their nodes have the files that these runs start with. If not, the target calls
+  // advance_soon() when that may have changed. May throw Error.
+  virtual bool is_supplied(const std::set<ReplicaRun>& /*runs*/,
+                           const std::string& /*attempt_files*/) {
+    return true;
+  }
+  virtual void on_node_gone(size_t /*node*/) {}
+  // See Stranded.
+  virtual void on_stranded(const std::string& /*reason*/) {}
+
+  void tell(Event event);
+  void advance_soon();
+  size_t node_of(const ReplicaRun& run) const;
+  bool has_runs_on(size_t node) const { return !agents_.runs_on(node).empty(); }
+  // How often the replicas have been placed.
+  int layouts() const { return layouts_; }
   void wind_up(const ReplicaRun& run, const AgentOrder& order);
   void lose_node(size_t node, const std::string& detail);
   const NodeJob& job() const { return job_; }
@@ -47,15 +63,13 @@ class NodeTarget : public Target, protected NodeAccess, protected ForwardingList
   void on_event(Event event) override;
   void in_turn(Callback action, Duration hold = {});
   void release_held();
-  void tell(Event event);
   void delay(const std::string& reason);
 
-  void advance_soon();
   void advance();
+  void forget_layout();
   void open_site(NodeLayout layout);
   void launch(const AdoptReplica& start);
   LaunchReplica order_for(const ReplicaRun& run);
-  size_t node_of(const ReplicaRun& run) const;
   void report_loss(const ReplicaRun& run, const std::string& detail);
 
   void save();
@@ -76,6 +90,8 @@ class NodeTarget : public Target, protected NodeAccess, protected ForwardingList
   Countdown news_{loop_};
   std::string delay_;
   int attempt_ = 0;
+  int layouts_ = 0;
+  bool has_launched_ = false;  // In this attempt.
   AgentTable agents_;
 };
 

@@ -16,6 +16,9 @@ constexpr std::array kHarmlessVariables{
     "SLURM_JWT",         "SLURM_TMPDIR",       "SLURM_SUBMIT_DIR",    "SLURM_SUBMIT_HOST",
     "SLURM_JOB_ACCOUNT", "SLURM_CLUSTER_NAME", "SLURM_RESTART_COUNT", "SLURM_JOB_QOS"};
 
+constexpr const char* kLoginAdvice =
+    "run Covey on a login node, or name one: --on slurm://HOST, or `login` in the profile";
+
 bool would_interfere(const std::string& entry) {
   const std::string name = entry.substr(0, entry.find('='));
   const bool is_slurms = std::ranges::any_of(
@@ -52,8 +55,7 @@ std::string SlurmClient::run(const Strings& argv, std::string_view input,
 std::string SlurmClient::run_with(Strings variables, const Strings& argv, std::string_view input,
                                   const std::string& workdir) const {
   if (!find_program(argv.front(), path)) {
-    throw SlurmError(
-        format("there is no {} on PATH; a job goes to Slurm from a login node", argv.front()));
+    throw SlurmError(format("there is no {} on PATH; {}", argv.front(), kLoginAdvice));
   }
   Captured result;
   try {
@@ -64,6 +66,9 @@ std::string SlurmClient::run_with(Strings variables, const Strings& argv, std::s
   }
   if (result.status.ok()) return std::move(result.output);
   std::string complaint = replace_all(trim(result.errors + result.output), "\n", "; ");
+  // Without a configuration, Slurm looks for its controller in the DNS, and complains of that.
+  if (contains(complaint, "Could not establish a configuration source"))
+    throw SlurmError(format("this machine has no configuration for Slurm; {}", kLoginAdvice));
   if (complaint.empty()) complaint = format("it exited with {}", result.status.shell_code());
   if (!complaint.starts_with(argv.front())) complaint.insert(0, argv.front() + ": ");
   throw SlurmError(complaint);

@@ -59,7 +59,7 @@ std::string further_option(const Field& field) {
 
 std::string path_on_nodes(const Field& field) {
   std::string path = field.text().value_or("");
-  if (field && !path.starts_with('/')) field.expected("an absolute path");
+  if (field && (!path.starts_with('/') || contains(path, "\n"))) field.expected("an absolute path");
   return path;
 }
 
@@ -90,6 +90,13 @@ SlurmOptions read_slurm_options(const Job& job, Diagnostics& diagnostics) {
   options.poll_interval =
       std::max<Duration>(fields["pollInterval"].duration().value_or(options.poll_interval),
                          std::chrono::milliseconds(100));
+  options.login = fields["login"].text().value_or("");
+  if (const std::string objection = objection_to_host(options.login);
+      fields["login"] && !objection.empty())
+    fields["login"].error(objection, "options for ssh go into `sshOptions`");
+  options.ssh = {.options = read_ssh_options(fields["sshOptions"]),
+                 .executable = options.executable};
+  if (!options.shared_dir.empty()) options.ssh.directory = options.shared_dir + "/remote";
   fields.redirect({"time"}, "it is called `timeLimit`");
   fields.redirect({"modules", "module"}, "write `setup: [module load NAME]`");
   return options;

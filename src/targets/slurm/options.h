@@ -7,6 +7,7 @@
 #include <string>
 
 #include "job/spec/job.h"
+#include "targets/remote/settings.h"
 
 namespace covey {
 
@@ -33,6 +34,8 @@ struct SlurmOptions {
   std::string interface;
   std::string shared_dir;
   std::string executable;
+  std::string login;
+  SshSettings ssh;
   Duration poll_interval = std::chrono::seconds(5);
 };
 

@@ -69,7 +69,8 @@ class SlurmJob final : public PreparedJob {
     // The job's sbatch is found on this very PATH.
     if (request.purpose == Purpose::kSubmit && !diagnostics.has_errors() &&
         !find_program("sbatch", get_env("PATH").value_or("")))
-      throw Error("there is no sbatch on PATH; submit from a login node", kExitUnavailable);
+      throw Error("there is no sbatch on PATH; submit from a login node, or name one as `login`",
+                  kExitUnavailable);
     if (!host_job_) check_encodings(order_, job_, diagnostics);
     if (!host_job_) request_ = request_for_job(job_.host.gang.job, job_.options, diagnostics);
     if (!job_.options.shared_dir.empty()) move_to({job_.options.shared_dir + "/jobs/" + order_.id});
@@ -129,12 +130,12 @@ class SlurmJob final : public PreparedJob {
       return;
     }
     const Spool spool{format("{}/files/slurm-{}-{}", order_.dir.path, order_.id, random_hex(4))};
-    BatchJob batch{script(), sbatch_environment(), workdir(),
-                   [&, state = supervision.lifecycle.state()] {
-                     prepare_workdir();
-                     spool.create(state);
-                     write_file(spool.secrets(), secret_part_of(order_, job_));
-                   }};
+    BatchJob batch{
+        script(), sbatch_environment(), workdir(), [&, state = supervision.lifecycle.state()] {
+          prepare_workdir();
+          spool.create(state);
+          write_file(spool.secrets(), dump(secret_part_of(order_, job_.host.share.secrets)));
+        }};
     batch.environment.push_back(format("{}={}", kSpoolVariable, spool.path));
     act_as_slurm_deputy(
         std::move(supervision),
@@ -207,7 +208,7 @@ class SlurmJob final : public PreparedJob {
 
   std::string script() const {
     return batch_script(order_.job.name, request_, job_.options, workdir(), job_.executable,
-                        public_part_of(order_));
+                        dump(public_part_of(order_)));
   }
 
   Strings sbatch_environment() const {

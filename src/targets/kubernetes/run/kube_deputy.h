@@ -49,7 +49,7 @@ class KubeDeputy {
   Mailbox mailbox_;
   ClusterObjects on_cluster_;
   SharedCluster cluster_;
-  PodFiles files_;
+  FileExchange files_;
   Hangup collection_;
   Instant last_collected_;  // When the files at home were last up to date.
   bool is_ending_ = false;

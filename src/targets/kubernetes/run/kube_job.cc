@@ -1,7 +1,5 @@
 #include "targets/kubernetes/run/kube_job.h"
 
-#include <set>
-
 #include <unistd.h>
 
 #include "base/format.h"
@@ -29,8 +27,6 @@
 
 namespace covey {
 namespace {
-
-constexpr int64_t kMostShippedBytes = int64_t{1} << 30;
 
 bool is_from_this_machine(const EnvVar& variable) {
   return variable.is_secret() && variable.source != EnvSource::kSecret;
@@ -110,7 +106,7 @@ class KubeJob final : public PreparedJob {
     return code_ ? std::vector{code_->get()} : std::vector<int>();
   }
 
-  std::string remark_on_code() const override { return describe_ignored({.ignored = ignored_}); }
+  Strings remarks() const override { return split(describe_ignored({.ignored = ignored_}), '\n'); }
 
   void carry(Supervision supervision) override;
 
@@ -136,7 +132,7 @@ class KubeJob final : public PreparedJob {
     request_.left_out.push_back(output());
     const Inventory inventory =
         is_code_in_store()
-            ? code_without_results()
+            ? code_without_results(request_.dir, workdir_at_home())
             : take_inventory(job.absolute(job.workdir), request_.left_out, kMostShippedBytes);
     ignored_ = inventory.ignored;
     code_ = std::make_shared<Fd>(pack_archive(inventory, {}).file);
@@ -154,19 +150,6 @@ class KubeJob final : public PreparedJob {
     std::string path = request_.dir.code() + part_of_code();
     if (path.ends_with('/')) path.pop_back();
     return path;
-  }
-
-  // The results of earlier attempts may be of any size, and go their own way.
-  Inventory code_without_results() const {
-    Inventory inventory = list_everything(workdir_at_home());
-    std::set<std::string> results;
-    for (const FileEntry& entry : results_of(request_.dir).entries) {
-      if (!entry.is_directory()) results.insert(request_.dir.code() + "/" + entry.path);
-    }
-    std::erase_if(inventory.entries, [&](const Inventory::Entry& entry) {
-      return results.contains(inventory.root + "/" + entry.path);
-    });
-    return inventory;
   }
 
   void prepare_workdir() const {

@@ -63,9 +63,9 @@ Dial dial_supervisor(const ClusterObjects& on_cluster) {
   };
 }
 
-PodFiles files_at_home(const JobDir& dir, const ClusterObjects& on_cluster,
-                       const FarDirectory& output, const FarDirectory& workdir) {
-  PodFiles files;
+FileExchange files_at_home(const JobDir& dir, const ClusterObjects& on_cluster,
+                           const FarDirectory& output, const FarDirectory& workdir) {
+  FileExchange files;
   if (!on_cluster.workdir.empty()) {
     // Pods may have been given only a part of `code/`.
     const std::string part =
@@ -76,7 +76,7 @@ PodFiles files_at_home(const JobDir& dir, const ClusterObjects& on_cluster,
   return files;
 }
 
-PodFiles files_of_supervisor(const JobDir& dir, const ClusterObjects& on_cluster) {
+FileExchange files_of_supervisor(const JobDir& dir, const ClusterObjects& on_cluster) {
   return files_at_home(dir, on_cluster, {kSupervisorOutput}, {kSupervisorWorkdir});
 }
 

@@ -23,9 +23,9 @@ Troubles clear_or_note(const JobDir& dir, ClusterObjects on_cluster, bool at_onc
 Dial dial_supervisor(const ClusterObjects& on_cluster);
 
 // The job's files on this machine, paired with these directories of a pod.
-PodFiles files_at_home(const JobDir& dir, const ClusterObjects& on_cluster,
-                       const FarDirectory& output, const FarDirectory& workdir);
-PodFiles files_of_supervisor(const JobDir& dir, const ClusterObjects& on_cluster);
+FileExchange files_at_home(const JobDir& dir, const ClusterObjects& on_cluster,
+                           const FarDirectory& output, const FarDirectory& workdir);
+FileExchange files_of_supervisor(const JobDir& dir, const ClusterObjects& on_cluster);
 
 // Does nothing if there are none. Throws Error, and then they are still noted.
 void clear_cluster_leftovers(const JobDir& dir, LeftOutput output);

@@ -1,13 +1,8 @@
 #pragma once
 
-// Pods share no disk, so a job's files are collected from them and given to those that come later.
-// The same goes between a supervisor's pod and the user's machine.
+// Where pods have the files that a FileExchange moves.
 
-#include <memory>
-#include <string>
-#include <vector>
-
-#include "runtime/link/file_transfer.h"
+#include "runtime/link/file_exchange.h"
 
 namespace covey {
 
@@ -19,36 +14,5 @@ inline constexpr const char* kSupervisorWorkdir = "/covey/job/workdir";
 
 // That of a replica's pod.
 FarDirectory pod_workdir(const Job& job);
-
-// They cannot be read here or stored there, and trying again will not change that.
-class UndeliverableFiles : public Error {
- public:
-  using Error::Error;
-};
-
-// Any thread may call. Failures throw Error.
-class PodFiles {
- public:
-  // Pairs a directory here with one there. `list` says which of the files here belong to the job.
-  void add(FarDirectory there, const std::string& here, std::function<FileList()> list = {});
-  // For a supervisor: who wrote what is then kept in this directory, for its successor.
-  void keep_notes_in(const std::string& directory) const;
-
-  bool empty() const { return pairs_.empty(); }
-
-  // With `is_new` the other side has none of them yet. Returns remarks.
-  Strings deliver(const Fd& gate, const Contributor& who, bool is_new) const;
-
-  // Returns remarks.
-  Strings collect(const Dial& dial, const Contributor& who, Writers writers) const;
-  void rewind(const Fd& gate) const;
-
- private:
-  std::vector<std::pair<FarDirectory, std::shared_ptr<Collection>>> pairs_;
-};
-
-// How long to wait before collecting again from a job that runs: soon at first, and never so soon
-// that most of the time goes into it.
-Duration next_collection_pause(Duration last_pause, Duration last_collection);
 
 }  // namespace covey

@@ -17,7 +17,7 @@ struct PodAccess {
   std::string
       key;  // Empty outside the cluster, from where pods are reached through the API server.
   std::shared_ptr<Fd> code;     // An archive, or null.
-  PodFiles files;               // What pods write to their own disks is collected here.
+  FileExchange files;           // What pods write to their own disks is collected here.
   bool has_lost_files = false;  // What an earlier supervisor collected is gone.
 };
 

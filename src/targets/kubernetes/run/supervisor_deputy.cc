@@ -240,7 +240,7 @@ class SupervisorDeputy final : public KubeDeputy {
 
   // On another thread.
   static void deliver(const SharedCluster& cluster, const ContainerAddress& where, const Dial& dial,
-                      const PodFiles& files, const Delivery& delivery) {
+                      const FileExchange& files, const Delivery& delivery) {
     if (delivery.order.job().options.agent_image.empty()) {
       KubeApi api(cluster, {});
       upload_program(api, where, bytes_of(StaticProgram::kSupervisor));

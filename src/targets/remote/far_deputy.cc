@@ -1,0 +1,465 @@
+#include "targets/remote/far_deputy.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <future>
+
+#include "base/backoff.h"
+#include "base/format.h"
+#include "runtime/store/revival.h"
+#include "runtime/supervisor/mirror.h"
+#include "system/os/file.h"
+#include "system/os/mailbox.h"
+#include "system/os/socket.h"
+#include "system/os/system.h"
+#include "targets/host/job_files.h"
+#include "targets/nodes/node_access.h"
+
+namespace covey {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Whoever insists is not kept waiting for a host that does not answer.
+constexpr Duration kForcedFarPatience = 5s;
+
+std::string stop_file(const JobDir& dir) { return dir.deputy() + ".stop"; }
+std::string handover_file(const JobDir& dir) { return dir.deputy() + ".started"; }
+
+// The event loop has the job's state and its clients. All that waits for a host is on other
+// threads, which may be anywhere when the job ends.
+class FarDeputy {
+ public:
+  FarDeputy(Supervision supervision, FarNote note, FarHooks hooks)
+      : deputy_(std::move(supervision)),
+        dir_(deputy_.dir()),
+        note_(std::move(note)),
+        hooks_(std::move(hooks)),
+        attendant_(id_of(dir_)),
+        mailbox_(deputy_.loop()),
+        post_(mailbox_.sender()),
+        last_resort_(deputy_.loop()),
+        may_be_running_(note_.start > 0) {}
+
+  void run() {
+    const Json stop = Json::parse(try_read_file(stop_file(dir_)).value_or(""), nullptr, false);
+    if (stop.is_object()) stop_ = decode_request(stop);
+    start_thread([this] {
+      try {
+        pursue();
+      } catch (const std::exception& error) {
+        const GangEnded end{Phase::kFailed, Cause::kStartFailed, error.what()};
+        in_loop([&] { end_with(deputy_.state_after(end), {}); });
+      }
+    });
+    deputy_.run([this](const ControlRequest& request) { serve(request); });
+  }
+
+ private:
+  // Waits for it, and for ever once the job has ended.
+  template <typename Work>
+  std::invoke_result_t<Work> in_loop(Work work) {
+    const auto task = std::make_shared<std::packaged_task<std::invoke_result_t<Work>()>>(work);
+    post_([this, task] {
+      if (!has_ended_) (*task)();
+    });
+    return task->get_future().get();
+  }
+
+  void save() {
+    in_loop([this] { write_file(dir_.deputy(), dump(note_)); });
+  }
+
+  void pursue() {
+    make_directories(parent_of(dir_.deputy()), 0700);
+    std::optional<FarLaunch> launch;
+    if (hooks_.launch) {
+      save();
+      in_loop([this] { deputy_.mark_current(); });
+      launch = persist(hooks_.launch, Instant::max());
+    } else if (note_.start == 0) {
+      throw Error("Covey was killed before the job had reached its hosts");
+    }
+    unlink(collector_of(dir_).c_str());
+    start_thread([this, listener = std::make_shared<Fd>(try_listen(collector_of(dir_)))] {
+      collect_while_running(*listener);
+    });
+    start_thread([this] { watch_while_running(); });
+    while (see_through(std::exchange(launch, std::nullopt))) {
+      try {
+        launch = persist(hooks_.relaunch, now() + 5 * note_.ssh.lost_after);
+      } catch (const Error& error) {
+        const GangEnded end{Phase::kFailed, Cause::kNodeLost, error.what()};
+        in_loop([&] { end_without_head(end); });
+      }
+    }
+  }
+
+  FarLaunch persist(const std::function<FarLaunch(FarNote&)>& launch, Instant give_up) {
+    for (Backoff pause(500ms, note_.ssh.beat());;) {
+      try {
+        return launch(note_);
+      } catch (const PassingError& error) {
+        if (now() > give_up) throw;
+        in_loop([&] { hold_up(error.what()); });
+      }
+      // Jobs that want the same GPUs must not keep asking at the same moment.
+      const Duration longest = pause.next();
+      rest(longest / 2 + longest * static_cast<int>(random_number() % 50) / 100);
+    }
+  }
+
+  // Until a request comes.
+  void rest(Duration pause) {
+    std::unique_lock lock(mutex_);
+    requested_.wait_for(lock, pause);
+  }
+
+  // Follows one start of the job to its end. True if there is to be another.
+  bool see_through(std::optional<FarLaunch> launch) {
+    if (launch) begin(std::move(*launch));
+    in_loop([&] {
+      if (!mirror_) mirror_.emplace(deputy_, false);
+    });
+    std::optional<Instant> abandoned;
+    for (Backoff pause(250ms, note_.ssh.lost_after / 4);;) {
+      std::shared_ptr<FarLink> link = present_link();
+      bool is_denied = false;
+      try {
+        if (!link) link = FarLink::reopen(dir_, note_, attendant_);
+        if (!link) return lose_head("the job's directory there has gone");
+        watch(*link);
+        set_link(link);
+        pause.reset();
+        abandoned.reset();
+        return conclude(*link, follow(*link));
+      } catch (const Error& error) {
+        is_denied = dynamic_cast<const SignInDenied*>(&error) != nullptr;
+        const std::string problem = link ? link->explain(error) : error.what();
+        if (link) link->close();
+        set_link(nullptr);
+        in_loop([&] { note_trouble(problem, is_denied); });
+      }
+      // Its supervisor, if it lives, needs a while to find that it is outvoted.
+      if (abandoned && now() > *abandoned + note_.ssh.lost_after / 2)
+        return lose_head("it cannot be reached, and the other hosts have lost it too");
+      if (!abandoned && !link && !is_denied && hooks_.is_abandoned && hooks_.is_abandoned(note_))
+        abandoned = now();
+      // A server may ban whoever fails often.
+      for (int waited = 0; is_denied && waited < 120 && !attendant_.can_ask(); ++waited) rest(1s);
+      rest(pause.next());
+    }
+  }
+
+  void begin(FarLaunch launch) {
+    ++note_.start;
+    const Json job = in_loop([&] {
+      for (const std::string& remark : launch.remarks) deputy_.remark(remark);
+      if (!deputy_.state().delay.empty()) deputy_.apply(Delayed{});
+      mirror_.emplace(deputy_, true);
+      write_file(dir_.deputy(), dump(note_));
+      may_be_running_ = true;
+      return Json{{"type", "start"}, {"charter", deputy_.charter()}, {"state", deputy_.state()}};
+    });
+    try {
+      const auto link = std::make_shared<FarLink>(std::move(launch.head), dir_, note_);
+      try {
+        if (!note_.has_files) link->send_files();
+        if (!std::exchange(note_.has_files, true)) save();
+        Json request = job;
+        request["order"] = std::move(launch.order);
+        link->ask(std::move(request));
+      } catch (const ConnectionError&) {
+        throw;
+      } catch (const Error&) {
+        if (note_.start == 1) link->ask({{"type", "clear"}});
+        throw;
+      }
+      write_file(handover_file(dir_), "");
+      set_link(link);
+    } catch (const ConnectionError&) {  // NOLINT(bugprone-empty-catch): the host will say more.
+    }
+  }
+
+  std::shared_ptr<FarLink> present_link() {
+    const std::scoped_lock lock(mutex_);
+    return link_;
+  }
+
+  void set_link(std::shared_ptr<FarLink> link) {
+    const std::scoped_lock lock(mutex_);
+    link_ = std::move(link);
+    feed_.reset();
+  }
+
+  // A loss is known only once a later deputy would know it too.
+  void watch(FarLink& link) {
+    const std::scoped_lock lock(watching_);
+    const Strings lost = link.ask({{"type", "watch"}, {"known", note_.lost}}).at("lost");
+    if (lost.size() <= note_.lost.size() || present_link().get() != &link) return;
+    note_.lost = lost;
+    save();
+    link.ask({{"type", "watch"}, {"known", note_.lost}});
+  }
+
+  void watch_while_running() {
+    for (const Duration beat = note_.ssh.beat();;) {
+      std::this_thread::sleep_for(beat);
+      const std::shared_ptr<FarLink> link = present_link();
+      try {
+        if (link) watch(*link);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the feed meets that too.
+      }
+    }
+  }
+
+  void collect_while_running(const Fd& listener) {
+    for (Duration pause{}, took{};;) {
+      pause = next_collection_pause(pause, took);
+      pollfd wanted{listener.get(), POLLIN, 0};
+      const Fd asker = poll(&wanted, 1, static_cast<int>(pause / 1ms)) > 0
+                           ? accept_own_user(listener.get())
+                           : Fd();
+      const Instant began = now();
+      try {
+        if (const std::shared_ptr<FarLink> link = present_link()) link->collect(Writers::kRunning);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the last collection will say so.
+      }
+      took = now() - began;
+    }
+  }
+
+  // Returns the far end's last word.
+  State follow(FarLink& link) {
+    const auto feed = std::make_shared<Fd>(link.open_feed(in_loop([this] {
+      if (std::exchange(has_trouble_, false)) note_recovery();
+      return mirror_->restart();
+    })));
+    {
+      const std::scoped_lock lock(mutex_);
+      feed_ = feed;
+      if (stop_) unsent_.push_back(*stop_);
+      send_requests();
+    }
+    std::vector<std::pair<Json, std::string>> frames;
+    for (std::string payload;;) {
+      const Json header = read_frame(feed->get(), &payload);
+      if (header.at("type") == "over") return Json::parse(payload).get<State>();
+      frames.emplace_back(header, std::move(payload));
+      if (header.at("type") != "place" && header.at("type") != "current") continue;
+      in_loop([&] {
+        for (const auto& [one, bytes] : frames) mirror_->take(one, bytes);
+      });
+      frames.clear();
+    }
+  }
+
+  bool conclude(FarLink& link, const State& ending) {
+    const bool is_stranded = ending.phase == Phase::kQueued && ending.pause &&
+                             ending.pause->cause == Cause::kNodeLost && hooks_.relaunch;
+    Troubles troubles;
+    try {
+      for (const std::string& remark : link.collect(Writers::kGone)) troubles.push_back({remark});
+    } catch (const ConnectionError&) {
+      throw;
+    } catch (const Error& error) {
+      troubles.push_back({format("its files could not be brought here: {}", error.what()), true});
+    }
+    if (!is_final(ending.phase) && !is_parked(ending.phase))
+      return lose_head("its supervisor has gone; the machine may have restarted");
+    if (is_stranded) {
+      drop_link();
+      return in_loop([&] {
+        deputy_.adopt(ending);
+        return prepare_relaunch();
+      });
+    }
+    bool is_cleared = troubles.empty();
+    try {
+      if (is_cleared) link.ask({{"type", "clear"}});
+    } catch (const Error&) {
+      is_cleared = false;
+    }
+    drop_link();
+    in_loop([&] {
+      if (!troubles.empty()) troubles.push_back({where_files_wait()});
+      if (!is_cleared) note_far_leftovers(dir_);
+      end_with(ending, troubles);
+    });
+    return false;
+  }
+
+  void drop_link() {
+    if (const std::shared_ptr<FarLink> link = present_link()) link->close();
+    set_link(nullptr);
+    const std::scoped_lock lock(watching_);
+  }
+
+  bool lose_head(const std::string& detail) {
+    drop_link();
+    return in_loop([&] {
+      blame_head(detail);
+      const std::string reason = format("the job has lost {}: {}", note_.head, detail);
+      const bool has_begun = !is_parked(deputy_.state().phase);
+      if (!hooks_.relaunch || deputy_.state().verdict || (!has_begun && note_.start > 3)) {
+        end_without_head(GangEnded{Phase::kFailed, Cause::kNodeLost, reason});
+        return false;
+      }
+      deputy_.apply(GangLost{{reason, true, Cause::kNodeLost}});
+      return prepare_relaunch();
+    });
+  }
+
+  // The rest is for the loop.
+
+  // So that the job's rules and retries have their say.
+  void blame_head(const std::string& detail) {
+    const State& state = deputy_.state();
+    for (size_t role = 0; role < state.roles.size() && !state.pause && !state.verdict; ++role) {
+      for (int index = 0; const ReplicaState& replica : state.roles[role].replicas) {
+        const ReplicaRun run{role, index++, replica.attempt};
+        if (!is_live(replica.stage) || replica.outcome != Outcome::kOpen) continue;
+        const ProcessId who{run.attempt, deputy_.charter().roles[role].name, run.index};
+        deputy_.apply(ReplicaFailed{run,
+                                    {.cause = Cause::kNodeLost,
+                                     .who = who,
+                                     .host = note_.head,
+                                     .at = now(),
+                                     .detail = detail}});
+        return;
+      }
+    }
+  }
+
+  bool prepare_relaunch() {
+    may_be_running_ = has_trouble_ = false;
+    deputy_.mark_current();
+    if (stop_) end_without_head(stop_from_afar(*stop_));
+    return !stop_;
+  }
+
+  void hold_up(const std::string& problem) {
+    const std::string text = replace_all(problem, "\n", "; ") + "; Covey keeps trying";
+    if (text != deputy_.state().delay) deputy_.apply(Delayed{text});
+  }
+
+  void note_trouble(const std::string& problem, bool is_denied) {
+    if (!has_trouble_ || (is_denied && !std::exchange(was_denied_, true))) {
+      deputy_.apply(
+          Delayed{format("the job cannot be followed ({}); {}", problem,
+                         is_denied ? format("`covey attach {}` lets you sign in again", id_of(dir_))
+                                   : "Covey keeps trying")});
+    }
+    has_trouble_ = true;
+    deputy_.mark_current();
+  }
+
+  void note_recovery() {
+    was_denied_ = false;
+    deputy_.apply(Delayed{});
+    deputy_.remark(note_.head + " answers again");
+  }
+
+  void serve(const ControlRequest& request) {
+    if (has_ended_) return;
+    {
+      const std::scoped_lock lock(mutex_);
+      if (is_stop(request) && (!stop_ || std::holds_alternative<CancelRequested>(request)))
+        stop_ = request;
+      if (feed_ || !is_stop(request)) unsent_.push_back(request);
+      send_requests();
+    }
+    requested_.notify_all();
+    if (!stop_) return;
+    try {
+      write_file(stop_file(dir_), dump(encode_request(*stop_)));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): only a later deputy would miss it.
+    }
+    const auto* cancel = std::get_if<CancelRequested>(&request);
+    if (!may_be_running_ && mirror_) {
+      end_without_head(stop_from_afar(*stop_));
+    } else if (!may_be_running_) {
+      end_with(deputy_.state_after(stop_from_afar(*stop_)), {});
+    } else if (cancel != nullptr && cancel->grace == Duration::zero()) {
+      give_up_soon();
+    }
+  }
+
+  // With the mutex.
+  void send_requests() {
+    if (!feed_) return;
+    std::string wire;
+    for (const ControlRequest& request : std::exchange(unsent_, {}))
+      append_frame(wire, encode_request(request));
+    write_all(feed_->get(), wire);
+  }
+
+  void give_up_soon() {
+    last_resort_.set(kForcedFarPatience, [this] {
+      if (has_trouble_) {
+        end_without_head(stop_from_afar(stop_.value()));
+      } else {
+        give_up_soon();
+      }
+    });
+  }
+
+  std::string where_files_wait() const {
+    return format("what is left of it is in {} on {}, until `covey cancel` or `cp` reaches it",
+                  note_.path, note_.head);
+  }
+
+  void end_without_head(const Event& end) {
+    note_far_leftovers(dir_);
+    end_with(deputy_.state_after(end), {{where_files_wait(), true}});
+  }
+
+  void end_with(State state, const Troubles& troubles) {
+    if (std::exchange(has_ended_, true)) return;
+    deputy_.adopt(std::move(state));
+    for (const Troubles& some : {troubles, keep_results(dir_, note_.output, deputy_.state())}) {
+      for (const WindUpFailed& trouble : some) deputy_.apply(trouble);
+    }
+    for (const std::string& file : {stop_file(dir_), handover_file(dir_), collector_of(dir_)})
+      unlink(file.c_str());
+    forget_order(dir_);
+    deputy_.leave();
+  }
+
+  Deputy deputy_;
+  JobDir dir_;
+  FarNote note_;
+  FarHooks hooks_;
+  Attendant attendant_;
+  Mailbox mailbox_;
+  Mailbox::Sender post_;
+  std::optional<Mirror> mirror_;
+  Countdown last_resort_;
+  bool may_be_running_;
+  bool has_trouble_ = false;
+  bool was_denied_ = false;
+  bool has_ended_ = false;
+
+  std::mutex watching_;
+  std::mutex mutex_;  // For the rest. Only the loop changes `stop_`.
+  std::condition_variable requested_;
+  std::shared_ptr<FarLink> link_;
+  std::shared_ptr<Fd> feed_;
+  std::optional<ControlRequest> stop_;
+  std::vector<ControlRequest> unsent_;
+};
+
+}  // namespace
+
+void act_as_far_deputy(Supervision supervision, FarNote note, FarHooks hooks) {
+  FarDeputy deputy(std::move(supervision), std::move(note), std::move(hooks));
+  deputy.run();
+  _exit(kExitSuccess);
+}
+
+bool is_handed_over(const JobDir& dir) { return exists(handover_file(dir)); }
+
+}  // namespace covey

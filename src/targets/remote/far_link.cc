@@ -1,0 +1,141 @@
+#include "targets/remote/far_link.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/json.h"
+#include "runtime/protocol/control_messages.h"
+#include "runtime/store/workdir.h"
+#include "system/os/file.h"
+#include "system/os/socket.h"
+#include "targets/nodes/node_dir.h"
+#include "targets/remote/far_host.h"
+
+namespace covey {
+
+COVEY_JSON_MEMBERS(FarNote, ssh, command, is_deputy, name, output, hosts, lost, head, path,
+                   has_collection, has_files, start, terms)
+
+namespace {
+
+Fd copy_of(int fd) { return Fd(fcntl(fd, F_DUPFD_CLOEXEC, 3)); }
+
+int turn_into_streams(Session& session, Duration patience) {
+  session.tell({{"type", "streams"}, {"patience", patience}});
+  return session.fd();
+}
+
+std::string far_leftovers_file(const JobDir& dir) { return dir.path + "/files/far-leftovers.json"; }
+
+}  // namespace
+
+Strings FarNote::voters() const {
+  Strings left = hosts;
+  std::erase_if(left,
+                [this](const std::string& host) { return std::ranges::count(lost, host) > 0; });
+  return left;
+}
+
+FarLink::FarLink(std::unique_ptr<Session> session, const JobDir& dir, FarNote note)
+    : session_(std::move(session)),
+      note_(std::move(note)),
+      streams_(copy_of(turn_into_streams(*session_, note_.ssh.lost_after)), copy_of(session_->fd()),
+               note_.ssh.lost_after),
+      control_(streams_.open()) {
+  const auto [workdir, output] = NodeDir{note_.path}.areas(note_.has_collection);
+  files_.add(workdir, dir.code(), [dir] { return results_of(dir); });
+  files_.add(output, note_.output);
+  files_.keep_notes_in(parent_of(dir.deputy()));
+}
+
+std::shared_ptr<FarLink> FarLink::reopen(const JobDir& dir, const FarNote& note,
+                                         Attendant& attendant) {
+  auto session = std::make_unique<Session>(note.head, note.ssh, attendant);
+  const Presence presence =
+      session->ask({{"type", "open"}, {"name", note.name}, {"existing", true}});
+  if (presence.path.empty()) return nullptr;
+  return std::make_shared<FarLink>(std::move(session), dir, note);
+}
+
+Json FarLink::ask(Json request) {
+  request.update({{"start", note_.start},
+                  {"command", note_.command},
+                  {"isDeputy", note_.is_deputy},
+                  {"patience", note_.ssh.lost_after}});
+  const std::scoped_lock lock(asking_);
+  send_frame(control_.get(), request);
+  Json answer = read_frame(control_.get());
+  if (answer.contains("problem"))
+    throw Error(format("{}: {}", note_.head, answer["problem"].get<std::string>()),
+                kExitUnavailable);
+  return answer;
+}
+
+Fd FarLink::open_feed(const FeedPlace& from) const {
+  Fd feed = streams_.open();
+  send_frame(feed.get(), {{"type", "feed"}, {"start", note_.start}, {"from", from}});
+  return feed;
+}
+
+void FarLink::send_files() const {
+  try {
+    files_.deliver(streams_.open(), {}, true);
+  } catch (const UndeliverableFiles& error) {
+    throw Error(format("the job's files cannot be sent to {}: {}", note_.head, error.what()));
+  }
+}
+
+Strings FarLink::collect(Writers writers) {
+  const std::scoped_lock lock(collecting_);
+  return files_.collect(streams_.open(), {}, writers);
+}
+
+void note_far_leftovers(const JobDir& dir) {
+  // Renaming works on a full disk too.
+  (void)rename(dir.deputy().c_str(), far_leftovers_file(dir).c_str());
+}
+
+void clear_far_leftovers(const JobDir& dir, LeftOutput output) {
+  struct stat file{};
+  if (lstat(far_leftovers_file(dir).c_str(), &file) != 0) return;
+  // It has options for ssh, which would run as whoever asks.
+  if (file.st_uid != geteuid()) {
+    throw Error(format("that takes the job's own credentials; run this as user {}", file.st_uid),
+                kExitUnavailable);
+  }
+  const auto note = Json::parse(read_file(far_leftovers_file(dir))).get<FarNote>();
+  Attendant attendant(id_of(dir));
+  if (const std::shared_ptr<FarLink> link = FarLink::reopen(dir, note, attendant)) {
+    const auto watch = [&] { link->ask({{"type", "watch"}, {"known", Strings()}}); };
+    watch();
+    const Fd feed = link->open_feed({});
+    send_frame(feed.get(), encode_request(CancelRequested{"it was killed", Duration::zero()}));
+    for (std::string unused; read_frame(feed.get(), &unused).at("type") != "over";) {
+    }
+    if (output == LeftOutput::kCollect) {
+      if (const Strings remarks = link->collect(Writers::kGone); !remarks.empty())
+        throw Error(format("{}: {}", note.head, remarks.front()), kExitUnavailable);
+    }
+    link->ask({{"type", "clear"}});
+  }
+  unlink(far_leftovers_file(dir).c_str());
+}
+
+std::string collector_of(const JobDir& dir) { return dir.path + "/files/collector"; }
+
+void refresh_far_files(const JobDir& dir) {
+  if (const Fd collector = try_connect(collector_of(dir)))
+    read_pieces(collector.get(), [](std::string_view) {});
+  try {
+    clear_far_leftovers(dir, LeftOutput::kCollect);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job's reason says what is missing.
+  }
+}
+
+std::string id_of(const JobDir& dir) { return dir.path.substr(dir.path.rfind('/') + 1); }
+
+}  // namespace covey

@@ -1,0 +1,78 @@
+#pragma once
+
+// The user's machine's way to a job on a far host. Failures throw Error.
+
+#include "runtime/link/feed.h"
+#include "runtime/link/file_exchange.h"
+#include "targets/driver.h"
+#include "targets/remote/session.h"
+#include "targets/remote/streams.h"
+
+namespace covey {
+
+// What a later deputy has to know.
+struct FarNote {
+  SshSettings ssh;
+  std::string command;     // See far_start.h.
+  bool is_deputy = false;  // What that command is.
+  std::string name;        // Of the job's directory on the hosts.
+  std::string output;      // On this machine.
+  Strings hosts;
+  Strings lost;
+  std::string head;  // It has the supervisor.
+  std::string path;  // Of the job's directory there.
+  bool has_collection = false;
+  bool has_files = false;  // Those that the job starts with have got there.
+  int start = 0;
+  std::string terms;  // The target's own, as JSON.
+
+  // Without `lost`.
+  Strings voters() const;
+};
+
+class FarLink {
+ public:
+  // The session has opened the job's directory.
+  FarLink(std::unique_ptr<Session> session, const JobDir& dir, FarNote note);
+
+  // Null if the head no longer has the job.
+  static std::shared_ptr<FarLink> reopen(const JobDir& dir, const FarNote& note,
+                                         Attendant& attendant);
+
+  // One of far_start.h's requests, from any thread.
+  Json ask(Json request);
+  Fd open_feed(const FeedPlace& from) const;
+
+  void send_files() const;
+  // From any thread. Returns remarks.
+  Strings collect(Writers writers);
+
+  void close() const { streams_.close(); }
+  // For a ConnectionError of the methods above.
+  std::string explain(const Error& error) const { return session_->complaint(error.what()); }
+
+ private:
+  std::unique_ptr<Session> session_;
+  FarNote note_;
+  Streams streams_;
+  FileExchange files_;
+  std::mutex asking_;
+  std::mutex collecting_;
+  Fd control_;
+};
+
+// The job has ended here, and the head may still have its processes or files.
+void note_far_leftovers(const JobDir& dir);
+void clear_far_leftovers(const JobDir& dir, LeftOutput output);
+
+// A job's deputy listens here, and closes each connection once it has fetched the latest files.
+std::string collector_of(const JobDir& dir);
+// Brings the job's files here, as far as its host can be reached. Does not throw.
+void refresh_far_files(const JobDir& dir);
+
+std::string id_of(const JobDir& dir);
+
+void to_json(Json& json, const FarNote& value);
+void from_json(const Json& json, FarNote& value);
+
+}  // namespace covey

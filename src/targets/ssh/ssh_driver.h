@@ -1,0 +1,9 @@
+#pragma once
+
+#include "targets/driver.h"
+
+namespace covey {
+
+const Driver& ssh_driver();
+
+}  // namespace covey
