@@ -93,7 +93,11 @@ void FarJob::send_code(const std::vector<Session*>& sessions, Attendant& attenda
 }
 
 std::vector<int> FarJob::descriptors() const {
-  return shipment_ ? std::vector{shipment_->archive()} : std::vector<int>();
+  std::vector<int> all;
+  if (shipment_) all.push_back(shipment_->archive());
+  for (const Member& host : hosts_)
+    std::ranges::copy(host.session->descriptors(), std::back_inserter(all));
+  return all;
 }
 
 std::unique_ptr<Site> FarJob::preview_on(NodeLayout layout, const std::string& interface) {

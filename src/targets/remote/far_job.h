@@ -3,6 +3,7 @@
 #include "targets/nodes/node_dir.h"
 #include "targets/nodes/node_site.h"
 #include "targets/remote/far_deputy.h"
+#include "targets/remote/roster.h"
 #include "targets/remote/shipment.h"
 
 namespace covey {
@@ -18,6 +19,7 @@ class FarJob : public PreparedJob {
   std::string output() const override { return output_; }
   Strings remarks() const override;
   std::vector<int> descriptors() const override;
+  void release_descriptors() override { hosts_.clear(); }
   void carry(Supervision supervision) override;
   bool needs_this_machine() const override { return !is_handed_over(request_.dir); }
 
@@ -38,6 +40,7 @@ class FarJob : public PreparedJob {
 
   JobRequest request_;
   std::string name_;  // Of that directory.
+  Roster hosts_;
   Strings remarks_;
   bool has_sent_code_ = false;
 

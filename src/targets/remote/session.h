@@ -24,6 +24,7 @@ class Session {
 
   const std::string& host() const { return host_; }
   int fd() const { return socket_.get(); }
+  std::array<int, 2> descriptors() const { return {fd(), errors_.get()}; }
 
   Json ask(const Json& request, std::string_view payload = {});
   // For a request that has no answer.

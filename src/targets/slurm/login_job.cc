@@ -47,24 +47,17 @@ class LoginJob final : public FarJob {
     if (!request_.options.queued) send_job();
   }
 
-  std::vector<int> descriptors() const override {
-    std::vector<int> all = FarJob::descriptors();
-    for (const Member& host : login_) all.push_back(host.session->fd());
-    return all;
-  }
-  void release_descriptors() override { login_.clear(); }
-
  private:
   void send_job() {
     Attendant attendant(request_.id);
-    if (login_.empty()) {
-      sign_in_at_login(login_, options_, attendant);
-      login_.front().presence = login_.front().session->ask({{"type", "open"}, {"name", name_}});
+    if (hosts_.empty()) {
+      sign_in_at_login(hosts_, options_, attendant);
+      hosts_.front().presence = hosts_.front().session->ask({{"type", "open"}, {"name", name_}});
     }
     if (has_sent_code_ || shipment() == nullptr) return;
-    Session& session = *login_.front().session;
+    Session& session = *hosts_.front().session;
     send_code({&session}, attendant);
-    call_at_login(session, "verify", order_for({login_.front().presence.path}));
+    call_at_login(session, "verify", order_for({hosts_.front().presence.path}));
   }
 
   FarNote first_note() const override { return {options_.ssh, kSlurmCommand, true}; }
@@ -72,7 +65,7 @@ class LoginJob final : public FarJob {
   FarHooks hooks() override {
     return {[this](FarNote& note) {
       send_job();
-      Member& host = login_.front();
+      Member& host = hosts_.front();
       host.session->ask({{"type", "commit"}});
       note.head = host.name;
       note.path = host.presence.path;
@@ -81,7 +74,6 @@ class LoginJob final : public FarJob {
   }
 
   SlurmOptions options_;
-  Roster login_;
 };
 
 }  // namespace

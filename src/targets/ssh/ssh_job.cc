@@ -164,13 +164,6 @@ class SshJob final : public FarJob {
     muster(attendant);
   }
 
-  std::vector<int> descriptors() const override {
-    std::vector<int> all = FarJob::descriptors();
-    for (const Member& host : hosts_) all.push_back(host.session->fd());
-    return all;
-  }
-  void release_descriptors() override { hosts_.clear(); }
-
  private:
   HostChoice check_and_choose(Attendant& attendant) {
     raise_open_file_limit();
@@ -220,7 +213,6 @@ class SshJob final : public FarJob {
   }
 
   SshOptions options_;
-  Roster hosts_;
   std::string path_;
   std::optional<StandingTerms> nodes_;
   std::optional<NodeLayout> layout_;
