@@ -335,7 +335,8 @@ JobInput::Prepared JobInput::prepare(Store& store, const std::string& id, Purpos
   }
   print_diagnostics(diagnostics);
   if (diagnostics.has_errors()) return {};
-  prepared.target = capabilities_of(prepared.job->gang().job.target.type);
+  const Job& job = prepared.job->gang().job;
+  prepared.target = driver_named(job.target.type).capabilities_for(job);
   return prepared;
 }
 

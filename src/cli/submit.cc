@@ -250,8 +250,8 @@ class Submit final : public CliCommand {
                      {"container", input_.wants_container()},
                      {"mountWorkdir", !options.workdir.empty()},
                      {"command", options.entry_point}});
-    const bool is_in_image =
-        !capabilities_of(target_).shares_files && !job.ship_workdir && options.workdir.empty();
+    const bool is_in_image = !driver_named(target_).capabilities_for(job).shares_files &&
+                             !job.ship_workdir && options.workdir.empty();
     if (in_place_ || job.code || is_in_image) return;
     root_ = job.absolute(job.workdir);
     if (!is_directory(root_) && !found_.has_errors())

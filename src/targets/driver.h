@@ -12,8 +12,8 @@ namespace covey {
 struct Capabilities {
   // Its jobs take this machine's CPUs and GPUs, and end with a foreground `covey run`.
   bool uses_this_machine = false;
-  // Its processes see this machine's paths. Otherwise they start in an image, their files are
-  // collected, and an output may be on a volume of the cluster's.
+  // Its processes see this machine's paths. Otherwise they start in an image or on another
+  // machine, their files are collected, and an output may be on a volume of the cluster's.
   bool shares_files = true;
   bool has_namespaces = false;
   bool keeps_secrets = false;  // A variable's `secret` is found there.
@@ -89,6 +89,8 @@ class Driver {
 
   virtual std::string name() const = 0;
   virtual Capabilities capabilities() const = 0;
+  // Its options may make a difference.
+  virtual Capabilities capabilities_for(const Job& /*job*/) const { return capabilities(); }
   // The keys that `target` may have beside `type`, each with its JSON Schema.
   virtual Json options_schema() const = 0;
   virtual void check_options(const Job& job, Diagnostics& diagnostics) const = 0;

@@ -97,7 +97,7 @@ std::unique_ptr<PreparedJob> prepare_job(JobRequest request, Diagnostics& diagno
   const Driver* driver = find_driver(job.target.type);
   if (driver == nullptr) return nullptr;
   job.target.type = driver->name();
-  const Capabilities can = driver->capabilities();
+  const Capabilities can = driver->capabilities_for(job);
   const RunOptions& options = request.options;
   if (options.engine ? !can.uses_this_machine : !options.volumes.empty() && !can.shares_files) {
     diagnostics.error({{}, options.engine ? "--container" : "--volume"},

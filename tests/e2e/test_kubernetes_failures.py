@@ -186,7 +186,7 @@ def test_a_job_whose_output_does_not_get_home_has_failed(kube: Kube, supervisor:
     job.send(signal.SIGUSR1)
     assert "its processes succeeded, but" in job.finish(1).err
     if supervisor == "cluster":
-        assert "still has objects" in covey("rm", "last", code=3).err
+        assert "has left something" in covey("rm", "last", code=3).err
         assert covey.fetch() == {"model": "good\n"}
         obstacle.unlink()
         assert covey.fetch() == files_in(covey.cwd / "disk/results") == {"model": "good\n"}

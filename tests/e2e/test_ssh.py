@@ -38,7 +38,7 @@ def test_a_job_has_the_hosts_environment_and_one_sign_in_for_each(hosts: Hosts) 
     env = {"ONE": {"fromEnv": "MY_TOKEN"}, "TWO": {"fromFile": str(password)}}
     running = hosts.start(spec(command, framework="pytorch", env=env))
     running.await_output("secrets=", 3)
-    assert list(hosts.processes_on_laptop().values()).count("ssh") == 3
+    wait_until(lambda: list(hosts.processes_on_laptop().values()).count("ssh") == 1, "one session")
     lines = "".join(line for box in hosts for line in box.processes().values())
     assert "from-my-shell" not in lines and "from-a-file" not in lines
     assert [replica["host"] for replica in covey.status()["replicas"]] == list(BOXES)
@@ -79,12 +79,13 @@ def test_a_hostfile_with_other_users_and_ports_and_another_directory(hosts: Host
     wait_until(lambda: ":2222" in hosts["box3"].as_root("ss -ltn"), "the second sshd")
     lines = "# the lab\nbox1 slots=8\n\nguest@box2  # borrowed\nbox3:2222\n"
     hosts.set_target(hosts=None, hostfile=str(hosts.covey.write("lab", lines)))
-    who = "echo who=$(id -un)@$(uname -n):${SSH_CONNECTION##* } in=$PWD out=$COVEY_OUTPUT"
+    who = "echo who=$(id -un)@$(uname -n):${SSH_CONNECTION##* } in=$(pwd -P) out=$COVEY_OUTPUT"
     result = hosts.run(spec(f"{who}; touch $(id -un) $COVEY_OUTPUT/$(uname -n)"))
     assert result.values("who") == ["guest@box2:22", "ml@box1:22", "ml@box3:2222"]
     for record in result.records("who"):
         own = f"/home/{record['who'].partition('@')[0]}/{REMOTE}/"
-        assert record["in"].startswith(own) and record["out"].startswith(own)
+        assert record["in"].startswith(own)
+    assert len(set(result.values("out"))) == 1
     assert set(hosts.covey.fetch()) == {*BOXES, "workdir/guest", "workdir/ml"}
 
     hosts.set_target(directory="/var/tmp/it's $mine")
@@ -264,6 +265,7 @@ def test_hosts_find_each_other_whatever_their_names_mean(hosts: Hosts) -> None:
     for number in (1, 2):
         address = f"198.51.100.{number}/24"
         hosts[f"box{number}"].as_root(f"ip addr add {address} dev fast; ip link set fast up")
+    wait_until(lambda: all("state UP" in hosts[b].as_root("ip link show fast") for b in BOXES[:2]), "it")
     hosts.set_target(hosts=["gpu-box1", "gpu-box2", "gpu-box3"], interface="fast")
     assert re.search("box3.*fast", hosts.run(job, code=3).err)
     hosts.set_target(hosts=["gpu-box1", "gpu-box2"], interface="fast")

@@ -114,8 +114,8 @@ std::vector<const FileEntry*> unlink_files(const Fd& root,
 
 // Returns whether there are results. Files that .coveyignore names stay, unless `drops_ignored`.
 bool prune(const JobDir& dir, bool drops_ignored) {
-  gather_parent_files(workdir_root(dir),
-                      {"code", "control", "files", "job.json", "journal", "left-out", "logs"});
+  gather_parent_files(workdir_root(dir), {"code", "control", "files", "job.json", "journal",
+                                          "left-out", "logs", "order"});
   const FileList files = list_workdir(dir, Scope::kFreshWorkdir);
   if (files.entries.empty() && files.ignored.empty() && files.disposable.empty())
     return files.has_files();

@@ -125,7 +125,8 @@ class FarDeputy {
       if (!mirror_) mirror_.emplace(deputy_, false);
     });
     std::optional<Instant> abandoned;
-    for (Backoff pause(250ms, note_.ssh.lost_after / 4);;) {
+    Instant next_vote;
+    for (Backoff pause(250ms, note_.ssh.beat());;) {
       std::shared_ptr<FarLink> link = present_link();
       bool is_denied = false;
       try {
@@ -146,8 +147,10 @@ class FarDeputy {
       // Its supervisor, if it lives, needs a while to find that it is outvoted.
       if (abandoned && now() > *abandoned + note_.ssh.lost_after / 2)
         return lose_head("it cannot be reached, and the other hosts have lost it too");
-      if (!abandoned && !link && !is_denied && hooks_.is_abandoned && hooks_.is_abandoned(note_))
-        abandoned = now();
+      if (!abandoned && !link && !is_denied && hooks_.is_abandoned && now() > next_vote) {
+        if (hooks_.is_abandoned(note_)) abandoned = now();
+        next_vote = now() + note_.ssh.lost_after / 4;
+      }
       // A server may ban whoever fails often.
       for (int waited = 0; is_denied && waited < 120 && !attendant_.can_ask(); ++waited) rest(1s);
       rest(pause.next());

@@ -94,12 +94,18 @@ class FarHost {
         send_frame(STDOUT_FILENO, answer_of([&] { return serve(request, payload); }));
       }
     } catch (const ConnectionError&) {
-      if (keeper_) stop_standing_keeper(dir_);
-      if (is_provisional_) dir_.remove(is_owner_);
+      if (keeper_ || is_provisional_) take_back();
     }
   }
 
  private:
+  void take_back() {
+    // Another session's keeper may be that of the same machine under another name.
+    if (keeper_ || !is_provisional_) stop_standing_keeper(dir_);
+    keeper_.reset();
+    if (std::exchange(is_provisional_, false)) dir_.remove(is_owner_);
+  }
+
   Json serve(const Json& request, const std::string& payload) {
     const std::string type = request.at("type");
     if (type == "survey") {
@@ -121,7 +127,7 @@ class FarHost {
       is_provisional_ = false;
       keeper_.reset();
     } else if (type == "stop") {
-      stop_standing_keeper(dir_);
+      take_back();
     }
     return Json::object();
   }

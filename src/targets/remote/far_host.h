@@ -11,7 +11,7 @@
 //   reach    tries the gates in `peers`, for `problems`
 //   call     runs this program with `words` and the payload as input, for its `output`
 //   commit   from now on the directory and the keeper outlast the session
-//   stop     ends the keeper
+//   stop     ends the keeper, and takes back what has not been committed
 //   streams  has no answer, and turns the session into Streams
 //
 // A stream is for files, for the feed, or for the requests of far_start.h.

@@ -40,8 +40,6 @@ FarJob::FarJob(JobRequest request, Diagnostics& diagnostics)
       job.output.path.empty() ? request_.default_output : job.absolute(job.output.path));
   if (!output_.empty() && !output_.starts_with('/'))
     diagnostics.error({{}, "--output"}, "is on another cluster", "`covey cp` brings it here");
-  if (!request_.options.volumes.empty())
-    diagnostics.error({{}, "--volume"}, "is for a run on this machine", "leave it out");
   if (!request_.is_to_run()) return;
   if (job.ship_workdir && !is_code_in_store() && !is_directory(root()))
     diagnostics.error(job.where("workdir"), "there is no directory " + quote(root()),
@@ -134,13 +132,22 @@ Json FarJob::order_for(const NodeDir& there) const {
   if (!order.options.workdir.empty()) order.options.workdir = job.workdir;
   job.directory = code;
   job.output = {};
+  // Under its own name, a variable of this machine's would reach every process of the job.
+  const auto rename = [](Env& env) {
+    for (EnvVar& variable : env) {
+      if (variable.source == EnvSource::kFromEnv) variable.value.insert(0, kSecretCopyPrefix);
+    }
+  };
+  rename(job.env);
+  for (Role& role : job.roles) rename(role.env);
   Json secrets = secret_part_of(order, secrets_);
   secrets["variables"] = Json::object();
   for (const EnvVar* variable : secrets_in(gang().job)) {
     const auto found = secrets_.find({variable->source, variable->value});
     if (found == secrets_.end() || variable->source == EnvSource::kFromFile) continue;
-    const bool is_named = variable->source == EnvSource::kFromEnv;
-    secrets["variables"][is_named ? variable->value : variable->name] = found->second;
+    const bool is_renamed = variable->source == EnvSource::kFromEnv;
+    secrets["variables"][is_renamed ? format("{}{}", kSecretCopyPrefix, variable->value)
+                                    : variable->name] = found->second;
   }
   return {
       {"job", public_part_of(order)}, {"secrets", secrets}, {"queued", request_.options.queued}};

@@ -54,7 +54,7 @@ FarLink::FarLink(std::unique_ptr<Session> session, const JobDir& dir, FarNote no
 
 std::shared_ptr<FarLink> FarLink::reopen(const JobDir& dir, const FarNote& note,
                                          Attendant& attendant) {
-  auto session = std::make_unique<Session>(note.head, note.ssh, attendant);
+  auto session = std::make_unique<Session>(note.head, note.ssh.in_a_hurry(), attendant);
   const Presence presence =
       session->ask({{"type", "open"}, {"name", note.name}, {"existing", true}});
   if (presence.path.empty()) return nullptr;

@@ -42,9 +42,9 @@ std::vector<std::vector<HostAddress>> candidate_addresses(const Roster& hosts,
                         one.is_signed_in);
     });
     if (own.empty()) {
-      throw Error(format("{} has no address of its own{}", host.name,
-                         interface.empty() ? "" : " on the interface " + interface),
-                  kExitUnavailable);
+      throw OutOfReach(format("{} has no address of its own{}", host.name,
+                              interface.empty() ? "" : " on the interface " + interface),
+                       host.name);
     }
   }
   return all;
@@ -55,14 +55,16 @@ void find_addresses(Roster& hosts, const KeeperTerms& terms, const std::string& 
   const auto candidates = candidate_addresses(hosts, terms.interface);
   std::vector<size_t> tried(hosts.size());
   std::vector<Strings> first_problems(hosts.size());
+  std::vector<int> blame(hosts.size());
   std::set<size_t> open;
   for (size_t host = 0; host < hosts.size(); ++host) open.insert(host);
   while (!open.empty()) {
     for (const size_t host : open) {
       if (tried[host] == candidates[host].size()) {
-        first_problems[host].emplace_back(
-            "the hosts have to reach each other on any TCP port; `interface` chooses the network");
-        throw_any(first_problems[host]);
+        const auto odd = std::max_element(blame.rbegin(), blame.rend()).base() - blame.begin() - 1;
+        throw OutOfReach(format("{}; hosts have to reach each other on any TCP port",
+                                first_problems[host].front()),
+                         hosts[static_cast<size_t>(odd)].name);
       }
       const HostAddress& next = candidates[host][tried[host]++];
       hosts[host].keeper.address = next.address;
@@ -89,6 +91,8 @@ void find_addresses(Roster& hosts, const KeeperTerms& terms, const std::string& 
         if (problems.at(index).empty()) continue;
         failed.insert(host);
         if (tried[host] > 1) continue;
+        ++blame[host];
+        ++blame[own];
         first_problems[host].push_back(format("{} cannot reach {} at {}: {}", from.name,
                                               hosts[host].name, peers[index], problems[index]));
       }

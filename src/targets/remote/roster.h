@@ -44,8 +44,17 @@ SurveyRequest survey_for(const Gang& gang);
 // this returns remarks.
 Strings compare_versions(Roster& hosts, bool refuses);
 
+// One host is most likely to blame.
+class OutOfReach : public Error {
+ public:
+  OutOfReach(const std::string& problem, std::string odd_host)
+      : Error(problem, kExitUnavailable), host(std::move(odd_host)) {}
+
+  std::string host;
+};
+
 // Starts their keepers, and finds the addresses at which they reach each other: on `interface`, if
-// that is given. Throws PassingError if a host no longer has its `gpus` free.
+// that is given. Throws PassingError if a host no longer has its `gpus` free, and OutOfReach.
 struct KeeperTerms {
   SshSettings ssh;
   std::string path;  // Of the job's directory on all of them.

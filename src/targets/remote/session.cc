@@ -70,6 +70,8 @@ Program ssh_command(const std::string& host, const SshSettings& settings,
   } else if (!get_env("SSH_ASKPASS")) {
     // It would try empty passwords, which gets accounts locked.
     ssh.argv.emplace_back("-oBatchMode=yes");
+    if (settings.is_in_a_hurry)
+      ssh.argv.push_back(format("-oConnectTimeout={}", std::max<int64_t>(alive / 2, 3)));
   }
   std::ranges::move(destination_of(host), std::back_inserter(ssh.argv));
   ssh.argv.emplace_back(kBootstrap);
@@ -142,7 +144,9 @@ void Session::sign_in(const SshSettings& settings, Attendant& attendant) {
   }
   if (word.starts_with("noexec "))
     refuse(
-        format("no program may run from {}; give the profile another directory", printable(rest)));
+        format("no program may run from {}, which may be mounted noexec; choose another directory "
+               "in the profile",
+               printable(rest)));
   if (rest != version())
     refuse(format("its `executable` is Covey {}, and this is {}", printable(rest), version()));
 }

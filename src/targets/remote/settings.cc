@@ -29,7 +29,7 @@ Strings read_ssh_options(const Field& field) {
 std::string read_far_path(const Field& field) {
   std::string path = field.text().value_or("-");
   if (path.starts_with("~/")) path.erase(0, 2);
-  if (path.empty() || path.starts_with('~') || path.find_first_of("\n$") != std::string::npos)
+  if (path.empty() || path.starts_with('~') || path.starts_with('$') || contains(path, "\n"))
     field.expected("a path, like /data/covey or ~/covey");
   return path;
 }

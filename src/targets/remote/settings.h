@@ -12,8 +12,11 @@ struct SshSettings {
   std::string directory = ".local/state/covey/remote";  // A relative one starts at the home.
   std::string executable;                               // Empty: Covey sends its own.
   Duration lost_after = std::chrono::seconds(60);
+  // For signing in again: a host that is down must not hold up the search for another. Not stored.
+  bool is_in_a_hurry = false;
 
   Duration beat() const;
+  SshSettings in_a_hurry() const { return {options, directory, executable, lost_after, true}; }
 };
 
 Strings read_ssh_options(const Field& field);

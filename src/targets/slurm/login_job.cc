@@ -30,6 +30,11 @@ class LoginJob final : public FarJob {
  public:
   LoginJob(JobRequest request, SlurmOptions options, Diagnostics& diagnostics)
       : FarJob(std::move(request), diagnostics), options_(std::move(options)) {
+    if (options_.container == ImageRunner::kPyxis && options_.executable.empty()) {
+      diagnostics.error(place_of_option(request_.job, "container"),
+                        "Pyxis needs a whole Covey on the cluster",
+                        "install one there, and name it as `executable`");
+    }
     request_for_job(gang().job, options_, diagnostics);
     for (const char* key : {"login", "sshOptions", "sharedDir"})
       request_.job.target.options.erase(key);

@@ -17,6 +17,9 @@ class SlurmDriver final : public Driver {
  public:
   std::string name() const override { return "slurm"; }
   Capabilities capabilities() const override { return {.renders = true}; }
+  Capabilities capabilities_for(const Job& job) const override {
+    return {.shares_files = !has_login(job), .renders = true};
+  }
   std::string address_option() const override { return "login"; }
 
   Json options_schema() const override {

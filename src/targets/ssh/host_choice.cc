@@ -105,7 +105,7 @@ NodeLayout place_on_hosts(const Roster& roster, const Job& job) {
   throw Error(join(lines, "\n") + "\n--no-gpu drops the job's requests", kExitUnavailable);
 }
 
-HostChoice choose_hosts(Roster& roster, const Job& job, Strings& remarks) {
+HostChoice choose_hosts(Roster& roster, Roster& others, const Job& job) {
   Strings problems;
   for (const Member& host : roster) problems.push_back(host.problem);
   if (shares_of(roster).size() < std::max<size_t>(replicas_of(job), 1)) throw_any(problems);
@@ -120,17 +120,18 @@ HostChoice choose_hosts(Roster& roster, const Job& job, Strings& remarks) {
   size_t spares = spares_for(job);
   std::vector<Member> chosen;
   for (Member& host : roster) {
-    if (!host.problem.empty()) remarks.push_back("passing over a host: " + host.problem);
     const bool is_used = gpus.contains(host.name);
     const bool is_spare = !is_used && spares > 0 && host.problem.empty() &&
                           host.facts.gpus + std::ssize(host.facts.gpu_holders) >= fewest_gpus;
-    if (!is_used && !is_spare) continue;
+    if (!is_used && !is_spare) {
+      others.push_back(std::move(host));
+      continue;
+    }
     if (is_spare) --spares;
     if (is_spare && choice.head == chosen.size()) ++choice.head;
     choice.gpus.push_back(is_used ? gpus[host.name] : 0);
     chosen.push_back(std::move(host));
   }
-  roster.dismiss();
   roster.swap(chosen);
   return choice;
 }

@@ -15,14 +15,13 @@ Strings check_hosts(Roster& roster, const SshOptions& options, const Job& job, S
 // do not fit, or PassingError if they would once other runs have ended.
 NodeLayout place_on_hosts(const Roster& roster, const Job& job);
 
-// Leaves only the hosts that get replicas, and a few spares for a job that can use them. Returns
-// how many GPUs each needs. Throws as above, and also if the job cannot do without a host that has
-// a problem.
+// Moves to `others` all but the hosts that get replicas, and a few spares for a job that can use
+// them. Throws as above, and also if the job cannot do without a host that has a problem.
 struct HostChoice {
   NodeLayout layout;
-  std::vector<int> gpus;
+  std::vector<int> gpus;  // By host.
   size_t head = 0;
 };
-HostChoice choose_hosts(Roster& roster, const Job& job, Strings& remarks);
+HostChoice choose_hosts(Roster& roster, Roster& others, const Job& job);
 
 }  // namespace covey

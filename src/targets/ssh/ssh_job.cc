@@ -53,7 +53,7 @@ FarLaunch hand_over(Roster& hosts, StandingTerms nodes, Json order, FarNote& not
 void find_job_on(Roster& hosts, const Strings& names, const FarNote& note, Attendant& attendant) {
   for (const std::string& name : names) hosts.push_back({name});
   hosts.ask_all([&](Member& host) {
-    host.session = std::make_unique<Session>(host.name, note.ssh, attendant);
+    host.session = std::make_unique<Session>(host.name, note.ssh.in_a_hurry(), attendant);
     host.presence = host.session->ask({{"type", "open"}, {"name", note.name}, {"existing", true}});
     if (host.presence.path.empty()) throw Error(host.name + " no longer has the job's files");
   });
@@ -109,6 +109,8 @@ FarLaunch relaunch(const JobDir& dir, FarNote& note) {
     const StandingTerms nodes =
         start_keepers(hosts, {note.ssh, job.dir.path, holder_name(job.id), options.interface,
                               static_cast<size_t>(head - hosts.begin())});
+    if (head->name != note.head)
+      problems.push_back(format("{} keeps its part of the job in {}", note.head, note.path));
     if (head->name != note.head && note.has_collection) {
       note.has_files = head->presence.has_collection;
       order["hasCopy"] = note.has_files;
@@ -139,7 +141,10 @@ class SshJob final : public FarJob {
     if (request_.purpose != Purpose::kPlan || diagnostics.has_errors()) return;
     try {
       Attendant attendant(name_);
-      layout_ = check_and_choose(attendant).layout;
+      check(attendant);
+      Roster others;
+      layout_ = choose_hosts(hosts_, others, gang().job).layout;
+      pass_over(others);
       hosts_.dismiss();
       for (const std::string& remark : remarks_) diagnostics.warning({{}, "hosts"}, remark);
     } catch (const Error& error) {
@@ -165,24 +170,44 @@ class SshJob final : public FarJob {
   }
 
  private:
-  HostChoice check_and_choose(Attendant& attendant) {
+  void check(Attendant& attendant) {
     raise_open_file_limit();
     const Shipment* code = request_.is_to_run() ? shipment() : nullptr;
-    const Strings differences = check_hosts(hosts_, options_, gang().job, survey_for(gang()),
-                                            code != nullptr ? code->bytes() : 0, attendant);
-    remarks_ = differences;
-    return choose_hosts(hosts_, gang().job, remarks_);
+    remarks_ = check_hosts(hosts_, options_, gang().job, survey_for(gang()),
+                           code != nullptr ? code->bytes() : 0, attendant);
+  }
+
+  void pass_over(const Roster& others) {
+    for (const Member& host : others) {
+      if (!host.problem.empty())
+        remarks_.push_back(format("going on without {} ({})", host.name, host.problem));
+    }
+  }
+
+  // The list is as it was before choose_hosts(), with the same sessions.
+  void take_back(Roster& others) {
+    hosts_.ask_all([](Member& host) { host.session->ask({{"type", "stop"}}); });
+    std::ranges::move(others, std::back_inserter(hosts_));
+    std::map<std::string, size_t> places;
+    for (const std::string& host : options_.hosts) places.emplace(host, places.size());
+    std::ranges::sort(hosts_, {}, [&](const Member& host) { return places.at(host.name); });
   }
 
   void muster(Attendant& attendant) {
-    if (!nodes_) {
-      const HostChoice choice = check_and_choose(attendant);
+    if (!nodes_) check(attendant);
+    while (!nodes_) {
+      Roster others;
+      const HostChoice choice = choose_hosts(hosts_, others, gang().job);
       try {
         path_ = open_directories(hosts_, name_);
         nodes_ = start_keepers(hosts_, {options_.ssh, path_, holder_name(request_.id),
                                         options_.interface, choice.head, choice.gpus});
-      } catch (const Error&) {
-        hosts_.dismiss();
+        pass_over(others);
+      } catch (const OutOfReach& error) {
+        take_back(others);
+        std::ranges::find(hosts_, error.host, &Member::name)->problem = error.what();
+      } catch (const PassingError&) {
+        take_back(others);
         throw;
       }
     }
