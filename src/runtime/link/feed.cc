@@ -70,7 +70,7 @@ void serve_feed(const Fd& visitor, const Json& request, const JobDir& dir) {
   std::vector<Json> stops;
   Fd supervisor;
   pollfd wanted{visitor.get(), POLLIN, 0};
-  for (Backoff pause(milliseconds(1), milliseconds(40)); !feed.is_over();) {
+  for (Backoff pause(milliseconds(1), milliseconds(40), 1.25); !feed.is_over();) {
     const bool had_news = feed.send_news([&](const Json& header, std::string_view payload) {
       send_frame(visitor.get(), header, payload);
     });

@@ -391,8 +391,9 @@ void with_retries(const std::function<void()>& work) {
   }
 }
 
-void serve_files(const Fd& visitor, Json request) {
-  for (;; request = read_frame(visitor.get())) {
+Json serve_files(const Fd& visitor, Json request) {
+  for (; request["type"] == "put" || request["type"] == "get";
+       request = read_frame(visitor.get())) {
     const auto writers = request.value("running", false) ? Writers::kRunning : Writers::kGone;
     const auto rewind = [&] {
       link_baselines(directory_in(request), kFirstBaseline, "");
@@ -405,8 +406,9 @@ void serve_files(const Fd& visitor, Json request) {
             ? serve_changes(visitor, {directory_in(request), request.value("ofContainer", false)},
                             writers)
             : serve_whole(visitor, request.at("path"));
-    if (!worked) return;
+    if (!worked) return {};
   }
+  return request;
 }
 
 }  // namespace covey

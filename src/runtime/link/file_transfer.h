@@ -60,7 +60,8 @@ void with_retries(const std::function<void()>& work);
 // The same, with a new connection each time.
 void with_gate(const Dial& dial, const std::function<void(const Fd& gate)>& work);
 
-// The gate's side of these, from the first request on.
-void serve_files(const Fd& visitor, Json request);
+// The gate's side of these, from the first request on. Returns the next request that is for
+// something else, or null after one has failed.
+Json serve_files(const Fd& visitor, Json request);
 
 }  // namespace covey

@@ -29,13 +29,12 @@ void ignore_signals_for_the_job() {
 // An agent takes the socket over.
 int serve_request(Fd& visitor, const GateTerms& terms) {
   try {
-    const Json request = read_frame(visitor.get());
-    const std::string type = request.value("type", "");
-    if (type == "agent") return serve_agent(std::move(visitor), request);
+    Json request = read_frame(visitor.get());
+    if (request["type"] == "agent") return serve_agent(std::move(visitor), request);
     ignore_signals_for_the_job();
-    if (type == "put" || type == "get") {
-      serve_files(visitor, request);
-    } else if (type == "shell") {
+    request = serve_files(visitor, std::move(request));
+    if (request.is_null()) return kExitSuccess;
+    if (request["type"] == "shell") {
       serve_shell(visitor, request);
     } else if (terms.serve_other) {
       return terms.serve_other(visitor, request);

@@ -24,7 +24,8 @@ COVEY_JSON_MEMBERS(StandingTerms, key, lost_after, nodes, head, keeps_copy)
 struct StandingNodes::Shared {
   std::mutex mutex;
   std::set<size_t> lost;
-  std::multimap<size_t, int> visits;  // To be broken off if the node is lost.
+  std::multimap<size_t, int> visits;              // To be broken off if the node is lost.
+  std::map<size_t, std::pair<Fd, Instant>> idle;  // The latest connections, and their last use.
 
   bool has_lost(size_t node) {
     const std::scoped_lock lock(mutex);
@@ -131,16 +132,25 @@ void StandingNodes::forget_lost_writes() {
 }
 
 void StandingNodes::visit(size_t node, const std::function<void(const Fd&)>& work) const {
-  const Fd gate = dial_gate(terms_.nodes[node].keeper.gate(), terms_.key);
   std::unique_lock lock(shared_->mutex);
+  auto [gate, used] = std::exchange(shared_->idle[node], {});
+  lock.unlock();
+  if (!gate || now() > used + std::chrono::seconds(1))
+    gate = dial_gate(terms_.nodes[node].keeper.gate(), terms_.key);
+  lock.lock();
   if (shared_->lost.contains(node)) throw ConnectionError("it is lost");
   const auto entry = shared_->visits.emplace(node, gate.get());
   lock.unlock();
-  const std::shared_ptr<void> leave(nullptr, [&](void*) {
-    const std::scoped_lock again(shared_->mutex);
-    shared_->visits.erase(entry);
-  });
-  work(gate);
+  std::exception_ptr failure;
+  try {
+    work(gate);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  shared_->visits.erase(entry);
+  if (failure) std::rethrow_exception(failure);
+  shared_->idle[node] = {std::move(gate), now()};
 }
 
 RoundOutcome StandingNodes::exchange(const FileRound& round) {

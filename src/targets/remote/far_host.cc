@@ -115,7 +115,7 @@ class FarHost {
     }
     if (type == "open") return open(request.at("name"), request.value("existing", false));
     if (type == "keep") return keep(request);
-    if (type == "reach") return reach(request.at("peers"), request.at("key"));
+    if (type == "reach") return reach(request.at("peers"));
     if (type == "call") return call(request.at("words"), payload);
     if (type == "code") {
       receive_shipment(
@@ -169,9 +169,9 @@ class FarHost {
     return report;
   }
 
-  static Json reach(const Strings& peers, const std::string& key) {
+  static Json reach(const Strings& peers) {
     return {{"problems", in_parallel(peers.size(), [&](size_t index) {
-               dial_gate(parse_host_port(peers[index]).value(), key);
+               connect_tcp(parse_host_port(peers[index]).value(), std::chrono::seconds(5));
              })}};
   }
 

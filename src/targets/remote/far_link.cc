@@ -83,8 +83,10 @@ Fd FarLink::open_feed(const FeedPlace& from) const {
 
 void FarLink::send_files() const {
   try {
-    files_.deliver(streams_.open(), {}, true);
-  } catch (const UndeliverableFiles& error) {
+    files_.update(streams_.open(), {}, true);
+  } catch (const ConnectionError&) {
+    throw;
+  } catch (const Error& error) {
     throw Error(format("the job's files cannot be sent to {}: {}", note_.head, error.what()));
   }
 }

@@ -51,7 +51,7 @@ std::vector<std::vector<HostAddress>> candidate_addresses(const Roster& hosts,
 }
 
 // The head tries every host, and each other host tries the head and the next.
-void find_addresses(Roster& hosts, const KeeperTerms& terms, const std::string& key) {
+void find_addresses(Roster& hosts, const KeeperTerms& terms) {
   const auto candidates = candidate_addresses(hosts, terms.interface);
   std::vector<size_t> tried(hosts.size());
   std::vector<Strings> first_problems(hosts.size());
@@ -84,7 +84,7 @@ void find_addresses(Roster& hosts, const KeeperTerms& terms, const std::string& 
         peers.push_back(hosts[host].keeper.gate().text());
       }
       const Strings problems =
-          from.session->ask({{"type", "reach"}, {"peers", peers}, {"key", key}}).at("problems");
+          from.session->ask({{"type", "reach"}, {"peers", peers}}).at("problems");
       const std::scoped_lock lock(mutex);
       for (size_t index = 0; index < targets.size(); ++index) {
         const size_t host = targets[index];
@@ -207,7 +207,7 @@ StandingTerms start_keepers(Roster& hosts, const KeeperTerms& terms) {
     host.keeper.gpus = gpus;
   }
   if (hosts.size() > 1) {
-    find_addresses(hosts, terms, standing.key);
+    find_addresses(hosts, terms);
   } else {
     hosts.front().keeper.address = "127.0.0.1";
     hosts.front().keeper.interface = "lo";
