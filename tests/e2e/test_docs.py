@@ -125,9 +125,12 @@ def test_each_command_runs(request: pytest.FixtureRequest, covey: Covey, page: P
     commands = commands_of(page)
     if page.stem in ("kubernetes", "slurm"):
         request.getfixturevalue(page.stem.removesuffix("rnetes"))
+    elif page.stem == "ssh":
+        request.getfixturevalue("hosts")
+        commands = [line.replace("--on lab", "--on ssh") for line in commands]
     else:
         covey.isolate_network()
-        commands = [line for line in commands if not re.search("--on (kubernetes|slurm)", line)]
+        commands = [line for line in commands if not re.search("--on (kubernetes|slurm|ssh)", line)]
     covey.start_program(Path("/bin/bash"), "-eux", "-c", "\n".join(commands)).finish(
         0, covey.patience
     )

@@ -228,3 +228,67 @@ def test_cancelling_leaves_no_process_and_touches_no_other_run(hosts: Hosts, way
     hosts.touch("go")
     assert await_state(covey, other, "Succeeded")["attempt"] == 1
     hosts.await_nothing_left()
+
+
+@pytest.mark.parametrize("name", ["box1", "box2"], ids=["the supervisor's", "another"])
+def test_a_disk_that_fills_during_the_job_loses_nothing(hosts: Hosts, name: str) -> None:
+    hosts[name].mount(HOME, "size=24m")
+    script = f"""
+        uname -n | tee ckpt$COVEY_RANK >same; touch ~/saved; {until_exists("go")}
+        [ $(uname -n) != {name} ] || cat /dev/zero >big
+        """
+    running = hosts.start(spec(script, 2))
+    wait_until(lambda: all(hosts[box].path("saved").exists() for box in BOXES[:2]), "the ranks")
+    hosts.touch("go")
+    said = running.finish(1).err
+    assert name in said and "No space left" in said
+    files = hosts.covey.fetch()
+    assert len(files.pop("workdir/big")) > 8 << 20
+    assert files == {
+        "workdir/ckpt0": "box1\n",
+        "workdir/ckpt1": "box2\n",
+        "workdir/same": "box1\n",
+        "workdir/same.from-box2": "box2\n",
+    }
+    hosts.await_nothing_left()
+
+
+def test_a_checkpoint_outlives_its_host_while_the_laptop_is_away(hosts: Hosts) -> None:
+    covey = hosts.covey
+    script = f"[ $COVEY_ATTEMPT != 1 ] || {{ echo waits; {until_exists('go')}; }}" + SAVE_THEN_LOAD
+    job = hosts.detach(spec(script, 2, retries=1))
+    wait_until(lambda: len(covey("logs", job).lines) == 2, "the ranks")
+    hosts.kill_laptop()
+    hosts.touch("go")
+    wait_until(lambda: list(hosts["box2"].path(REMOTE).rglob("collected/output/step")), "the copy")
+    hosts["box1"].kill_processes()
+    hosts["box1"].mount(HOME, "size=64m")
+    await_state(covey, job, "Succeeded")
+    assert covey("logs", job).values("again") == ["box2:7:8", "box3:7:8"]
+    assert covey.fetch(job) == {"step": "8\n", "workdir/ckpt": "7\n"}
+    hosts.await_nothing_left("box2", "box3")
+
+
+def test_a_job_waits_for_a_host_that_it_cannot_do_without(hosts: Hosts) -> None:
+    hosts.set_target(hosts=BOXES[:2], setup=["export CUDA_VISIBLE_DEVICES=0"])
+    running = hosts.start(spec(SAVE_THEN_LOAD, 2, retries=1), "--gpus", 1)
+    running.await_output("] up", 2)
+    hosts["box2"].kill_processes()
+    result = running.finish()
+    assert result.values("again") == ["box1:7:8", "box2:7:8"]
+    assert "cannot go on without box2" in result.err
+    hosts.await_nothing_left()
+
+
+def test_a_file_that_rank_0_deletes_is_gone_for_every_rank(hosts: Hosts) -> None:
+    script = f"""
+        case $COVEY_RANK$COVEY_ATTEMPT in
+          01) mkdir step1; touch step1/m; exit 1 ;;
+          02) rm -r step1; mkdir step2; touch step2/m; exit 1 ;;
+          ?3) echo has=$(echo step*/* step* | tr ' ' ,) ;;
+          *) {until_exists("never")} ;;
+        esac
+        """
+    result = hosts.run(spec(script, 2, retries={"max": 2, "backoff": 0}))
+    assert result.values("has") == ["step2/m,step2"] * 2
+    assert hosts.covey.fetch() == {"workdir/step2/m": ""}

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from harness import EXAMPLES, Result, Word
+from harness import BINARY, EXAMPLES, Result, Word
 from hosts import Hosts
 from pools import Pools
 from test_actors_jobs import JOB, write_driver
@@ -89,6 +89,10 @@ def test_mpi_needs_no_keys_between_hosts(hosts: Hosts, env: str, spec: str) -> N
 
 def test_a_pool_of_actors_spans_the_hosts(pools: Pools, hosts: Hosts) -> None:
     write_driver(pools)
+    # pip would install the program with the package.
+    shutil.copy(BINARY, hosts["box1"].path("/run/hosts/covey"))
+    for box in hosts:
+        box.write(".bashrc", "export COVEY_BIN=/run/hosts/covey")
     assert run_across_hosts(hosts, "torch", hosts.covey.job(JOB)).values("hosts") == ["2"]
 
 

@@ -15,6 +15,10 @@ std::array<FarDirectory, 2> NodeDir::areas(bool collected) const {
 
 bool NodeDir::has_collection() const { return exists(path + "/files/collected"); }
 
+void NodeDir::offer_copy() const {
+  for (const FarDirectory& area : areas(true)) unlink((area.path + ".baseline").c_str());
+}
+
 void NodeDir::remove(bool is_owner) const {
   unlink(alias().path.c_str());
   if (is_owner) try_remove_tree(path);

@@ -20,6 +20,8 @@ struct NodeDir {
   // The working directory and the output. With `collected`, the copies that stand for all nodes.
   std::array<FarDirectory, 2> areas(bool collected = false) const;
   bool has_collection() const;
+  // A copy of the collection takes its place, and all of it counts as new to the user's machine.
+  void offer_copy() const;
 
   // The whole of it, unless other machines share it and will see to that.
   void remove(bool is_owner) const;

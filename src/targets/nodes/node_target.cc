@@ -229,8 +229,18 @@ LaunchReplica NodeTarget::order_for(const ReplicaRun& run) {
   return launch;
 }
 
+// An agent knows only its machine's own name, which the user may never have seen.
+void NodeTarget::name_machine(const ReplicaRun& run, std::string& host) const {
+  if (!site_ || run.attempt < attempt_) return;
+  const std::string name = site_->machine(job_.host.gang.job.roles.at(run.role), run.index);
+  if (!name.empty()) host = name;
+}
+
 void NodeTarget::on_event(Event event) {
-  const auto* failed = std::get_if<ReplicaFailed>(&event);
+  if (auto* started = std::get_if<ReplicaStarted>(&event))
+    name_machine(started->run, started->host);
+  auto* failed = std::get_if<ReplicaFailed>(&event);
+  if (failed != nullptr) name_machine(failed->run, failed->failure.host);
   if (failed == nullptr || failed->failure.cause != Cause::kNodeLost) {
     tell(std::move(event));
   } else if (!last_words_.contains(failed->run) && !is_clusters_doing(false)) {

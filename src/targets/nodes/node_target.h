@@ -61,6 +61,7 @@ class NodeTarget : public Target, protected NodeAccess, protected ForwardingList
 
  private:
   void on_event(Event event) override;
+  void name_machine(const ReplicaRun& run, std::string& host) const;
   void in_turn(Callback action, Duration hold = {});
   void release_held();
   void delay(const std::string& reason);

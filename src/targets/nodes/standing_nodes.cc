@@ -1,7 +1,9 @@
 #include "targets/nodes/standing_nodes.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
@@ -46,6 +48,7 @@ Strings names_in(const std::string& file) { return split(try_read_file(file).val
 
 std::string lost_nodes_file(const JobDir& dir) { return dir.path + "/files/lost"; }
 std::string known_losses_file(const JobDir& dir) { return dir.path + "/files/lost-known"; }
+std::string unsaved_nodes_file(const JobDir& dir) { return dir.path + "/files/unsaved"; }
 
 StandingNodes::StandingNodes(StandingTerms terms, NodeDir dir, JobDir supervisor)
     : terms_(std::move(terms)),
@@ -68,6 +71,17 @@ StandingNodes::StandingNodes(StandingTerms terms, NodeDir dir, JobDir supervisor
   }
   files_.keep_notes_in(parent_of(supervisor_.deputy()));
   copy_ = files_.redirected(collected);
+  list_unsaved({disks_.begin(), disks_.end()});
+}
+
+// In place, since a shorter list has to fit on a full disk too.
+void StandingNodes::list_unsaved(const std::set<size_t>& disks) const {
+  std::string names;
+  for (const size_t disk : disks)
+    names += terms_.nodes[disk == disk_of(terms_.head) ? terms_.head : disk].name + "\n";
+  const Fd file = try_open(unsaved_nodes_file(supervisor_), O_WRONLY | O_CREAT);
+  if (!write_all(file.get(), names) || ftruncate(file.get(), std::ssize(names)) != 0)
+    throw_errno("cannot write " + unsaved_nodes_file(supervisor_));
 }
 
 // A new connection each time, since an old one may take long to recover from an outage.
@@ -177,7 +191,7 @@ RoundOutcome StandingNodes::exchange(const FileRound& round) {
     const Strings remarks = files_.collect(gate, who, round.collected.at(disk));
     const std::scoped_lock lock(mutex);
     for (const std::string& remark : remarks)
-      outcome.remarks.push_back(format("{}: {}", terms_.nodes[disk].name, remark));
+      outcome.unreadable[disk].push_back(format("{}: {}", terms_.nodes[disk].name, remark));
   });
   // No rank may start from other files than its peers.
   if (!outcome.problems.empty() && !round.supplied.empty()) return outcome;
@@ -214,41 +228,28 @@ void StandingNodes::begin_round(FileRound round, std::function<void()> done) {
 RoundOutcome StandingNodes::finish_round() {
   RoundOutcome outcome = outcome_.get();
   for (const auto& [disk, writers] : round_.collected) {
-    if (writers == Writers::kGone && !outcome.problems.contains(disk) && way_to(disk))
+    if (writers == Writers::kGone && !outcome.problems.contains(disk) &&
+        !outcome.unreadable.contains(disk) && way_to(disk))
       unsaved_.erase(disk);
   }
   return outcome;
 }
 
-Troubles StandingNodes::wind_up(bool clears) {
+void StandingNodes::wind_up(bool clears) {
   if (is_in_round()) finish_round();
-  terms_.keeps_copy = false;
-  RoundOutcome last;
-  Troubles troubles;
-  for (const Instant give_up = now() + 2 * terms_.lost_after;
-       has_several_disks() && !unsaved_.empty();) {
+  if (has_several_disks()) {
     FileRound round;
     for (const size_t disk : unsaved_) round.collected[disk] = Writers::kGone;
+    terms_.keeps_copy = false;
     begin_round(std::move(round), [] {});
-    last = finish_round();
-    for (const std::string& remark : last.remarks) troubles.push_back({remark});
-    if (last.problems.empty() || !last.may_pass || now() > give_up) break;
-    std::this_thread::sleep_for(terms_.lost_after / kBeatsUntilLost);
-  }
-  // What could not be read stays where it is.
-  const bool is_whole = troubles.empty();
-  for (const size_t disk : has_several_disks() && clears ? unsaved_ : std::set<size_t>()) {
-    const auto problem = last.problems.find(disk);
-    troubles.push_back(
-        {format("its latest files are still in {} on {}", dir_.path,
-                problem != last.problems.end() ? problem->second : terms_.nodes[disk].name),
-         true});
+    finish_round();
+    list_unsaved(unsaved_);
   }
   in_parallel(terms_.nodes.size(), [&](size_t node) {
     const size_t disk = disks_[node];
     if (has_lost(node)) return;
     const Json request{{"type", "dismiss"},
-                       {"clears", clears && is_whole && node != terms_.head &&
+                       {"clears", clears && node != terms_.head &&
                                       (!has_several_disks() || !unsaved_.contains(disk))},
                        {"isOwner", disk != disk_of(terms_.head) && way_to(disk) == node}};
     visit(node, [&](const Fd& gate) {
@@ -256,7 +257,6 @@ Troubles StandingNodes::wind_up(bool clears) {
       answers_within(gate, terms_.lost_after);
     });
   });
-  return troubles;
 }
 
 }  // namespace covey

@@ -7,7 +7,6 @@
 #include <set>
 
 #include "runtime/link/file_exchange.h"
-#include "runtime/supervisor/supervision.h"
 #include "targets/nodes/keeper.h"
 #include "targets/nodes/node_dir.h"
 
@@ -37,6 +36,8 @@ constexpr bool is_majority(size_t nodes, size_t of) { return 2 * (nodes + 1) > o
 // user's machine knows, and which no longer have a vote.
 std::string lost_nodes_file(const JobDir& dir);
 std::string known_losses_file(const JobDir& dir);
+// The nodes that may have files which the collection lacks. Until the job is wound up, that is all.
+std::string unsaved_nodes_file(const JobDir& dir);
 
 // One movement of files. Each disk is named by the first node that has it.
 struct FileRound {
@@ -48,7 +49,7 @@ struct FileRound {
 struct RoundOutcome {
   std::map<size_t, std::string> problems;  // By disk.
   bool may_pass = true;
-  Strings remarks;
+  std::map<size_t, Strings> unreadable;
 };
 
 class StandingNodes {
@@ -81,12 +82,13 @@ class StandingNodes {
   bool is_in_round() const { return outcome_.valid(); }
   RoundOutcome finish_round();
 
-  // Collects what is left, and ends the keepers. With `clears`, the nodes keep nothing of the job.
-  Troubles wind_up(bool clears);
+  // Collects what is left, and ends the keepers. With `clears`, nodes keep only what is unsaved.
+  void wind_up(bool clears);
 
  private:
   struct Shared;
 
+  void list_unsaved(const std::set<size_t>& disks) const;
   RoundOutcome exchange(const FileRound& round);
   std::optional<size_t> way_to(size_t disk) const;
   void visit(size_t node, const std::function<void(const Fd& gate)>& work) const;

@@ -126,7 +126,9 @@ class StandingTarget final : public NodeTarget {
     for (const auto& [disk, problem] : outcome.problems) problems.push_back(problem);
     const std::string text =
         "the job's files cannot be moved between its hosts: " + join(problems, "; ");
-    Strings remarks = outcome.remarks;
+    Strings remarks;
+    for (const auto& [disk, some] : outcome.unreadable)
+      remarks.insert(remarks.end(), some.begin(), some.end());
     if (!outcome.may_pass) (runs.empty() ? remarks.emplace_back() : refusal_) = text;
     for (const std::string& remark : remarks) {
       if (remarked_.insert(remark).second) on_output(remarks_of(attempt_), remark + "\n");

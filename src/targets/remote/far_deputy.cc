@@ -92,8 +92,9 @@ class FarDeputy {
       try {
         launch = persist(hooks_.relaunch, now() + 5 * note_.ssh.lost_after);
       } catch (const Error& error) {
-        const GangEnded end{Phase::kFailed, Cause::kNodeLost, error.what()};
-        in_loop([&] { end_without_head(end); });
+        const auto stop = in_loop([this] { return stop_; });
+        salvage(stop ? stop_from_afar(*stop)
+                     : GangEnded{Phase::kFailed, Cause::kNodeLost, error.what()});
       }
     }
   }
@@ -103,7 +104,7 @@ class FarDeputy {
       try {
         return launch(note_);
       } catch (const PassingError& error) {
-        if (now() > give_up) throw;
+        if (now() > give_up || in_loop([this] { return stop_.has_value(); })) throw;
         in_loop([&] { hold_up(error.what()); });
       }
       // Jobs that want the same GPUs must not keep asking at the same moment.
@@ -130,13 +131,13 @@ class FarDeputy {
       std::shared_ptr<FarLink> link = present_link();
       bool is_denied = false;
       try {
-        if (!link) link = FarLink::reopen(dir_, note_, attendant_);
+        if (!link) link = FarLink::reopen(note_.head, dir_, note_, attendant_);
         if (!link) return lose_head("the job's directory there has gone");
         watch(*link);
         set_link(link);
         pause.reset();
         abandoned.reset();
-        return conclude(*link, follow(*link));
+        return conclude(link, follow(*link));
       } catch (const Error& error) {
         is_denied = dynamic_cast<const SignInDenied*>(&error) != nullptr;
         const std::string problem = link ? link->explain(error) : error.what();
@@ -168,7 +169,7 @@ class FarDeputy {
       return Json{{"type", "start"}, {"charter", deputy_.charter()}, {"state", deputy_.state()}};
     });
     try {
-      const auto link = std::make_shared<FarLink>(std::move(launch.head), dir_, note_);
+      const auto link = std::make_shared<FarLink>(std::move(launch.head), dir_, note_, note_.path);
       try {
         if (!note_.has_files) link->send_files();
         if (!std::exchange(note_.has_files, true)) save();
@@ -260,12 +261,10 @@ class FarDeputy {
     }
   }
 
-  bool conclude(FarLink& link, const State& ending) {
-    const bool is_stranded = ending.phase == Phase::kQueued && ending.pause &&
-                             ending.pause->cause == Cause::kNodeLost && hooks_.relaunch;
+  bool conclude(const std::shared_ptr<FarLink>& link, const State& ending) {
     Troubles troubles;
     try {
-      for (const std::string& remark : link.collect(Writers::kGone)) troubles.push_back({remark});
+      for (const std::string& remark : link->collect(Writers::kGone)) troubles.push_back({remark});
     } catch (const ConnectionError&) {
       throw;
     } catch (const Error& error) {
@@ -273,23 +272,30 @@ class FarDeputy {
     }
     if (!is_final(ending.phase) && !is_parked(ending.phase))
       return lose_head("its supervisor has gone; the machine may have restarted");
-    if (is_stranded) {
+    if (ending.phase == Phase::kQueued && ending.pause && ending.pause->cause == Cause::kNodeLost &&
+        hooks_.relaunch) {
       drop_link();
-      return in_loop([&] {
-        deputy_.adopt(ending);
-        return prepare_relaunch();
-      });
+      in_loop([&] { deputy_.adopt(ending); });
+      return may_relaunch();
     }
-    bool is_cleared = troubles.empty();
+    const Strings unsaved = link->ask({{"type", "watch"}, {"known", Strings()}}).at("unsaved");
+    set_link(nullptr);
+    const std::scoped_lock lock(watching_);
+    note_.unsaved = unsaved;
     try {
-      if (is_cleared) link.ask({{"type", "clear"}});
-    } catch (const Error&) {
-      is_cleared = false;
+      if (troubles.empty()) {
+        troubles = fetch_unsaved(dir_, note_, link, attendant_);
+        if (std::ranges::count(note_.unsaved, note_.head) == 0) {
+          link->ask({{"type", "clear"}});
+          note_.head.clear();
+        }
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is noted as a leftover.
     }
-    drop_link();
+    link->close();
     in_loop([&] {
       if (!troubles.empty()) troubles.push_back({where_files_wait()});
-      if (!is_cleared) note_far_leftovers(dir_);
+      if (!note_.head.empty() || !note_.unsaved.empty()) note_far_leftovers(dir_, note_);
       end_with(ending, troubles);
     });
     return false;
@@ -303,17 +309,63 @@ class FarDeputy {
 
   bool lose_head(const std::string& detail) {
     drop_link();
-    return in_loop([&] {
+    const std::string reason = format("the job has lost {}: {}", note_.head, detail);
+    const bool is_over = in_loop([&] {
       blame_head(detail);
-      const std::string reason = format("the job has lost {}: {}", note_.head, detail);
-      const bool has_begun = !is_parked(deputy_.state().phase);
-      if (!hooks_.relaunch || deputy_.state().verdict || (!has_begun && note_.start > 3)) {
-        end_without_head(GangEnded{Phase::kFailed, Cause::kNodeLost, reason});
-        return false;
-      }
+      const bool never_starts = is_parked(deputy_.state().phase) && note_.start > 3;
+      if (!hooks_.relaunch || deputy_.state().verdict || never_starts) return true;
       deputy_.apply(GangLost{{reason, true, Cause::kNodeLost}});
-      return prepare_relaunch();
+      return false;
     });
+    if (is_over) salvage(GangEnded{Phase::kFailed, Cause::kNodeLost, reason});
+    return !is_over && may_relaunch();
+  }
+
+  bool may_relaunch() {
+    const std::optional<ControlRequest> stop = in_loop([this] {
+      has_trouble_ = false;
+      deputy_.mark_current();
+      return stop_;
+    });
+    if (stop) salvage(stop_from_afar(*stop));
+    return !stop;
+  }
+
+  void fetch_copy() {
+    for (const std::string& host : hooks_.relaunch ? note_.unsaved : Strings()) {
+      try {
+        const auto link =
+            host != note_.head ? FarLink::reopen(host, dir_, note_, attendant_) : nullptr;
+        if (link && link->collect_copy()) return;
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it keeps what it has.
+      }
+    }
+  }
+
+  // Ends a job that has no supervisor, with the files of the hosts that still answer.
+  void salvage(const Event& end) {
+    std::shared_ptr<FarLink> head;
+    bool is_whole = false;
+    try {
+      head = FarLink::reopen(note_.head, dir_, note_, attendant_);
+      is_whole = !head || head->collect(Writers::kGone).empty();
+    } catch (const Error&) {
+      head.reset();
+    }
+    if (note_.has_collection) note_.unsaved = note_.hosts;
+    // What those wrote before they were lost would replace newer files.
+    std::erase_if(note_.unsaved, [this](const std::string& host) {
+      return std::ranges::count(note_.lost, host) > 0;
+    });
+    if (!head) fetch_copy();
+    fetch_unsaved(dir_, note_, head, attendant_);
+    try {
+      if (is_whole && head && std::ranges::count(note_.unsaved, note_.head) > 0) is_whole = false;
+      if (is_whole && head) head->ask({{"type", "clear"}});
+      if (is_whole) std::erase(note_.unsaved, std::exchange(note_.head, {}));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is noted as a leftover.
+    }
+    in_loop([&] { end_with_leftovers(end); });
   }
 
   // The rest is for the loop.
@@ -321,27 +373,22 @@ class FarDeputy {
   // So that the job's rules and retries have their say.
   void blame_head(const std::string& detail) {
     const State& state = deputy_.state();
-    for (size_t role = 0; role < state.roles.size() && !state.pause && !state.verdict; ++role) {
+    std::optional<ReplicaRun> run;
+    for (size_t role = 0; role < state.roles.size(); ++role) {
       for (int index = 0; const ReplicaState& replica : state.roles[role].replicas) {
-        const ReplicaRun run{role, index++, replica.attempt};
-        if (!is_live(replica.stage) || replica.outcome != Outcome::kOpen) continue;
-        const ProcessId who{run.attempt, deputy_.charter().roles[role].name, run.index};
-        deputy_.apply(ReplicaFailed{run,
-                                    {.cause = Cause::kNodeLost,
-                                     .who = who,
-                                     .host = note_.head,
-                                     .at = now(),
-                                     .detail = detail}});
-        return;
+        const bool is_open = is_live(replica.stage) && replica.outcome == Outcome::kOpen;
+        if (is_open && (!run || replica.host == note_.head)) run = {role, index, replica.attempt};
+        ++index;
       }
     }
-  }
-
-  bool prepare_relaunch() {
-    may_be_running_ = has_trouble_ = false;
-    deputy_.mark_current();
-    if (stop_) end_without_head(stop_from_afar(*stop_));
-    return !stop_;
+    if (!run || state.pause || state.verdict) return;
+    const ProcessId who{run->attempt, deputy_.charter().roles[run->role].name, run->index};
+    deputy_.apply(ReplicaFailed{*run,
+                                {.cause = Cause::kNodeLost,
+                                 .who = who,
+                                 .host = note_.head,
+                                 .at = now(),
+                                 .detail = detail}});
   }
 
   void hold_up(const std::string& problem) {
@@ -382,9 +429,7 @@ class FarDeputy {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): only a later deputy would miss it.
     }
     const auto* cancel = std::get_if<CancelRequested>(&request);
-    if (!may_be_running_ && mirror_) {
-      end_without_head(stop_from_afar(*stop_));
-    } else if (!may_be_running_) {
+    if (!may_be_running_) {
       end_with(deputy_.state_after(stop_from_afar(*stop_)), {});
     } else if (cancel != nullptr && cancel->grace == Duration::zero()) {
       give_up_soon();
@@ -403,7 +448,7 @@ class FarDeputy {
   void give_up_soon() {
     last_resort_.set(kForcedFarPatience, [this] {
       if (has_trouble_) {
-        end_without_head(stop_from_afar(stop_.value()));
+        end_with_leftovers(stop_from_afar(stop_.value()));
       } else {
         give_up_soon();
       }
@@ -411,13 +456,18 @@ class FarDeputy {
   }
 
   std::string where_files_wait() const {
-    return format("what is left of it is in {} on {}, until `covey cancel` or `cp` reaches it",
-                  note_.path, note_.head);
+    Strings hosts = note_.unsaved;
+    if (!note_.head.empty() && std::ranges::count(hosts, note_.head) == 0)
+      hosts.push_back(note_.head);
+    return format(
+        "what is left of it is in {} on {}, until `covey cp` or `covey cancel` gets there",
+        note_.path, some_of(hosts));
   }
 
-  void end_without_head(const Event& end) {
-    note_far_leftovers(dir_);
-    end_with(deputy_.state_after(end), {{where_files_wait(), true}});
+  void end_with_leftovers(const Event& end) {
+    const bool has_any = !note_.head.empty() || !note_.unsaved.empty();
+    if (has_any) note_far_leftovers(dir_, note_);
+    end_with(deputy_.state_after(end), has_any ? Troubles{{where_files_wait(), true}} : Troubles());
   }
 
   void end_with(State state, const Troubles& troubles) {

@@ -19,7 +19,8 @@ struct FarNote {
   std::string output;      // On this machine.
   Strings hosts;
   Strings lost;
-  std::string head;  // It has the supervisor.
+  Strings unsaved;   // They have files that the head lacks. In the order of `hosts`.
+  std::string head;  // It has the supervisor. Empty once nothing is left there.
   std::string path;  // Of the job's directory there.
   bool has_collection = false;
   bool has_files = false;  // Those that the job starts with have got there.
@@ -32,12 +33,12 @@ struct FarNote {
 
 class FarLink {
  public:
-  // The session has opened the job's directory.
-  FarLink(std::unique_ptr<Session> session, const JobDir& dir, FarNote note);
+  // The session has opened the job's directory, at `path`.
+  FarLink(std::unique_ptr<Session> session, const JobDir& dir, FarNote note, std::string path);
 
-  // Null if the head no longer has the job.
-  static std::shared_ptr<FarLink> reopen(const JobDir& dir, const FarNote& note,
-                                         Attendant& attendant);
+  // Null if the host no longer has the job. On any but the head, this ends the job's processes.
+  static std::shared_ptr<FarLink> reopen(const std::string& host, const JobDir& dir,
+                                         const FarNote& note, Attendant& attendant);
 
   // One of far_start.h's requests, from any thread.
   Json ask(Json request);
@@ -46,6 +47,10 @@ class FarLink {
   void send_files() const;
   // From any thread. Returns remarks.
   Strings collect(Writers writers);
+  // The second host's copy of the head's collection. False if this is not that host.
+  bool collect_copy();
+  // The host's own files, where the head has not collected them.
+  Strings collect_unsaved();
 
   void close() const { streams_.close(); }
   // For a ConnectionError of the methods above.
@@ -54,15 +59,22 @@ class FarLink {
  private:
   std::unique_ptr<Session> session_;
   FarNote note_;
+  std::string path_;
   Streams streams_;
   FileExchange files_;
   std::mutex asking_;
   std::mutex collecting_;
   Fd control_;
+  bool has_copy_ = false;
 };
 
-// The job has ended here, and the head may still have its processes or files.
-void note_far_leftovers(const JobDir& dir);
+// Fetches from the note's `unsaved` hosts, clears them but for the head, and takes them off the
+// list. `head` may be null. Returns what is wrong with the others.
+Troubles fetch_unsaved(const JobDir& dir, FarNote& note, const std::shared_ptr<FarLink>& head,
+                       Attendant& attendant);
+
+// The job has ended here, and the note's head or `unsaved` hosts may still have some of it.
+void note_far_leftovers(const JobDir& dir, const FarNote& note);
 void clear_far_leftovers(const JobDir& dir, LeftOutput output);
 
 // A job's deputy listens here, and closes each connection once it has fetched the latest files.

@@ -43,14 +43,19 @@ Json FarStart::serve(const Json& request) {
   if (request.at("type") == "clear") {
     if (process_ != 0 && request.at("isDeputy") == true) wait_for(std::exchange(process_, 0));
     stop_standing_keeper(dir_);
-    dir_.remove(true);
+    // This may be another host, which shares the directory with the supervisor's.
+    dir_.remove(request.at("isHead") == true || !exists(start.path));
+    return Json::object();
+  }
+  if (request.at("type") == "offerCopy") {
+    dir_.offer_copy();
     return Json::object();
   }
   if (request.at("type") == "start") {
     make_directories(start.logs(), 0700);
     make_directories(parent_of(start.deputy()), 0700);
     write_file(charter_file(start), dump(request.at("charter")));
-    if (!Journal(open_file(start.journal(), O_WRONLY | O_CREAT)).checkpoint(request.at("state")))
+    if (!Journal(start).checkpoint(request.at("state")))
       throw_errno("cannot write " + start.journal());
     launch(request, "carry");
     return Json::object();
@@ -63,7 +68,11 @@ Json FarStart::serve(const Json& request) {
   }
   if (const Strings known = request.at("known"); !known.empty())
     write_file(known_losses_file(start), join(known, "\n"));
-  return {{"lost", split(try_read_file(lost_nodes_file(start)).value_or(""), '\n')}};
+  const auto names_in = [](const std::string& file) {
+    return split(trim(try_read_file(file).value_or("")), '\n');
+  };
+  return {{"lost", names_in(lost_nodes_file(start))},
+          {"unsaved", names_in(unsaved_nodes_file(start))}};
 }
 
 void FarStart::keep_deputy(const Json& request) {

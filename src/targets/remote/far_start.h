@@ -13,9 +13,11 @@ namespace covey {
 
 // The session's side. All requests have `start`, `command` and `isDeputy`, and come on one thread.
 //
-//   start  with an `order`, the `charter` and the `state`
-//   watch  sees to it that the feed ends if the process has; takes the `known` losses, and answers
-//   all clear  removes the job's directory
+//   start      with an `order`, the `charter` and the `state`
+//   watch      sees to it that the feed ends if the process has. It takes the `known` losses, and
+//              answers with the nodes that are `lost` and `unsaved`; see nodes/standing_nodes.h
+//   offerCopy  as NodeDir::offer_copy()
+//   clear      removes the job's directory
 class FarStart {
  public:
   explicit FarStart(NodeDir dir) : dir_(std::move(dir)) {}

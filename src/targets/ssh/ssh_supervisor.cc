@@ -1,7 +1,6 @@
 #include "targets/ssh/ssh_supervisor.h"
 
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <csignal>
 
@@ -31,7 +30,8 @@ void supervise_standing(Supervision supervision, const Json& order) {
   supervision.wind_up = [&](const State& state) {
     const bool is_stranded =
         !is_final(state.phase) && state.pause && state.pause->cause == Cause::kNodeLost;
-    return nodes.wind_up(!is_stranded);
+    nodes.wind_up(!is_stranded);
+    return Troubles();
   };
   supervise(std::move(supervision));
 }
@@ -40,10 +40,7 @@ void supervise_standing(Supervision supervision, const Json& order) {
 
 int supervise_on_host(const Strings& words) {
   return carry_far_job({words.at(1)}, [](Supervision supervision, const Json& order) {
-    // The user's machine has not had the files of a copy that now becomes the collection.
-    for (const FarDirectory& area : NodeDir{order.at("job").at("jobDirectory")}.areas(true)) {
-      if (order.value("hasCopy", false)) unlink((area.path + ".baseline").c_str());
-    }
+    if (order.value("hasCopy", false)) NodeDir{order.at("job").at("jobDirectory")}.offer_copy();
     keep_supervised([&](bool is_replacement) {
       const int journal = supervision.journal.fd();
       return wait_relaying({SIGINT, SIGTERM, SIGHUP}, [&] {

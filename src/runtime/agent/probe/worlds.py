@@ -99,6 +99,17 @@ def join_mpi(mpi: "Any") -> None:
         join("mpi4py", mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size)
 
 
+def _point_gloo_of_jax() -> None:
+    """It would listen at the address of the host's name, which on Debian is a loopback one."""
+    import functools
+
+    interface = os.environ.get("GLOO_SOCKET_IFNAME", "").partition(",")[0]
+    xla: Any = getattr(getattr(sys.modules.get("jax._src.lib"), "xla_client", None), "_xla", None)
+    if interface and hasattr(xla, "make_gloo_tcp_collectives"):
+        make = xla.make_gloo_tcp_collectives
+        xla.make_gloo_tcp_collectives = functools.partial(make, interface=interface)
+
+
 def join_jax(initialize: "Any", state: "Any", *args: "Any", **kwargs: "Any") -> None:
     names = ("coordinator_address", "num_processes", "process_id", "local_device_ids")
     given = {**dict(zip(names, args)), **kwargs}
@@ -108,6 +119,7 @@ def join_jax(initialize: "Any", state: "Any", *args: "Any", **kwargs: "Any") -> 
     if not has_devices and is_coveys and len(args) > 3 and plan.size and plan.processes == 1:
         # Or JAX would take only the GPU of its local rank. An empty list leaves it all of them.
         args = (*args[:3], [], *args[4:])
+    _point_gloo_of_jax()
     is_known = given.get("process_id") is not None and given.get("num_processes") is not None
     if is_known:
         join("JAX", given["process_id"], given["num_processes"])
