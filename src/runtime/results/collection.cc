@@ -53,13 +53,14 @@ FileList Collection::files_for(const Contributor& who, bool is_new) {
   apart_.erase(who);
   const int64_t seen = std::exchange(given_[who], version_);
   save_notes();
+  const std::set<std::string> lacking = std::exchange(lacking_[who], {});
   const auto is_news = [&](const FileEntry& entry) {
     const auto found = writers_.find(entry.path);
     return found != writers_.end() && !found->second.contains(who) &&
            std::ranges::any_of(found->second, [&](const auto& by) { return by.second > seen; });
   };
   std::erase_if(files.entries, [&](const FileEntry& entry) {
-    return !is_new && !entry.is_directory() && !is_news(entry);
+    return !is_new && !entry.is_directory() && !is_news(entry) && !lacking.contains(entry.path);
   });
   return files;
 }
@@ -91,6 +92,7 @@ void Collection::accept(const Contributor& who, const Staging& arrived, const St
        std::set<std::string, std::greater<>>(deleted.begin(), deleted.end())) {
     if (directories_.contains(path)) rmdir((directory_ + "/" + path).c_str());
     deletions_[path] = version_;
+    if (is_present(directory_ + "/" + path)) lacking_[who].insert(path);
   }
   if (files.has_files() || !deleted.empty()) save_notes();
 }
@@ -132,6 +134,7 @@ void Collection::forget(const Contributor& who, std::string path) {
   const auto found = writers_.find(path);
   if (found == writers_.end() || found->second.erase(who) == 0 || !found->second.empty()) return;
   unlink((directory_ + "/" + path).c_str());
+  deletions_[path] = version_;
   writers_.erase(found);
 }
 

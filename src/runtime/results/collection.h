@@ -65,6 +65,8 @@ class Collection {
   std::map<Contributor, std::map<std::string, std::string>> apart_;
   std::set<std::string> directories_;                         // Those that a replica has made.
   std::map<std::string, int64_t, std::greater<>> deletions_;  // By path, the version.
+  // What each has deleted, and is given again if that stays in the collection.
+  std::map<Contributor, std::set<std::string>> lacking_;
 };
 
 }  // namespace covey

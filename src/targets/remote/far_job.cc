@@ -13,6 +13,8 @@
 namespace covey {
 namespace {
 
+constexpr const char* kImaginedDirectory = "/DIRECTORY/jobs/JOB";
+
 std::vector<const EnvVar*> secrets_in(const Job& job) {
   std::vector<const EnvVar*> found;
   const auto take = [&](const Env& env) {
@@ -35,7 +37,11 @@ FarJob::FarJob(JobRequest request, Diagnostics& diagnostics)
   Job& job = request_.job;
   if (!request_.options.workdir.empty()) job.ship_workdir = true;
   if (request_.options.hides_gpus) job.env.push_back({"CUDA_VISIBLE_DEVICES", ""});
-  job_.host = check_host_job(job, request_.id, request_.dir, request_.options, diagnostics);
+  const NodeDir imagined{kImaginedDirectory};
+  const bool is_plan = request_.purpose == Purpose::kPlan;
+  job_.host =
+      check_host_job(is_plan ? job_in(imagined) : job, request_.id,
+                     is_plan ? imagined.job() : request_.dir, request_.options, diagnostics);
   output_ = request_.stated_output.value_or(
       job.output.path.empty() ? request_.default_output : job.absolute(job.output.path));
   if (!output_.empty() && !output_.starts_with('/'))
@@ -99,7 +105,7 @@ std::vector<int> FarJob::descriptors() const {
 }
 
 std::unique_ptr<Site> FarJob::preview_on(NodeLayout layout, const std::string& interface) {
-  const NodeDir there{"/DIRECTORY/jobs/JOB"};
+  const NodeDir there{kImaginedDirectory};
   job_.host.output = there.areas().back().path;
   job_.executable = there.program();
   job_.interface = interface;
@@ -112,10 +118,8 @@ Strings FarJob::remarks() const {
   return lines;
 }
 
-Json FarJob::order_for(const NodeDir& there) const {
-  NodeOrder order{request_.job, request_.id, there.job(), there.areas().back().path,
-                  request_.options};
-  Job& job = order.job;
+Job FarJob::job_in(const NodeDir& there) const {
+  Job job = request_.job;
   const std::string code = there.job().code();
   const bool is_shipped = job.ship_workdir || is_code_in_store();
   // Any other path is taken to be one of the hosts'.
@@ -129,9 +133,16 @@ Json FarJob::order_for(const NodeDir& there) const {
       if (!role.workdir.empty()) move(role.workdir);
     }
   }
-  if (!order.options.workdir.empty()) order.options.workdir = job.workdir;
   job.directory = code;
   job.output = {};
+  return job;
+}
+
+Json FarJob::order_for(const NodeDir& there) const {
+  NodeOrder order{job_in(there), request_.id, there.job(), there.areas().back().path,
+                  request_.options};
+  Job& job = order.job;
+  if (!order.options.workdir.empty()) order.options.workdir = job.workdir;
   // Under its own name, a variable of this machine's would reach every process of the job.
   const auto rename = [](Env& env) {
     for (EnvVar& variable : env) {

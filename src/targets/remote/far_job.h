@@ -47,6 +47,7 @@ class FarJob : public PreparedJob {
  private:
   bool is_code_in_store() const;
   std::string root() const;
+  Job job_in(const NodeDir& there) const;
 
   NodeJob job_;
   std::string output_;

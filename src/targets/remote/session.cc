@@ -35,10 +35,12 @@ constexpr const char* kBootstrap =
     R"(case $d in /*) ;; *) d=$HOME/$d;; esac; case $p in /*|"") ;; *) p=$HOME/$p;; esac; )"
     R"(if [ -z "$p" ]; then u=$(uname -sm); )"
     R"([ "$u" = "$a" ] || { echo; echo covey-says other $u; exit; }; p=$d/programs/$n; )"
-    R"([ -x "$p" ] || ( umask 077; mkdir -p "$d/programs" || exit; t=$p.$t; )"
+    R"([ -x "$p" ] || ( umask 077; t=$p.$t; )"
+    R"(mkdir -p "$d/programs" || { echo; echo covey-says unwritable $d; exit 1; }; )"
     R"(echo; echo covey-says send; head -c $s >"$t" && [ $(wc -c <"$t") = $s ] && )"
     R"(chmod 700 "$t" && mv "$t" "$p" || { rm -f "$t"; exit 1; } ) || exit; )"
     R"([ -x "$p" ] || { rm -f "$p"; echo; echo covey-says noexec $d; exit; }; fi; )"
+    R"([ -x "$p" ] || { echo; echo covey-says missing $p; exit; }; )"
     R"(exec "$p" __host "$d"')";
 
 std::string_view host_program() { return {covey_host_begin, covey_host_end}; }
@@ -142,6 +144,10 @@ void Session::sign_in(const SshSettings& settings, Attendant& attendant) {
                "`executable` in the profile",
                printable(rest), own_platform()));
   }
+  if (word.starts_with("unwritable "))
+    refuse(format("cannot write to {}; choose another directory in the profile", printable(rest)));
+  if (word.starts_with("missing "))
+    refuse(format("the profile's `executable`, {}, is no program there", printable(rest)));
   if (word.starts_with("noexec "))
     refuse(
         format("no program may run from {}, which may be mounted noexec; choose another directory "

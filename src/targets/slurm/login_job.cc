@@ -36,7 +36,7 @@ class LoginJob final : public FarJob {
                         "install one there, and name it as `executable`");
     }
     request_for_job(gang().job, options_, diagnostics);
-    for (const char* key : {"login", "sshOptions", "sharedDir"})
+    for (const char* key : {"login", "sshOptions", "sharedDir", "executable"})
       request_.job.target.options.erase(key);
   }
 

@@ -57,9 +57,10 @@ std::string further_option(const Field& field) {
   return text;
 }
 
-std::string path_on_nodes(const Field& field) {
+std::string path_on_nodes(const Field& field, const Field& login) {
+  if (field && login) return read_far_path(field);
   std::string path = field.text().value_or("");
-  if (field && (!path.starts_with('/') || contains(path, "\n"))) field.expected("an absolute path");
+  if (field && !path.starts_with('/')) field.expected("an absolute path");
   return path;
 }
 
@@ -76,8 +77,8 @@ SlurmOptions read_slurm_options(const Job& job, Diagnostics& diagnostics) {
                        .time_limit = fields["timeLimit"].duration(),
                        .requeue = fields["requeue"].boolean().value_or(true) && is_resumable(job),
                        .interface = one_line(fields["interface"]),
-                       .shared_dir = path_on_nodes(fields["sharedDir"]),
-                       .executable = path_on_nodes(fields["executable"])};
+                       .shared_dir = path_on_nodes(fields["sharedDir"], fields["login"]),
+                       .executable = path_on_nodes(fields["executable"], fields["login"])};
   for (const Field& item : fields["sbatch"].one_or_more())
     options.sbatch.push_back(further_option(item));
   for (const Field& item : fields["setup"].one_or_more())
