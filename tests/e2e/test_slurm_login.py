@@ -131,6 +131,12 @@ def test_refusals_and_doctor_name_the_cause(login: Login) -> None:
         return next(one for one in found if one["topic"] == "slurm")
 
     assert finding()["state"] == "ok" and "2 nodes up" in finding()["message"]
+    login.set_target(partition="closed")
+    assert finding()["state"] == "warning"
+    login.set_target(executable="~/bin/covey")
+    assert f"{HOME}/bin/covey, is no program" in login.run(spec(), code=3).err
+    login.set_target(sharedDir="/usr/scratch")
+    assert "cannot write to /usr/scratch" in login.run(spec(), code=3).err
     login.set_target(partition="shrot")
     assert "did you mean 'short'?" in login.run(spec(), code=2).err
 

@@ -265,7 +265,9 @@ def test_hosts_find_each_other_whatever_their_names_mean(hosts: Hosts) -> None:
     for number in (1, 2):
         address = f"198.51.100.{number}/24"
         hosts[f"box{number}"].as_root(f"ip addr add {address} dev fast; ip link set fast up")
-    wait_until(lambda: all("state UP" in hosts[b].as_root("ip link show fast") for b in BOXES[:2]), "it")
+    wait_until(
+        lambda: all("state UP" in hosts[b].as_root("ip link show fast") for b in BOXES[:2]), "it"
+    )
     hosts.set_target(hosts=["gpu-box1", "gpu-box2", "gpu-box3"], interface="fast")
     assert re.search("box3.*fast", hosts.run(job, code=3).err)
     hosts.set_target(hosts=["gpu-box1", "gpu-box2"], interface="fast")

@@ -177,6 +177,26 @@ def test_the_laptop_starts_the_job_again_when_the_supervisors_host_is_lost(hosts
     hosts.await_nothing_left("box2", "box3")
 
 
+def test_a_job_stops_while_the_whole_network_is_down_and_goes_on_afterwards(hosts: Hosts) -> None:
+    hosts.set_target(setup=["export CUDA_VISIBLE_DEVICES=0"])
+    running = hosts.start(spec(SAVE_THEN_LOAD, retries=1), "--gpus", 1)
+    running.await_output("] up", 3)
+    wait_until(lambda: all(box.runs("sleep 600") for box in hosts), "the job's processes")
+    assert "__ssh-job" in str(hosts["box1"].processes())
+    for box in hosts:
+        box.cut()
+    for box in hosts:
+        await_job_gone(box)
+    wait_until(
+        lambda: "__ssh-job" not in str(hosts["box1"].processes()), "the supervisor to give up"
+    )
+    for box in hosts:
+        box.restore()
+    assert running.finish(0, 2 * PATIENCE).values("again") == [f"{name}:7:8" for name in BOXES]
+    assert hosts.covey.fetch() == {"step": "8\n", "workdir/ckpt": "7\n"}
+    hosts.await_nothing_left()
+
+
 @pytest.mark.parametrize("absence", ["cut off", "killed"])
 def test_the_job_ends_without_the_laptop_and_a_later_command_catches_up(
     hosts: Hosts, absence: str

@@ -108,7 +108,9 @@ def test_every_kind_of_stop_lets_it_save(site: Site, cause: str, request) -> Non
     covey.write("train.py", WITH_LOADER if is_slurms else SAVER)
     fields = {"command": "python train.py; true", "gracePeriod": "2m", "resumable": True}
     if cause == "time-limit":
-        fields["timeout"] = {"local": "15s", "ssh": "15s", "kubernetes": "50s"}.get(site.target, "30s")
+        fields["timeout"] = {"local": "15s", "ssh": "15s", "kubernetes": "50s"}.get(
+            site.target, "30s"
+        )
     if is_slurms:
         request.getfixturevalue("slurm").set_target(partition="scavenge")
     for bench in tidy_bench(covey):

@@ -70,7 +70,7 @@ Finding examine_slurm(const std::string& topic, const std::string& partition) {
     for (const NodeOffer& offer : SlurmClient::of_this_process().offers()) {
       partitions.insert(offer.partition);
       const bool is_meant = chosen.empty() || std::ranges::count(chosen, offer.partition) > 0;
-      if (is_meant && offer.takes_jobs()) nodes.insert(offer.name);
+      if (is_meant && offer.is_open && offer.takes_jobs()) nodes.insert(offer.name);
     }
     for (const std::string& wanted : chosen) {
       if (!partitions.contains(wanted))
@@ -78,7 +78,7 @@ Finding examine_slurm(const std::string& topic, const std::string& partition) {
                 "choose from: " + join(partitions, ", ")};
     }
     if (nodes.empty())
-      return {topic, Health::kWarning, "no node takes jobs", "`sinfo -R` says why"};
+      return {topic, Health::kWarning, "no node takes jobs", "`sinfo` and `sinfo -R` say why"};
     return {topic, Health::kOk,
             format("{} up, in {}", counted(std::ssize(nodes), "node"), join(partitions, ", "))};
   } catch (const Error& error) {

@@ -181,7 +181,8 @@ std::vector<NodeOffer> parse_offers(std::string_view text) {
     offers.push_back({cells[0], replace_all(cells[1], "*", ""), cells[1].ends_with('*'),
                       leading_number(cells[2]), leading_number(cells[3]),
                       parse_slurm_time(cells[4]), cells[5], cells[6],
-                      static_cast<int>(std::min<int64_t>(cores, leading_number(cells[2])))});
+                      static_cast<int>(std::min<int64_t>(cores, leading_number(cells[2]))),
+                      cells.size() < 9 || cells[8] == "up"});
   }
   return offers;
 }

@@ -47,14 +47,15 @@ struct NodeOffer {
   std::optional<Duration> max_time;
   std::string state;
   std::string gres;
-  int cores = 0;  // 0: unknown.
+  int cores = 0;        // 0: unknown.
+  bool is_open = true;  // The partition is up.
 
   // Of any type, if `type` is empty.
   int gpus(std::string_view type) const;
   bool has_failed() const;
   bool takes_jobs() const;
 };
-inline constexpr const char* kOfferFormat = "--format=%N|%P|%c|%m|%l|%t|%G|%z";
+inline constexpr const char* kOfferFormat = "--format=%N|%P|%c|%m|%l|%t|%G|%z|%a";
 std::vector<NodeOffer> parse_offers(std::string_view text);
 
 // DefCpuPerGPU by partition, from `scontrol --oneliner show partition`. The cluster's own, from
