@@ -50,10 +50,10 @@ void Collection::save_notes() const {
 FileList Collection::files_for(const Contributor& who, bool is_new) {
   const std::scoped_lock lock(mutex_);
   FileList files = list_();
-  apart_.erase(who);
+  std::set<std::string> lacking = std::exchange(lacking_[who], {});
+  for (const auto& [path, name] : std::exchange(apart_[who], {})) lacking.insert(name);
   const int64_t seen = std::exchange(given_[who], version_);
   save_notes();
-  const std::set<std::string> lacking = std::exchange(lacking_[who], {});
   const auto is_news = [&](const FileEntry& entry) {
     const auto found = writers_.find(entry.path);
     return found != writers_.end() && !found->second.contains(who) &&
