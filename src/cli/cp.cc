@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include <set>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -77,7 +79,7 @@ class Cp final : public CliCommand {
     if (!capabilities_of(shown(job, "target")).shares_files && !is_final(phase_of(job)))
       print_remark("the job has not ended, so its replicas may have newer files");
     print_data(here + "\n");
-    return is_whole_ ? kExitSuccess : kExitUnavailable;
+    return missing_.empty() ? kExitSuccess : kExitUnavailable;
   }
 
  private:
@@ -95,7 +97,8 @@ class Cp final : public CliCommand {
     } else {
       fetch_part(part, staging.path());
     }
-    if (list_directory(staging.path()).empty()) print_remark("there was nothing to copy");
+    if (list_directory(staging.path()).empty() && missing_.empty())
+      print_remark("there was nothing to copy");
     const Strings conflicts =
         staging.find_conflicts([&](const std::string& file) { return is_copy_from(id_, file); });
     if (!conflicts.empty() && !force_) {
@@ -110,8 +113,7 @@ class Cp final : public CliCommand {
 
   void fetch(const FileRequest& request, const std::string& directory) {
     for (const std::string& text : jobs_->fetch_files(id_, request, directory)) {
-      print_remark(text);
-      is_whole_ = false;
+      if (missing_.insert(text).second) print_remark(text);
     }
   }
 
@@ -157,7 +159,7 @@ class Cp final : public CliCommand {
   std::string source_;
   std::optional<std::string> destination_;
   bool force_ = false;
-  bool is_whole_ = true;
+  std::set<std::string> missing_;
   std::unique_ptr<Jobs> jobs_;
   std::string id_;
 };

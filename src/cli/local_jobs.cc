@@ -166,9 +166,8 @@ class LocalJobs final : public Jobs {
     try {
       clear_leftovers(store_.dir_of(id), with_output ? LeftOutput::kAbandon : LeftOutput::kCollect);
     } catch (const Error& error) {
-      const std::string problem = format(
-          "job {} has left something where it ran, on Kubernetes labelled covey.dev/job={}: {}", id,
-          id, error.what());
+      const std::string problem =
+          format("job {} has left something where it ran: {}", id, error.what());
       if (!force) throw Error(problem + "; --force forgets it", kExitUnavailable);
       print_remark(problem);
     }

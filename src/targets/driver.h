@@ -105,9 +105,11 @@ class Driver {
   // Takes over from a process that was killed, by what it has saved in JobDir::deputy().
   virtual void resume(Supervision supervision, const Json& note) const;
 
-  // These two do nothing for a job of which it holds nothing, and may throw Error.
+  // These three do nothing for a job of which it holds nothing, and may throw Error.
   // Removes what an ended job still has on its cluster.
   virtual void clear_leftovers(const JobDir& /*dir*/, LeftOutput /*output*/) const {}
+  // Brings the latest files to this machine.
+  virtual void refresh_files(const JobDir& /*dir*/) const {}
   // Sends files that are not on this machine as a tar stream, and returns remarks.
   virtual std::optional<Strings> export_files(const JobDir& /*dir*/, const std::string& /*output*/,
                                               const FileRequest& /*request*/,

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -18,8 +21,10 @@ bool is_inner_path(const std::string& path) {
          path.find('\0') == std::string::npos;
 }
 
-Strings export_files(const JobDir& dir, const std::string& output, const FileRequest& request,
-                     const ByteSink& sink) {
+namespace {
+
+Strings send_part(const JobDir& dir, const std::string& output, const FileRequest& request,
+                  const ByteSink& sink) {
   Strings steps = split(request.path, '/');
   std::erase_if(steps, [](const std::string& step) { return step.empty() || step == "."; });
   const std::string part = join(steps, "/");
@@ -40,6 +45,25 @@ Strings export_files(const JobDir& dir, const std::string& output, const FileReq
   // One file is wanted for its content, also if it is a link.
   const bool is_one_file = !is_directory(workdir_root(dir) + below);
   return send_files(is_one_file ? list_files(workdir_root(dir) + below) : results, sink);
+}
+
+}  // namespace
+
+Strings export_files(const JobDir& dir, const std::string& output, const FileRequest& request,
+                     const ByteSink& sink) {
+  Strings remarks;
+  try {
+    for (const Driver* driver : all_drivers()) driver->refresh_files(dir);
+  } catch (const Error& error) {
+    remarks.push_back(format("not all of the job's files are here: {}", error.what()));
+  }
+  try {
+    std::ranges::move(send_part(dir, output, request, sink), std::back_inserter(remarks));
+  } catch (const NoSuchPath& error) {
+    if (remarks.empty()) throw;
+    throw NoSuchPath(format("{}; {}", error.what(), remarks.front()));
+  }
+  return remarks;
 }
 
 int export_as_ordered() {

@@ -24,6 +24,34 @@ void FileExchange::keep_notes_in(const std::string& directory) const {
     collection->keep_notes_at(directory + there.path.substr(there.path.rfind('/')) + ".writers");
 }
 
+void FileExchange::hold_saves(const std::string& notes_directory) const {
+  for (const auto& [there, collection] : pairs_)
+    collection->hold_saves(notes_directory + there.path.substr(there.path.rfind('/')) + ".held");
+}
+
+void FileExchange::await(const Contributor& who) const {
+  for (const auto& [there, collection] : pairs_) collection->await(who);
+}
+
+void FileExchange::forget_writer(const Contributor& who) const {
+  for (const auto& [there, collection] : pairs_) collection->forget_writer(who);
+}
+
+bool FileExchange::is_holding() const {
+  return std::ranges::any_of(pairs_, [](const auto& pair) { return pair.second->is_holding(); });
+}
+
+void FileExchange::end_attempt() const {
+  for (const auto& [there, collection] : pairs_) collection->end_attempt();
+}
+
+Strings FileExchange::release() const {
+  Strings remarks;
+  for (const auto& [there, collection] : pairs_)
+    std::ranges::move(collection->release(), std::back_inserter(remarks));
+  return remarks;
+}
+
 void FileExchange::rewind(const Fd& gate) const {
   for (const auto& [there, collection] : pairs_) rewind_changes(gate, there);
 }

@@ -28,6 +28,14 @@ class FileExchange {
   // For a supervisor: who wrote what is then kept in this directory, for its successor.
   void keep_notes_in(const std::string& directory) const;
 
+  // For a supervisor too. collection.h describes these.
+  void hold_saves(const std::string& notes_directory) const;
+  void await(const Contributor& who) const;
+  void forget_writer(const Contributor& who) const;
+  bool is_holding() const;
+  void end_attempt() const;
+  Strings release() const;
+
   bool empty() const { return pairs_.empty(); }
 
   // With `is_new` the other side has none of them yet. Returns remarks.

@@ -42,7 +42,9 @@ struct StreamEnd {
   std::string notes;
 
   static constexpr char kDeleted = 'd';
-  static constexpr char kTorn = 't';  // It changed while it was sent.
+  static constexpr char kReplaced = 'r';
+  static constexpr char kUnfinished = 'u';  // It was being written, and more than appended to.
+  static constexpr char kTorn = 't';        // It changed while it was sent.
 
   void note(char kind, const std::string& path) { notes += kind + path + '\0'; }
   Strings noted(char kind) const {
@@ -249,16 +251,28 @@ bool serve_changes(const Fd& visitor, const WatchedTree& tree, Writers writers) 
   FileList files = tree.list();
   const Strings deleted = baseline.missing_from(files);
   files = baseline.changes_in(std::move(files));
+  StreamEnd end;
+  const auto leave = [&](FileEntry entry) {
+    entry.stamp = stamp_of(files.root + "/" + entry.path);
+    if (!baseline.has_shorter(entry))
+      end.note(StreamEnd::kUnfinished, tree.collected_as(entry.path));
+  };
   if (writers == Writers::kRunning) {
-    std::erase_if(files.entries,
-                  [&](const FileEntry& entry) { return is_being_written(files.root, entry); });
+    std::erase_if(files.entries, [&](const FileEntry& entry) {
+      const bool is_open = is_being_written(files.root, entry);
+      if (is_open) leave(entry);
+      return is_open || lies_within(entry.path, kSetAsideFolder);
+    });
   }
   const bool was_sent = send_verdict(visitor, [&] {
-    StreamEnd end{send_files(files, pieces_to(visitor))};
+    end.remarks = send_files(files, pieces_to(visitor));
     std::erase_if(files.entries, [&](const FileEntry& entry) {
       const bool is_torn = writers == Writers::kRunning && !entry.is_directory() &&
                            stamp_of(files.root + "/" + entry.path) != entry.stamp;
       if (is_torn) end.note(StreamEnd::kTorn, tree.collected_as(entry.path));
+      if (is_torn) leave(entry);
+      if (baseline.has_path(entry.path))
+        end.note(StreamEnd::kReplaced, tree.collected_as(entry.path));
       return is_torn;
     });
     for (const std::string& path : deleted) end.note(StreamEnd::kDeleted, tree.collected_as(path));
@@ -283,6 +297,7 @@ bool serve_changes(const Fd& visitor, const WatchedTree& tree, Writers writers) 
 Strings collect_tree(const Fd& gate, const WatchedTree& tree, Writers writers,
                      Collection& collection, const Contributor& who) {
   const Staging staging(collection.directory());
+  const int64_t began = collection.moment();
   Json request = request_for(tree.directory);
   request.update({{"type", "get"},
                   {"changes", true},
@@ -293,7 +308,10 @@ Strings collect_tree(const Fd& gate, const WatchedTree& tree, Writers writers,
   receive_files([&](const ByteSink& sink) { end = receive_pieces(gate, sink); }, staging.path());
   for (const std::string& path : end.noted(StreamEnd::kTorn)) staging.drop(path);
   sync_files(staging.path());
-  collection.accept(who, staging, end.noted(StreamEnd::kDeleted));
+  collection.accept(
+      who, staging,
+      {end.noted(StreamEnd::kDeleted), end.noted(StreamEnd::kUnfinished),
+       end.noted(StreamEnd::kReplaced), writers == Writers::kGone, began, tree.is_container});
   try {
     send_frame(gate.get(), {{"type", "stored"}});
     receive_pieces(gate, {});

@@ -80,6 +80,12 @@ bool Baseline::has(const FileEntry& entry) const {
   return found != stamps_.end() && found->second == entry.stamp;
 }
 
+bool Baseline::has_shorter(const FileEntry& entry) const {
+  const auto found = stamps_.find(entry.path);
+  return found != stamps_.end() && found->second.inode == entry.stamp.inode &&
+         found->second.size < entry.stamp.size;
+}
+
 FileList Baseline::changes_in(FileList files) const {
   std::erase_if(files.entries, [this](const FileEntry& entry) { return has(entry); });
   return files;

@@ -24,6 +24,9 @@ class Baseline {
   void add(const FileEntry& entry) { stamps_[entry.path] = entry.stamp; }
   void forget(const std::string& path) { stamps_.erase(path); }
   bool has(const FileEntry& entry) const;
+  bool has_path(const std::string& path) const { return stamps_.contains(path); }
+  // The same file, which has grown since.
+  bool has_shorter(const FileEntry& entry) const;
 
   FileList changes_in(FileList files) const;
   // The paths that it has and `files` does not.

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
 #include "system/os/fd.h"
@@ -18,11 +19,7 @@ void rename_or_throw(const std::string& from, const std::string& to) {
   if (rename(from.c_str(), to.c_str()) != 0) throw_errno("cannot write " + printable(to));
 }
 
-bool is_present(const std::string& path) { return stamp_of(path) != FileStamp(); }
-
 }  // namespace
-
-COVEY_JSON_MEMBERS(Contributor, order, name)
 
 Collection::Collection(std::string directory, std::function<FileList()> list)
     : directory_(std::move(directory)), list_(std::move(list)) {}
@@ -60,6 +57,7 @@ FileList Collection::files_for(const Contributor& who, bool is_new) {
            std::ranges::any_of(found->second, [&](const auto& by) { return by.second > seen; });
   };
   std::erase_if(files.entries, [&](const FileEntry& entry) {
+    if (lies_within(entry.path, kSetAsideFolder)) return true;
     return !is_new && !entry.is_directory() && !is_news(entry) && !lacking.contains(entry.path);
   });
   return files;
@@ -74,8 +72,73 @@ Strings Collection::deleted_for(const Contributor& who) {
   return paths;
 }
 
-void Collection::accept(const Contributor& who, const Staging& arrived, const Strings& deleted) {
+void Collection::hold_saves(std::string notes) {
+  held_.emplace(directory_, std::move(notes), std::bind_front(&Collection::merge, this));
+  for (const FileEntry& entry : list_().entries) {
+    if (entry.is_directory() || lies_within(entry.path, kSetAsideFolder)) continue;
+    const auto found = writers_.find(entry.path);
+    const bool is_known = found != writers_.end() && !found->second.empty();
+    held_->note_owner(entry.path, is_known ? found->second.begin()->first.order : -1);
+  }
+}
+
+void Collection::await(const Contributor& who) {
   const std::scoped_lock lock(mutex_);
+  if (held_) held_->await(who);
+}
+
+void Collection::forget_writer(const Contributor& who) {
+  const std::scoped_lock lock(mutex_);
+  if (held_) held_->forget(who);
+}
+
+int64_t Collection::moment() {
+  const std::scoped_lock lock(mutex_);
+  return held_ ? held_->moment() : 0;
+}
+
+bool Collection::is_holding() {
+  const std::scoped_lock lock(mutex_);
+  return held_ && held_->is_holding();
+}
+
+void Collection::end_attempt() {
+  const std::scoped_lock lock(mutex_);
+  has_attempt_ended_ = true;
+}
+
+Strings Collection::release() {
+  const std::scoped_lock lock(mutex_);
+  if (!held_) return {};
+  if (!std::exchange(has_attempt_ended_, false)) {
+    held_->merge_all();
+    return {};
+  }
+  const HeldSaves::SetAside aside = held_->end_attempt();
+  if (aside.paths.empty()) return {};
+  // Those who made these changes have them undone.
+  ++version_;
+  Strings files;
+  for (const auto& [who, paths] : aside.paths) {
+    for (const std::string& path : paths) {
+      deletions_[path] = version_;
+      lacking_[who].insert(path);
+      if (!is_directory(format("{}/{}/{}/{}", directory_, aside.folder, who.name, path)))
+        files.push_back(path);
+    }
+  }
+  return {
+      format("the latest changes of {} may lack the part that was on a lost machine, so the job's "
+             "files are as they were before; those changes are in {}",
+             some_of(files), aside.folder)};
+}
+
+void Collection::accept(const Contributor& who, const Staging& arrived, const Look& look) {
+  const std::scoped_lock lock(mutex_);
+  held_ ? held_->take(who, arrived, look) : merge(who, arrived, look.deleted);
+}
+
+void Collection::merge(const Contributor& who, const Staging& arrived, const Strings& deleted) {
   ++version_;
   const FileList files = list_files(arrived.path());
   for (const FileEntry& entry : files.entries) {

@@ -13,19 +13,13 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 
-#include "runtime/results/staging.h"
+#include "runtime/results/held_saves.h"
 
 namespace covey {
-
-struct Contributor {
-  int order = 0;
-  std::string name;  // Like worker-1.
-
-  auto operator<=>(const Contributor&) const = default;
-};
 
 class Collection {
  public:
@@ -43,10 +37,22 @@ class Collection {
   // What has been deleted since it was last sent anything, with the deepest first.
   Strings deleted_for(const Contributor& who);
 
-  // Of `deleted`, only those files go that nobody but this replica has written.
-  void accept(const Contributor& who, const Staging& arrived, const Strings& deleted);
+  // Of what it has deleted, only those files go that nobody but this replica has written.
+  void accept(const Contributor& who, const Staging& arrived, const Look& look);
+
+  // From now on a save goes in only whole: see held_saves.h, which has the next four too.
+  void hold_saves(std::string notes);
+  void await(const Contributor& who);
+  void forget_writer(const Contributor& who);
+  int64_t moment();
+  bool is_holding();
+  // The attempt's processes have gone, and their last files are handed in before the next release.
+  void end_attempt();
+  // Before a process starts, and at the job's end. Returns a remark if a save is left out.
+  Strings release();
 
  private:
+  void merge(const Contributor& who, const Staging& arrived, const Strings& deleted);
   void settle(const Contributor& who, const std::string& staging, const std::string& path);
   std::string name_apart(const Contributor& who, const std::string& path);
   void forget(const Contributor& who, std::string path);
@@ -67,6 +73,8 @@ class Collection {
   std::map<std::string, int64_t, std::greater<>> deletions_;  // By path, the version.
   // What each has deleted, and is given again if that stays in the collection.
   std::map<Contributor, std::set<std::string>> lacking_;
+  std::optional<HeldSaves> held_;
+  bool has_attempt_ended_ = false;
 };
 
 }  // namespace covey

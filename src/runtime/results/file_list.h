@@ -55,6 +55,8 @@ enum class Scope : uint8_t {
 
 // Holds files that are still arriving, and is never listed.
 inline constexpr std::string_view kStagingPrefix = ".covey-arriving-";
+// Holds saves that are not known to be whole. It is among a job's results, and no process gets it.
+inline constexpr const char* kSetAsideFolder = ".covey-incomplete";
 inline constexpr const char* kIgnoreFile = ".coveyignore";
 
 // `root` may be one file, and the list is then rooted in its directory. If it is missing, the list
@@ -68,5 +70,7 @@ FileList list_files_where(const std::string& root, const PathFilter& wanted);
 
 // Empty if there is no such file.
 FileStamp stamp_of(const std::string& path);
+// Even as a link that leads nowhere.
+inline bool is_present(const std::string& path) { return stamp_of(path) != FileStamp(); }
 
 }  // namespace covey

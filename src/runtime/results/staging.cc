@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <filesystem>
 
 #include "base/format.h"
@@ -50,10 +51,7 @@ Staging::Staging(std::string destination)
 
 Staging::~Staging() { try_remove_tree(path_); }
 
-void Staging::drop(const std::string& path) const {
-  const std::string file = path_ + "/" + path;
-  if (lies_within(absolute_path(parent_of(file)), absolute_path(path_))) unlink(file.c_str());
-}
+void Staging::drop(const std::string& path) const { remove_within(path_, path); }
 
 Strings Staging::find_conflicts(
     const std::function<bool(const std::string& file)>& may_replace) const {
@@ -75,7 +73,13 @@ Strings Staging::find_conflicts(
   return conflicts;
 }
 
-void Staging::commit() const { move_contents(path_, destination_); }
+void Staging::commit(const std::string& elsewhere) const { move_contents(path_, elsewhere); }
+
+void remove_within(const std::string& directory, const std::string& path) {
+  const std::string file = directory + "/" + path;
+  if (lies_within(absolute_path(parent_of(file)), absolute_path(directory)))
+    (void)remove(file.c_str());
+}
 
 bool have_same_content(const std::string& one, const std::string& other) {
   namespace fs = std::filesystem;

@@ -30,12 +30,16 @@ class Staging {
       const std::function<bool(const std::string& file)>& may_replace = {}) const;
 
   // Files replace files. Where a file meets a directory, the older is renamed.
-  void commit() const;
+  void commit() const { commit(destination_); }
+  void commit(const std::string& elsewhere) const;
 
  private:
   std::string destination_;
   std::string path_;
 };
+
+// Removes a file or an empty directory. `path` may be anything.
+void remove_within(const std::string& directory, const std::string& path);
 
 // Two files with the same bytes, or two links with the same target.
 bool have_same_content(const std::string& one, const std::string& other);

@@ -128,15 +128,28 @@ void let_others_pass(const std::string& directory) {
                   ignored);
 }
 
-void try_remove_tree(const std::string& path) {
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
-}
+namespace {
 
-void remove_tree(const std::string& path) {
+std::error_code remove_all_of(const std::string& path) {
   std::error_code error;
   fs::remove_all(path, error);
-  if (error) throw Error("cannot remove " + path + ": " + error.message());
+  if (std::error_code ignored;
+      error != std::errc::permission_denied || !fs::is_directory(fs::symlink_status(path, ignored)))
+    return error;
+  // A job may have made a directory read-only.
+  fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, error);
+  for (const std::string& name : list_directory(path)) remove_all_of(fs::path(path) / name);
+  fs::remove(path, error);
+  return error;
+}
+
+}  // namespace
+
+void try_remove_tree(const std::string& path) { remove_all_of(path); }
+
+void remove_tree(const std::string& path) {
+  if (const std::error_code error = remove_all_of(path))
+    throw Error("cannot remove " + path + ": " + error.message());
 }
 
 Strings list_directory(const std::string& path) {

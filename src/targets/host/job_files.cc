@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "runtime/link/file_exchange.h"
 #include "runtime/results/parent_files.h"
 #include "runtime/results/staging.h"
 #include "runtime/results/transfer.h"
@@ -71,6 +72,17 @@ Inventory code_without_results(const JobDir& dir, const std::string& root) {
     return results.contains(inventory.root + "/" + entry.path);
   });
   return inventory;
+}
+
+Troubles release_saves(const FileExchange& files, const State& state) {
+  if (state.phase != Phase::kSucceeded) files.end_attempt();
+  try {
+    Troubles troubles;
+    for (const std::string& remark : files.release()) troubles.push_back({remark});
+    return troubles;
+  } catch (const Error& error) {
+    return {{format("some of its last files are in {}: {}", kSetAsideFolder, error.what()), true}};
+  }
 }
 
 Troubles keep_results(const JobDir& dir, const std::string& output, const State& state) {

@@ -12,6 +12,8 @@
 
 namespace covey {
 
+class FileExchange;
+
 // Gives the job a copy of the results of `earlier`, a job of the same store, which may be empty.
 // A working directory of the user's own only gains files. Throws Error.
 void start_with_results_of(const std::string& earlier, const Job& job, const JobDir& dir);
@@ -24,6 +26,9 @@ inline constexpr int64_t kMostShippedBytes = int64_t{1} << 30;
 // What is to be shipped of `root`, which lies in `code/`. Results may be of any size, and go their
 // own way.
 Inventory code_without_results(const JobDir& dir, const std::string& root);
+
+// At the job's end or pause, once its last files have been collected.
+[[nodiscard]] Troubles release_saves(const FileExchange& files, const State& state);
 
 // Comes before the end of the job, or its pause, is told. A success whose files cannot be written
 // to the disk becomes a failure. `output` may be empty.

@@ -21,7 +21,7 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(StandingNode, name, cpus, gpus, keeper, disk)
-COVEY_JSON_MEMBERS(StandingTerms, key, lost_after, nodes, head, keeps_copy)
+COVEY_JSON_MEMBERS(StandingTerms, key, lost_after, nodes, head, is_relaunch, keeps_copy)
 
 struct StandingNodes::Shared {
   std::mutex mutex;
@@ -70,6 +70,8 @@ StandingNodes::StandingNodes(StandingTerms terms, NodeDir dir, JobDir supervisor
     files_.add(dir_.areas().at(area), collected.at(area).path);
   }
   files_.keep_notes_in(parent_of(supervisor_.deputy()));
+  files_.hold_saves(dir_.path + "/files");
+  if (terms_.is_relaunch) files_.await({-1, "missing"});
   copy_ = files_.redirected(collected);
   list_unsaved({disks_.begin(), disks_.end()});
 }
@@ -141,7 +143,17 @@ std::optional<size_t> StandingNodes::way_to(size_t disk) const {
   return std::nullopt;
 }
 
+Contributor StandingNodes::contributor(size_t disk) const {
+  return {static_cast<int>(disk), terms_.nodes[disk].keeper.host};
+}
+
+void StandingNodes::note_writer(size_t node) {
+  unsaved_.insert(disk_of(node));
+  files_.await(contributor(disk_of(node)));
+}
+
 void StandingNodes::forget_lost_writes() {
+  files_.end_attempt();
   std::erase_if(unsaved_, [this](size_t disk) { return !way_to(disk); });
 }
 
@@ -174,10 +186,9 @@ RoundOutcome StandingNodes::exchange(const FileRound& round) {
   const auto on_each = [&](const std::vector<size_t>& disks, const Work& work) {
     in_parallel(disks.size(), [&](size_t index) {
       const size_t disk = disks[index];
-      const Contributor who{static_cast<int>(disk), terms_.nodes[disk].keeper.host};
       try {
         if (const auto node = way_to(disk))
-          visit(*node, [&](const Fd& gate) { work(disk, gate, who); });
+          visit(*node, [&](const Fd& gate) { work(disk, gate, contributor(disk)); });
       } catch (const std::exception& error) {
         const std::scoped_lock lock(mutex);
         outcome.problems[disk] = format("{}: {}", terms_.nodes[disk].name, error.what());
@@ -195,6 +206,18 @@ RoundOutcome StandingNodes::exchange(const FileRound& round) {
   });
   // No rank may start from other files than its peers.
   if (!outcome.problems.empty() && !round.supplied.empty()) return outcome;
+  if (!round.supplied.empty()) {
+    try {
+      outcome.remarks = files_.release();
+    } catch (const Error& error) {
+      return {
+          {{disk_of(terms_.head), format("{}: {}", terms_.nodes[terms_.head].name, error.what())}},
+          false};
+    }
+    for (size_t disk = 0; disk < disks_.size(); ++disk) {
+      if (!way_to(disk)) files_.forget_writer(contributor(disk));
+    }
+  }
   on_each({round.supplied.begin(), round.supplied.end()},
           [&](size_t disk, const Fd& gate, const Contributor& who) {
             files_.update(gate, who, std::exchange(has_files_[disk], 0) == 0);

@@ -24,8 +24,9 @@ struct StandingTerms {
   std::string key;
   Duration lost_after{};
   std::vector<StandingNode> nodes;
-  size_t head = 0;          // The supervisor's.
-  bool keeps_copy = false;  // Of the collected files, on a second disk.
+  size_t head = 0;           // The supervisor's.
+  bool is_relaunch = false;  // Hosts that had replicas may be missing.
+  bool keeps_copy = false;   // Of the collected files, on a second disk.
 };
 
 // Whether this many of a job's nodes, together with the user's machine, outvote the rest. The
@@ -50,6 +51,7 @@ struct RoundOutcome {
   std::map<size_t, std::string> problems;  // By disk.
   bool may_pass = true;
   std::map<size_t, Strings> unreadable;
+  Strings remarks;
 };
 
 class StandingNodes {
@@ -61,6 +63,7 @@ class StandingNodes {
 
   const StandingTerms& terms() const { return terms_; }
   const NodeDir& dir() const { return dir_; }
+  const FileExchange& files() const { return files_; }
   size_t disk_of(size_t node) const { return disks_.at(node); }
   bool has_several_disks() const { return !files_.empty(); }
 
@@ -72,7 +75,7 @@ class StandingNodes {
   bool is_outvoted() const;
 
   // Replicas may write to that node's disk from now on.
-  void note_writer(size_t node) { unsaved_.insert(disk_of(node)); }
+  void note_writer(size_t node);
   const std::set<size_t>& unsaved() const { return unsaved_; }
   // The gang starts again from what has been collected.
   void forget_lost_writes();
@@ -90,6 +93,7 @@ class StandingNodes {
 
   void list_unsaved(const std::set<size_t>& disks) const;
   RoundOutcome exchange(const FileRound& round);
+  Contributor contributor(size_t disk) const;
   std::optional<size_t> way_to(size_t disk) const;
   void visit(size_t node, const std::function<void(const Fd& gate)>& work) const;
 

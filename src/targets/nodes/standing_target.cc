@@ -100,8 +100,10 @@ class StandingTarget final : public NodeTarget {
 
   void collect_later() {
     if (!nodes_.has_several_disks()) return;
-    pause_ = next_collection_pause(pause_, last_round_);
-    next_round_.set(pause_, [this] {
+    // That tells whether a save is whole.
+    is_second_look_ = !is_second_look_ && nodes_.files().is_holding();
+    if (!is_second_look_) pause_ = next_collection_pause(pause_, last_round_);
+    next_round_.set(is_second_look_ ? std::chrono::seconds(1) : pause_, [this] {
       if (!nodes_.is_in_round()) begin_round({}, {});
     });
   }
@@ -114,7 +116,7 @@ class StandingTarget final : public NodeTarget {
     nodes_.begin_round(std::move(round),
                        [this, runs, began = now(), layout = layouts(), send = news_.sender()] {
                          send([=, this] {
-                           last_round_ = now() - began;
+                           if (!is_second_look_) last_round_ = now() - began;
                            finish_round(layout == layouts() ? runs : std::set<ReplicaRun>());
                          });
                        });
@@ -126,7 +128,7 @@ class StandingTarget final : public NodeTarget {
     for (const auto& [disk, problem] : outcome.problems) problems.push_back(problem);
     const std::string text =
         "the job's files cannot be moved between its hosts: " + join(problems, "; ");
-    Strings remarks;
+    Strings remarks = outcome.remarks;
     for (const auto& [disk, some] : outcome.unreadable)
       remarks.insert(remarks.end(), some.begin(), some.end());
     if (!outcome.may_pass) (runs.empty() ? remarks.emplace_back() : refusal_) = text;
@@ -159,6 +161,7 @@ class StandingTarget final : public NodeTarget {
   std::string refusal_;
   int attempt_ = 0;
   bool is_waiting_ = false;
+  bool is_second_look_ = false;
 };
 
 }  // namespace

@@ -228,10 +228,17 @@ class FarDeputy {
                            ? accept_own_user(listener.get())
                            : Fd();
       const Instant began = now();
+      std::string problem;
       try {
-        if (const std::shared_ptr<FarLink> link = present_link()) link->collect(Writers::kRunning);
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the last collection will say so.
+        if (const std::shared_ptr<FarLink> link = present_link()) {
+          problem = join(link->collect(Writers::kRunning), "; ");
+        } else if (asker) {
+          problem = in_loop([this] { return has_trouble_ ? deputy_.state().delay : ""; });
+        }
+      } catch (const Error& error) {
+        problem = error.what();
       }
+      if (asker) write_all(asker.get(), problem);
       took = now() - began;
     }
   }
@@ -271,7 +278,9 @@ class FarDeputy {
       troubles.push_back({format("its files could not be brought here: {}", error.what()), true});
     }
     if (!is_final(ending.phase) && !is_parked(ending.phase))
-      return lose_head("its supervisor has gone; the machine may have restarted");
+      return lose_head(
+          "its supervisor has gone; the machine may have restarted, or the job's directory been "
+          "removed");
     if (ending.phase == Phase::kQueued && ending.pause && ending.pause->cause == Cause::kNodeLost &&
         hooks_.relaunch) {
       drop_link();

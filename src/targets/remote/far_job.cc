@@ -125,7 +125,10 @@ Job FarJob::job_in(const NodeDir& there) const {
   // Any other path is taken to be one of the hosts'.
   const auto move = [&](std::string& path) {
     const std::string here = request_.job.absolute(path);
+    if (path.starts_with("~/")) return;
     if (is_shipped && lies_within(here, root())) path = code + here.substr(root().size());
+    if (!is_shipped && !path.starts_with('/') && here != request_.job.absolute("."))
+      path.insert(0, "~/");
   };
   if (!job.code || !job.code->mount_path.empty()) {
     move(job.workdir);

@@ -185,12 +185,11 @@ void clear_far_leftovers(const JobDir& dir, LeftOutput output) {
 std::string collector_of(const JobDir& dir) { return dir.path + "/files/collector"; }
 
 void refresh_far_files(const JobDir& dir) {
+  std::string problem;
   if (const Fd collector = try_connect(collector_of(dir)))
-    read_pieces(collector.get(), [](std::string_view) {});
-  try {
-    clear_far_leftovers(dir, LeftOutput::kCollect);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job's reason says what is missing.
-  }
+    read_pieces(collector.get(), [&](std::string_view piece) { problem += piece; });
+  if (!problem.empty() && !exists(far_leftovers_file(dir))) throw Error(problem, kExitUnavailable);
+  clear_far_leftovers(dir, LeftOutput::kCollect);
 }
 
 std::string id_of(const JobDir& dir) { return dir.path.substr(dir.path.rfind('/') + 1); }

@@ -77,9 +77,9 @@ Troubles fetch_unsaved(const JobDir& dir, FarNote& note, const std::shared_ptr<F
 void note_far_leftovers(const JobDir& dir, const FarNote& note);
 void clear_far_leftovers(const JobDir& dir, LeftOutput output);
 
-// A job's deputy listens here, and closes each connection once it has fetched the latest files.
+// A job's deputy listens here, fetches the latest files for each visitor, and tells it what went
+// wrong.
 std::string collector_of(const JobDir& dir);
-// Brings the job's files here, as far as its host can be reached. Does not throw.
 void refresh_far_files(const JobDir& dir);
 
 std::string id_of(const JobDir& dir);

@@ -151,7 +151,14 @@ NodeOrder take_far_order(const Json& order) {
     for (const auto& [name, value] : secrets.at("variables").items())
       setenv(name.c_str(), value.get_ref<const std::string&>().c_str(), 1);
   }
-  return read_node_order(order.at("job"), secrets);
+  NodeOrder ordered = read_node_order(order.at("job"), secrets);
+  const auto expand = [](std::string& path) {
+    if (path.starts_with("~/")) path.replace(0, 1, get_env("HOME").value_or("~"));
+  };
+  expand(ordered.job.workdir);
+  for (Role& role : ordered.job.roles) expand(role.workdir);
+  for (Volume& volume : ordered.job.volumes) expand(volume.storage.path);
+  return ordered;
 }
 
 }  // namespace covey

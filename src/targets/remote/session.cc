@@ -31,7 +31,7 @@ using namespace std::chrono_literals;
 // Any login shell passes this on as it is: it is one line, with no quote, backslash or `!` that csh
 // or fish would read. Whatever varies comes on its input.
 constexpr const char* kBootstrap =
-    R"(sh -c 'IFS= read -r d; IFS= read -r p; read -r n t s a; )"
+    R"(sh -c 'IFS= read -r d; IFS= read -r p; read -r n t s a || { echo; echo covey-says deaf; exit; }; )"
     R"(case $d in /*) ;; *) d=$HOME/$d;; esac; case $p in /*|"") ;; *) p=$HOME/$p;; esac; )"
     R"(if [ -z "$p" ]; then u=$(uname -sm); )"
     R"([ "$u" = "$a" ] || { echo; echo covey-says other $u; exit; }; p=$d/programs/$n; )"
@@ -40,7 +40,7 @@ constexpr const char* kBootstrap =
     R"(echo; echo covey-says send; head -c $s >"$t" && [ $(wc -c <"$t") = $s ] && )"
     R"(chmod 700 "$t" && mv "$t" "$p" || { rm -f "$t"; exit 1; } ) || exit; )"
     R"([ -x "$p" ] || { rm -f "$p"; echo; echo covey-says noexec $d; exit; }; fi; )"
-    R"([ -x "$p" ] || { echo; echo covey-says missing $p; exit; }; )"
+    R"([ -f "$p" ] && [ -x "$p" ] || { echo; echo covey-says missing $p; exit; }; )"
     R"(exec "$p" __host "$d"')";
 
 std::string_view host_program() { return {covey_host_begin, covey_host_end}; }
@@ -59,9 +59,9 @@ Program ssh_command(const std::string& host, const SshSettings& settings,
                                               : word);
   // The first value of an option counts. These undo what a config has for interactive use.
   const auto alive = std::max<int64_t>(settings.lost_after / 3 / 1s, 1);
-  ssh.argv.insert(ssh.argv.end(),
-                  {"-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
-                   "-oPermitLocalCommand=no", format("-oServerAliveInterval={}", alive)});
+  ssh.argv.insert(ssh.argv.end(), {"-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
+                                   "-oPermitLocalCommand=no", "-oLogLevel=INFO",
+                                   format("-oServerAliveInterval={}", alive)});
   if (attendant.can_ask()) {
     for (std::string& entry : attendant.variables_for(host)) {
       std::erase_if(ssh.environment, [&](const std::string& old) {
@@ -128,10 +128,10 @@ void Session::sign_in(const SshSettings& settings, Attendant& attendant) {
                          sends_program ? std::string_view(covey_host_digest_begin, 16) : "-",
                          random_hex(4), host_program().size(), own_platform()));
   // Whoever is at the terminal may be looking for their token, and can press Ctrl-C.
-  std::string word = await_word(may_ask ? Duration(10min) : Duration(30s));
+  std::string word = await_word(may_ask ? Duration(10min) : Duration(30s), settings);
   if (word == "send") {
     upload_program(attendant);
-    word = await_word(10min);
+    word = await_word(10min, settings);
   }
   reap_earlier(ssh_);
   const std::string rest = word.substr(word.find(' ') + 1);
@@ -144,6 +144,10 @@ void Session::sign_in(const SshSettings& settings, Attendant& attendant) {
                "`executable` in the profile",
                printable(rest), own_platform()));
   }
+  if (word == "deaf")
+    refuse(
+        "the session has no input; look for StdinNull in ssh's configuration, or a start-up file "
+        "that reads it");
   if (word.starts_with("unwritable "))
     refuse(format("cannot write to {}; choose another directory in the profile", printable(rest)));
   if (word.starts_with("missing "))
@@ -158,7 +162,7 @@ void Session::sign_in(const SshSettings& settings, Attendant& attendant) {
 }
 
 // Skips whatever the login shell prints. Frames may follow, so it reads no further than the line.
-std::string Session::await_word(Duration patience) {
+std::string Session::await_word(Duration patience, const SshSettings& settings) {
   constexpr std::string_view kSays = "covey-says ";
   constexpr size_t kLongestLine = 4096;
   const Instant give_up = now() + patience;
@@ -178,7 +182,10 @@ std::string Session::await_word(Duration patience) {
   }
   // Its last words come after it has closed its output.
   for (const Instant end = now() + 2s; !try_reap(ssh_) && now() < end;) usleep(1000);
-  fail("its login shell ended before it had run Covey's command");
+  fail(settings.executable.empty()
+           ? "its login shell ended before it had run Covey's command"
+           : format("its login shell, or the profile's `executable`, {}, ended with no answer",
+                    settings.executable));
 }
 
 void Session::upload_program(Attendant& attendant) {

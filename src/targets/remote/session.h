@@ -39,7 +39,7 @@ class Session {
 
  private:
   void sign_in(const SshSettings& settings, Attendant& attendant);
-  std::string await_word(Duration patience);
+  std::string await_word(Duration patience, const SshSettings& settings);
   void upload_program(Attendant& attendant);
   [[noreturn]] void fail(const std::string& otherwise) const;
 

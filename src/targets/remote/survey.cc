@@ -47,6 +47,10 @@ void run_setup(const SurveyRequest& request) {
   Strings entries = split(result.output, '\0');
   const auto steps = static_cast<size_t>(std::ranges::count(entries, kStep));
   if (steps <= request.setup.size() || !result.status.ok()) {
+    if (steps == 0 && result.status.ok())
+      throw Error(
+          "bash's start-up files end the shell, as `exec zsh` does; do that only if the shell is "
+          "interactive: [[ $- == *i* ]] && exec zsh");
     const Strings said = split(trim(result.errors), '\n');
     const bool is_line = steps > 0 && steps <= request.setup.size();
     throw Error(

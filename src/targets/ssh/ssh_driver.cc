@@ -44,12 +44,7 @@ class SshDriver final : public Driver {
   void clear_leftovers(const JobDir& dir, LeftOutput output) const override {
     clear_far_leftovers(dir, output);
   }
-  std::optional<Strings> export_files(const JobDir& dir, const std::string& /*output*/,
-                                      const FileRequest& /*request*/,
-                                      const ByteSink& /*sink*/) const override {
-    refresh_far_files(dir);
-    return std::nullopt;
-  }
+  void refresh_files(const JobDir& dir) const override { refresh_far_files(dir); }
 
   Finding examine(const std::string& topic, const Job& job) const override {
     return examine_hosts(topic, job);

@@ -43,6 +43,7 @@ FarLaunch hand_over(Roster& hosts, StandingTerms nodes, Json order, FarNote& not
     note.has_collection = note.has_collection || host.presence.disk != head.presence.disk;
     host.presence.path.clear();
   }
+  nodes.is_relaunch = note.start > 0;
   nodes.keeps_copy = !note.terms.empty();
   order["nodes"] = nodes;
   FarLaunch launch{std::move(head.session), std::move(order)};
@@ -210,6 +211,13 @@ class SshJob final : public FarJob {
         take_back(others);
         throw;
       }
+    }
+    if (const auto& roles = gang().job.roles; options_.hosts.size() > 1 && roles.size() == 1 &&
+                                              roles[0].replicas == 1 &&
+                                              roles[0].process_count() > 1) {
+      remarks_.push_back(format(
+          "all {} processes are one replica, and run on {}; --replicas spreads a job over hosts",
+          roles[0].process_count(), hosts_[nodes_->head].name));
     }
     std::vector<Session*> owners;
     for (const Member& host : hosts_) {

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "system/os/file.h"
+#include "targets/host/job_files.h"
 #include "targets/nodes/standing_target.h"
 #include "targets/remote/far_start.h"
 
@@ -31,7 +32,8 @@ void supervise_standing(Supervision supervision, const Json& order) {
     const bool is_stranded =
         !is_final(state.phase) && state.pause && state.pause->cause == Cause::kNodeLost;
     nodes.wind_up(!is_stranded);
-    return Troubles();
+    // The next supervisor has the hosts on which to undo a save.
+    return is_stranded ? Troubles() : release_saves(nodes.files(), state);
   };
   supervise(std::move(supervision));
 }

@@ -30,7 +30,7 @@ void hand_in(Collection& collection, const Contributor& who, const FileTexts& fi
              const Strings& deleted = {}) {
   const Staging staging(collection.directory());
   for (const auto& [name, text] : files) write_file(staging.path() + "/" + name, text);
-  collection.accept(who, staging, deleted);
+  collection.accept(who, staging, {deleted});
 }
 
 FileTexts given_to(Collection& collection, const Contributor& who, bool is_new = true) {

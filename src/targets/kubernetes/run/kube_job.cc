@@ -341,18 +341,21 @@ std::unique_ptr<PreparedJob> prepare_kube_job(JobRequest request, Diagnostics& d
 void supervise_from_here(Supervision supervision, const ClusterObjects& on_cluster,
                          const Strings& remarks) {
   const JobDir dir = supervision.dir;
+  FileExchange files;
   supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
     const PodOrder order = kept_pod_order(dir);
     const PodJob job = order.job();
     for (const std::string& text : remarks)
       listener.on_output(remarks_of(job.terms.earlier_attempts + 1), text + "\n");
-    PodAccess access{on_cluster.cluster(), "", kept_code(dir, order),
-                     files_at_home(dir, on_cluster, {kPodOutput}, pod_workdir(job.gang.job))};
-    access.files.keep_notes_in(parent_of(dir.deputy()));
-    return make_pod_target(loop, listener, job, std::move(access));
+    files = files_at_home(dir, on_cluster, {kPodOutput}, pod_workdir(job.gang.job));
+    files.keep_notes_in(parent_of(dir.deputy()));
+    files.hold_saves(parent_of(dir.deputy()));
+    return make_pod_target(loop, listener, job,
+                           {on_cluster.cluster(), "", kept_code(dir, order), files});
   };
   supervision.wind_up = [&](const State& state) {
-    Troubles troubles = keep_results(dir, on_cluster.collected, state);
+    Troubles troubles = release_saves(files, state);
+    std::ranges::move(keep_results(dir, on_cluster.collected, state), std::back_inserter(troubles));
     std::ranges::move(clear_or_note(dir, on_cluster, true), std::back_inserter(troubles));
     if (!state.verdict) troubles.clear();
     unlink(dir.deputy().c_str());

@@ -100,7 +100,13 @@ class KubernetesDriver final : public Driver {
   }
 
   void clear_leftovers(const JobDir& dir, LeftOutput output) const override {
-    clear_cluster_leftovers(dir, output);
+    try {
+      clear_cluster_leftovers(dir, output);
+    } catch (const Error& error) {
+      throw Error(format("{} (its objects have the label covey.dev/job={})", error.what(),
+                         dir.path.substr(dir.path.rfind('/') + 1)),
+                  error.exit_code());
+    }
   }
 
   std::optional<Strings> export_files(const JobDir& dir, const std::string& output,

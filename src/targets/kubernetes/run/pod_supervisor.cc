@@ -14,6 +14,7 @@
 #include "system/os/file.h"
 #include "system/os/socket.h"
 #include "system/os/system.h"
+#include "targets/host/job_files.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/api/watch.h"
 #include "targets/kubernetes/pods/helper_pods.h"
@@ -153,23 +154,26 @@ class SupervisorPod {
     supervision.stored_elsewhere = order_.stored_at_home;
     // It uses the supervisor's loop, so it goes before that does.
     std::optional<JobSaver> saver;
+    FileExchange files;
     supervision.make_target = [&](EventLoop& loop, TargetListener& listener) {
       PodAccess access{std::make_shared<Cluster>(in_cluster_config()), key_};
       saver.emplace(loop, access.cluster, job_);
       if (job_.terms.ships_code)
         access.code = std::make_shared<Fd>(open_file(kSupervisorCode, O_RDONLY));
-      if (job_.terms.keeps_files) access.files.add(pod_workdir(job_.gang.job), kSupervisorWorkdir);
-      if (job_.terms.output_is_fleeting()) access.files.add({kPodOutput}, kSupervisorOutput);
-      access.files.keep_notes_in(dir_.path);
+      if (job_.terms.keeps_files) files.add(pod_workdir(job_.gang.job), kSupervisorWorkdir);
+      if (job_.terms.output_is_fleeting()) files.add({kPodOutput}, kSupervisorOutput);
+      files.keep_notes_in(dir_.path);
+      files.hold_saves(dir_.path);
+      access.files = files;
       access.has_lost_files = order_.is_after_loss;
       return make_pod_target(loop, listener, job_, std::move(access));
     };
     supervision.on_change = [&](const State& state) {
       if (saver) saver->note_change(state);
     };
-    supervision.wind_up = [&](const State&) {
+    supervision.wind_up = [&](const State& state) {
       saver.reset();
-      return Troubles();
+      return release_saves(files, state);
     };
     supervise(std::move(supervision));
     return kExitSuccess;

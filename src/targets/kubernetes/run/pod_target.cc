@@ -78,6 +78,7 @@ class PodTarget final : public Target {
                               std::ranges::count(opening_.shunned, pod.node());
       if (is_to_move || opening.size != opening_.size) pod.kill();
     }
+    if (!opening.is_adopted) access_.files.end_attempt();
     rollbacks_ = 0;
     job_.shunned_nodes = opening.shunned;
     opening_ = opening;

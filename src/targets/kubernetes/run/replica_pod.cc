@@ -254,6 +254,7 @@ void ReplicaPod::on_agent_ready(bool is_launched) {
   }
   is_launched_ = true;
   become_ready();
+  around_.access.files.await(contributor());
   collect(Writers::kRunning);
 }
 
@@ -277,10 +278,12 @@ void ReplicaPod::deliver_files(bool is_new) {
        who = contributor(), is_new](KubeApi&) {
         const Fd gate = dial();
         if (code) put_archive(gate, code->get(), kPodCode);
-        *remarks = files.deliver(gate, who, is_new);
+        *remarks = files.release();
+        for (const std::string& text : files.deliver(gate, who, is_new))
+          remarks->push_back(who.name + " " + text);
       },
       while_alive([this, remarks](const RequestPool::Result& result) {
-        for (const std::string& text : *remarks) remark(contributor().name + " " + text);
+        for (const std::string& text : *remarks) remark(text);
         if (result.problem.empty()) {
           become_ready();
         } else if (++upload_failures_ < 5) {
@@ -303,6 +306,7 @@ void ReplicaPod::launch() {
     agent_->send(*manifest_.launch);
     manifest_.launch->processes = {};
     collection_pause_ = {};
+    around_.access.files.await(contributor());
     after_collecting(Writers::kRunning, {});
   } else {
     around_.listener.on_event(ReplicaStarted{run_, node_});
@@ -371,10 +375,12 @@ void ReplicaPod::collect(Writers writers) {
   const auto remarks = std::make_shared<Strings>();
   around_.transfers.add(
       [plain = dial_, line = collection_, files = around_.access.files, who = contributor(),
-       writers, remarks, rewinds = needs_rewind_](KubeApi&) {
+       writers, remarks, rewinds = needs_rewind_, has_succeeded = has_succeeded_](KubeApi&) {
         const Dial dial = line.over(plain);
         if (rewinds) with_gate(dial, [&](const Fd& gate) { files.rewind(gate); });
         *remarks = files.collect(dial, who, writers);
+        // Nobody will write them again, so they have to get home.
+        if (has_succeeded) std::ranges::move(files.release(), std::back_inserter(*remarks));
       },
       while_alive([this, writers, remarks, began = now()](const RequestPool::Result& result) {
         needs_rewind_ = needs_rewind_ && !result.problem.empty();
