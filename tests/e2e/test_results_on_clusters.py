@@ -121,6 +121,28 @@ def test_a_lost_pods_files_reach_the_next_one(kube: Kube, loss: str) -> None:
     assert sorted(covey.fetch()) == [f"workdir/{name}" for name in expected]
 
 
+def test_a_lost_pod_leaves_no_checkpoint_with_shards_of_two_steps(kube: Kube) -> None:
+    first = "echo 1 >shard$COVEY_RANK; trap 'echo 2 >shard$COVEY_RANK; exit' TERM; echo up"
+    command = f"[ $COVEY_ATTEMPT != 1 ] || {{ {first}; sleep 600 & wait; }}; echo has=$(cat shard?)"
+    roles = {"worker": {"replicas": 2}}
+    job = kube.start(json.dumps({"command": command, "retries": 1, "roles": roles}))
+    job.await_output("] up", 2)
+    pods = sorted(kube.names("pods", "-l", "covey.dev/role"))
+    [supervisor] = set(kube.names("pods")) - set(pods)
+    look = ("exec", supervisor, "--", "ls", "/covey/job/workdir")
+    wait_until(lambda: kube(*look).split() == ["shard0", "shard1"], "both shards")
+    kube("exec", pods[1], "--", "sh", "-c", "kill -9 -1", check=False)
+    kube("delete", "pod", pods[1], "--wait=false", check=False)
+    result = job.finish()
+    assert [text for text in result.texts if text != "up"] == ["has=1 1"] * 2
+    assert ".covey-incomplete/1" in result.err
+    assert kube.covey.fetch() == {
+        "workdir/shard0": "1\n",
+        "workdir/shard1": "1\n",
+        "workdir/.covey-incomplete/1/worker-0/shard0": "2\n",
+    }
+
+
 def test_a_remote_server_brings_files_from_a_claim(kube: Kube) -> None:
     covey = kube.covey
     kube.add_claim("out")

@@ -135,6 +135,12 @@ def test_refusals_and_doctor_name_the_cause(login: Login) -> None:
     assert finding()["state"] == "warning"
     login.set_target(executable="~/bin/covey")
     assert f"{HOME}/bin/covey, is no program" in login.run(spec(), code=3).err
+    login.set_target(executable="/bin/true")
+    assert "`executable`, /bin/true," in login.run(spec(), code=3).err
+    login.set_target()
+    login.write(".bash_profile", "exec sh")
+    assert "as `exec zsh` does" in login.run(spec(), code=3).err
+    login.write(".bash_profile")
     login.set_target(sharedDir="/usr/scratch")
     assert "cannot write to /usr/scratch" in login.run(spec(), code=3).err
     login.set_target(partition="shrot")

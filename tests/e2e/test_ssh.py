@@ -227,6 +227,17 @@ def test_only_what_has_changed_travels_and_old_copies_go(hosts: Hosts) -> None:
     wait_until(lambda: box.remote("programs") == programs, "the old program to go")
 
 
+def test_paths_in_the_hosts_home_a_read_only_directory_and_idle_hosts(hosts: Hosts) -> None:
+    hosts.touch("project/train.py")
+    for workdir in ("~/project", "project"):
+        result = hosts.run(spec("echo in=$PWD", 1, workdir=workdir, shipWorkdir=False), "-n", 2)
+        assert result.values("in") == [f"{HOME}/project"] * 2
+    assert "run on box1; --replicas" in result.err
+    hosts.run(spec("mkdir -p d/e; echo 7 >d/e/$COVEY_RANK; chmod 555 d d/e", 2))
+    assert hosts.covey.fetch() == {"workdir/d/e/0": "7\n", "workdir/d/e/1": "7\n"}
+    hosts.await_nothing_left()
+
+
 def test_another_architecture_needs_a_program_that_is_there(hosts: Hosts) -> None:
     box = hosts["box2"]
     box.install("uname", '#!/bin/sh\n/bin/uname "$@" | sed "s/$(/bin/uname -m)/riscv64/"\n')

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 import pytest
-from harness import CONDA_ENVS, PATIENCE, wait_until
+from harness import CONDA_ENVS, PATIENCE, files_in, wait_until
 from hosts import BOXES, HOME, REMOTE, Box, Hosts, until_exists
 from serving import await_state
 from test_elastic import await_size, elastic
@@ -39,6 +39,11 @@ def switch_off(hosts: Hosts) -> None:
 
 FAULTS: dict[str, tuple[Callable[[Hosts], None], str]] = {
     "a wrong key": (lambda hosts: hosts["box2"].forget_key(), "Permission denied"),
+    "a quiet ssh": (
+        lambda hosts: hosts.configure("Host box2\nLogLevel QUIET\nPort 1"),
+        "Connection refused",
+    ),
+    "no input": (lambda hosts: hosts.configure("Host box2\nStdinNull yes"), "StdinNull"),
     "a changed host key": (change_host_key, "(?i)host key"),
     "an unknown host key": (
         lambda hosts: hosts.configure("Host box2\nUserKnownHostsFile /dev/null"),
@@ -139,7 +144,8 @@ def test_without_retries_a_lost_host_fails_the_job_and_what_it_had_saved_is_kept
 ) -> None:
     covey = hosts.covey
     running = hosts.start(spec("echo 7 >ckpt$COVEY_RANK; exec sleep 600", 2))
-    wait_until(lambda: list(hosts["box1"].path(REMOTE).rglob("ckpt1")), "a collection")
+    head = hosts["box1"].path(REMOTE)
+    wait_until(lambda: len(list(head.rglob("collected/workdir/ckpt?"))) == 2, "a collection")
     hosts["box2"].kill_processes()
     assert "box2" in running.finish(1).err
     why = covey("why", "last", "--json").json
@@ -270,6 +276,26 @@ def test_a_disk_that_fills_during_the_job_loses_nothing(hosts: Hosts, name: str)
         "workdir/same": "box1\n",
         "workdir/same.from-box2": "box2\n",
     }
+    hosts.await_nothing_left()
+
+
+def test_cp_says_when_files_are_still_on_a_host(hosts: Hosts) -> None:
+    covey = hosts.covey
+    hosts.set_target(hosts=["box1"])
+    job = hosts.detach(spec(f"echo 7 >a; echo up; {until_exists('go')}; echo 8 >b; chmod 0 b", 1))
+    wait_until(lambda: covey("logs", job).texts == ["up"], "the rank")
+    assert covey.fetch(job) == {"workdir/a": "7\n"}
+    hosts["box1"].cut()
+    assert "not all of the job's files are here" in covey("cp", job, "early", code=3).err
+    hosts["box1"].restore()
+    hosts.touch("go")
+    covey("wait", job, code=None)
+    assert "b cannot be read" in covey("cp", job, "late", code=3).err
+    assert files_in(covey.cwd / "late") == {"workdir/a": "7\n"}
+    assert "Kubernetes" not in covey("rm", job, code=3).err
+    [unreadable] = hosts["box1"].path(REMOTE).rglob("code/b")
+    unreadable.chmod(0o600)
+    assert covey.fetch(job) == {"workdir/a": "7\n", "workdir/b": "8\n"}
     hosts.await_nothing_left()
 
 

@@ -3,11 +3,12 @@
 import shutil
 
 import pytest
-from harness import BINARY, EXAMPLES, Result, Word
-from hosts import Hosts
+from harness import BINARY, EXAMPLES, Result, Word, wait_until
+from hosts import HOME, REMOTE, Hosts
 from pools import Pools
 from test_actors_jobs import JOB, write_driver
 from test_examples import assert_one_world, assert_trained_one_model
+from test_ssh import spec
 
 pytestmark = pytest.mark.frameworks
 
@@ -59,6 +60,46 @@ def test_pytorch_ranks_all_resume_from_what_rank_0_saved(hosts: Hosts) -> None:
     assert (failure["rank"], failure["signal"], failure["host"]) == (3, "SIGKILL", "gpu-box2")
     covey("cp", "last", "home")
     assert [path.name for path in (covey.cwd / "home").iterdir()] == ["checkpoint.pt"]
+
+
+@pytest.mark.parametrize("lost", ["box1", "box2"], ids=["the supervisor's", "another"])
+def test_a_lost_host_leaves_no_checkpoint_with_shards_of_two_steps(hosts: Hosts, lost: str) -> None:
+    covey = hosts.covey
+    hosts.use_conda_env("torch")
+    covey.write(
+        "train.py",
+        """
+        import os, time, torch, torch.distributed as dist, torch.distributed.checkpoint as dcp
+        from torch.distributed.tensor import Shard, zeros
+        dist.init_process_group("gloo")
+        state = {"w": zeros(4, device_mesh=dist.init_device_mesh("cpu", (2,)), placements=[Shard(0)])}
+        if os.environ["COVEY_ATTEMPT"] != "1":
+            dcp.load(state, checkpoint_id="ckpt")
+            print("resumed=" + "".join(str(int(n)) for n in state["w"].full_tensor()))
+            raise SystemExit(dist.destroy_process_group())
+        for step in (1, 2):
+            state["w"] += 1
+            dcp.save(state, checkpoint_id="ckpt")
+            print(f"saved={step}")
+            while not os.path.exists(os.path.expanduser(f"~/go{step}")):
+                time.sleep(0.05)
+        """,
+    )
+    running = hosts.start(spec("python train.py", 2, framework="pytorch", retries=1))
+    copy = hosts["box2"].path(REMOTE)
+    wait_until(
+        lambda: len(list(copy.rglob("collected/workdir/ckpt/*.distcp"))) == 2,
+        "the copy of the first checkpoint",
+        covey.patience,
+    )
+    hosts.touch("go1")
+    running.await_output("saved=2", 2)
+    hosts[lost].kill_processes()
+    hosts[lost].mount(HOME, "size=1m")
+    result = running.finish(0, covey.patience)
+    # A collection may have come in between.
+    assert result.values("resumed") in (["1111"] * 2, ["2222"] * 2)
+    assert (".covey-incomplete" in result.err) == (result.values("resumed")[0] == "1111")
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,6 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "runtime/link/file_exchange.h"
-#include "support/temp_dir.h"
 #include "system/os/file.h"
 #include "system/os/socket.h"
 #include "targets/remote/roster.h"
@@ -49,64 +47,6 @@ TEST(Streams, CarryEachStreamWholeAndInOrder) {
 }
 
 // A directory, with a thread that serves it as a gate would.
-struct FakeHost {
-  TempDir disk;
-  FarDirectory directory{disk.path() + "/code"};
-  std::pair<Fd, Fd> sockets = make_socket_pair();
-  std::jthread gate{[this] { serve_files(sockets.second, read_frame(sockets.second.get())); }};
-
-  FakeHost() { make_directories(directory.path); }
-  FakeHost(const FakeHost&) = delete;
-  FakeHost& operator=(const FakeHost&) = delete;
-  ~FakeHost() { send_frame(sockets.first.get(), {{"type", "done"}}); }
-
-  std::map<std::string, std::string> texts() const {
-    std::map<std::string, std::string> all;
-    for (const FileEntry& entry : list_files(directory.path).entries)
-      all[entry.path] = read_file(directory.path + "/" + entry.path);
-    return all;
-  }
-};
-
-TEST(FileExchange, GivesAllHostsTheSameFilesAndLosesNoLastWrite) {
-  for (unsigned seed = 0; seed < 12; ++seed) {
-    SCOPED_TRACE(seed);
-    std::mt19937 random(seed);
-    const TempDir home;
-    write_file(home.path() + "/0", "from an earlier job");
-    FileExchange files;
-    files.add({}, home.path());
-    std::array<FakeHost, 3> hosts;
-    const auto with_each = [&](const auto& work) {
-      for (int index = 0; FakeHost & host : hosts) {
-        work(files.redirected({&host.directory, 1}), host,
-             Contributor{index, std::to_string(index)});
-        ++index;
-      }
-    };
-    for (int attempt = 0; attempt < 5; ++attempt) {
-      std::set<std::string> written;
-      with_each([&](const FileExchange& way, FakeHost& host, const Contributor& who) {
-        const std::string text = format("{} in {}", who.name, attempt);
-        const std::string path = format("{}/{}", host.directory.path, random() % 3);
-        if (attempt > 0 && random() % 3 == 0) {
-          unlink(path.c_str());
-        } else if (attempt > 0) {
-          write_file(path, *written.insert(text).first);
-        }
-        way.collect(host.sockets.first, who, Writers::kGone);
-      });
-      with_each([&](const FileExchange& way, FakeHost& host, const Contributor& who) {
-        way.update(host.sockets.first, who, attempt == 0);
-      });
-      ASSERT_EQ(hosts[1].texts(), hosts[0].texts());
-      ASSERT_EQ(hosts[2].texts(), hosts[0].texts());
-      for (const auto& [name, text] : hosts[0].texts()) written.erase(text);
-      ASSERT_TRUE(written.empty());
-    }
-  }
-}
-
 TEST(Hosts, OnlyOneSideOfAPartitionGoesOn) {
   for (size_t hosts = 1; hosts < 10; ++hosts) {
     for (size_t with_user = 0; with_user < hosts; ++with_user) {
