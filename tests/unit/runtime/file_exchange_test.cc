@@ -226,7 +226,7 @@ TEST(HeldSaves, WhatRank0AloneSavesSurvivesTheLossOfAnother) {
   Gang gang;
   for (int step = 1; step < 4; ++step) {
     for (int host = 0; host < Gang::kRunning; ++host) gang.append(host, format("log{}.txt", host));
-    gang.look_at_all(step < 3 ? 1 : 0);
+    gang.look_at_all(step == 1 ? 2 : 1);
     gang.write(0, format("ckpt-{}.pt", step), "saved");
   }
   EXPECT_TRUE(gang.restart_without(2).contains("ckpt-3.pt"));
