@@ -72,7 +72,8 @@ def test_a_lost_host_leaves_no_checkpoint_with_shards_of_two_steps(hosts: Hosts,
         import os, time, torch, torch.distributed as dist, torch.distributed.checkpoint as dcp
         from torch.distributed.tensor import Shard, zeros
         dist.init_process_group("gloo")
-        state = {"w": zeros(4, device_mesh=dist.init_device_mesh("cpu", (2,)), placements=[Shard(0)])}
+        mesh = dist.init_device_mesh("cpu", (2,))
+        state = {"w": zeros(4, device_mesh=mesh, placements=[Shard(0)])}
         if os.environ["COVEY_ATTEMPT"] != "1":
             dcp.load(state, checkpoint_id="ckpt")
             print("resumed=" + "".join(str(int(n)) for n in state["w"].full_tensor()))

@@ -125,7 +125,8 @@ bool HeldSaves::note_unfinished(const Contributor& who, const Strings& paths, co
     const std::string family = family_of(path);
     const int looks =
         next.changing.try_emplace(family, count_in(last.changing, family)).first->second;
-    if ((next.open[path] = count_in(last.open, path) + 1) > kLooksUntilLog) continue;
+    next.open[path] = count_in(last.open, path) + 1;
+    if (next.open[path] > kLooksUntilLog) continue;
     const bool is_known = !last_version(who, path).empty();
     if (!is_known && !is_sharded(path)) continue;
     active_[family] = moment_;

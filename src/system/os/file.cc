@@ -138,14 +138,16 @@ std::error_code remove_all_of(const std::string& path) {
     return error;
   // A job may have made a directory read-only.
   fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, error);
-  for (const std::string& name : list_directory(path)) remove_all_of(fs::path(path) / name);
+  for (const std::string& name : list_directory(path)) try_remove_tree(fs::path(path) / name);
   fs::remove(path, error);
   return error;
 }
 
 }  // namespace
 
-void try_remove_tree(const std::string& path) { remove_all_of(path); }
+void try_remove_tree(const std::string& path) {
+  [[maybe_unused]] const std::error_code ignored = remove_all_of(path);
+}
 
 void remove_tree(const std::string& path) {
   if (const std::error_code error = remove_all_of(path))
