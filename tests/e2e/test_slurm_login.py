@@ -140,7 +140,7 @@ def test_refusals_and_doctor_name_the_cause(login: Login) -> None:
     login.set_target()
     login.write(".bash_profile", "exec sh")
     assert "as `exec zsh` does" in login.run(spec(), code=3).err
-    login.write(".bash_profile")
+    (login.home / ".bash_profile").unlink()
     login.set_target(sharedDir="/usr/scratch")
     assert "cannot write to /usr/scratch" in login.run(spec(), code=3).err
     login.set_target(partition="shrot")

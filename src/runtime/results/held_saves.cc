@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "base/format.h"
 #include "base/json.h"
@@ -45,6 +46,15 @@ bool is_appended(const std::string& earlier, const std::string& later) {
   read_at(before.get(), size - length, length, old_end);
   read_at(after.get(), size - length, length, same_place);
   return old_end == same_place;
+}
+
+// The leading part of `path` that is of one of these families, or nothing.
+std::string part_among(const std::string& path, const auto& families) {
+  for (size_t end = 0; end != std::string::npos && !families.empty();) {
+    end = path.find('/', end + 1);
+    if (std::string part = path.substr(0, end); families.contains(family_of(part))) return part;
+  }
+  return {};
 }
 
 int count_in(const std::map<std::string, int>& counts, const std::string& key) {
@@ -143,7 +153,9 @@ void HeldSaves::take(const Contributor& who, const Staging& arrived, const Look&
   const std::set<std::string> replaced(look.replaced.begin(), look.replaced.end());
   Writer next{.last_look = look.began};
   Changes changes;
-  bool must_wait = is_holding();
+  if (!is_holding()) in_doubt_since_ = 0;
+  bool must_wait = is_holding() && in_doubt_since_ == 0;
+  bool has_new_family = false;
   const auto note_change = [&](const std::string& path) {
     const std::string family = family_of(path);
     next.changing[family] = count_in(last.changing, family) + 1;
@@ -153,6 +165,8 @@ void HeldSaves::take(const Contributor& who, const Staging& arrived, const Look&
   for (const FileEntry& entry : list_files(arrived.path()).entries) {
     changes[entry.path] = entry.is_directory() ? moment_ : 0;
     if (entry.is_directory()) continue;
+    if (const std::string family = family_of(entry.path); family != entry.path)
+      has_new_family = has_new_family || !families_.contains(family);
     note_owner(entry.path, who.order);
     const std::string earlier = last_version(who, entry.path);
     const bool is_log = count_in(last.open, entry.path) > kLooksUntilLog;
@@ -168,7 +182,11 @@ void HeldSaves::take(const Contributor& who, const Staging& arrived, const Look&
   writers_[watched] = std::move(next);
   if (look.is_last) forget(watched);
 
-  if (!must_wait) {
+  if (must_wait) {
+    in_doubt_since_ = 0;
+  } else if (has_new_family && in_doubt_since_ == 0 && writers_.size() > 1) {
+    in_doubt_since_ = moment_;
+  } else if (in_doubt_since_ == 0) {
     merge_(who, arrived, look.deleted);
     return;
   }
@@ -192,22 +210,87 @@ void HeldSaves::take(const Contributor& who, const Staging& arrived, const Look&
   merge_whole();
 }
 
+// By family. A save's folder is where the paths of its shards first differ, like ckpt/step-7.
+std::map<std::string, HeldSaves::SaveFolder> HeldSaves::kinds_of_folders(
+    const std::set<std::string>& shards) const {
+  std::map<std::string, std::set<std::string>> members;
+  for (const auto& [who, changes] : held_) {
+    for (const auto& [path, moment] : changes) {
+      if (std::string name = family_of(path); shards.contains(name)) members[name].insert(path);
+    }
+  }
+  std::map<std::string, SaveFolder> kinds;
+  for (const auto& [name, paths] : members) {
+    const std::string& first = *paths.begin();
+    const auto end = std::find(std::ranges::mismatch(first, *paths.rbegin()).in1, first.end(), '/');
+    if (end == first.end() || families_.at(name).is_rewritten) continue;
+    SaveFolder& kind = kinds[family_of({first.begin(), end})];
+    for (const auto& [who, writer] : writers_) {
+      if (writer.changing.contains(name)) kind.missing.insert(who.order);
+    }
+  }
+  return kinds;
+}
+
+// By path, for what is held in the folders of these restless shards, whether it is due.
+std::map<std::string, bool> HeldSaves::judge_folders(const std::set<std::string>& shards,
+                                                     int64_t horizon) {
+  const std::map<std::string, SaveFolder> kinds = kinds_of_folders(shards);
+  std::map<std::string, SaveFolder> folders;
+  std::map<std::string, std::string> folder_by_path;
+  for (const auto& [who, changes] : held_) {
+    for (const auto& [path, moment] : changes) {
+      const std::string name = part_among(path, kinds);
+      if (name.empty()) continue;
+      folder_by_path[path] = name;
+      SaveFolder& save = folders.try_emplace(name, kinds.at(family_of(name))).first->second;
+      save.missing.erase(who.order);
+      if (moment > horizon || deleted_[who].contains(path)) save.is_at_rest = false;
+    }
+  }
+  for (const auto& [who, writer] : writers_) {
+    for (const auto& [path, looks] : writer.open)
+      folders[part_among(path, kinds)].is_at_rest = false;
+  }
+  std::set<std::string> whole;
+  for (const auto& [name, save] : folders) {
+    if (save.is_at_rest && save.missing.empty()) whole.insert(name);
+  }
+  if (!whole.empty()) older_folders_.merge(std::exchange(newest_folders_, whole));
+  std::map<std::string, bool> verdicts;
+  for (const auto& [path, name] : folder_by_path)
+    verdicts[path] = whole.contains(name) || older_folders_.contains(name);
+  return verdicts;
+}
+
 void HeldSaves::merge_whole() {
   // Every writer has been looked at since then.
   int64_t horizon = moment_;
   for (const auto& [who, writer] : writers_) horizon = std::min(horizon, writer.last_look);
   std::erase_if(active_, [&](const auto& family) { return family.second <= horizon; });
+  if (in_doubt_since_ != 0) {
+    merge_where(
+        [&](const std::string&, int64_t at) { return at == 0 || in_doubt_since_ <= horizon; });
+    return;
+  }
   const std::set<std::string> restless = restless_families();
   const bool is_saving = std::ranges::any_of(
       active_, [&](const auto& family) { return !restless.contains(family.first); });
-  const bool has_restless_shards = std::ranges::any_of(restless, [&](const std::string& family) {
-    return families_[family].is_sharded() && families_[family].is_rewritten;
-  });
+  std::set<std::string> shards = restless;
+  std::erase_if(shards, [&](const std::string& family) { return !families_[family].is_sharded(); });
+  if (shards.empty()) {
+    // A file like `latest` may now come to name one of them.
+    newest_folders_.clear();
+    older_folders_.clear();
+  }
+  std::map<std::string, bool> in_folders;
+  if (!shards.empty() && !is_saving) in_folders = judge_folders(shards, horizon);
   merge_where([&](const std::string& path, int64_t moment) {
     if (moment == 0 || is_saving) return moment == 0;
+    if (const auto found = in_folders.find(path); found != in_folders.end()) return found->second;
     const std::string name = family_of(path);
     if (!restless.contains(name)) return moment <= horizon;
-    return !has_restless_shards && (moment <= horizon || families_[name].is_rewritten);
+    return shards.empty() && (moment <= horizon || families_[name].is_rewritten);
   });
 }
 

@@ -210,6 +210,56 @@ TEST(HeldSaves, ShardsThatChangeAtEveryLookStayAsTheyWereAndHoldUpNoSlowerSave) 
   EXPECT_EQ(gang.remarks.size(), 1);
 }
 
+TEST(HeldSaves, OfFoldersThatComeAtEveryLookTheNewestIsWholeAndOldOnesGo) {
+  for (int seed = 0; seed < 6; ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    Gang gang;
+    const int deleters = dice.one_in(2) ? 1 : Gang::kRunning;
+    // The folders that last for two steps are gone before all hosts have been looked at twice.
+    const int kept = dice.one_in(3) ? 2 : 8;
+    const int steps = 26 + dice.below(6);
+    for (int step = 1; step <= steps; ++step) {
+      for (int host = 0; host < Gang::kRunning; ++host) {
+        gang.write(host, format("run1/step-{}/rank{}/shard", step, host), "saved");
+        if (host < deleters) try_remove_tree(gang.path(host, format("run1/step-{}", step - kept)));
+      }
+      gang.write(0, "latest", format("{} done", step));
+      step == 1 ? gang.look_at_all(2) : gang.look(step % Gang::kRunning);
+    }
+    const FileTexts files = gang.restart_without(dice.below(Gang::kRunning));
+    const auto shards_of = [&](int step) {
+      return std::ranges::count_if(files, [&](const auto& file) {
+        return file.first.starts_with(format("run1/step-{}/", step));
+      });
+    };
+    int newest = steps;
+    while (newest > 0 && shards_of(newest) == 0) --newest;
+    EXPECT_EQ(shards_of(newest), Gang::kRunning);
+    EXPECT_EQ(shards_of(std::stoi(files.at("latest"))), Gang::kRunning);
+    EXPECT_GE(newest, kept == 2 ? 1 : steps - 7);
+    EXPECT_FALSE(files.contains("run1/step-14/rank0/shard"));
+  }
+}
+
+TEST(HeldSaves, TheFirstSaveGoesInWholeOrNotAtAll) {
+  Gang gang;
+  save_shards(gang, 1, false);
+  gang.look(0);
+  gang.look(1);
+  EXPECT_EQ(gang.restart_without(2), FileTexts());
+}
+
+TEST(HeldSaves, NewNamesAtEveryLookDelayRank0sSaveByOneRound) {
+  Gang gang;
+  gang.write(0, "ckpt-1.pt", "saved");
+  for (const char* name : {"x1", "y1"}) {
+    gang.write(0, name, "");
+    gang.look_at_all(1);
+  }
+  EXPECT_EQ(gang.collected("ckpt-1.pt"), "saved");
+}
+
 TEST(HeldSaves, AFileThatIsBeingWrittenAnewHoldsUpTheRestOfItsSave) {
   Gang gang;
   gang.write(0, "model.pt", "old");
