@@ -249,7 +249,9 @@ bool serve_changes(const Fd& visitor, const WatchedTree& tree, Writers writers) 
     gather_parent_files(directory.path, directory.own_neighbours);
   Baseline baseline = Baseline::load(tree.baseline());
   FileList files = tree.list();
-  const Strings deleted = baseline.missing_from(files);
+  Strings deleted = baseline.missing_from(files);
+  // The job's whole directory has been cleared away meanwhile.
+  if (!exists(tree.baseline())) deleted.clear();
   files = baseline.changes_in(std::move(files));
   StreamEnd end;
   const auto leave = [&](FileEntry entry) {

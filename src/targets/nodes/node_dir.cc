@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include <cstdio>
+
 #include "system/os/file.h"
+#include "system/os/system.h"
 
 namespace covey {
 
@@ -21,7 +24,10 @@ void NodeDir::offer_copy() const {
 
 void NodeDir::remove(bool is_owner) const {
   unlink(alias().path.c_str());
-  if (is_owner) try_remove_tree(path);
+  if (!is_owner) return;
+  // All at once, or a collector would take the files that have gone for deleted by the job.
+  const std::string aside = path + ".removed-" + random_hex(4);
+  try_remove_tree(rename(path.c_str(), aside.c_str()) == 0 ? aside : path);
 }
 
 }  // namespace covey

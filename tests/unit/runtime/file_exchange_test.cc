@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <future>
 #include <random>
 #include <thread>
 
@@ -13,6 +14,7 @@
 #include "support/temp_dir.h"
 #include "system/os/file.h"
 #include "system/os/socket.h"
+#include "targets/nodes/node_dir.h"
 
 namespace covey::testing {
 namespace {
@@ -76,6 +78,25 @@ TEST(FileExchange, GivesAllHostsTheSameFilesAndLosesNoLastWrite) {
       ASSERT_TRUE(written.empty());
     }
   }
+}
+
+TEST(FileExchange, ClearingAHostDuringALookDeletesNothingAtHome) {
+  constexpr size_t kFiles = 500;
+  const TempDir home;
+  const FakeHost host;
+  const NodeDir job{host.disk.path() + "/job"};
+  const FarDirectory output = job.areas()[1];
+  make_directories(output.path);
+  for (size_t n = 0; n < kFiles; ++n) write_file(format("{}/{}", output.path, n), "result");
+  FileExchange files;
+  files.add(output, home.path());
+  files.collect(host.sockets.first, {}, Writers::kGone);
+  auto clearing = std::async(std::launch::async, [&] { job.remove(true); });
+  while (clearing.wait_for(Duration::zero()) != std::future_status::ready)
+    files.collect(host.sockets.first, {}, Writers::kRunning);
+  files.collect(host.sockets.first, {}, Writers::kRunning);
+  EXPECT_EQ(list_directory(home.path()).size(), kFiles);
+  EXPECT_EQ(list_directory(host.disk.path()), Strings{"code"});
 }
 
 // Three hosts that run, and a spare.
