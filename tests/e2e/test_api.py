@@ -37,7 +37,8 @@ def api(covey: Covey) -> Iterator[Api]:
 
 def test_the_served_document_is_the_one_in_the_docs(api: Api) -> None:
     documented = yaml.safe_load((REPOSITORY / "docs/openapi.yaml").read_text())
-    documented["components"]["schemas"]["Target"] = {"enum": ["local", "kubernetes", "slurm"]}
+    targets = ["local", "kubernetes", "slurm", "ssh"]
+    documented["components"]["schemas"]["Target"] = {"enum": targets}
     assert api.document == documented
 
 
