@@ -165,8 +165,9 @@ void HeldSaves::take(const Contributor& who, const Staging& arrived, const Look&
   for (const FileEntry& entry : list_files(arrived.path()).entries) {
     changes[entry.path] = entry.is_directory() ? moment_ : 0;
     if (entry.is_directory()) continue;
-    if (const std::string family = family_of(entry.path); family != entry.path)
-      has_new_family = has_new_family || !families_.contains(family);
+    const std::string family = family_of(entry.path);
+    const bool has_numbers = family != entry.path;
+    has_new_family = has_new_family || (has_numbers && !families_.contains(family));
     note_owner(entry.path, who.order);
     const std::string earlier = last_version(who, entry.path);
     const bool is_log = count_in(last.open, entry.path) > kLooksUntilLog;
@@ -174,7 +175,7 @@ void HeldSaves::take(const Contributor& who, const Staging& arrived, const Look&
     const bool is_code = earlier.empty() && replaced.contains(entry.path);
     if ((is_log || is_code) && !is_sharded(entry.path)) continue;
     if (is_appended(earlier, arrived.path() + "/" + entry.path)) continue;
-    if (!earlier.empty()) families_[family_of(entry.path)].is_rewritten = true;
+    if (!earlier.empty()) families_[family].is_rewritten = true;
     note_change(entry.path);
   }
   std::ranges::for_each(look.deleted, note_change);
