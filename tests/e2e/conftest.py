@@ -8,6 +8,7 @@ from harness import BINARY, Covey
 from hosts import Hosts, Login, need_sshd, own_hosts
 from kube import COVEY_IMAGE, Kube, need_testbed, run_testbed
 from pools import Pools
+from queueing import Bench, tidy_bench
 from sites import TARGETS, Site, open_site
 from slurm import Slurm, own_slurm
 
@@ -36,6 +37,11 @@ def covey(tmp_path: Path) -> Iterator[Covey]:
     sandbox = Covey(tmp_path)
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture
+def bench(covey: Covey) -> Iterator[Bench]:
+    yield from tidy_bench(covey)
 
 
 @pytest.fixture

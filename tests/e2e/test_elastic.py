@@ -3,13 +3,11 @@
 import json
 import os
 import signal
-from collections.abc import Iterator
 from typing import Any
 
-import pytest
 from harness import Covey, parent_of, wait_until
 from kube import Kube
-from queueing import Bench, tidy_bench
+from queueing import Bench
 from serving import await_state
 from sites import Site
 from slurm import Slurm
@@ -38,11 +36,6 @@ def await_size(covey: Covey, size: int) -> int:
         return number if wanted <= set(covey("logs", "stretchy").values("at")) else 0
 
     return wait_until(attempt, f"{size} ranks", 2 * covey.patience)
-
-
-@pytest.fixture
-def bench(covey: Covey) -> Iterator[Bench]:
-    yield from tidy_bench(covey)
 
 
 def test_scale_makes_a_new_attempt_and_costs_no_retry(site: Site) -> None:

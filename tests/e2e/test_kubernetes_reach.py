@@ -112,17 +112,16 @@ def test_a_plugin_reads_the_terminal_as_its_mode_says(kube: Kube, covey: Covey) 
     use_plugin(kube, script, interactiveMode="Always")
     assert "standard input is not a terminal" in kube.run(REFUSED, code=3).err
     terminal = Terminal(covey)
-    on_terminal = covey.wrapper
 
     def start(mode: str, prompt: str):
         sign_in(kube, exec={"command": "login", "interactiveMode": mode})
-        covey.wrapper += on_terminal
+        covey.wrapper += terminal.wrapper
         terminal.received = b""
         job = kube.start(REFUSED)
         terminal.await_text(prompt)
         return job
 
-    try:
+    with terminal:
         for mode in ("Always", "IfAvailable"):
             job = start(mode, "Password: ")
             os.write(terminal.keyboard, b"sesame\n")
@@ -135,6 +134,3 @@ def test_a_plugin_reads_the_terminal_as_its_mode_says(kube: Kube, covey: Covey) 
         os.write(terminal.keyboard, b"\x03")
         job.finish(None)
         covey.await_no_processes()
-    finally:
-        os.close(terminal.keyboard)
-        os.close(terminal.device)

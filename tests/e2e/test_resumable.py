@@ -3,20 +3,14 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator
 from typing import Any
 
 import pytest
 from harness import Covey, Word
 from manifests import container, kubeflow, replicas, volcano, write
-from queueing import Bench, tidy_bench
+from queueing import Bench
 from schemas import validator_of_jobs
 from serving import await_state
-
-
-@pytest.fixture
-def bench(covey: Covey) -> Iterator[Bench]:
-    yield from tidy_bench(covey)
 
 
 def native(**fields: Any) -> dict[str, Any]:

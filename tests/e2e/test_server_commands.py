@@ -3,18 +3,12 @@
 import json
 import os
 import signal
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from harness import EXAMPLES, Covey, open_files_of, read_proc, wait_until
-from queueing import SLOW_TO_STOP, Bench, tidy_bench, until_exists
+from queueing import SLOW_TO_STOP, Bench, until_exists
 from serving import Server, submit
-
-
-@pytest.fixture
-def bench(covey: Covey) -> Iterator[Bench]:
-    yield from tidy_bench(covey)
 
 
 @pytest.fixture(params=["store", "remote"])

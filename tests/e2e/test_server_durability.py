@@ -17,13 +17,8 @@ from pathlib import Path
 
 import pytest
 from harness import FIXTURES, Covey, parent_of, read_proc, unshare, wait_until
-from queueing import SLOW_TO_STOP, Bench, tidy_bench, until_exists
+from queueing import SLOW_TO_STOP, Bench, until_exists
 from serving import Server, await_state, submit
-
-
-@pytest.fixture
-def bench(covey: Covey) -> Iterator[Bench]:
-    yield from tidy_bench(covey)
 
 
 def supervisor_of(covey: Covey, job: str) -> int:

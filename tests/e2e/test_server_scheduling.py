@@ -2,18 +2,12 @@
 
 import os
 import pwd
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from harness import Covey, wait_until
-from queueing import SLOW_TO_STOP, Bench, tidy_bench
+from queueing import SLOW_TO_STOP, Bench
 from serving import Server, await_state, submit
-
-
-@pytest.fixture
-def bench(covey: Covey) -> Iterator[Bench]:
-    yield from tidy_bench(covey)
 
 
 def test_a_gang_gets_all_of_its_gpus_or_none(covey: Covey, bench: Bench) -> None:

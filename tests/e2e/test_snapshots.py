@@ -5,12 +5,11 @@ import os
 import random
 import shutil
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from harness import Covey, Word, unshare
-from queueing import Bench, tidy_bench, until_exists
+from queueing import Bench, until_exists
 from serving import Server, submit
 from test_terminal import Terminal
 
@@ -18,11 +17,6 @@ LIST_FILES = (
     "import json, os; "
     "print(json.dumps([os.path.join(d, f)[2:] for d, _, files in os.walk('.') for f in files]))"
 )
-
-
-@pytest.fixture
-def bench(covey: Covey) -> Iterator[Bench]:
-    yield from tidy_bench(covey)
 
 
 def files_seen(covey: Covey, *words: Word) -> set[str]:
@@ -326,9 +320,9 @@ def test_a_progress_bar_shows_on_a_terminal_only_and_is_erased(covey: Covey) -> 
     os.truncate(covey.write("weights", ""), 4 << 20)
     assert "\r" not in covey("submit", "--", "true").err
     touch(covey, "changed")
-    terminal = Terminal(covey)
-    covey("submit", "--", "true")
-    terminal.await_text("follows it")
+    with Terminal(covey) as terminal:
+        covey("submit", "--", "true")
+        terminal.await_text("follows it")
     assert b"packing [" in terminal.received
     assert b"uploading [#" in terminal.received
     assert terminal.received.rpartition(b"4 MiB")[2].startswith(b"\x1b[K\r\x1b[K")

@@ -127,23 +127,19 @@ def test_a_terminal_gets_sshs_questions_one_at_a_time(hosts: Hosts) -> None:
     hosts["box2"].forget_key()
     hosts["box2"].set_account(password="swordfish")
     answers = {"[fingerprint])?": "yes", "passphrase for": "open sesame", "password:": "swordfish"}
-    laptop, terminal = covey.wrapper, Terminal(covey)
-    covey.wrapper = (*laptop, *covey.wrapper)
+    terminal = Terminal(covey)
 
     def questions() -> list[str]:
         terminal.await_text("")
         return re.findall("|".join(map(re.escape, answers)), terminal.received.decode())
 
-    try:
+    with terminal:
         running = terminal.run(covey.job(spec(replicas=2)), "--on", "ssh://box1,box2")
         for answered in range(4):
             [question] = wait_until(lambda n=answered: questions()[n:], "the next question")
             os.write(terminal.keyboard, f"{answers[question]}\n".encode())
         terminal.await_text("at=1:box2")
         running.finish()
-    finally:
-        os.close(terminal.keyboard)
-        os.close(terminal.device)
     assert b"swordfish" not in terminal.received
     assert len(known.read_text().splitlines()) == 2
     assert hosts.sign_ins() == [1, 1, 0]

@@ -5,7 +5,7 @@ import signal
 
 from harness import wait_until
 from hosts import Hosts, until_exists
-from queueing import tidy_bench
+from queueing import Bench
 from serving import await_state, submit
 from test_ssh import spec
 from test_terminal import Terminal
@@ -40,23 +40,24 @@ def test_a_function_returns_and_raises_across_hosts(hosts: Hosts) -> None:
     hosts.await_nothing_left()
 
 
-def test_a_suspended_job_leaves_the_hosts_and_resumes_with_its_files(hosts: Hosts) -> None:
-    covey = hosts.covey
+def test_a_suspended_job_leaves_the_hosts_and_resumes_with_its_files(
+    hosts: Hosts, bench: Bench
+) -> None:
+    covey = bench.covey
     command = f"""
         trap 'echo saved >ckpt$COVEY_RANK; exit 143' TERM
         echo had=$(cat ckpt0 ckpt1 2>/dev/null | wc -l); {until_exists("go")}
         """
-    for _ in tidy_bench(covey):
-        job = submit(covey, spec(command, 2, resumable=True), "--on", "ssh")
-        wait_until(lambda j=job: len(covey("logs", j).values("had")) == 2, "both replicas")
-        covey("suspend", job)
-        await_state(covey, job, "Suspended")
-        hosts.await_nothing_left()
-        hosts.touch("go")
-        covey("resume", job)
-        covey("wait", job)
-        assert covey("logs", job).values("had") == ["0", "0", "2", "2"]
-        hosts.await_nothing_left()
+    job = submit(covey, spec(command, 2, resumable=True), "--on", "ssh")
+    wait_until(lambda: len(covey("logs", job).values("had")) == 2, "both replicas")
+    covey("suspend", job)
+    await_state(covey, job, "Suspended")
+    hosts.await_nothing_left()
+    hosts.touch("go")
+    covey("resume", job)
+    covey("wait", job)
+    assert covey("logs", job).values("had") == ["0", "0", "2", "2"]
+    hosts.await_nothing_left()
 
 
 def test_attach_asks_for_the_password_after_the_session_has_broken(hosts: Hosts) -> None:
@@ -72,17 +73,11 @@ def test_attach_asks_for_the_password_after_the_session_has_broken(hosts: Hosts)
     os.kill(ssh, signal.SIGKILL)
     wait_until(lambda: "attach" in covey("why", job, code=None).out, "the advice to attach")
     hosts.touch("go")
-    laptop, terminal = covey.wrapper, Terminal(covey)
-    covey.wrapper = (*laptop, *covey.wrapper)
-    try:
+    with Terminal(covey) as terminal:
         running = covey.start("attach", job)
         terminal.await_text("password:")
         os.write(terminal.keyboard, b"swordfish\n")
         terminal.await_text("done=0")
         running.finish()
-    finally:
-        os.close(terminal.keyboard)
-        os.close(terminal.device)
-    covey.wrapper = laptop
     assert covey.fetch() == {"workdir/made": "done=0\n"}
     hosts.await_nothing_left()

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from harness import Covey, all_pids, open_files_of, read_proc, wait_until
 from kube import IMAGE
-from queueing import tidy_bench
 from serving import await_state
 
 # Each rank counts until the file `go` is in its output.
@@ -22,11 +21,6 @@ echo $COVEY_RANK:$n >$COVEY_OUTPUT/count-$COVEY_RANK
 SPEC = {"command": COUNT, "roles": {"worker": {"replicas": 2}}}
 SUPERVISOR_PODS = ("-l", "covey.dev/job,!covey.dev/role")
 TAKEN_OVER = "a new one has taken the job over"
-
-
-@pytest.fixture
-def bench(covey):
-    yield from tidy_bench(covey)
 
 
 def await_progress(covey: Covey) -> None:

@@ -10,7 +10,7 @@ from harness import Covey, Running, Word, wait_until
 
 
 class Terminal:
-    """A pseudo-terminal that controls one `covey run`."""
+    """A pseudo-terminal that controls the commands which start within its `with` block."""
 
     def __init__(self, covey: Covey) -> None:
         self.covey = covey
@@ -18,7 +18,17 @@ class Terminal:
         os.set_blocking(self.keyboard, False)
         self.received = b""
         covey.env["TERM"] = "xterm"
-        covey.wrapper = ("sh", "-c", f'exec "$@" <>{os.ttyname(self.device)} >&0 2>&0', "sh")
+        self.wrapper = ("sh", "-c", f'exec "$@" <>{os.ttyname(self.device)} >&0 2>&0', "sh")
+
+    def __enter__(self) -> "Terminal":
+        self._outer = self.covey.wrapper
+        self.covey.wrapper += self.wrapper
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.covey.wrapper = self._outer
+        os.close(self.keyboard)
+        os.close(self.device)
 
     def run(self, *words: Word) -> Running:
         return self.covey.start("run", *words)
@@ -48,10 +58,8 @@ class Terminal:
 
 @pytest.fixture
 def terminal(covey: Covey) -> Iterator[Terminal]:
-    opened = Terminal(covey)
-    yield opened
-    os.close(opened.keyboard)
-    os.close(opened.device)
+    with Terminal(covey) as opened:
+        yield opened
 
 
 def test_each_rank_has_a_colour_of_its_own(terminal: Terminal) -> None:
