@@ -56,6 +56,11 @@ find_library(SSL_LIBRARY NAMES libssl.a ssl REQUIRED)
 find_library(CRYPTO_LIBRARY NAMES libcrypto.a crypto REQUIRED)
 find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
 find_library(PCRE_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
+# For time zones.
+foreach(part time time_zone civil_time strings int128 raw_logging_internal base)
+  find_library(ABSL_${part}_LIBRARY NAMES libabsl_${part}.a absl_${part} REQUIRED)
+  list(APPEND ABSL_LIBRARIES ${ABSL_${part}_LIBRARY})
+endforeach()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 configure_file(src/base/version.h.in ${generated}/base/version.h @ONLY)
@@ -83,7 +88,7 @@ file(CONFIGURE OUTPUT ${generated}/starters_text.h CONTENT "@starters@" @ONLY)
 # Folders of src/, with their subfolders, that use the same headers. The first that matches counts.
 # A program links a layer whole, so keep the server and the operator apart from the agent.
 set(layers "base|system" "job/(frameworks|metrics|spec)|core/(diagnosis|lifecycle)"
-           "job/formats" "runtime" "targets/(host|nodes)" "targets/(remote|ssh)" "targets/kubernetes/(api|pods|run)"
+           "job/formats|core/workflow" "runtime" "targets/(host|nodes)" "targets/(remote|ssh)" "targets/kubernetes/(api|pods|run)"
            "targets/kubernetes/operator|core/simulation" "targets" "core/scheduler|server" "pool" "cli")
 
 # Most of a file's time goes into the same headers. So names in anonymous namespaces have to differ
@@ -122,7 +127,7 @@ target_link_libraries(covey_core
                       PUBLIC nlohmann_json::nlohmann_json
                       PRIVATE Boost::headers ${YAML_LIBRARY} ${SQLITE_LIBRARY}
                               ${ARCHIVE_LIBRARY} ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${Z_LIBRARY}
-                              ${PCRE_LIBRARY} ${CMAKE_DL_LIBS})
+                              ${PCRE_LIBRARY} ${ABSL_LIBRARIES} ${CMAKE_DL_LIBS})
 # Also drops libarchive's other formats, whose libraries are not linked.
 target_link_options(covey_core INTERFACE -Wl,--gc-sections)
 

@@ -17,11 +17,11 @@ spec:
     # Those of `covey schema`, which a test compares.
     - name: jobFields
       expression: >-
-        ['cluster', 'code', 'command', 'env', 'framework', 'gracePeriod', 'hostname', 'image',
-         'labels', 'metrics', 'name', 'objects', 'output', 'params', 'plugins', 'preload',
-         'priority', 'queue', 'resumable', 'retries', 'roles', 'rules', 'shell', 'shipWorkdir',
-         'stallTimeout', 'startTimeout', 'success', 'sweep', 'target', 'template', 'timeout',
-         'version', 'volumes', 'workdir']
+        ['after', 'cluster', 'code', 'command', 'env', 'framework', 'gracePeriod', 'hostname',
+         'image', 'labels', 'metrics', 'name', 'objects', 'output', 'params', 'plugins', 'preload',
+         'priority', 'queue', 'resumable', 'retries', 'roles', 'rules', 'schedule', 'shell',
+         'shipWorkdir', 'stallTimeout', 'startTimeout', 'steps', 'success', 'sweep', 'target',
+         'template', 'timeout', 'version', 'volumes', 'workdir']
     - name: roleFields
       expression: >-
         ['command', 'completion', 'dependsOn', 'elastic', 'env', 'hostname', 'image', 'launch',
@@ -57,7 +57,10 @@ spec:
     - name: advice
       expression: >-
         {'code': 'put the code in the image or on a volume',
-         'sweep': 'create one object for each job', 'objects': 'apply them beside the job'}
+         'sweep': 'create one object for each job', 'objects': 'apply them beside the job',
+         'steps': "use Volcano's JobFlow, or `covey submit`",
+         'after': "use Volcano's JobFlow, or `covey submit`",
+         'schedule': "use Volcano's CronJob, or `covey submit`"}
     - name: ofSubmitter
       expression: >-
         variables.advice.map(key,

@@ -9,13 +9,18 @@ rules:
     resources: [tfjobs, pytorchjobs, mpijobs, xgboostjobs, paddlejobs, jaxjobs, mxjobs]
     verbs: [list, watch, patch, delete]
   - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch, patch, delete]}
-  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, patch, delete]}
+  # `create` is for the jobs of CronJobs and JobFlows.
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [create, get, list, watch, patch, delete]
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs], verbs: [get, list, watch]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: [get, list, watch]}
   - {apiGroups: [covey.dev], resources: [coveyjobs], verbs: [list, watch, patch, delete]}
-  - apiGroups: [kubeflow.org, trainer.kubeflow.org, batch.volcano.sh, covey.dev]
+  - apiGroups: [kubeflow.org, trainer.kubeflow.org, batch.volcano.sh, flow.volcano.sh, covey.dev]
     resources: ["*/status"]
     verbs: [patch]
   # Some clusters ask for this of whoever sets blockOwnerDeletion.
-  - apiGroups: [kubeflow.org, trainer.kubeflow.org, batch.volcano.sh, covey.dev]
+  - apiGroups: [kubeflow.org, trainer.kubeflow.org, batch.volcano.sh, flow.volcano.sh, covey.dev]
     resources: ["*/finalizers"]
     verbs: [update]
   - apiGroups: [trainer.kubeflow.org]

@@ -41,7 +41,7 @@ paths:
 
   /api/v1/jobs:
     post:
-      summary: Submits a job or a sweep. When it answers, the job is on disk.
+      summary: Submits a job, a sweep, a pipeline or a schedule. When it answers, the job is on disk.
       description: The body is a job file in any format that Covey reads, or a Submission. A Submission's scalar keys may also be given in the query.
       parameters: &submit-parameters
         - name: Idempotency-Key
@@ -51,6 +51,7 @@ paths:
         - {name: set, in: query, description: NAME=VALUE, schema: &texts {type: array, items: {type: string}}}
         - {name: sweep, in: query, description: "NAME=A,B", schema: *texts}
         - {name: label, in: query, description: NAME=VALUE, schema: *texts}
+        - {name: after, in: query, description: A job that has to succeed first., schema: {type: string}}
         - {name: parallel, in: query, schema: {type: integer, minimum: 1}}
         - {name: name, in: query, schema: {type: string}}
         - {name: queue, in: query, schema: {type: string}}
@@ -75,7 +76,7 @@ paths:
         - {name: name, in: query, schema: {type: string}}
         - {name: owner, in: query, schema: {type: string}}
         - {name: queue, in: query, schema: {type: string}}
-        - {name: group, in: query, description: A sweep's id., schema: {type: string}}
+        - {name: group, in: query, description: A sweep's or a pipeline's id., schema: {type: string}}
         - {name: label, in: query, description: NAME=VALUE, schema: *texts}
         - {name: search, in: query, description: "Words that all have to match: NAME=VALUE a label or a parameter, and any other a part of the name, id, owner, queue or sweep.", schema: {type: string}}
         - {name: metrics, in: query, description: Adds each job's latest `metrics`., schema: {type: boolean}}
@@ -111,7 +112,7 @@ paths:
       - name: job
         in: path
         required: true
-        description: An id or a unique prefix of one; or, among the caller's own jobs, a name or `last`.
+        description: An id or a unique prefix of one; or, among the caller's own jobs, a name or `last`. A pipeline or a sweep can be read, cancelled, run again, and removed once its jobs are.
         schema: {type: string}
     get:
       summary: A job's status.
@@ -121,8 +122,12 @@ paths:
           in: query
           description: Holds the answer for up to this long, like `30s`, until the job has stopped. At most 10 minutes.
           schema: {type: string}
+        - {name: sort, in: query, description: Ranks a sweep's trials by the lowest value of this metric., schema: {type: string}}
+        - {name: descending, in: query, description: By the highest., schema: {type: boolean}}
       responses: &status
-        "200": {description: The job., content: {application/json: {schema: {$ref: "#/components/schemas/JobStatus"}}}}
+        "200":
+          description: The job, or the pipeline or sweep.
+          content: {application/json: {schema: {anyOf: [{$ref: "#/components/schemas/JobStatus"}, {$ref: "#/components/schemas/Group"}]}}}
         default: *error
     delete:
       summary: Removes a job that has ended, with its logs.
@@ -206,9 +211,19 @@ paths:
     parameters: *job
     post:
       summary: Submits the job again, with its code. For its owner. The body is a Submission of what is to differ.
+      description: A pipeline goes on from the steps that did not succeed. A job that ran in a directory which has changed since gives 409, unless `currentCode` is set.
       parameters: *submit-parameters
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Submission"}}}}
       responses: *submitted
+  /api/v1/jobs/{job}/origin:
+    parameters: *job
+    get:
+      summary: What a client has to know to run the job again with its secrets, or with newer code. For its owner.
+      responses:
+        "200":
+          description: Its paths, and the variables that were kept.
+          content: {application/json: {schema: {type: object, required: [directory, environment, snapshotOf, secretFiles, outputs]}}}
+        default: *error
   /api/v1/jobs/{job}/metrics:
     parameters: *job
     get:
@@ -437,6 +452,31 @@ paths:
       summary: Signs out.
       responses: {"200": {description: Ended., content: {application/json: {schema: {type: object}}}}, default: *error}
 
+  /api/v1/schedules:
+    get:
+      summary: Lists the schedules. Submitting a job that has a `schedule` makes one.
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema: {type: object, required: [schedules], properties: {schedules: {type: array, items: {$ref: "#/components/schemas/Schedule"}}}}
+        default: *error
+  /api/v1/schedules/{name}:
+    parameters: &schedule
+      - {name: name, in: path, required: true, description: "An id, or the name of one of the caller's own.", schema: {type: string}}
+    delete:
+      summary: Deletes a schedule, and leaves its runs alone.
+      responses: &one-schedule
+        "200": {description: The schedule., content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}}
+        default: *error
+  /api/v1/schedules/{name}/pause:
+    parameters: *schedule
+    post: {summary: Submits no more runs until it is resumed., responses: *one-schedule}
+  /api/v1/schedules/{name}/resume:
+    parameters: *schedule
+    post: {summary: Goes on with its next time., responses: *one-schedule}
+
   /api/v1/templates:
     get:
       summary: Lists the templates, without their text.
@@ -595,6 +635,12 @@ components:
         mountWorkdir: {type: boolean, description: "As --workdir does for a manifest: the workdir takes the place of the image's."}
         command: {type: string, description: In place of an image's entry point.}
         carryOn: {type: string, description: "A shell line that submits this again with `--output {id}`. It is only shown, in `advice`."}
+        after: {<<: *texts, description: "Jobs, sweeps or pipelines of yours that have to succeed first."}
+        seed: {type: integer, description: For searches that state none.}
+        patches: {<<: *texts, description: "JSON merge patches of the job as `covey convert` writes it: one for a search, or one for each step in the order of `covey plan --json`."}
+        git: {type: object, required: [commit], properties: {commit: {type: string}, dirty: {type: boolean}}, description: For `provenance`.}
+        allGpus: {type: boolean, description: "A job that asks for no GPU sees all, as under `covey run`. For admins."}
+        currentCode: {type: boolean, description: "For `rerun`: take the directory, or the git `ref`, as it is now."}
     JobSummary:
       type: object
       required: [id, name, state, attempt, reason, cause, framework, target, createdAt, startedAt, endedAt,
@@ -618,7 +664,7 @@ components:
         queue: {<<: *text-or-null, description: "Null for a job of `covey run`, as is `owner`."}
         priority: {type: integer}
         owner: *text-or-null
-        group: {<<: *text-or-null, description: Its sweep.}
+        group: {<<: *text-or-null, description: Its sweep or pipeline.}
         preemptions: {type: integer}
         metrics:
           type: object
@@ -638,7 +684,7 @@ components:
           values: {type: array, items: *measure}
     Submitted:
       allOf: [{$ref: "#/components/schemas/JobSummary"}]
-      description: The first job.
+      description: The job, the first job of a grid with no goal, a Group or a Schedule.
       required: [ids, warnings]
       properties: {ids: *texts, warnings: *problems}
     Failure:
@@ -679,6 +725,31 @@ components:
         logGap: {type: [object, "null"], required: [bytes, from, until], description: Output that was not kept for lack of room.}
         metricGap: {type: [object, "null"], required: [from, until], description: When reports may be missing for the same reason.}
         elastic: {type: [object, "null"], required: [role, min, max, wanted, replicas]}
+        directory: {type: string, description: Where its relative paths start.}
+        stepName: *text-or-null
+        provenance: {type: [object, "null"], required: [command, gitCommit, gitDirty, python, packages]}
+    Group:
+      allOf: [{$ref: "#/components/schemas/JobSummary"}]
+      required: [kind]
+      properties:
+        kind: {enum: [pipeline, sweep]}
+        steps: {type: array, items: {type: object, required: [name, id, state, after, reused]}}
+        trials:
+          type: array
+          description: Best first. Empty for anybody but the owner and admins.
+          items: {type: object, required: [id, state, cause, params, value, valueStep, step, diverged]}
+        best: {type: [object, "null"], required: [id, params, value]}
+        goal: {type: [object, "null"]}
+        method: {enum: [grid, random, optuna]}
+        planned: {type: integer}
+        seed: *integer-or-null
+    Schedule:
+      type: object
+      required: [id, name, owner, queue, createdAt, cron, timeZone, overlap, paused, nextRunAt, lastRun, active]
+      properties:
+        nextRunAt: *text-or-null
+        lastRun: {type: [object, "null"], required: [id, scheduledFor, outcome, problem]}
+        active: {<<: *texts, description: Its runs that have not ended.}
     Why:
       allOf: [{$ref: "#/components/schemas/Failure"}]
       required: [id, name, state, reason, waiting]

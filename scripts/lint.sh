@@ -17,7 +17,7 @@ check() {
 check_types() {
   local example status=0
   local -x MYPYPATH=python
-  "$mypy" bench scripts python/covey src || status=1
+  "$mypy" bench scripts python/covey python/hydra_plugins src || status=1
   for example in $(project_files 'examples/*.py' 'examples/*/covey-plugin-*'); do
     "$mypy" --no-error-summary "$example" || status=1
   done

@@ -11,7 +11,7 @@ envs=$(realpath -m "${COVEY_ENVS:-$cache/envs}")
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build ccache libboost1.81-dev libcli11-dev libfmt-dev
            nlohmann-json3-dev libyaml-dev libsqlite3-dev libjsonnet-dev libssl-dev
-           libarchive-dev zlib1g-dev libpcre2-dev"
+           libarchive-dev zlib1g-dev libpcre2-dev libabsl-dev tzdata"
   [node]="nodejs npm"
   [browser]="chromium fonts-dejavu-core"
   [unit]="libgtest-dev libgmock-dev librapidcheck-dev"
@@ -34,7 +34,7 @@ declare -A conda_packages=(
   [demo]="python=3.11 pytorch-cpu numpy"
   [torch]="python=3.11 pytorch-cpu xgboost jax mpi4py openmpi ray-core lightgbm lightning
            accelerate transformers uv conda pytest pytest-xdist ruff mypy pyyaml scikit-learn
-           jsonschema prometheus_client
+           jsonschema prometheus_client optuna hydra-core
            python-kubernetes cloudpickle nanobind scikit-build-core pip gymnasium playwright-python"
   [tensorflow]="python=3.11 tensorflow-cpu"
   [mpich]="python=3.11 mpich mpi4py"

@@ -69,6 +69,105 @@ spec:
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
+metadata: {name: cronjobs.batch.volcano.sh}
+spec:
+  group: batch.volcano.sh
+  scope: Namespaced
+  names: {kind: CronJob, plural: cronjobs, shortNames: [cronvcjob, cronvj]}
+  versions:
+    - name: v1alpha1
+      storage: true
+      served: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Schedule, type: string, jsonPath: .spec.schedule}
+        - {name: Timezone, type: string, jsonPath: .spec.timeZone}
+        - {name: Suspend, type: boolean, jsonPath: .spec.suspend}
+        - {name: Last, type: date, jsonPath: .status.lastScheduleTime}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [schedule, jobTemplate]
+              properties:
+                schedule: {type: string}
+                timeZone: {type: string}
+                concurrencyPolicy: {type: string, enum: [Allow, Forbid, Replace], default: Allow}
+                suspend: {type: boolean, default: false}
+                startingDeadlineSeconds: {type: integer, minimum: 0}
+                successfulJobsHistoryLimit: {type: integer, minimum: 0, default: 3}
+                failedJobsHistoryLimit: {type: integer, minimum: 0, default: 1}
+                jobTemplate: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: jobflows.flow.volcano.sh}
+spec:
+  group: flow.volcano.sh
+  scope: Namespaced
+  names: {kind: JobFlow, plural: jobflows, shortNames: [jf]}
+  versions:
+    - name: v1alpha1
+      storage: true
+      served: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Status, type: string, jsonPath: .status.state.phase}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              properties:
+                jobRetainPolicy: {type: string, enum: [retain, delete]}
+                flows:
+                  type: array
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string, minLength: 1}
+                      dependsOn:
+                        type: object
+                        properties:
+                          targets: {type: array, items: {type: string}}
+                          probe: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                      patch: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: jobtemplates.flow.volcano.sh}
+spec:
+  group: flow.volcano.sh
+  scope: Namespaced
+  names: {kind: JobTemplate, plural: jobtemplates, shortNames: [jt]}
+  versions:
+    - name: v1alpha1
+      storage: true
+      served: true
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          properties:
+            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
 metadata: {name: queues.scheduling.volcano.sh}
 spec:
   group: scheduling.volcano.sh

@@ -43,7 +43,8 @@ std::string carry_on_line(std::string_view verb, const std::vector<Argument>& ar
   for (const Argument& argument : arguments) {
     const std::string name = split(argument.names, ',').back();
     // A job of a sweep carries on alone.
-    if (name == "--output" || name == "--sweep" || name == "--parallel" || name == "--json")
+    if (name == "--output" || name == "--sweep" || name == "--parallel" || name == "--json" ||
+        name == "--after")
       continue;
     for (const std::string& value : given_values(argument)) {
       if (!name.starts_with('-')) {

@@ -6,13 +6,13 @@ namespace covey {
 
 std::span<const CommandEntry* const> all_commands() {
   static constexpr std::array kAll{
-      &kInitCommand,     &kRunCommand,     &kSubmitCommand, &kCheckCommand,    &kPlanCommand,
-      &kConvertCommand,  &kLsCommand,      &kStatusCommand, &kLogsCommand,     &kWhyCommand,
-      &kStacksCommand,   &kMetricsCommand, &kAttachCommand, &kWaitCommand,     &kCancelCommand,
-      &kSuspendCommand,  &kResumeCommand,  &kScaleCommand,  &kCpCommand,       &kRmCommand,
-      &kUiCommand,       &kServerCommand,  &kQueueCommand,  &kTemplateCommand, &kSimulateCommand,
-      &kOperatorCommand, &kPoolCommand,    &kDoctorCommand, &kSchemaCommand,   &kCompletionCommand,
-      &kManCommand};
+      &kInitCommand,     &kRunCommand,        &kSubmitCommand,   &kRerunCommand,  &kCheckCommand,
+      &kPlanCommand,     &kConvertCommand,    &kLsCommand,       &kStatusCommand, &kLogsCommand,
+      &kWhyCommand,      &kStacksCommand,     &kMetricsCommand,  &kAttachCommand, &kWaitCommand,
+      &kCancelCommand,   &kSuspendCommand,    &kResumeCommand,   &kScaleCommand,  &kCpCommand,
+      &kRmCommand,       &kUiCommand,         &kServerCommand,   &kQueueCommand,  &kScheduleCommand,
+      &kTemplateCommand, &kSimulateCommand,   &kOperatorCommand, &kPoolCommand,   &kDoctorCommand,
+      &kSchemaCommand,   &kCompletionCommand, &kManCommand};
   return kAll;
 }
 

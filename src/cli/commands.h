@@ -19,6 +19,8 @@ extern const CommandEntry kCancelCommand;
 extern const CommandEntry kRmCommand;
 extern const CommandEntry kCpCommand;
 extern const CommandEntry kSubmitCommand;
+extern const CommandEntry kRerunCommand;
+extern const CommandEntry kScheduleCommand;
 extern const CommandEntry kWhyCommand;
 extern const CommandEntry kSuspendCommand;
 extern const CommandEntry kResumeCommand;

@@ -59,6 +59,7 @@ Strings values_for(std::string_view command, const Argument& argument) {
   static const std::map<std::string, std::string> known{
       {"server ACTION", "start stop status reset token"},
       {"queue ACTION", "list create set close open delete"},
+      {"schedule ACTION", "list pause resume delete"},
       {"template ACTION", "list save show delete"},
       {"pool ACTION", "start join status logs leave stop key connect"},
       {"completion SHELL", "bash zsh fish"},

@@ -46,7 +46,14 @@ class Convert final : public CliCommand {
     if (target != Format::kCovey) drop_templates(jobs);
     std::vector<std::unique_ptr<PreparedJob>> for_cluster;
     for (LoadedJob& loaded : jobs) {
-      if (target || !is_known) {
+      const Job& job = loaded.job;
+      if (target != Format::kCovey && is_known &&
+          (!job.steps.empty() || job.schedule || !job.after.empty())) {
+        loaded.diagnostics.error(
+            job.where(""),
+            "`steps`, `schedule` and `after` can be written only in Covey's own format",
+            "convert each job by itself");
+      } else if (target || !is_known) {
         check_job_and_target(loaded.job, loaded.diagnostics);
       } else {
         for_cluster.push_back(prepare(loaded));

@@ -65,9 +65,56 @@ class Cp final : public CliCommand {
       throw Error(format("{} is not a path within the output", quote(part)));
     jobs_ = open_jobs();
     const Json job = jobs_->status(jobs_->resolve(source_.substr(0, colon)));
-    id_ = job["id"];
     const std::string here =
-        destination_.value_or(format("{}-{}", dns_label(shown(job, "name")), id_));
+        destination_.value_or(format("{}-{}", dns_label(shown(job, "name")), shown(job, "id")));
+    copy_any(job, part, here);
+    if (!has_copied_ && missing_.empty()) print_remark("there was nothing to copy");
+    print_data(here + "\n");
+    return missing_.empty() ? kExitSuccess : kExitUnavailable;
+  }
+
+ private:
+  // A sweep stands for its best trial, and a pipeline has a folder for each step.
+  void copy_any(const Json& job, const std::string& part, const std::string& here) {
+    if (job.value("best", Json()).is_object()) {
+      print_remark("copying from the best trial, " + shown(job["best"], "id"));
+      copy_any(jobs_->status(job["best"]["id"]), part, here);
+    } else if (job.contains("trials")) {
+      throw Error(
+          format("{0} has no best trial; `covey status {0}` lists its jobs", shown(job, "id")));
+    } else if (job.contains("steps")) {
+      copy_steps(job, part, here);
+    } else {
+      copy_job(job, part, here);
+    }
+  }
+
+  void copy_steps(const Json& pipeline, const std::string& part, const std::string& here) {
+    const size_t slash = std::min(part.find('/'), part.size());
+    Strings names;
+    for (const Json& step : pipeline["steps"]) {
+      const std::string name = names.emplace_back(shown(step, "name"));
+      if (name == part.substr(0, slash)) {
+        copy_any(jobs_->status(step["id"]), part.substr(std::min(slash + 1, part.size())), here);
+        return;
+      }
+      if (!part.empty()) continue;
+      if (step["state"].is_null()) {
+        print_remark(*missing_.insert(format("the job of step {} has been removed", name)).first);
+        continue;
+      }
+      const Json job = jobs_->status(step["id"]);
+      const bool has_files = job.contains("trials") ? job["best"].is_object() : job["attempt"] > 0;
+      // The name is the server's word, and becomes a path here.
+      if (has_files && only_alphanumeric_or(name, "_-")) copy_any(job, "", here + "/" + name);
+    }
+    if (part.empty()) return;
+    throw Error(format("a path in a pipeline starts with the name of a step; {}",
+                       suggest(part.substr(0, slash), names)));
+  }
+
+  void copy_job(const Json& job, const std::string& part, const std::string& here) {
+    id_ = job["id"];
     const bool is_new = !exists(here);
     refuse_to_copy_into_itself(job, part, absolute_path(here));
     try {
@@ -78,11 +125,8 @@ class Cp final : public CliCommand {
     }
     if (!capabilities_of(shown(job, "target")).shares_files && !is_final(phase_of(job)))
       print_remark("the job has not ended, so its replicas may have newer files");
-    print_data(here + "\n");
-    return missing_.empty() ? kExitSuccess : kExitUnavailable;
   }
 
- private:
   static void refuse_to_copy_into_itself(const Json& job, const std::string& part,
                                          const std::string& here) {
     const std::string output = job.value("output", "");
@@ -97,8 +141,7 @@ class Cp final : public CliCommand {
     } else {
       fetch_part(part, staging.path());
     }
-    if (list_directory(staging.path()).empty() && missing_.empty())
-      print_remark("there was nothing to copy");
+    has_copied_ = has_copied_ || !list_directory(staging.path()).empty();
     const Strings conflicts =
         staging.find_conflicts([&](const std::string& file) { return is_copy_from(id_, file); });
     if (!conflicts.empty() && !force_) {
@@ -159,6 +202,7 @@ class Cp final : public CliCommand {
   std::string source_;
   std::optional<std::string> destination_;
   bool force_ = false;
+  bool has_copied_ = false;
   std::set<std::string> missing_;
   std::unique_ptr<Jobs> jobs_;
   std::string id_;

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/group_view.h"
 #include "cli/job_input.h"
 #include "cli/jobs.h"
 #include "cli/outcome.h"
@@ -19,7 +20,8 @@ namespace covey {
 namespace {
 
 Argument jobs_argument(Strings* jobs) {
-  return {"JOB", jobs, "Ids, unique prefixes, names (their newest run), `last`, or a sweep's id",
+  return {"JOB", jobs,
+          "Ids, unique prefixes, names (their newest run), `last`, or a sweep's or pipeline's id",
           "", true};
 }
 
@@ -37,6 +39,20 @@ void report(const Json& job, bool json) {
   if (json) print_data(dump(job) + "\n");
 }
 
+// Unlike a grid, a search makes its jobs as it goes, and is no failure for those that it stops.
+bool has_own_outcome(Jobs& jobs, const std::string& id) {
+  return is_group_id(id) && !is_plain_grid(jobs.status(id));
+}
+
+// The group's own report follows, and says enough of those that did not fail.
+void report_member(const Json& job, bool is_summed_up, bool json) {
+  if (!is_summed_up || phase_of(job) == Phase::kFailed) {
+    report(job, json);
+  } else if (json) {
+    print_data(dump(job) + "\n");
+  }
+}
+
 class Wait final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
@@ -50,20 +66,30 @@ class Wait final : public CliCommand {
     if (timeout_) deadline = now() + duration_argument("--timeout", *timeout_);
     const auto jobs = open_jobs();
     int exit_code = kExitSuccess;
-    for (const std::string& id : jobs->resolve_all(jobs_)) {
-      const Json job = jobs->await_end(id, deadline);
-      if (!is_final(phase_of(job))) {
-        print_remark(format("job {} is still {}", id, shown(job, "state")));
-        if (json_) print_data(dump(job) + "\n");
-        return kExitWaitTimedOut;
+    for (const std::string& id : jobs->resolve_each(jobs_)) {
+      const bool is_whole = has_own_outcome(*jobs, id);
+      const Json group = is_whole ? jobs->await_end(id, deadline) : Json();
+      if (is_whole && !is_final(phase_of(group))) return give_up_on(group);
+      for (const std::string& member : jobs->jobs_in({id})) {
+        const Json job = jobs->await_end(member, deadline);
+        if (!is_final(phase_of(job))) return give_up_on(job);
+        report_member(job, is_whole, json_);
+        if (!is_whole) exit_code = std::max(exit_code, exit_code_for(job));
       }
-      report(job, json_);
-      exit_code = std::max(exit_code, exit_code_for(job));
+      if (is_whole) report(group, json_);
+      if (is_whole) exit_code = std::max(exit_code, exit_code_for(group));
     }
     return exit_code;
   }
 
  private:
+  int give_up_on(const Json& job) const {
+    print_remark(format("{} {} is still {}", job.value("kind", "job"), shown(job, "id"),
+                        shown(job, "state")));
+    if (json_) print_data(dump(job) + "\n");
+    return kExitWaitTimedOut;
+  }
+
   Strings jobs_;
   std::optional<std::string> timeout_;
   bool json_ = false;
@@ -79,8 +105,12 @@ class Cancel final : public CliCommand {
 
   int run() override {
     const auto jobs = open_jobs();
-    const Strings ids = jobs->resolve_all(jobs_);
-    for (const std::string& id : ids) jobs->begin_cancel(id, force_);
+    const Strings named = jobs->resolve_each(jobs_);
+    for (const std::string& id : named) jobs->begin_cancel(id, force_);
+    Strings ids = jobs->jobs_in(named);
+    for (const std::string& id : named) {
+      if (has_own_outcome(*jobs, id)) ids.push_back(id);
+    }
     for (const std::string& id : ids) {
       Json job = jobs->await_end(id, now() + std::chrono::seconds(15));
       if (!is_final(phase_of(job))) {
@@ -97,7 +127,7 @@ class Cancel final : public CliCommand {
                   id),
               kExitUnavailable);
       }
-      clear_leftovers({parent_of(job["logs"])}, LeftOutput::kCollect);
+      if (!is_group_id(id)) clear_leftovers({parent_of(job["logs"])}, LeftOutput::kCollect);
       report(job, json_);
     }
     return kExitSuccess;
@@ -139,7 +169,7 @@ class Pause final : public CliCommand {
 
   int run() override {
     const auto jobs = open_jobs();
-    Strings ids = jobs->resolve_all(jobs_);
+    Strings ids = jobs->jobs_in(jobs->resolve_each(jobs_));
     const bool is_one = ids.size() == 1;
     std::erase_if(ids, [&](const std::string& id) {
       const Json job = jobs->status(id);
@@ -183,16 +213,32 @@ class Rm final : public CliCommand {
 
   int run() override {
     const auto jobs = open_jobs();
-    const Strings ids = jobs->resolve_all(jobs_);
+    const Strings named = jobs->resolve_each(jobs_);
+    Strings groups;
+    std::ranges::copy_if(named, std::back_inserter(groups),
+                         [&](const std::string& id) { return has_own_outcome(*jobs, id); });
+    for (const std::string& id : groups) {
+      if (force_) jobs->begin_cancel(id, true);
+      if (is_final(phase_of(jobs->await_end(id, now() + std::chrono::minutes(force_ ? 2 : 0)))))
+        continue;
+      throw Error(format("{} has not ended; cancel it first, or pass --force", id));
+    }
+    const Strings ids = jobs->jobs_in(named, "shared");
     for (const std::string& id : force_ ? Strings() : ids) {
       const Phase phase = phase_if_readable(*jobs, id);
       if (is_final(phase)) continue;
       throw Error(format("job {} is still {}; cancel it first, or pass --force", id,
                          is_parked(phase) ? lower(name_of(phase)) : "running"));
     }
-    for (const std::string& id : ids) {
+    const auto remove = [&](const std::string& id) {
       if (const std::string remark = jobs->remove(id, force_, with_output_); !remark.empty())
         print_remark(remark);
+    };
+    std::ranges::for_each(ids, remove);
+    for (const std::string& group : groups) {
+      // Those that it had in common with a pipeline that has just gone.
+      std::ranges::for_each(jobs->jobs_in({group}, "shared"), remove);
+      remove(group);
     }
     return kExitSuccess;
   }

@@ -51,6 +51,11 @@ Json job_meant_by(Jobs& jobs, const std::string& word) {
   Json job;
   try {
     job = jobs.status(jobs.resolve(word));
+    if (job.contains("kind")) {
+      throw AmbiguousJob(
+          format("{0} is a {1}, and this is for one job; `covey status {0}` lists its jobs",
+                 job.value("id", ""), job.value("kind", "")));
+    }
   } catch (const Error& error) {
     const auto* refusal = dynamic_cast<const HttpError*>(&error);
     const bool names_none = refusal != nullptr
@@ -90,7 +95,8 @@ std::vector<Argument> ReadingArguments::arguments() {
   return {
       {"--set", &set, "Set a parameter of the job; may be repeated", "NAME=VALUE"},
       {"--job", &job, "Which of the file's jobs to take", "NAME"},
-      {"--runtime", &runtimes, "A file with Kubeflow Trainer runtimes; may be repeated", "FILE"},
+      {"--runtime", &runtimes,
+       "A file with Kubeflow Trainer runtimes or Volcano JobTemplates; may be repeated", "FILE"},
       {"-e,--env", &env,
        "A ksonnet environment; or, for run and plan, NAME=VALUE for every process", "NAME"},
       {"--envsubst", &envsubst, "Fill in $VAR and ${VAR} from the environment"}};
@@ -154,7 +160,7 @@ Job JobInput::job_from_command() const {
   return job;
 }
 
-std::optional<Job> JobInput::read(const Params& set, Diagnostics& diagnostics) const {
+std::optional<Job> JobInput::load_as_written(const Params& set, Diagnostics& diagnostics) const {
   if (file_ && !command_.empty()) throw Error("give a job file or a command after --, not both");
   if (!command_.empty() && !set.empty())
     throw Error("--set and --sweep need a job file that has `params`");
@@ -183,10 +189,6 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
     job.framework = lower(*framework_);
     from_flag("framework", "--framework");
   }
-  if (name_) {
-    job.name = *name_;
-    from_flag("name", "--name");
-  }
   if (resumable_) job.resumable = true;
   if (retries_) limit_restarts(job, *retries_);
   if (timeout_) {
@@ -195,7 +197,6 @@ void JobInput::apply_overrides(Job& job, Diagnostics& diagnostics) const {
       throw Error("--timeout 0 would fail the job at once; leave it out for no limit");
     }
   }
-  if (workdir_) job.workdir = absolute_path(*workdir_);
   for (const std::string& text : reading_.env) {
     if (file_ && !contains(text, "=")) continue;
     const auto [name, value] = assignment("--env", text);
@@ -277,6 +278,7 @@ Json JobInput::origin(const Job& job) const {
           {"volumes", run_options(false).volumes},
           {"container", container_},
           {"mountWorkdir", workdir_.has_value()},
+          {"allGpus", !no_gpu_},
           {"command", entry_point_}};
 }
 
@@ -300,18 +302,34 @@ Json JobInput::as_template_request() const {
   return request;
 }
 
-std::optional<Job> JobInput::load(const Params& set, Diagnostics& diagnostics) const {
-  std::optional<Job> job = read(set, diagnostics);
-  if (!job) return job;
-  apply_overrides(*job, diagnostics);
-  if (target_) aim_at(*job, *target_, {{}, "--on"}, diagnostics);
-  return job;
+void JobInput::adapt(Job& job, Diagnostics& diagnostics, bool is_step) const {
+  if (name_ && !is_step) {
+    job.name = *name_;
+    job.where.record("name", {{}, "--name"});
+  }
+  if (workdir_ && !is_step) job.workdir = absolute_path(*workdir_);
+  if (!job.steps.empty()) {
+    Node defaults = job.document ? *job.document : Node::map();
+    if (workdir_) defaults.at("workdir") = Node::string(escape_params(job.workdir));
+    job.document = std::make_shared<const Node>(std::move(defaults));
+    return;
+  }
+  apply_overrides(job, diagnostics);
+  if (target_) aim_at(job, *target_, {{}, "--on"}, diagnostics);
 }
 
 JobInput::Prepared JobInput::prepare(Store& store, const std::string& id, Purpose purpose) const {
   Diagnostics diagnostics;
   Prepared prepared;
-  if (std::optional<Job> job = load(set(), diagnostics)) {
+  std::optional<Job> job = load_as_written(set(), diagnostics);
+  const bool is_workflow =
+      job && (!job->steps.empty() || (purpose == Purpose::kRun && !job->after.empty()));
+  if (is_workflow && !diagnostics.has_errors())
+    return {.written = std::move(*job), .is_workflow = true};
+  if (job && !is_workflow) {
+    adapt(*job, diagnostics);
+    if (purpose == Purpose::kRun && std::exchange(job->schedule, std::nullopt))
+      print_remark("this runs it once, now; `covey submit` sets up its schedule");
     const StatedOutput stated = output_ ? stated_output(*open_local_jobs()) : StatedOutput();
     prepared.workdir_from = stated.workdir_from;
     narrow_sweep(*job, set());
@@ -322,21 +340,22 @@ JobInput::Prepared JobInput::prepare(Store& store, const std::string& id, Purpos
         aim_at(*job, driver->name(), {{}, "--on"}, diagnostics);
     }
     prepared.written = *job;
-    prepared.job = prepare_job({.job = std::move(*job),
-                                .purpose = purpose,
-                                .id = id,
-                                .dir = store.dir_of(id),
-                                .options = run_options(true),
-                                .stated_output = stated.output,
-                                .default_output = store.default_output(id),
-                                .left_out = {store.home()},
-                                .workdir_from = stated.workdir_from},
-                               diagnostics);
+    prepared.job =
+        prepare_job({.job = std::move(*job),
+                     .purpose = purpose,
+                     .id = id,
+                     .dir = store.dir_of(id),
+                     .options = run_options(true),
+                     .stated_output = stated.output,
+                     .default_output = store.default_output(id),
+                     .left_out = {store.home()},
+                     .starts_with = JobRecord{.workdir_from = stated.workdir_from}.starts_with()},
+                    diagnostics);
   }
   print_diagnostics(diagnostics);
   if (diagnostics.has_errors()) return {};
-  const Job& job = prepared.job->gang().job;
-  prepared.target = driver_named(job.target.type).capabilities_for(job);
+  const Job& checked = prepared.job->gang().job;
+  prepared.target = driver_named(checked.target.type).capabilities_for(checked);
   return prepared;
 }
 

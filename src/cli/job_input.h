@@ -37,12 +37,15 @@ class JobInput {
 
   Params set() const { return reading_.parameters(); }
 
-  // Reads the job with these parameters, and applies the flags. The file is read only once.
-  std::optional<Job> load(const Params& set, Diagnostics& diagnostics) const;
+  // Reads the job with these parameters. The file is read only once.
+  std::optional<Job> load_as_written(const Params& set, Diagnostics& diagnostics) const;
+  // Applies the flags. Of a pipeline they set the name and the workdir, and the rest of each step.
+  void adapt(Job& job, Diagnostics& diagnostics, bool is_step = false) const;
 
   struct Prepared {
     std::unique_ptr<PreparedJob> job;  // Null if there was an error.
     Job written;
+    bool is_workflow = false;  // Only a server can run it, so it was not prepared.
     Capabilities target;
 
     std::string workdir_from;
@@ -74,7 +77,6 @@ class JobInput {
   Json as_template_request() const;
 
  private:
-  std::optional<Job> read(const Params& set, Diagnostics& diagnostics) const;
   Job job_from_command() const;
   void apply_overrides(Job& job, Diagnostics& diagnostics) const;
 

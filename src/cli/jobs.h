@@ -13,6 +13,7 @@
 #include "runtime/logs/log_reader.h"
 #include "runtime/logs/measurements.h"
 #include "runtime/store/job_query.h"
+#include "runtime/store/workflow_table.h"
 #include "targets/file_export.h"
 
 namespace covey {
@@ -29,8 +30,12 @@ class Jobs {
  public:
   virtual ~Jobs() = default;
 
+  // A group, which is a pipeline or a sweep, can be resolved, shown, awaited, cancelled and
+  // removed.
   virtual std::string resolve(const std::string& reference) = 0;
   virtual Json status(const std::string& id) = 0;
+  // A sweep's status, with its trials in the order of this goal.
+  virtual Json ranking(const std::string& id, const Goal& by) = 0;
   virtual Json why(const std::string& id) = 0;
   virtual Json stacks(const std::string& id) = 0;
   // To standard output.
@@ -56,9 +61,11 @@ class Jobs {
   // A private one is started if need be.
   virtual ServerClient& server() = 0;
 
-  // All of them first, so that one mistyped name changes nothing. A sweep stands for its jobs,
-  // newest first, so that stopping one does not start the next.
-  Strings resolve_all(const Strings& references);
+  // All of them first, so that one mistyped name changes nothing.
+  Strings resolve_each(const Strings& references);
+  // A group stands for its jobs, newest first, so that stopping one does not start the next.
+  // `unless` is the key of a pipeline's step that leaves it out.
+  Strings jobs_in(const Strings& ids, const char* unless = "reused");
 };
 
 std::unique_ptr<Jobs> open_jobs();

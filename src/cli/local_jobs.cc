@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <map>
+#include "base/backoff.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/client/background_server.h"
@@ -30,7 +31,16 @@ constexpr Duration kLocalPoll = std::chrono::milliseconds(100);
 class LocalJobs final : public Jobs {
  public:
   std::string resolve(const std::string& reference) override { return store_.resolve(reference); }
+  Json ranking(const std::string& id, const Goal& by) override { return store_.group_json(id, by); }
+
   Json status(const std::string& id) override {
+    if (is_group_id(id)) {
+      // Nothing goes on without one, and a private server has nobody else to start it again.
+      if (const ServerPresence server = look_for_server(store_.home());
+          !server.pid && server.is_private && !store_.load_group(id).end)
+        connect_or_start_server(store_.home());
+      return store_.group_json(id, {});
+    }
     const JobView job = store_.load(id);
     if (job.needs_server && !look_for_server(store_.home()).pid)
       connect_or_start_server(store_.home());
@@ -88,6 +98,7 @@ class LocalJobs final : public Jobs {
   }
 
   Json await_end(const std::string& id, std::optional<Instant> deadline) override {
+    if (is_group_id(id)) return await_group(id, deadline);
     if (const auto told = cancelling_.find(id); told != cancelling_.end())
       return status_json(told->second.await_end(deadline), now());
     return status_json(is_submitted(id) ? await_submitted(id, deadline)
@@ -97,7 +108,9 @@ class LocalJobs final : public Jobs {
 
   void begin_cancel(const std::string& id, bool force) override {
     const std::string reason = "by `covey cancel`";
-    if (!is_submitted(id) && force) {
+    if (is_group_id(id)) {
+      if (!store_.load_group(id).end) submitted().begin_cancel(id, force);
+    } else if (!is_submitted(id) && force) {
       JobClient(store_, id).kill(reason);
     } else if (!is_submitted(id)) {
       insist_on_supervisor(id);
@@ -123,6 +136,10 @@ class LocalJobs final : public Jobs {
   }
 
   std::string remove(const std::string& id, bool force, bool with_output) override {
+    if (is_group_id(id)) {
+      store_.remove_group(id);
+      return {};
+    }
     clear_cluster(id, force, with_output);
     if (const auto job = is_submitted(id) ? store_.job_table()->find(id) : std::nullopt) {
       // On a full disk, only a server has room set aside to record the removal.
@@ -197,6 +214,17 @@ class LocalJobs final : public Jobs {
       if (!server.pid || !await_through_server(id, deadline))
         usleep(static_cast<useconds_t>(kLocalPoll.count()));
     }
+  }
+
+  Json await_group(const std::string& id, std::optional<Instant> deadline) {
+    // The server's answer would rank all of its trials each time.
+    for (Backoff pause(std::chrono::milliseconds(1), kLocalPoll);
+         !store_.load_group(id).end && now() < deadline.value_or(Instant::max()); pause.sleep()) {
+      const ServerPresence server = look_for_server(store_.home());
+      if (!server.pid) handle_absence(server, Phase::kQueued);
+      has_seen_server_ = has_seen_server_ || server.pid;
+    }
+    return store_.group_json(id, {});
   }
 
   void tell_once(const std::string& stop) {

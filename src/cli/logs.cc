@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/group_follower.h"
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
@@ -40,11 +41,16 @@ class Logs final : public CliCommand {
     if (raw_ && (json_ || tail_)) throw Error("--raw does not go with --json or --tail");
     const auto jobs = open_jobs();
     const std::string id = jobs->resolve(job_);
-    check_filter(jobs->status(id));
+    if (!is_group_id(id)) check_filter(jobs->status(id));
     const Outlet outlet = outlet_for(STDOUT_FILENO);
     LogPrinter::Options options{outlet, outlet, json_ ? outlet : outlet_for(STDERR_FILENO)};
     if (raw_ || json_) options.style = raw_ ? LogStyle::kRaw : LogStyle::kJson;
-    jobs->show_logs(id, {filter_, tail_, follow_, options, write_data});
+    const LogShowing showing{filter_, tail_, follow_, options, write_data};
+    if (is_group_id(id)) {
+      show_group_logs(*jobs, id, showing);
+    } else {
+      jobs->show_logs(id, showing);
+    }
     return kExitSuccess;
   }
 
@@ -95,6 +101,7 @@ class Attach final : public CliCommand {
     const Attendant for_a_deputy_that_has_to_sign_in(id);
     const Outlet errors = outlet_for(STDERR_FILENO);
     if (errors.terminal) print_remark(format("attached to {}; Ctrl-C leaves it running", id));
+    if (is_group_id(id)) return follow_to_end(*jobs, id, tail_);
     if (const Json why = jobs->why(id); is_parked(phase_of(why)) && !shown(why, "reason").empty()) {
       print_remark(format("it is {}: {}", lower(shown(why, "state")), shown(why, "reason")));
     }

@@ -16,19 +16,10 @@ namespace {
 
 constexpr int kRowsForPeople = 50;
 
-// "2026-03-01 14:05", in this machine's time zone.
-std::string local_time(const std::string& rfc3339) {
-  std::tm time{};
-  if (strptime(rfc3339.c_str(), "%Y-%m-%dT%H:%M:%S", &time) == nullptr) return rfc3339;
-  const std::time_t seconds = timegm(&time);
-  localtime_r(&seconds, &time);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M", &time)};
-}
-
 Strings row_for(const Json& job, bool colour, bool with_queues) {
   const std::string reason = replace_all(shown(job, "reason"), "\n", " ");
-  const std::string point = job["group"].is_null() ? "" : " " + format_pairs(job["params"]);
+  const std::string point =
+      !shown(job, "group").starts_with(SearchPlan::kType) ? "" : " " + format_pairs(job["params"]);
   Strings row{shown(job, "id"),
               shown(job, "name") + std::string(first_characters(point, 60)),
               styled_phase(phase_of(job), colour),
@@ -48,7 +39,7 @@ class Ls final : public CliCommand {
         {"--name", &query_.name, "Only jobs with this name", "NAME"},
         {"--queue", &query_.queue, "Only jobs of this queue", "NAME"},
         {"--owner,--user", &query_.owner, "Only jobs that this user submitted", "USER"},
-        {"--group", &query_.group, "Only the jobs of this sweep", "ID"},
+        {"--group", &query_.group, "Only the jobs of this sweep or pipeline", "ID"},
         {"-l,--label", &labels_, "Only jobs with this label; may be repeated", "NAME=VALUE"},
         {"--limit", &limit_, "At most this many (the table stops at 50 by default)", "N", false, 1},
         {"-a,--all", &all_, "No limit"},

@@ -13,6 +13,7 @@
 #include "runtime/link/stand_ins.h"
 #include "runtime/store/store.h"
 #include "server/server.h"
+#include "server/workflow/sampler.h"
 #include "system/os/file.h"
 #include "targets/file_export.h"
 #include "targets/host/container_run.h"
@@ -63,6 +64,7 @@ int dispatch(Strings words) {
   if (name == "__mpi-rank" && !words.empty()) return stand_in_for_rank(words);
   if (name == "__complete" && !words.empty()) return complete_words(words);
   if (name == "__supervise") return carry_out_order();
+  if (name == "__sample") return start_sampler_as_ordered();
   if (name == "__export") return export_as_ordered();
   if (name == kRunContainerCommand && words.size() > 3) return run_container(words);
   if (name == kEndContainersCommand && !words.empty()) return end_containers(words);

@@ -11,6 +11,7 @@
 #include "cli/terminal.h"
 #include "job/spec/diagnostics.h"
 #include "system/os/system.h"
+#include "targets/kubernetes/operator/workflow_kinds.h"
 
 namespace covey {
 namespace {
@@ -32,6 +33,12 @@ std::string kind_called(const std::string& word) {
     if (is_alias || equal_ignoring_case(word, kind.name) || word == kind.plural)
       return std::string(kind.name);
     names.emplace_back(kind.name);
+  }
+  for (const WorkflowKind* kind : {&kJobFlowKind, &kCronJobKind}) {
+    if (equal_ignoring_case(word, kind->name) || equal_ignoring_case(word, kind->kind) ||
+        word == kind->plural)
+      return std::string(kind->name);
+    names.emplace_back(kind->name);
   }
   throw Error(format("--kinds: unknown kind {}; {}", quote(word), suggest(word, names)));
 }
@@ -68,6 +75,11 @@ class OperatorCommand final : public CliCommand {
   int run() override {
     for (const std::string& word : listed_values(kinds_))
       settings_.kinds.push_back(kind_called(word));
+    for (const WorkflowKind* kind : kWorkflowKinds) {
+      if (std::ranges::count(settings_.kinds, kind->name) > 0 &&
+          std::ranges::count(settings_.kinds, "VolcanoJob") == 0)
+        throw Error(format("--kinds: {} makes Volcano's jobs, so add VolcanoJob", kind->name));
+    }
     settings_.namespaces = listed_values(namespaces_);
     for (const std::string& name : settings_.namespaces) {
       if (name != dns_label(name))

@@ -1,9 +1,13 @@
 #include "cli/outcome.h"
 
+#include <array>
+#include <ctime>
+
 #include "base/error.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "cli/group_view.h"
 #include "cli/jobs.h"
 #include "cli/terminal.h"
 #include "system/os/file.h"
@@ -45,6 +49,24 @@ std::string shown(const Json& object, const char* key) {
 std::string shown_metric(const Json& latest) {
   const Json& value = latest["value"];
   return value.is_number() ? format("{:.6g}", value.get<double>()) : shown(latest, "value");
+}
+
+std::string local_time(const std::string& rfc3339) {
+  std::tm time{};
+  if (strptime(rfc3339.c_str(), "%Y-%m-%dT%H:%M:%S", &time) == nullptr) return rfc3339;
+  const std::time_t seconds = timegm(&time);
+  localtime_r(&seconds, &time);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M", &time)};
+}
+
+std::string styled_state(const Json& job, bool colour) {
+  const std::string cause = shown(job, "cause");
+  const std::string note = job.value("diverged", false)             ? " (diverged)"
+                           : cause == name_of(Cause::kStoppedEarly) ? " (stopped early)"
+                           : cause == name_of(Cause::kSkipped)      ? " (skipped)"
+                                                                    : "";
+  return styled_phase(phase_of(job), colour) + note;
 }
 
 std::string elapsed_of(const Json& job) {
@@ -109,6 +131,10 @@ std::string closing_message(const Json& job, bool colour) {
   text += job["attempt"] == 0 ? " before it started" : " after " + elapsed_of(job);
   if (job["attempt"] > 1) text += format(" and {} attempts", shown(job, "attempt"));
   if (const std::string reason = shown(job, "reason"); !reason.empty()) text += ": " + reason;
+  if (job.contains("kind")) {
+    const std::string advice = group_advice(job);
+    return advice.empty() ? text : text + "\n" + advice;
+  }
   const Json& blamed = job["failure"].is_null() ? job : job["failure"];
   if (const std::string lines = format_diagnosis(blamed); !lines.empty()) {
     text += "\n" + std::string(trim(lines));
@@ -117,6 +143,30 @@ std::string closing_message(const Json& job, bool colour) {
   }
   if (!list_directory(job["output"]).empty()) text += "\nOutput is in " + shown(job, "output");
   return text;
+}
+
+void announce_submitted(const Json& answer, bool json) {
+  const std::string name = shown(answer, "name");
+  const std::string id = shown(answer, "id");
+  const std::string group = shown(answer, "group");
+  if (answer.contains("cron")) {
+    print_remark(format("scheduled {} ({}); {}, and `covey schedule list` shows it", name, id,
+                        answer["paused"] == true
+                            ? "it is paused"
+                            : "it runs first at " + local_time(shown(answer, "nextRunAt"))));
+  } else if (group.empty() || answer.contains("steps")) {
+    print_remark(format("submitted {0} ({1}) to queue {2}; `covey attach {1}` follows it", name, id,
+                        shown(answer, "queue")));
+  } else {
+    print_remark(format("submitted {} to queue {} as {}; `covey metrics {}` compares them",
+                        counted(answer.value("planned", std::ssize(answer.at("ids"))), "job"),
+                        shown(answer, "queue"), group, group));
+  }
+  if (json) {
+    print_json(answer);
+  } else {
+    print_data(join(answer.at("ids").get<Strings>(), "\n") + "\n");
+  }
 }
 
 int exit_code_for(const Json& job) {

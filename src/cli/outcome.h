@@ -17,6 +17,12 @@ std::string shown(const Json& object, const char* key);
 // `latest` is one of a status's `metrics`.
 std::string shown_metric(const Json& latest);
 
+// With a word for a job that was skipped, was stopped early or has diverged.
+std::string styled_state(const Json& job, bool colour);
+
+// "2026-03-01 14:05", in this machine's time zone.
+std::string local_time(const std::string& rfc3339);
+
 std::string elapsed_of(const Json& job);
 
 // "lr=0.1 seed=2".
@@ -31,6 +37,9 @@ std::string format_diagnosis(const Json& failure);
 
 // What `run`, `attach` and `wait` say at the end, on standard error.
 std::string closing_message(const Json& job, bool colour);
+
+// What `submit` and `rerun` say of the server's answer, and the ids.
+void announce_submitted(const Json& answer, bool json);
 
 int exit_code_for(const Json& job);
 

@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/job_input.h"
+#include "cli/plan_pipeline.h"
 #include "cli/terminal.h"
 #include "core/lifecycle/failure.h"
 #include "job/frameworks/planner.h"
@@ -72,6 +73,7 @@ class Plan final : public CliCommand {
   int run() override {
     Store store(default_home());
     const JobInput::Prepared prepared = input_.prepare(store, "JOB", Purpose::kPlan);
+    if (prepared.is_workflow) return plan_pipeline(input_, prepared.written, json_);
     if (!prepared.job) return kExitBadInput;
     const Gang& gang = prepared.job->gang();
     const std::unique_ptr<Site> site = prepared.job->preview();
@@ -106,12 +108,13 @@ class Plan final : public CliCommand {
 
   static std::string text_heading(const Gang& gang) {
     return format(
-        "{}: framework {}{}, plugins {}\n"
+        "{}: framework {}{}, plugins {}\n{}"
         "Each variable follows what set it. The job's id and free ports are chosen when it "
         "starts.\n",
         printable(gang.job.name), gang.job.framework,
         gang.slots() > 0 ? format(", world size {}", gang.slots()) : "",
-        gang.plugins.empty() ? "none" : join(plugin_names(gang), ", "));
+        gang.plugins.empty() ? "none" : join(plugin_names(gang), ", "),
+        describe_workflow_of(gang.job));
   }
 
   // The object, left open inside its last key's array.

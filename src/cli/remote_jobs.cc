@@ -87,6 +87,10 @@ class RemoteJobs final : public Jobs {
     return status(reference).at("id");
   }
   Json status(const std::string& id) override { return client_.call({"GET", job_path(id)}); }
+  Json ranking(const std::string& id, const Goal& by) override {
+    return client_.call({"GET", format("{}?sort={}&descending={}", job_path(id),
+                                       url_encode(by.metric), by.maximizes)});
+  }
   Json why(const std::string& id) override { return client_.call({"GET", job_path(id) + "/why"}); }
 
   Json stacks(const std::string& id) override {

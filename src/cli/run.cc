@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <set>
 
 #include "base/format.h"
@@ -13,11 +14,15 @@
 #include "cli/job_client.h"
 #include "cli/job_input.h"
 #include "cli/outcome.h"
+#include "cli/run_on_server.h"
 #include "cli/signal_relay.h"
 #include "cli/terminal.h"
 #include "job/formats/covey_writer.h"
 #include "job/frameworks/planner.h"
 #include "job/spec/restarts.h"
+#include "runtime/store/code_changes.h"
+#include "runtime/store/inheritance.h"
+#include "runtime/store/provenance.h"
 #include "runtime/store/revival.h"
 #include "runtime/store/workdir.h"
 #include "runtime/supervisor/supervision.h"
@@ -36,18 +41,21 @@ namespace covey {
 namespace {
 
 // If that fails, there never was a job.
-void prepare_workdir(const JobInput::Prepared& job, const Job& spec, const std::string& id,
+void prepare_workdir(const JobInput::Prepared& job, const Job& spec, const JobRecord& record,
                      Store& store) {
+  const std::string& id = record.id;
   const JobDir dir = store.dir_of(id);
   try {
     if (spec.code) {
       print_remark("fetching " + printable(without_credentials(spec.code->url)));
       check_out(*spec.code, spec.directory, dir.code());
+      note_git_state(dir, dir.code());
       note_code(dir, -1);
       mark_workdir(dir);
+      drop_deleted_code(dir, record.starts_with());
     }
-    fetch_results_of(job.workdir_from, dir);
-    if (job.target.uses_this_machine) start_with_results_of(job.workdir_from, spec, dir);
+    fetch_results_of(record.starts_with(), dir);
+    if (job.target.uses_this_machine) start_with_results_of(record.starts_with(), spec, dir);
   } catch (const Error&) {
     remove_tree(dir.code());
     store.remove(id);
@@ -134,6 +142,7 @@ class Run final : public CliCommand {
     Store store(default_home());
     const std::string id = new_job_id();
     const JobInput::Prepared job = input_.prepare(store, id, Purpose::kRun);
+    if (job.is_workflow) return run_on_server(input_, detach_, json_);
     if (!job.job) return kExitBadInput;
     const JobDir dir = store.dir_of(id);
     const bool runs_here = job.target.uses_this_machine;
@@ -148,19 +157,28 @@ class Run final : public CliCommand {
     record.created = now();
     record.origin = dump(input_.origin(spec));
     record.workdir_from = job.workdir_from;
+    record.in_place = !spec.code && job.target.shares_files;
     if (!has_secret_params(spec))
       record.carry_on = carry_on_line("run", arguments(), *trailing_words());
 
     if (!spec.code && job.workdir_from.empty()) SignalRelay::hold_signals();
     Supervision supervision{dir, Lifecycle(record.charter),
                             store.create(record, Json::parse(stored_form_of(job.written)))};
-    prepare_workdir(job, spec, id, store);
+    prepare_workdir(job, spec, record, store);
     SignalRelay::hold_signals();
     supervision.listener = try_listen(dir.control());
     if ((detach_ || !runs_here) && job.job->is_prepared_again())
       keep_order_of(job, record, input_.run_options(true), dir);
+    // After the fork, so that the job does not wait for git.
+    const auto note_origin = [&] {
+      if (spec.code) return;
+      const std::string directory = job.written.absolute(job.written.workdir);
+      note_code_names(dir, directory);
+      note_git_state(dir, directory);
+    };
     if (detach_) {
       fork_supervisor(job, std::move(supervision));
+      note_origin();
       if (!runs_here) await_handover(*job.job, store, id);
       return report_detached(store, record);
     }
@@ -174,12 +192,15 @@ class Run final : public CliCommand {
     } else {
       fork_supervisor(job, std::move(supervision));
     }
+    std::future<void> origin_noted = std::async(std::launch::async, note_origin);
     JobClient client(store, id, std::move(ours));
     if (foreground) client.replace_supervisors_with([&] { return foreground->replace(); });
     const SignalRelay relay(client.connection(), !runs_here);
     remark(format("started {} ({}){}: {}", printable(spec.name), id,
                   runs_here ? "" : " on " + record.target, describe_roles(spec)));
-    const Json ended = status_json(follow(client, dir), now());
+    const JobView view = follow(client, dir);
+    origin_noted.wait();
+    const Json ended = status_json(view, now());
     // Agents that have containers to remove must be left to finish.
     if (foreground && !foreground->await_exit() && job.job->leaves_only_processes())
       kill_descendants();

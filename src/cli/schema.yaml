@@ -160,13 +160,56 @@ properties:
   priority: {type: [integer, string], description: Higher goes first., default: 0}
   labels: {type: object, additionalProperties: *text, description: To find the job by.}
   sweep:
-    description: A job for each combination of values.
+    description: A job for each combination of values, or a search among them.
     type: object
     required: [params]
     additionalProperties: false
     properties:
-      params: {type: object, additionalProperties: {type: [array, string, number, boolean], items: *text}}
+      params:
+        type: object
+        additionalProperties:
+          type: [array, string, number, boolean, object]
+          items: *text
+          minProperties: 1
+          maxProperties: 1
+          additionalProperties: false
+          properties:
+            uniform: &range {type: array, minItems: 2, maxItems: 2, items: {type: [number, string]}}
+            log: *range
+            integer: *range
+      method: {enum: [grid, random, optuna], description: "By default a grid, unless there is a range."}
+      trials: {<<: *count, description: How many jobs to try.}
+      seed: *count
       parallel: {<<: *count, description: How many may run at once.}
+      goal:
+        description: The metric by which trials are ranked.
+        type: object
+        minProperties: 1
+        maxProperties: 1
+        additionalProperties: false
+        properties: {minimize: *text, maximize: *text}
+      earlyStop:
+        description: Stops bad trials by asynchronous successive halving.
+        type: object
+        required: [minSteps]
+        additionalProperties: false
+        properties: {minSteps: *count, factor: {<<: *count, default: 3}}
+  after: {<<: *texts, description: Jobs or steps that have to succeed first.}
+  steps:
+    description: Makes the file a pipeline. The fields beside it are defaults for all steps.
+    type: object
+    additionalProperties: {anyOf: [{$ref: "#"}, {type: "null"}]}
+  schedule:
+    description: When the server submits it.
+    type: [string, object]
+    required: [cron]
+    additionalProperties: false
+    properties:
+      cron: {type: string, examples: ["30 2 * * mon-fri", "@daily"]}
+      timeZone: {type: string, examples: [Europe/Berlin]}
+      overlap: {enum: [skip, allow, replace], default: skip}
+      paused: *flag
+      catchUp: {<<: *duration, description: A missed run that is later than this is left out.}
   hostname: {<<: *text, description: "A pattern for replicas' host names, with {job}, {role}, {replica} and {namespace}."}
   shipWorkdir: {<<: *flag, description: False says that the code is in the image.}
   template: {<<: *flag, description: Chosen only by name.}

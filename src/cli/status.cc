@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/group_view.h"
 #include "cli/jobs.h"
 #include "cli/outcome.h"
 #include "cli/terminal.h"
@@ -76,7 +77,7 @@ std::string format_status(const Json& job, bool colour) {
   add("Owner:", shown(job, "owner"));
   add("Queue:",
       shown(job, "queue") + (job["priority"] != 0 ? ", priority " + shown(job, "priority") : ""));
-  add("Sweep:", shown(job, "group"));
+  add(shown(job, "stepName").empty() ? "Sweep:" : "Pipeline:", shown(job, "group"));
   add("Params:", format_pairs(job["params"]));
   add("Labels:", format_pairs(job["labels"]));
   add("Started:", shown(job, "startedAt"));
@@ -91,6 +92,13 @@ std::string format_status(const Json& job, bool colour) {
                            shown(elastic, "wanted"), shown(elastic, "min"), shown(elastic, "max")));
   }
   add("File:", shown(job, "file"));
+  const Json provenance = job.value("provenance", Json());
+  add("Command:", replace_all(shown(provenance, "command"), "\n", "\\n"));
+  if (const std::string commit = shown(provenance, "gitCommit"); !commit.empty())
+    add("Commit:", commit + (provenance["gitDirty"] == true ? ", with changes" : ""));
+  if (const std::string python = shown(provenance, "python"); !python.empty())
+    add("Python:",
+        format("{}, with {}", python, counted(std::ssize(provenance["packages"]), "package")));
   add("Output:", shown(job, "output"));
   if (const Json results = job.value("workdir", Json()); results.is_object()) {
     add("Workdir:", format("{} made or changed, {}, in {}", counted(results["files"], "file"),
@@ -126,6 +134,31 @@ std::string format_status(const Json& job, bool colour) {
   return lines.empty() ? text : text + "\n" + lines;
 }
 
+std::string format_group_status(const Json& group, bool colour) {
+  constexpr size_t kMostTrialsListed = 20;
+  std::vector<Strings> facts{{group.contains("steps") ? "Pipeline:" : "Sweep:",
+                              format("{} ({})", shown(group, "name"), shown(group, "id"))},
+                             {"State:", styled_phase(phase_of(group), colour)}};
+  const auto add = [&](const char* label, std::string text) {
+    if (!text.empty()) facts.push_back({label, std::move(text)});
+  };
+  add("Reason:", shown(group, "reason"));
+  add("Owner:", shown(group, "owner"));
+  add("Params:", format_pairs(group["params"]));
+  add("Started:", shown(group, "startedAt"));
+  add("Time:", group["startedAt"].is_null() ? "" : elapsed_of(group));
+  add("File:", shown(group, "file"));
+  if (group.contains("trials")) {
+    const std::string seed = shown(group, "seed");
+    add("Trials:", format("{} of {}, {}{}", group["trials"].size(), shown(group, "planned"),
+                          shown(group, "method"), seed.empty() ? "" : " with seed " + seed));
+    add("Goal:", replace_all(format_pairs(group["goal"]), "=", " "));
+  }
+  const std::string advice = is_final(phase_of(group)) ? group_advice(group) : "";
+  return format_table(facts) + "\n" + format_group_members(group, colour, kMostTrialsListed) +
+         (advice.empty() ? "" : "\n" + advice + "\n");
+}
+
 class Status final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
@@ -135,11 +168,14 @@ class Status final : public CliCommand {
   int run() override {
     const auto jobs = open_jobs();
     Json job = jobs->status(jobs->resolve(job_));
-    if (phase_of(job) == Phase::kQueued) job["reason"] = jobs->why(job["id"])["reason"];
+    const bool is_group = job.contains("kind");
+    if (phase_of(job) == Phase::kQueued && !is_group)
+      job["reason"] = jobs->why(job["id"])["reason"];
     if (json_) {
       print_json(job);
     } else {
-      print_data(format_status(job, wants_colour(STDOUT_FILENO)));
+      print_data(
+          (is_group ? format_group_status : format_status)(job, wants_colour(STDOUT_FILENO)));
     }
     return kExitSuccess;
   }
@@ -151,7 +187,7 @@ class Status final : public CliCommand {
 
 }  // namespace
 
-const CommandEntry kStatusCommand{"status", "Show a job's state, replicas and failures",
+const CommandEntry kStatusCommand{"status", "Show the state of a job, a sweep or a pipeline",
                                   "  covey status last\n"
                                   "  covey status resnet --json",
                                   make_command<Status>};

@@ -36,6 +36,28 @@ std::string format_last_failure(const Json& job) {
                 host.empty() ? "" : " on " + host, shown(last, "message"));
 }
 
+std::string format_verdict(const Json& why) {
+  // Another user is told only the cause.
+  const std::string reason = shown(why, shown(why, "reason").empty() ? "cause" : "reason");
+  return format("{} ({}) is {}{}\n", shown(why, "name"), shown(why, "id"),
+                styled_phase(phase_of(why), wants_colour(STDOUT_FILENO)),
+                reason.empty() ? "" : ": " + reason);
+}
+
+// The first that has failed, or else the first that has not ended. Empty if there is neither.
+std::string member_to_explain(const Json& group) {
+  if (phase_of(group) == Phase::kSucceeded) return {};
+  const Json& members = group.at(group.contains("steps") ? "steps" : "trials");
+  for (const bool wants_failed : {true, false}) {
+    for (const Json& member : members) {
+      if (member["state"].is_null()) continue;
+      if (wants_failed ? phase_of(member) == Phase::kFailed : !is_final(phase_of(member)))
+        return member["id"];
+    }
+  }
+  return {};
+}
+
 class Why final : public CliCommand {
  public:
   std::vector<Argument> arguments() override {
@@ -44,20 +66,26 @@ class Why final : public CliCommand {
 
   int run() override {
     const auto jobs = open_jobs();
-    const Json why = jobs->why(jobs->resolve(job_));
+    const std::string named = jobs->resolve(job_);
+    std::string id = named;
+    while (is_group_id(id)) {
+      const Json group = jobs->status(id);
+      const std::string member = member_to_explain(group);
+      if (member.empty() && json_) print_json(group);
+      if (!json_) print_data(format_verdict(group));
+      if (member.empty()) return kExitSuccess;
+      id = member;
+    }
+    const Json why = jobs->why(id);
     if (json_) {
       print_json(why);
       return kExitSuccess;
     }
-    // Another user is told only the cause.
-    const std::string reason = shown(why, shown(why, "reason").empty() ? "cause" : "reason");
-    std::string text = format("{} ({}) is {}{}\n", shown(why, "name"), shown(why, "id"),
-                              styled_phase(phase_of(why), wants_colour(STDOUT_FILENO)),
-                              reason.empty() ? "" : ": " + reason);
+    std::string text = format_verdict(why);
     if (why["waiting"].is_object()) text += format_waiting(why["waiting"]);
     if (!why.contains("who")) text += format_last_failure(jobs->status(shown(why, "id")));
     if (phase_of(why) == Phase::kSuspended)
-      text += format("`covey resume {}` puts it back in its queue.\n", shown(why, "id"));
+      text += format("`covey resume {}` puts it back in its queue.\n", named);
     if (phase_of(why) == Phase::kRunning)
       text += format("If it seems to hang, `covey stacks {}` shows where each rank is.\n",
                      shown(why, "id"));

@@ -17,6 +17,8 @@ struct JobDir {
   std::string deputy() const { return path + "/files/deputy.json"; }
   // A link to what a new supervisor of a detached job needs; see store/revival.h.
   std::string order() const { return path + "/order"; }
+  // Copies of other steps' outputs, on their way into its working directory.
+  std::string inputs() const { return path + "/files/inputs"; }
   std::string files(int attempt) const { return path + "/files/" + std::to_string(attempt); }
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "runtime/journal/reserve.h"
+#include "runtime/store/commits.h"
 #include "server/auth/sessions.h"
 #include "system/os/disk.h"
 #include "system/os/file.h"
@@ -57,8 +58,14 @@ void do_chores(const Service& service) {
     remove_old_jobs(service, store, now() - *retention);
   Database& database = store.job_table()->database();
   store.job_table()->prune_submissions();
+  // One that has never had a job is kept for a while, to say why.
+  for (const std::string& id : WorkflowTable(database).ended_before(
+           now() - std::min<Duration>(service.settings.retention.value_or(24h), 24h))) {
+    if (store.jobs_in_group(id).empty()) store.remove_group(id);
+  }
   Sessions(database).forget_expired();
   service.snapshots.collect();
+  remove_unused_commits(store);
   database.run("DELETE FROM receipts WHERE created < ?",
                {std::to_string((now() - kReceiptLife).time_since_epoch().count())});
   // Waiting for a reader would hold up every writer. The next turn will do.

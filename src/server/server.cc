@@ -146,9 +146,11 @@ void serve(const ServerStart& start) {
   Fd wake(eventfd(0, EFD_CLOEXEC));
   Dispatcher dispatcher(start.home, settings, events, [fd = wake.get()] { eventfd_write(fd, 1); });
   sync_path(start.home);
+  WorkflowRunner workflows(start.home, dispatcher, snapshots, events);
   Service service{start.home,
                   settings,
                   dispatcher,
+                  workflows,
                   events,
                   snapshots,
                   claim_control_groups(),
@@ -175,6 +177,7 @@ void serve(const ServerStart& start) {
     open_to_browsers(service, listener, endpoint, store);
     listener.serve_unix(std::move(unix_socket));
     for (Fd& socket : tcp_sockets) listener.serve_tcp(std::move(socket), endpoint.tls);
+    std::thread([&workflows] { workflows.run(); }).detach();
     std::thread([&service] { keep_house(service); }).detach();
     std::thread([&] { service.history.follow(dispatcher, events, settings.capacity); }).detach();
     std::thread([&] { watch_ended_logs(start.home, events); }).detach();

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include "runtime/results/transfer.h"
+#include "runtime/store/record.h"
 #include "runtime/supervisor/supervision.h"
 #include "targets/host/file_request.h"
 #include "targets/host/finding.h"
@@ -36,9 +37,9 @@ struct JobRequest {
   std::optional<std::string> stated_output;  // From --output.
   std::string default_output;
   int earlier_attempts = 0;
-  bool is_under_way = false;  // It is to be taken over from a supervisor that has died.
-  Strings left_out;           // Of a workdir that is shipped.
-  std::string workdir_from;   // The job whose results it is still to be given. May be empty.
+  bool is_under_way = false;              // It is to be taken over from a supervisor that has died.
+  Strings left_out;                       // Of a workdir that is shipped.
+  std::vector<EarlierJob> starts_with;    // Those whose results it is still to be given.
   std::shared_ptr<ReplicaGroups> groups;  // From a server. May be null.
 
   // Its secrets are then read.

@@ -10,7 +10,12 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "job/formats/covey_reader.h"
+#include "runtime/results/staging.h"
+#include "runtime/store/code_changes.h"
+#include "runtime/store/commits.h"
+#include "runtime/store/inheritance.h"
 #include "runtime/store/left_out.h"
+#include "runtime/store/provenance.h"
 #include "runtime/store/store.h"
 #include "runtime/store/workdir.h"
 #include "runtime/supervisor/supervision.h"
@@ -19,6 +24,7 @@
 #include "system/os/process.h"
 #include "system/os/system.h"
 #include "system/os/user.h"
+#include "targets/file_export.h"
 #include "targets/host/checkout.h"
 #include "targets/host/container.h"
 #include "targets/host/host_job.h"
@@ -28,7 +34,8 @@
 namespace covey {
 
 COVEY_JSON_MEMBERS(SubmissionContext, unix_user, environment, secret_files, snapshot, runs_in_place,
-                   volumes, container, mounts_workdir, hides_gpus, entry_point, origin, left_out)
+                   volumes, container, mounts_workdir, hides_gpus, entry_point, origin, left_out,
+                   sees_all_gpus)
 COVEY_JSON_MEMBERS(GroupParents, memory, cpu)
 COVEY_JSON_MEMBERS(LaunchOrder, directory, record, state, spec, context, gpus, control_groups,
                    is_takeover)
@@ -77,10 +84,13 @@ class OrderedJob {
       // `covey run` has done both for its own.
       const bool is_new = order_.state.attempt == 0 && order_.record.is_submitted();
       const bool needs_code = is_new && (job_.code || !order_.context.snapshot.empty());
-      const bool needs_results = is_new && !order_.record.workdir_from.empty();
+      const bool needs_results =
+          is_new && (!order_.record.starts_with().empty() || !order_.record.inputs.empty());
+      if (is_new && order_.context.runs_in_place && !job_.code && job_.ship_workdir)
+        look_at_users_directory();
       if (!runs_here) {
         if (needs_code) fetch_code();
-        if (needs_results) fetch_results_of(order_.record.workdir_from, dir_);
+        if (needs_results) fetch_earlier_files();
         prepare();
         prepared_->verify();
         prepared_->carry(std::move(supervision));
@@ -90,8 +100,8 @@ class OrderedJob {
           (needs_code && (job_.code || file_size(kSnapshotFd) > kQuicklyUnpacked))) {
         supervision.prepare = [this, needs_code] {
           if (needs_code) fetch_code();
-          fetch_results_of(order_.record.workdir_from, dir_);
-          start_with_results_of(order_.record.workdir_from, job_, dir_);
+          fetch_earlier_files();
+          start_with_results_of(order_.record.starts_with(), job_, dir_);
         };
         supervision.needed_to_prepare = {kSnapshotFd};
       } else if (needs_code) {
@@ -176,13 +186,48 @@ class OrderedJob {
   void fetch_code() const {
     discard_code();
     if (job_.code) {
-      check_out(*job_.code, job_.directory, dir_.code());
+      check_out(*job_.code, job_.directory, dir_.code(), commits_folder(home(), order_.record));
+      note_git_state(dir_, dir_.code());
     } else {
       unpack_archive(kSnapshotFd, dir_.code());
     }
     std::future<void> noted = std::async(note_code, dir_, job_.code ? -1 : kSnapshotFd);
     mark_workdir(dir_);
     noted.get();
+    drop_deleted_code(dir_, order_.record.starts_with());
+  }
+
+  std::string home() const { return parent_of(parent_of(dir_.path)); }
+
+  void look_at_users_directory() const {
+    const std::string directory = job_.absolute(job_.workdir);
+    note_code_names(dir_, directory);
+    const Strings edited = edits_while_waiting(home(), order_.record, directory);
+    if (edited.empty()) return;
+    throw Error(format(
+        "{} has changed while this rerun waited: {}; `covey rerun --current-code` runs the code "
+        "that is there now",
+        directory, some_of(edited)));
+  }
+
+  void fetch_earlier_files() const {
+    fetch_results_of(order_.record.starts_with(), dir_);
+    try_remove_tree(dir_.inputs());
+    const bool is_in_code = lies_within(job_.workdir, dir_.code());
+    const std::string folder =
+        format("{}{}/{}/", dir_.inputs(), is_in_code ? job_.workdir.substr(dir_.code().size()) : "",
+               kInputsFolder);
+    for (const EarlierJob& input : order_.record.inputs) {
+      Strings remarks;
+      receive_files(
+          [&](const ByteSink& sink) {
+            remarks = export_files({parent_of(dir_.path) + "/" + input.id}, input.output,
+                                   {FileArea::kOutput}, sink);
+          },
+          folder + input.step);
+      if (!remarks.empty())
+        throw Error(format("cannot fetch the output of step {}: {}", input.step, remarks.front()));
+    }
   }
 
   RunOptions options() const {
@@ -202,18 +247,18 @@ class OrderedJob {
     if (order_.record.is_submitted()) close(kSnapshotFd);
     const std::string& output = order_.record.output;
     Diagnostics diagnostics;
-    prepared_ =
-        prepare_job({.job = job_,
-                     .id = order_.record.id,
-                     .dir = dir_,
-                     .options = options(),
-                     .stated_output = output,
-                     .default_output = output,
-                     .earlier_attempts = order_.state.attempt,
-                     .is_under_way = !is_parked(order_.state.phase),
-                     .workdir_from = order_.state.attempt == 0 ? order_.record.workdir_from : "",
-                     .groups = groups_},
-                    diagnostics);
+    prepared_ = prepare_job({.job = job_,
+                             .id = order_.record.id,
+                             .dir = dir_,
+                             .options = options(),
+                             .stated_output = output,
+                             .default_output = output,
+                             .earlier_attempts = order_.state.attempt,
+                             .is_under_way = !is_parked(order_.state.phase),
+                             .starts_with = order_.state.attempt == 0 ? order_.record.starts_with()
+                                                                      : std::vector<EarlierJob>(),
+                             .groups = groups_},
+                            diagnostics);
     throw_if_errors(diagnostics);
     make_output(output);
   }

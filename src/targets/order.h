@@ -28,6 +28,7 @@ struct SubmissionContext {
   bool container = false;
   bool mounts_workdir = false;
   bool hides_gpus = false;
+  bool sees_all_gpus = false;  // If it asks for none, as under `covey run`.
   std::optional<std::string> entry_point;
   std::string origin;  // As in a JobRecord.
 };

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "job/formats/pipeline.h"
 #include "job/formats/submarine/submarine.h"
 #include "system/os/file.h"
 #include "targets/kubernetes/run/kubernetes_driver.h"
@@ -81,6 +82,15 @@ void check_target(const Job& job, Diagnostics& diagnostics) {
 }
 
 Gang check_job_and_target(Job job, Diagnostics& diagnostics) {
+  if (!job.steps.empty()) {
+    read_steps(job, [&](const PipelineStep& /*step*/, Job one, const Params& /*stand_ins*/,
+                        Diagnostics& found) {
+      check_job_and_target(std::move(one), found);
+      diagnostics.absorb(found);
+      return !diagnostics.full();
+    });
+    return {};
+  }
   check_target(job, diagnostics);
   return check_job(std::move(job), diagnostics);
 }
@@ -115,9 +125,9 @@ void clear_leftovers(const JobDir& dir, LeftOutput output) {
   for (const Driver* driver : all_drivers()) driver->clear_leftovers(dir, output);
 }
 
-void fetch_results_of(const std::string& earlier, const JobDir& dir) {
-  if (!earlier.empty())
-    clear_leftovers({parent_of(dir.path) + "/" + earlier}, LeftOutput::kCollect);
+void fetch_results_of(const std::vector<EarlierJob>& earlier, const JobDir& dir) {
+  for (const EarlierJob& job : earlier)
+    clear_leftovers({parent_of(dir.path) + "/" + job.id}, LeftOutput::kCollect);
 }
 
 }  // namespace covey

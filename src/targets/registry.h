@@ -24,7 +24,8 @@ Capabilities capabilities_of(std::string_view name);
 std::optional<std::string> read_driver_name(const Field& field);
 // For a file: reports a target that does not exist, and what is wrong with its options.
 void check_target(const Job& job, Diagnostics& diagnostics);
-// The same, with all other checks that do not depend on the machine.
+// The same, with all other checks that do not depend on the machine. For a pipeline it checks each
+// step, and the gang is empty.
 Gang check_job_and_target(Job job, Diagnostics& diagnostics);
 
 // Null if its target does not exist, and of no use if `diagnostics` then has errors.
@@ -32,7 +33,7 @@ std::unique_ptr<PreparedJob> prepare_job(JobRequest request, Diagnostics& diagno
 
 // Asks each driver. Throws Error.
 void clear_leftovers(const JobDir& dir, LeftOutput output);
-// Before a job is given the results of `earlier`, which may be empty.
-void fetch_results_of(const std::string& earlier, const JobDir& dir);
+// Before a job is given the results of `earlier`.
+void fetch_results_of(const std::vector<EarlierJob>& earlier, const JobDir& dir);
 
 }  // namespace covey

@@ -12,11 +12,15 @@ from manifests import (
     train_job,
     volcano,
 )
-from operating import KINDS, job_object
+from operating import KINDS, cron_job, job_flow, job_object, one_task_spec
 
 Case = tuple[Document, str | None]
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 POD = replicas(container("true"))
+
+
+def timed(schedule: str, **spec: Any) -> Document:
+    return cron_job("demo", schedule, one_task_spec("true"), **spec)
 
 
 def named(name: str, document: Document) -> Document:
@@ -209,6 +213,18 @@ VOLCANO: list[Case] = [
     (queue("selfish", parent="selfish"), "spec.parent: must be another queue"),
     (weighted("root/a", "1"), "must have the same length"),
     (weighted("root/a", "1/0"), "must be numbers above 0"),
+    (job_flow("demo", {"a": [], "b": ["a"], "c": ["a", "b"]}), None),
+    (job_flow("demo", {"a": ["b"]}), "jobflow Flow is not DAG: vertex is not defined (add b)"),
+    (job_flow("demo", {"a": [], "b": ["a", "c"], "c": ["b"]}), "these never start: b, c"),
+    (timed("*/5 0-6,22 ? JAN-jun mon-fri", timeZone="America/Port-au-Prince"), None),
+    (timed("@every 1h30m"), None),
+    (timed("@daily"), None),
+    (timed("0 24 * * *"), "spec.schedule: is not a valid cron expression"),
+    (timed("0 0 0 * * *"), "spec.schedule: is not a valid cron expression"),
+    (timed("TZ=UTC 0 0 * * *"), "should not contain TZ"),
+    (timed("@daily", timeZone="Local"), "spec.timeZone: unknown timeZone"),
+    (named("a" * 53, timed("@daily")), "no more than 52 characters"),
+    (cron_job("demo", "@daily", {}), "spec.jobTemplate.spec.tasks: No task specified"),
 ]
 
 COVEY: list[Case] = [
@@ -221,6 +237,8 @@ COVEY: list[Case] = [
     (native(runPolicy={"backoffLimit": 1}), "spec.runPolicy.backoffLimit: unknown field"),
     (native(code={"git": "https://example.com/a"}), "spec.code: a CoveyJob cannot have this"),
     (native(roles={"a": {"env": {"A": {"fromEnv": "A"}}}}), "spec.roles.a.env: a CoveyJob cannot"),
+    (native(steps={"a": {}}), "spec.steps: a CoveyJob cannot have this (use Volcano's JobFlow"),
+    (native(schedule="@daily"), "spec.schedule: a CoveyJob cannot have this"),
     (native(workdir="src"), "spec.workdir: must be an absolute path"),
     (native(roles={"a": {"replicas": -1}}), "spec.roles.a.replicas: must be 0 or more"),
     (named("a.b", native()), "metadata.name: names a Service"),

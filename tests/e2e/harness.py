@@ -71,6 +71,22 @@ def files_in(directory: Path) -> dict[str, str]:
     return {str(path.relative_to(directory)): path.read_text() for path in files}
 
 
+def paths_in(directory: Path, pattern: str = "*") -> list[Path]:
+    """Like rglob, which fails if a job that is cleaning up removes a folder meanwhile."""
+    walked = os.walk(directory)
+    paths = (Path(parent, name) for parent, folders, files in walked for name in folders + files)
+    return [path for path in paths if path.match(pattern)]
+
+
+def bytes_in(directory: Path, pattern: str = "*") -> dict[Path, bytes]:
+    """Return the content of the files below a directory, but for those that go meanwhile."""
+    found = {}
+    for path in filter(Path.is_file, paths_in(directory, pattern)):
+        with contextlib.suppress(FileNotFoundError):
+            found[path] = path.read_bytes()
+    return found
+
+
 def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
@@ -349,8 +365,9 @@ class Covey:
 
     def close(self) -> None:
         """Kill whatever the test left running."""
-        while pids := [*self.processes(), *self.supervisors()]:
-            for pid in pids:
+        while pids := {*self.processes(), *self.supervisors()}:
+            # A supervisor's agents bear no mark either, and would wait minutes for another.
+            for pid in pids | {child for child in all_pids() if parent_of(child) in pids}:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
         for process in self._started:

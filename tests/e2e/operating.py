@@ -22,6 +22,8 @@ KINDS = {
     "MPIJob": ("kubeflow.org/v2beta1", "mpijobs", "mpiReplicaSpecs", "mpi"),
     "TrainJob": ("trainer.kubeflow.org/v1alpha1", "trainjobs", "", ""),
     "VolcanoJob": ("batch.volcano.sh/v1alpha1", "jobs", "", ""),
+    "VolcanoCronJob": ("batch.volcano.sh/v1alpha1", "cronjobs", "", ""),
+    "JobFlow": ("flow.volcano.sh/v1alpha1", "jobflows", "", ""),
     "CoveyJob": ("covey.dev/v1alpha1", "coveyjobs", "", ""),
 }
 
@@ -77,10 +79,29 @@ def template(script: str, container: str = "main", **spec: Any) -> Document:
 def job_object(kind: str, name: str, spec: Document) -> Document:
     return {
         "apiVersion": KINDS[kind][0],
-        "kind": "Job" if kind == "VolcanoJob" else kind,
+        "kind": kind.removeprefix("Volcano"),
         "metadata": {"name": name},
         "spec": spec,
     }
+
+
+def one_task_spec(script: str, pod: Document | None = None, **spec: Any) -> Document:
+    made = template(script, restartPolicy="Never", **(pod or {}))
+    return {"tasks": [{"name": "main", "replicas": 1, "template": made}], **spec}
+
+
+def job_template(name: str, script: str, **spec: Any) -> Document:
+    return job_object("JobFlow", name, one_task_spec(script, **spec)) | {"kind": "JobTemplate"}
+
+
+def job_flow(name: str, targets: dict[str, list[str]], **spec: Any) -> Document:
+    flows = [{"name": step, "dependsOn": {"targets": after}} for step, after in targets.items()]
+    return job_object("JobFlow", name, {"flows": flows, **spec})
+
+
+def cron_job(name: str, schedule: str, job_spec: Document, **spec: Any) -> Document:
+    own = {"schedule": schedule, "jobTemplate": {"spec": job_spec}}
+    return job_object("VolcanoCronJob", name, own | spec)
 
 
 def kubeflow_job(

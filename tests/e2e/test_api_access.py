@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import Covey, wait_until
+from harness import Covey, bytes_in, paths_in, wait_until
 from manifests import await_file, container, core_object, one_pod
 from rest import FOREVER, NOTHING, SUBMISSION, Api, entry, read_to_end, serve, statuses, tar
 from test_api_submarine import experiment, template
@@ -64,8 +64,7 @@ def shell(script: str, **fields: Any) -> str:
 
 
 def files_with(text: str, directory: Path) -> list[str]:
-    files = (path for path in directory.rglob("*") if path.is_file())
-    return [path.name for path in files if text.encode() in path.read_bytes()]
+    return [path.name for path, content in bytes_in(directory).items() if text.encode() in content]
 
 
 def test_every_route_but_healthz_needs_a_token_or_a_link(api: Api) -> None:
@@ -288,7 +287,7 @@ def test_a_job_can_touch_nothing_in_the_store_but_its_own(api: Api, alice: Api, 
     running = bob.post(shell("echo up; sleep 600"))
     bob.await_line(running, "up")
     assert "not been uploaded" in alice.submit(NOTHING, 400, snapshot=digest)["error"]
-    paths = " ".join(str(path) for path in [api.covey.store, *api.covey.store.rglob("*")])
+    paths = " ".join(str(path) for path in [api.covey.store, *paths_in(api.covey.store)])
     # To connect to a socket is to write to it.
     reachable = "[ -w $p ] || { [ -r $p ] && [ ! -S $p ]; }"
     probe = f"id -un; for p in {paths}; do if {reachable}; then echo $p; fi; done"

@@ -51,6 +51,8 @@ def test_a_plan_checks_all_that_a_submission_would_and_stores_nothing(api: Api) 
 
 def test_every_example_has_the_processes_that_covey_plan_gives_it(api: Api) -> None:
     def outline(plan: dict) -> list[tuple]:
+        if plan.get("steps"):
+            return [(step["name"], step["after"]) for step in plan["steps"]]
         return [(one["role"], one["replica"], one["rank"]) for one in plan["processes"]]
 
     files = [path for path in EXAMPLES.glob("*/job.yaml") if "plugin" not in path.parent.name]

@@ -1,7 +1,7 @@
 """Whom `covey why` blames, and for what."""
 
 import pytest
-from harness import REPOSITORY, Covey
+from harness import REPOSITORY, Covey, bytes_in
 from sites import Site
 
 FAULTY = REPOSITORY / "bench/faulty/train.py"
@@ -210,8 +210,7 @@ def test_a_secret_in_an_exception_is_masked(covey: Covey) -> None:
     covey.write("train.py", "import os\nraise ValueError(os.environ['TOKEN'])")
     result = covey.run("command: python train.py\nenv: {TOKEN: {fromEnv: KEY}}", code=1)
     assert "  | ValueError: ***" in result.err
-    stored = (path.read_bytes() for path in covey.store.rglob("*") if path.is_file())
-    assert not any(b"hunter2" in content for content in stored)
+    assert not any(b"hunter2" in content for content in bytes_in(covey.store).values())
 
 
 def test_the_probe_leaves_python_as_it_was(covey: Covey) -> None:

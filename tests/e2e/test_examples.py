@@ -2,6 +2,7 @@
 
 import pytest
 from harness import EXAMPLES, Covey, Result
+from queueing import Bench
 
 pytestmark = pytest.mark.frameworks
 
@@ -179,3 +180,21 @@ def test_the_sweep_reports_each_runs_accuracy(covey: Covey) -> None:
     accuracies = [covey.status(job)["metrics"]["accuracy"]["value"] for job in jobs]
     assert len(accuracies) == 6
     assert min(accuracies) > 0.4 and max(accuracies) > 0.95
+
+
+def test_the_pipeline_evaluates_the_best_model_of_its_search(bench: Bench) -> None:
+    covey = bench.covey
+    covey.use_conda_env("torch")
+    covey.wrapper = ()
+    [accuracy] = covey("run", EXAMPLES / "pipeline/job.yaml").values("test_accuracy")
+    assert float(accuracy) > 0.6
+
+
+def test_the_search_finds_a_good_model_in_a_part_of_the_steps(bench: Bench) -> None:
+    covey = bench.covey
+    covey.use_conda_env("torch")
+    covey.wrapper = ()
+    covey("wait", covey("submit", EXAMPLES / "sweep/search.yaml").out.strip())
+    status = covey.status()
+    assert status["best"]["value"] < 0.3
+    assert sum(trial["step"] for trial in status["trials"]) < 16 * 3000

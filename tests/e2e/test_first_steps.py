@@ -111,6 +111,8 @@ def test_the_schema_has_the_fields_of_the_manual_and_the_reader_knows_them(covey
 def test_the_schema_takes_the_examples_and_refuses_mistakes(covey: Covey) -> None:
     validator = validator_of_jobs(covey)
     for path in EXAMPLES.glob("*/*.yaml"):
+        if path.parent.name == "hydra":  # That is Hydra's own file.
+            continue
         if path.parent.name != "imported":
             validator.validate(yaml.safe_load(path.read_text()))
         else:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
-from harness import Covey, read_proc
+from harness import Covey, bytes_in, read_proc
 from rest import serve
 from slurm import Slurm
 
@@ -80,13 +80,9 @@ def spec_of(url: str, **fields: Any) -> str:
 
 
 def files_with_token(covey: Covey) -> list[str]:
-    found = []
+    found = [path for path, content in bytes_in(covey.store).items() if TOKEN.encode() in content]
     # The ledger has the URL until the job ends, and its old pages a little longer.
-    for path in covey.store.rglob("*"):
-        with contextlib.suppress(OSError):
-            if not path.name.startswith("server.db") and TOKEN.encode() in path.read_bytes():
-                found.append(str(path))
-    return found
+    return [str(path) for path in found if not path.name.startswith("server.db")]
 
 
 def test_a_fetch_that_fails_gives_no_credentials_away(covey: Covey, git: GitServer) -> None:

@@ -2,15 +2,17 @@
 
 import base64
 import os
+import shlex
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import BINARY, Covey, Result, unshare
+from harness import BINARY, Covey, Result, bytes_in, unshare
 from manifests import (
     Document,
     await_file,
@@ -28,6 +30,14 @@ from manifests import (
 )
 
 NOBODY = 65534
+# `chown -R` fails if an earlier job removes one of its files meanwhile.
+HAND_OVER = f"""
+import contextlib, os, sys
+for parent, folders, files in os.walk(sys.argv[1]):
+    for name in (".", *folders, *files):
+        with contextlib.suppress(FileNotFoundError):
+            os.lchown(os.path.join(parent, name), {NOBODY}, {NOBODY})
+"""
 FOREVER = "exec sleep 600"
 # Prints how often this replica has started, and keeps that in $n.
 COUNT_STARTS = (
@@ -56,8 +66,8 @@ def anyone(request: pytest.FixtureRequest, covey: Covey) -> Iterator[Covey]:
     with tempfile.TemporaryDirectory() as root:
         sandbox = Covey(Path(root))
         sandbox.binary = Path(shutil.copy(BINARY, sandbox.bin))
-        hand_over = f'chown -hR {NOBODY}:{NOBODY} "$E2E_SANDBOX" && exec "$@"'
-        sandbox.wrapper = ("sh", "-c", hand_over, "sh", *become)
+        hand_over = shlex.join([sys.executable, "-S", "-c", HAND_OVER, root])
+        sandbox.wrapper = ("sh", "-c", f'{hand_over} && exec "$@"', "sh", *become)
         yield sandbox
         sandbox.close()
 
@@ -159,7 +169,7 @@ def test_secrets_reach_the_job_and_neither_its_output_nor_the_store(anyone: Cove
     assert "db://***" in result.out
     shown = [result, anyone("plan", "job.yaml"), anyone("plan", "--json", "job.yaml")]
     texts = [each.out_bytes + each.err_bytes for each in shown]
-    texts += [path.read_bytes() for path in anyone.store.rglob("*") if path.is_file()]
+    texts += bytes_in(anyone.store).values()
     for secret in (token, encoded, key):
         assert not [text for text in texts if secret.encode() in text]
 

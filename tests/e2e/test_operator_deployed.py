@@ -13,8 +13,12 @@ from operating import (
     await_state,
     conditions,
     create,
+    cron_job,
+    job_flow,
     job_object,
+    job_template,
     kubeflow_job,
+    one_task_spec,
     variables,
 )
 
@@ -91,6 +95,15 @@ def test_the_operator_as_a_pod_under_its_own_rights(own_cluster: Kube) -> None:
         many | {"metadata": {"name": "crowded"}},
         many | {"metadata": {"name": "many", "annotations": {"covey.dev/agent": "true"}}},
         job_object("VolcanoJob", "stored", stored),
+        job_template("step", "true"),
+        job_flow("flow", {"step": []}),
+        cron_job(
+            "tick",
+            "@every 1s",
+            one_task_spec(FOREVER),
+            timeZone="Europe/Berlin",
+            concurrencyPolicy="Forbid",
+        ),
         job_object(
             "TrainJob",
             "shipped",
@@ -136,6 +149,8 @@ def test_the_operator_as_a_pod_under_its_own_rights(own_cluster: Kube) -> None:
             said in conditions(await_state(kube, "coveyjob", name, "Failed"))["Failed"]["message"]
         )
     await_state(kube, "trainjob", "shipped", "Complete")
+    await_state(kube, "jobflow", "flow", "Succeed")
+    wait_until(lambda: kube.get("cronvj", "tick").get("status"), "a scheduled run")
     await_pods(kube, "stored", "a-0")
     assert kube.names("pvc,networkpolicy") == ["stored", "stored-pvc-0"]
     wait_until(lambda: not kube.names("jaxjobs"), "the job to be deleted")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import Covey, wait_until
+from harness import Covey, bytes_in, wait_until
 from kube import IMAGE, Kube
 from manifests import container, core_object
 from sites import Site
@@ -48,7 +48,7 @@ def test_a_secret_is_in_no_output_plan_or_file_of_the_store(covey: Covey) -> Non
     commands = ["plan job.yaml", "plan job.yaml --json", "status last --json", "logs last --raw"]
     results = [run, *(covey(*command.split()) for command in commands)]
     places = [result.out_bytes + result.err_bytes for result in results]
-    places += [path.read_bytes() for path in covey.store.rglob("*") if path.is_file()]
+    places += bytes_in(covey.store).values()
     places.append((covey.cwd / "request.json").read_bytes())
     for secret in "\n".join(SECRETS.values()).encode().splitlines():
         assert not [place for place in places if secret in place]
@@ -72,8 +72,8 @@ TOKEN = "hf_Qx7-2024-a1b2c3d4e5f6g7h8"
 
 
 def holders_of(text: str, directory: Path) -> list[Path]:
-    files = (path for path in directory.rglob("*") if path.is_file())
-    return [path for path in files if text.encode() in without_colours(path.read_bytes())]
+    files = bytes_in(directory).items()
+    return [path for path, content in files if text.encode() in without_colours(content)]
 
 
 def without_colours(output: bytes) -> bytes:
@@ -159,18 +159,18 @@ def test_a_stopped_server_keeps_no_secret_of_an_ended_job(covey: Covey) -> None:
 def test_a_secret_as_a_name_in_python_reaches_no_diagnosis(
     covey: Covey, script: str, said: str
 ) -> None:
-    covey.env["HF_TOKEN"] = "hf_a1b2c3d4e5"
+    covey.env["HF_TOKEN"] = "hf_w1x2y3z4v5"
     covey.write("train.py", f"import os, time\nkey = os.environ['HF_TOKEN']\nprint('up')\n{script}")
     job = covey.detach("--", "python", "-u", "train.py")
     if "sleep" in script:
         wait_until(lambda: "up" in covey("logs", job).out, "the script to start")
         wait_until(lambda: said in covey("stacks", job).out, "its stack")
-        assert "a1b2" not in covey("stacks", job, "--json").out
+        assert "w1x2y3" not in covey("stacks", job, "--json").out
         covey("cancel", job)
     else:
         covey("wait", job, code=1)
         assert said in covey.status(job)["reason"]
-    assert holders_of("a1b2", covey.store) == []
+    assert holders_of("w1x2y3", covey.store) == []
 
 
 def test_short_secrets_leave_metrics_whole_and_none_gets_out_as_one(covey: Covey) -> None:
@@ -229,8 +229,8 @@ def test_a_plugin_that_fails_shows_no_inherited_credential(covey: Covey) -> None
 def pod_with_secrets(kube: Kube) -> str:
     """Its main container waits for the sidecar, which waits for nothing."""
     for name in ("main", "init", "side", "file"):
-        kube.apply(core_object("Secret", name, stringData={"VALUE": f"{name}-b4d5e6", "N": "1"}))
-    kube.apply(core_object("ConfigMap", "plain", data={"TOKEN": "map-b4d5e6", "DATA": "imagenet"}))
+        kube.apply(core_object("Secret", name, stringData={"VALUE": f"{name}-q4w5z6", "N": "1"}))
+    kube.apply(core_object("ConfigMap", "plain", data={"TOKEN": "map-q4w5z6", "DATA": "imagenet"}))
     shared = {"name": "shared", "mountPath": "/shared"}
 
     def companion(name: str, script: str, **fields: Any) -> dict[str, Any]:
@@ -269,7 +269,7 @@ def test_every_container_of_a_pod_has_its_secrets_masked(kube: Kube) -> None:
     assert result.values("copies") == ["1"]
     assert result.values("map") == ["***,imagenet"]
     assert kube.covey.status()["metrics"]["loss"]["value"] == 0.1
-    assert holders_of("b4d5e6", kube.covey.store) == []
+    assert holders_of("q4w5z6", kube.covey.store) == []
 
 
 def test_a_log_whose_secrets_cannot_be_read_is_left_out(kube: Kube) -> None:
@@ -277,7 +277,7 @@ def test_a_log_whose_secrets_cannot_be_read_is_left_out(kube: Kube) -> None:
     result = kube.run(pod_with_secrets(kube))
     assert result.values("main") == ["***"]
     assert result.out.count("this log is left out") == 2
-    assert holders_of("b4d5e6", kube.covey.store) == []
+    assert holders_of("q4w5z6", kube.covey.store) == []
 
 
 def test_an_images_entry_point_has_its_secrets_masked(kube: Kube) -> None:

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import EXAMPLES, Covey, open_files_of, read_proc, wait_until
+from harness import EXAMPLES, Covey, bytes_in, open_files_of, read_proc, wait_until
 from queueing import SLOW_TO_STOP, Bench, until_exists
 from serving import Server, submit
 
@@ -399,8 +399,7 @@ def test_secrets_are_read_at_submission_and_masked(covey: Covey, one_cpu: Bench)
     covey("server", "stop")
     covey.env.pop("COVEY_SERVER", None)
     assert covey("why", job, "--json").json["lines"] == ["*** ***"]
-    for path in covey.store.rglob("*"):
-        content = path.read_bytes() if path.is_file() else b""
+    for path, content in bytes_in(covey.store).items():
         assert b"tok-5f2a9c1e77" not in content and b"key-91bc3d" not in content, path
     assert "key.pem" in covey("submit", "job.yaml", code=2).err
 
@@ -475,7 +474,7 @@ def test_a_sweep_makes_every_combination_of_spec_and_flag(covey: Covey, one_cpu:
     assert printed == ["0.1 1", "0.1 2", "0.010 1", "0.010 2"]
     assert len(covey("submit", "job.yaml", "--set", "lr=5").lines) == 1
     assert covey("ls", "-q", "--group", answer["group"]).lines == answer["ids"][::-1]
-    assert "is a sweep" in covey("logs", answer["group"], code=2).err
+    assert "is a sweep" in covey("stacks", answer["group"], code=2).err
     covey("rm", answer["group"])
     assert len(covey.jobs()) == 1
 

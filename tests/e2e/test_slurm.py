@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import read_proc, wait_until
+from harness import bytes_in, read_proc, wait_until
 from serving import Server, await_state, submit
 from slurm import PROGRAMS, Slurm
 
@@ -115,7 +115,7 @@ def test_awkward_text_stays_text_and_secrets_stay_out_of_sight(slurm: Slurm) -> 
     assert json.loads(result.texts[0]) == [str(workdir), workdir.name, AWKWARD]
     assert "set-up sees ***" in result.err
     slurm.await_nothing_left()
-    stored = b"".join(path.read_bytes() for path in covey.store.rglob("*") if path.is_file())
+    stored = b"".join(bytes_in(covey.store).values())
     assert b"from-my-shell" not in stored
     assert b"from-a-file" not in stored
 

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BINARY, Covey, files_in, wait_until
+from harness import BINARY, Covey, bytes_in, files_in, wait_until
 from hosts import BOXES, HOME, REMOTE, Box, Hosts, until_exists
 from serving import await_state, submit
 from test_terminal import Terminal
@@ -53,7 +53,7 @@ def test_a_job_has_the_hosts_environment_and_one_sign_in_for_each(hosts: Hosts) 
     hosts.await_nothing_left()
     wait_until(lambda: not hosts.processes_on_laptop(), "the laptop's processes to end")
     for root in (covey.store, *(box.path() for box in hosts)):
-        stored = b"".join(path.read_bytes() for path in root.rglob("*") if path.is_file())
+        stored = b"".join(bytes_in(root).values())
         assert b"from-my-shell" not in stored and b"from-a-file" not in stored
 
 

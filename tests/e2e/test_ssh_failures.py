@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 import pytest
-from harness import CONDA_ENVS, PATIENCE, files_in, wait_until
+from harness import CONDA_ENVS, PATIENCE, bytes_in, files_in, paths_in, wait_until
 from hosts import BOXES, HOME, REMOTE, Box, Hosts, until_exists
 from serving import await_state
 from test_elastic import await_size, elastic
@@ -145,7 +145,7 @@ def test_without_retries_a_lost_host_fails_the_job_and_what_it_had_saved_is_kept
     covey = hosts.covey
     running = hosts.start(spec("echo 7 >ckpt$COVEY_RANK; exec sleep 600", 2))
     head = hosts["box1"].path(REMOTE)
-    wait_until(lambda: len(list(head.rglob("collected/workdir/ckpt?"))) == 2, "a collection")
+    wait_until(lambda: len(paths_in(head, "collected/workdir/ckpt?")) == 2, "a collection")
     hosts["box2"].kill_processes()
     assert "box2" in running.finish(1).err
     why = covey("why", "last", "--json").json
@@ -171,7 +171,7 @@ def test_the_laptop_starts_the_job_again_when_the_supervisors_host_is_lost(hosts
     running.await_output("] up", 2)
 
     def is_home(name: str) -> bool:
-        return any(path.stat().st_size for path in covey.store.rglob(name))
+        return any(bytes_in(covey.store, name).values())
 
     wait_until(lambda: is_home("ckpt") and is_home("step"), "the checkpoint to come home")
     hosts["box1"].cut()
@@ -306,7 +306,7 @@ def test_a_checkpoint_outlives_its_host_while_the_laptop_is_away(hosts: Hosts) -
     wait_until(lambda: len(covey("logs", job).lines) == 2, "the ranks")
     hosts.kill_laptop()
     hosts.touch("go")
-    wait_until(lambda: list(hosts["box2"].path(REMOTE).rglob("collected/output/step")), "the copy")
+    wait_until(lambda: paths_in(hosts["box2"].path(REMOTE), "collected/output/step"), "the copy")
     hosts["box1"].kill_processes()
     hosts["box1"].mount(HOME, "size=64m")
     await_state(covey, job, "Succeeded")

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from harness import BINARY, EXAMPLES, Result, Word, wait_until
+from harness import BINARY, EXAMPLES, Result, Word, paths_in, wait_until
 from hosts import HOME, REMOTE, Hosts
 from pools import Pools
 from test_actors_jobs import JOB, write_driver
@@ -89,7 +89,7 @@ def test_a_lost_host_leaves_no_checkpoint_with_shards_of_two_steps(hosts: Hosts,
     running = hosts.start(spec("python train.py", 2, framework="pytorch", retries=1))
     copy = hosts["box2"].path(REMOTE)
     wait_until(
-        lambda: len(list(copy.rglob("collected/workdir/ckpt/*.distcp"))) == 2,
+        lambda: len(paths_in(copy, "collected/workdir/ckpt/*.distcp")) == 2,
         "the copy of the first checkpoint",
         covey.patience,
     )

@@ -47,7 +47,7 @@ def test_metrics_usage_and_variables_in_format_1_still_open(covey: Covey) -> Non
         assert api("GET", "jobs/measured/usage")["replicas"][1]["curves"]["memory"]["count"] == 1
         [process] = api("GET", "jobs/measured/environment?replica=1")["processes"]
         assert process["env"]["COVEY_ATTEMPT"] == "2"
-        assert api.finish(api("POST", "jobs/measured/rerun", status=201))
+        assert api.finish(api("POST", "jobs/measured/rerun?currentCode=true", status=201))
 
 
 @pytest.mark.parametrize("damage", ["deleted", "emptied", "overwritten", "cut-short"])

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "job/formats/convert/convert.h"
 #include "job/formats/load.h"
+#include "job/formats/pipeline.h"
 #include "job/formats/yaml_writer.h"
 #include "job/frameworks/planner.h"
 #include "job/spec/validate.h"
@@ -46,7 +47,12 @@ std::string plan_of(const Job& job, Diagnostics& diagnostics) {
 }
 
 void exercise_job(const Job& job, Diagnostics& diagnostics) {
-  const std::string plan = plan_of(job, diagnostics);
+  read_steps(job, [&](const PipelineStep&, const Job& step, const Params&, Diagnostics& found) {
+    exercise_job(step, found);
+    diagnostics.absorb(found);
+    return true;
+  });
+  const std::string plan = job.steps.empty() ? plan_of(job, diagnostics) : "";
   if (plan.empty()) return;
   Strings notes;
   const std::string native = write_yaml(convert(job, Format::kCovey, notes).back());

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "base/text.h"
-#include "simulation/cluster.h"
+#include "simulation/workflows.h"
 
 namespace {
 
@@ -35,8 +35,10 @@ int main(int argc, char** argv) {
   };
   const auto kilobytes_before = peak_kilobytes();
   if (words.size() == 3 && words[0] == "seeds") {
-    for (int seed = number(1); seed < number(1) + number(2); ++seed)
+    for (int seed = number(1); seed < number(1) + number(2); ++seed) {
       check(seed, simulate_faults(seed));
+      check(seed, simulate_workflow(seed));
+    }
   } else if (words.size() == 2 && words[0] == "nodes") {
     check(number(1), simulate_size(number(1)));
   } else {

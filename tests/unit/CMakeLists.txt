@@ -3,7 +3,7 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(covey_unit_tests ${sources} ../fuzz/exercise.cc ../fuzz/packets.cc
-               ../simulation/cluster.cc)
+               ../simulation/cluster.cc ../simulation/workflows.cc)
 compile_in_batches(covey_unit_tests 4)
 target_compile_definitions(covey_unit_tests PRIVATE COVEY_SEEDS="${PROJECT_SOURCE_DIR}/tests/fuzz/seeds")
 target_include_directories(covey_unit_tests PRIVATE . .. ../fuzz)

@@ -74,6 +74,7 @@ struct CancelRequested {
   static constexpr const char* kType = "cancel";
   std::string reason;
   std::optional<Duration> grace;  // Shortens the job's grace period.
+  Cause cause = Cause::kCancelled;
 };
 // Stops the job without ending it, at no cost in retries. Admitted starts it again.
 struct SuspendRequested {

@@ -49,12 +49,14 @@ enum class Cause : uint8_t {
   kPreempted,
   kSuspended,
   kResized,
+  kStoppedEarly,
+  kSkipped,
   kNone
 };
 constexpr auto names_of(Cause) {
   return enum_names("unknown", "exit", "signal", "start-failed", "node-lost", "out-of-memory",
                     "exception", "stalled", "wrong-world", "timeout", "cancelled", "preempted",
-                    "suspended", "resized", "");
+                    "suspended", "resized", "stopped-early", "skipped", "");
 }
 
 // Finer than a cause, and known from what the process said.

@@ -173,7 +173,7 @@ void Lifecycle::handle(const ReplicaEnded& event) {
 }
 
 void Lifecycle::handle(const CancelRequested& event) {
-  if (!state_.verdict) state_.verdict = {Phase::kCancelled, Cause::kCancelled, event.reason};
+  if (!state_.verdict) state_.verdict = {Phase::kCancelled, event.cause, event.reason};
   stop_all(std::min(event.grace.value_or(charter_.grace_period), charter_.grace_period));
 }
 

@@ -7,9 +7,11 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "job/formats/covey_policy.h"
+#include "job/formats/covey_workflow.h"
 #include "job/metrics/pattern.h"
 #include "job/spec/field.h"
 #include "job/spec/limits.h"
+#include "job/spec/search_space.h"
 
 namespace covey {
 namespace {
@@ -27,21 +29,30 @@ Params read_params(const Field& root, const Params& overrides) {
   Params params;
   Strings names;
   std::unordered_set<std::string> unset;
-  const auto declare = [&](const Field& entry, const Field& value) {
+  const auto declare = [&](const Field& entry, std::string value) {
     if (!is_parameter_name(entry.key())) {
       root.diagnostics().error(entry.key_place(), "this cannot name a parameter",
                                "use letters, digits, '_', '-' and '.'");
     }
     names.push_back(entry.key());
-    params.emplace_back(entry.key(), value.text().value_or(""));
-    if (!value) unset.insert(entry.key());
+    params.emplace_back(entry.key(), std::move(value));
   };
-  for (const Field& entry : root["params"].entries()) declare(entry, entry);
-  const std::unordered_set<std::string> declared(names.begin(), names.end());
+  for (const Field& entry : root["params"].entries()) {
+    declare(entry, entry.text().value_or(""));
+    if (!entry) unset.insert(entry.key());
+  }
   for (const Field& entry : root["sweep"]["params"].entries()) {
-    unset.erase(entry.key());
-    const std::vector<Field> values = entry.one_or_more();
-    if (!declared.contains(entry.key()) && !values.empty()) declare(entry, values.front());
+    // read_sweep() reports what is wrong with it.
+    Diagnostics unreported;
+    const SweepParam swept = read_sweep_param(Field(entry.node(), "", unreported));
+    const std::string first =
+        swept.values.empty() ? range_value_text(swept, swept.low) : swept.values.front();
+    const auto param = std::ranges::find(params, entry.key(), &Params::value_type::first);
+    if (param == params.end()) {
+      declare(entry, first);
+    } else if (unset.erase(entry.key()) > 0) {
+      param->second = first;
+    }
   }
   for (const auto& [name, value] : overrides) {
     const auto param = std::ranges::find(params, name, &Params::value_type::first);
@@ -58,6 +69,28 @@ Params read_params(const Field& root, const Params& overrides) {
     entry.error("has no value", format("give one here, or with --set {}=VALUE", entry.key()));
   }
   return params;
+}
+
+// A parameter may take its value from an earlier step.
+void fill_in_known(Node& document, const Params& known, Diagnostics& diagnostics) {
+  if (known.empty()) return;
+  const auto has_known = [&](const std::string& text) {
+    return std::ranges::any_of(params_named_in(text), [&](const std::string& name) {
+      return std::ranges::count(known, name, &Params::value_type::first) > 0;
+    });
+  };
+  ParamExpander expander(known, diagnostics);
+  if (Node* params = document.find("params")) {
+    for (Node::Entry& entry : params->entries) {
+      if (has_known(entry.value.text)) expander.expand_text(entry.value, "params." + entry.key);
+    }
+  }
+  for (const Field& entry : Field(document, "", diagnostics)["sweep"]["params"].entries()) {
+    for (const Field& value : entry.one_or_more()) {
+      if (has_known(value.node().text))
+        value.error("a sweep's values cannot come from another step", "put this under `params`");
+    }
+  }
 }
 
 // Fills in parameters throughout, and notes where every field is on the way.
@@ -251,19 +284,6 @@ std::vector<Volume> read_volumes(const Field& field) {
   return volumes;
 }
 
-Sweep read_sweep(const Field& field) {
-  Fields fields(field);
-  Sweep sweep{.parallel = fields["parallel"].integer(1).value_or(0)};
-  double jobs = 1;
-  for (const Field& entry : fields.required("params").entries()) {
-    const Strings& values = sweep.params.emplace_back(entry.key(), entry.texts()).second;
-    if (values.empty()) entry.error("has no values");
-    jobs *= static_cast<double>(values.size());
-  }
-  if (jobs > kMaxSweepJobs) field.error("makes more than the limit of 100,000 jobs in a sweep");
-  return sweep;
-}
-
 Strings read_metrics(const Field& field) {
   Strings patterns;
   for (const Field& item : field.one_or_more()) {
@@ -335,6 +355,14 @@ void read_fields(const Field& root, Job& job) {
     job.labels[label.key()] = label.text().value_or("");
   }
   if (const Field sweep = fields["sweep"]) job.sweep = read_sweep(sweep);
+  if (const Field schedule = fields["schedule"]) job.schedule = read_schedule(schedule);
+  job.after = fields["after"].texts();
+  if (job.schedule && !job.after.empty()) {
+    fields["after"].error("does not go with `schedule`",
+                          "to run several jobs in order each time, make them `steps`");
+  }
+  fields.redirect({"steps"}, "a pipeline cannot be used here");
+  fields.redirect({"stages", "jobs", "tasks", "pipeline"}, "a pipeline's jobs go under `steps`");
   job.preload = fields["preload"].texts();
   job.metrics = read_metrics(fields["metrics"]);
 
@@ -394,12 +422,18 @@ void read_processes(const Field& field, Role& role) {
   }
 }
 
-Job read_covey(Node document, const Params& overrides, Diagnostics& diagnostics) {
+Job read_covey(Node document, const Params& overrides, Diagnostics& diagnostics,
+               const Params& known) {
   Job job;
   drop_anchor_holders(document);
   job.where.record("", {document.location, ""});
+  const bool has_sweep = document.find("sweep") != nullptr;
+  if (has_sweep) job.document = std::make_shared<const Node>(document);
+  fill_in_known(document, known, diagnostics);
   job.params = read_params(Field(document, "", diagnostics), overrides);
-  ParamExpander expander(job.params, diagnostics);
+  Params all = known;
+  all.insert(all.end(), job.params.begin(), job.params.end());
+  ParamExpander expander(all, diagnostics);
   expand_tree(document, "", expander, job.where);
   read_fields(Field(document, "", diagnostics), job);
   if (job.params.empty()) return job;

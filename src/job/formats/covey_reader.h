@@ -9,8 +9,10 @@
 namespace covey {
 
 // Reads Covey's own format. `overrides` are the user's `--set` values. Whatever is wrong is
-// reported, and the job holds the rest.
-Job read_covey(Node document, const Params& overrides, Diagnostics& diagnostics);
+// reported, and the job holds the rest. `known` are further names for `${{ }}`, which are not its
+// parameters.
+Job read_covey(Node document, const Params& overrides, Diagnostics& diagnostics,
+               const Params& known = {});
 
 TargetChoice read_target(const Field& field);
 

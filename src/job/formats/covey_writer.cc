@@ -2,6 +2,8 @@
 
 #include "base/json.h"
 #include "job/formats/covey_policy.h"
+#include "job/formats/covey_workflow.h"
+#include "job/formats/pipeline.h"
 #include "job/spec/params.h"
 
 namespace covey {
@@ -107,6 +109,7 @@ void escape_strings(Json& json) {
 }  // namespace
 
 Json write_covey(const Job& job) {
+  if (!job.steps.empty()) return node_to_json(pipeline_document(job));
   Json json{{"name", job.name}};
   if (job.framework != "none") json["framework"] = job.framework;
   put(json, "image", job.image);
@@ -139,6 +142,8 @@ Json write_covey(const Job& job) {
   put(json, "queue", job.queue);
   if (job.priority != 0) json["priority"] = job.priority;
   for (const auto& [key, value] : job.labels) append(json["labels"], key, value);
+  put(json, "after", job.after);
+  if (job.schedule) json["schedule"] = write_schedule(*job.schedule);
   put(json, "preload", job.preload);
   put(json, "metrics", job.metrics);
   for (const Role& role : job.roles) append(json["roles"], role.name, write_role(role));
@@ -147,12 +152,7 @@ Json write_covey(const Job& job) {
   escape_strings(json);
 
   // Parameters are not looked for in these two, so they need no escaping.
-  if (job.sweep) {
-    for (const auto& [name, values] : job.sweep->params) {
-      append(json["sweep"]["params"], name, values);
-    }
-    if (job.sweep->parallel > 0) json["sweep"]["parallel"] = job.sweep->parallel;
-  }
+  if (job.sweep) json["sweep"] = write_sweep(*job.sweep);
   for (const auto& [name, value] : job.params) append(json["params"], name, value);
   return json;
 }

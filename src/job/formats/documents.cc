@@ -5,13 +5,16 @@
 
 #include "base/format.h"
 #include "job/formats/batch/app_wrapper.h"
+#include "job/formats/batch/cron_job.h"
 #include "job/formats/batch/readers.h"
 #include "job/formats/batch/services.h"
 #include "job/formats/covey_reader.h"
 #include "job/formats/kubeflow/readers.h"
 #include "job/formats/kubernetes/manifest.h"
 #include "job/formats/other_kinds.h"
+#include "job/formats/pipeline.h"
 #include "job/formats/submarine/submarine.h"
+#include "job/formats/volcano/job_flow.h"
 #include "job/formats/volcano/volcano.h"
 #include "job/spec/limits.h"
 
@@ -25,7 +28,11 @@ enum class Kind : uint8_t {
   kTrainJob,
   kRuntime,
   kVolcano,
+  kVolcanoCronJob,
+  kJobFlow,
+  kJobTemplate,
   kBatchJob,
+  kBatchCronJob,
   kJobSet,
   kObject,
   kOther
@@ -39,8 +46,15 @@ Kind kind_of(const Node& document) {
   if (find_kubeflow_kind(kind) != nullptr) return Kind::kOperatorJob;
   if (kind == "TrainJob") return Kind::kTrainJob;
   if (kind == "TrainingRuntime" || kind == "ClusterTrainingRuntime") return Kind::kRuntime;
-  if (kind == "Job" && contains(document.text_at("apiVersion"), "volcano")) return Kind::kVolcano;
+  if (contains(document.text_at("apiVersion"), "volcano")) {
+    if (kind == "Job") return Kind::kVolcano;
+    if (kind == "CronJob") return Kind::kVolcanoCronJob;
+    if (kind == "JobFlow") return Kind::kJobFlow;
+    if (kind == "JobTemplate") return Kind::kJobTemplate;
+  }
   if (kind == "Job" && document.text_at("apiVersion") == "batch/v1") return Kind::kBatchJob;
+  if (kind == "CronJob" && document.text_at("apiVersion").starts_with("batch/"))
+    return Kind::kBatchCronJob;
   if (kind == "JobSet") return Kind::kJobSet;
   return kind == "ConfigMap" || kind == "Secret" || kind == "PersistentVolumeClaim" ? Kind::kObject
                                                                                     : Kind::kOther;
@@ -70,12 +84,16 @@ void flatten(Node node, std::vector<Node>& documents, Diagnostics& diagnostics) 
 
 bool is_operators_job(const Node& document) {
   const Kind kind = kind_of(document);
-  return kind == Kind::kOperatorJob || kind == Kind::kTrainJob || kind == Kind::kVolcano;
+  return kind == Kind::kOperatorJob || kind == Kind::kTrainJob || kind == Kind::kVolcano ||
+         kind == Kind::kVolcanoCronJob || kind == Kind::kJobFlow;
 }
 
 Job read_job(const Node& document, Kind kind, const std::vector<const Node*>& runtimes,
-             const Params& set, Diagnostics& diagnostics) {
-  if (kind == Kind::kCovey) return read_covey(document, set, diagnostics);
+             JobTemplates& templates, const Params& set, Diagnostics& diagnostics) {
+  if (kind == Kind::kCovey) {
+    return document.find("steps") != nullptr ? read_pipeline(document, set, diagnostics)
+                                             : read_covey(document, set, diagnostics);
+  }
   if (!set.empty() && document.find("experimentSpec") == nullptr) {
     diagnostics.error({{}, "--set"}, "this job has no parameters",
                       "--envsubst fills in $VARIABLES, and -n, --replicas and --gpus resize a job");
@@ -85,10 +103,31 @@ Job read_job(const Node& document, Kind kind, const std::vector<const Node*>& ru
   if (kind == Kind::kTrainJob) return read_train_job(root, runtimes);
   if (kind == Kind::kRuntime) return read_runtime(root);
   if (kind == Kind::kVolcano) return read_volcano_job(root);
+  if (kind == Kind::kVolcanoCronJob) return read_cron_job(root, read_volcano_job);
+  if (kind == Kind::kJobFlow) return read_job_flow(root, templates);
+  if (kind == Kind::kJobTemplate) return read_job_template(root);
   if (kind == Kind::kBatchJob) return read_batch_job(root);
+  if (kind == Kind::kBatchCronJob) return read_cron_job(root, read_batch_job);
   if (kind == Kind::kJobSet) return read_job_set(root);
   const KubeflowKind& known = *find_kubeflow_kind(document.text_at("kind"));
   return known.framework == "mpi" ? read_mpi_job(root) : read_operator_job(root, known);
+}
+
+// Also to the document from which it will be read again.
+void add_objects(Job& job, const std::vector<Node>& objects) {
+  job.objects.insert(job.objects.end(), objects.begin(), objects.end());
+  if (objects.empty() || (!job.document && job.steps.empty())) return;
+  const auto add_to = [&](Node& list) {
+    if (list.is_null()) list = Node::list();
+    for (const Node& object : objects) list.items.push_back(with_params_escaped(object));
+  };
+  Node document = job.document ? *job.document : Node::map();
+  add_to(document.at("objects"));
+  // A step's own list takes the place of the pipeline's.
+  for (PipelineStep& step : job.steps) {
+    if (Node* own = step.document.find("objects")) add_to(*own);
+  }
+  job.document = std::make_shared<const Node>(std::move(document));
 }
 
 }  // namespace
@@ -108,12 +147,16 @@ std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<N
   const bool skips_batch_jobs = std::ranges::any_of(flat, is_operators_job);
   const auto kind_here = [&](const Node& document) {
     const Kind kind = kind_of(document);
-    return kind == Kind::kBatchJob && skips_batch_jobs ? Kind::kOther : kind;
+    const bool is_batch = kind == Kind::kBatchJob || kind == Kind::kBatchCronJob;
+    return is_batch && skips_batch_jobs ? Kind::kOther : kind;
   };
 
   std::vector<const Node*> all_runtimes;
   std::vector<const Node*> services;
   std::vector<Node> objects;
+  JobTemplates templates;
+  size_t templates_weight = 0;
+  size_t flow_count = 0;
   size_t shared_weight = 0;
   size_t job_count = 0;
   for (const std::vector<Node>* list : {&flat, &further}) {
@@ -125,11 +168,16 @@ std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<N
       if (kind == Kind::kObject) objects.push_back(portable_object(document));
       if (kind == Kind::kRuntime || kind == Kind::kObject || is_service)
         shared_weight += weight_of(document);
+      if (kind == Kind::kJobTemplate) {
+        templates.add(document);
+        templates_weight += weight_of(document);
+      }
+      if (kind == Kind::kJobFlow) ++flow_count;
       if (list == &flat && kind < Kind::kObject && document.is_map()) ++job_count;
     }
   }
   std::vector<LoadedJob> jobs;
-  if (job_count * shared_weight > 8 * kMaxExpandedBytes) {
+  if (job_count * shared_weight + flow_count * templates_weight > 8 * kMaxExpandedBytes) {
     diagnostics.error(
         {{flat.front().location.source}},
         "the file's jobs, each with a copy of its other objects, are past the limit of 256 MiB",
@@ -138,6 +186,7 @@ std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<N
   }
   std::vector<const Node*> others;
   std::set<const Node*> used_services;
+  std::vector<const Node*> sources;  // Of each job.
   for (const Node& document : flat) {
     const Kind kind = kind_here(document);
     if (!document.is_map()) {
@@ -147,12 +196,17 @@ std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<N
       others.push_back(&document);
     } else if (kind != Kind::kObject) {
       LoadedJob& loaded = jobs.emplace_back();
-      loaded.job = read_job(document, kind, all_runtimes, set, loaded.diagnostics);
-      loaded.job.objects.insert(loaded.job.objects.end(), objects.begin(), objects.end());
-      if (kind == Kind::kBatchJob || kind == Kind::kJobSet)
+      sources.push_back(&document);
+      loaded.job = read_job(document, kind, all_runtimes, templates, set, loaded.diagnostics);
+      add_objects(loaded.job, objects);
+      if (kind == Kind::kBatchJob || kind == Kind::kBatchCronJob || kind == Kind::kJobSet)
         used_services.merge(adopt_services(services, loaded.job, loaded.diagnostics));
     }
   }
+  // A template that is a step is no job of its own, and may be whole only with its patch.
+  std::erase_if(jobs, [&, first = jobs.data()](const LoadedJob& loaded) {
+    return templates.is_taken(*sources.at(static_cast<size_t>(&loaded - first)));
+  });
   std::erase_if(others, [&](const Node* other) { return used_services.contains(other); });
   report_other_kinds(others, job_count > 0, diagnostics);
   return jobs;

@@ -17,7 +17,8 @@ struct LoadedJob {
       diagnostics;  // About this job alone, so that one broken job does not stop the others.
 };
 
-// `runtimes` are further Trainer runtimes. What concerns no single job goes to `diagnostics`.
+// `runtimes` are further Trainer runtimes and JobTemplates. What concerns no single job goes to
+// `diagnostics`.
 std::vector<LoadedJob> read_documents(std::vector<Node> documents, std::vector<Node> runtimes,
                                       const Params& set, Diagnostics& diagnostics);
 

@@ -19,11 +19,11 @@ struct OtherKind {
 constexpr std::string_view kKeepServing =
     "Covey runs jobs that end; keep this one on Kubernetes, with `kubectl apply`";
 constexpr std::string_view kStepByStep =
-    "give each step to `covey run` as a job of its own, or keep the workflow and have its steps "
-    "call `covey run`";
+    "write it as a pipeline, with `steps` and perhaps a `schedule`, or keep the workflow and have "
+    "its steps call `covey run`";
 constexpr std::string_view kAsSweep =
-    "write the trial as a job with `params` and a `sweep`; `covey convert` turns a trial's "
-    "manifest into such a job";
+    "write the trial as a job with `params` and a `sweep`, which takes ranges, a `goal` and "
+    "`earlyStop`; `covey convert` turns a trial's manifest into such a job";
 
 constexpr auto kOtherKinds = std::to_array<OtherKind>({
     {"ray.io", "RayJob", "is KubeRay's job on a Ray cluster",
@@ -35,7 +35,7 @@ constexpr auto kOtherKinds = std::to_array<OtherKind>({
      "ray` "
      "makes one"},
     {"ray.io", "RayCronJob", "is KubeRay's schedule for a RayJob",
-     "write a job with `framework: ray`, as `covey init -f ray` does, and have cron submit it"},
+     "write a job with `framework: ray`, as `covey init -f ray` does, and give it a `schedule`"},
     {"ray.io", "RayService", "is KubeRay's server for Ray Serve", kKeepServing},
     {"spark", "SparkApplication ScheduledSparkApplication SparkCluster SparkConnect",
      "is a Spark operator's workload",
@@ -55,14 +55,6 @@ constexpr auto kOtherKinds = std::to_array<OtherKind>({
      "for training, put its `template` in a batch/v1 Job with `completionMode: Indexed`"},
     {"v1", "Pod", "is a single pod, with no job around it",
      "put its `spec` under `spec.template` of a batch/v1 Job"},
-    {"volcano", "CronJob", "is Volcano's schedule for a job",
-     "put `spec.jobTemplate.spec` in a Job of batch.volcano.sh/v1alpha1, and have cron submit it"},
-    {"batch/", "CronJob", "is a schedule for a batch Job",
-     "put `spec.jobTemplate.spec` in a Job of batch/v1, and have cron submit it"},
-    {"volcano", "JobTemplate", "is Volcano's pattern for the jobs of a JobFlow",
-     "its `spec` is a job's: write `kind: Job` and `apiVersion: batch.volcano.sh/v1alpha1`"},
-    {"volcano", "JobFlow", "is Volcano's order for several JobTemplates",
-     "make each JobTemplate a Job of batch.volcano.sh/v1alpha1, and run them in that order"},
     {"volcano", "HyperJob", "is Volcano's set of jobs over several clusters",
      "run each of its templates as a Job of batch.volcano.sh/v1alpha1"},
     {"argoproj.io", "Workflow WorkflowTemplate ClusterWorkflowTemplate CronWorkflow",
@@ -98,7 +90,8 @@ std::optional<std::string> kind_meant(const Node& document) {
   }
   if (version.empty() || contains(version, "jobset")) kinds.emplace_back("JobSet");
   if (contains(version, "codeflare")) kinds.emplace_back("AppWrapper");
-  if (version == "batch/v1" || version.starts_with("batch.volcano")) kinds.emplace_back("Job");
+  if (version == "batch/v1" || version.starts_with("batch.volcano")) kinds = {"Job", "CronJob"};
+  if (version.starts_with("flow.volcano")) kinds = {"JobFlow", "JobTemplate"};
   const std::string name = document.text_at("kind");
   return name == "Job" ? std::nullopt : nearest(name, kinds);
 }
@@ -112,7 +105,8 @@ void refuse_kind(const Field& kind) {
   }
   kind.error(kind ? format("{} is not a kind of job that Covey reads", quote(name)) : "is required",
              "it reads TFJob, PyTorchJob, MPIJob, XGBoostJob, PaddleJob, JAXJob, MXJob, TrainJob, "
-             "JobSet, AppWrapper, and the Job of Kubernetes or of Volcano");
+             "JobSet, AppWrapper, JobFlow, JobTemplate, and the Job and CronJob of Kubernetes or "
+             "of Volcano");
 }
 
 }  // namespace

@@ -4,34 +4,16 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json.h"
+#include "job/formats/covey_workflow.h"
 #include "job/spec/limits.h"
+#include "job/spec/search_space.h"
 
 namespace covey {
 namespace {
 
 bool sets(const Params& params, const std::string& name) {
   return std::ranges::count(params, name, &Params::value_type::first) > 0;
-}
-
-// The last parameter varies fastest.
-Params point_of(const Sweep& sweep, size_t number) {
-  Params point(sweep.params.size());
-  for (size_t axis = point.size(); axis-- > 0;) {
-    const auto& [name, values] = sweep.params[axis];
-    point[axis] = {name, values[number % values.size()]};
-    number /= values.size();
-  }
-  return point;
-}
-
-size_t size_of(const Sweep& sweep) {
-  size_t jobs = 1;
-  for (const auto& [name, values] : sweep.params) {
-    if (values.empty()) throw Error(format("the sweep has no values for {}", quote(name)));
-    jobs *= values.size();
-    if (jobs > kMaxSweepJobs) throw Error("the sweep makes more than the limit of 100,000 jobs");
-  }
-  return jobs;
 }
 
 Params joined(Params first, const Params& second) {
@@ -43,30 +25,59 @@ Params joined(Params first, const Params& second) {
 
 void narrow_sweep(Job& job, const Params& set) {
   if (!job.sweep) return;
-  std::erase_if(job.sweep->params, [&](const auto& axis) { return sets(set, axis.first); });
+  std::erase_if(job.sweep->params, [&](const SweepParam& param) { return sets(set, param.name); });
   if (job.sweep->params.empty()) job.sweep.reset();
 }
 
-std::optional<Sweep> read_sweep_jobs(const JobReader& read, const Params& set, const Sweep& asked,
-                                     const std::function<bool(Job)>& take) {
-  size_of(asked);
+bool set_param(Node& document, const Params::value_type& param) {
+  const auto has = [&](const Node* owner) {
+    const Node* params = owner != nullptr ? owner->find("params") : nullptr;
+    return params != nullptr && params->find(param.first) != nullptr;
+  };
+  const bool is_swept = has(document.find("sweep"));
+  if (!is_swept && !has(&document)) return false;
+  document.at("params").at(param.first) = Node::string(param.second);
+  if (!is_swept) return true;
+  Node& swept = document.at("sweep").at("params");
+  swept.erase(param.first);
+  if (swept.entries.empty()) document.erase("sweep");
+  return true;
+}
+
+Node sweep_document(const Job& job, const Params& set) {
+  Node document = *job.document;
+  for (const auto& param : set) set_param(document, param);
+  document.at("sweep") = node_from_json(write_sweep(job.sweep.value()));
+  if (!document.at("name").is_scalar()) document.at("name") = Node::string(escape_params(job.name));
+  return document;
+}
+
+std::optional<Job> read_with_sweep(const JobReader& read, const Params& set, const Sweep& asked) {
   Params trial = set;
-  for (auto& [name, value] : point_of(asked, 0)) {
-    if (sets(trial, name)) throw Error(format("parameter {} is given twice", quote(name)));
-    trial.emplace_back(name, value);
+  for (const SweepParam& param : asked.params) {
+    if (param.values.empty())
+      throw Error(format("the sweep has no values for {}", quote(param.name)));
+    if (sets(trial, param.name))
+      throw Error(format("parameter {} is given twice", quote(param.name)));
+    trial.emplace_back(param.name, param.values.front());
   }
-  std::optional<Job> first = read(trial);
-  if (!first) return std::nullopt;
-  Sweep sweep{.parallel =
-                  asked.parallel > 0 || !first->sweep ? asked.parallel : first->sweep->parallel};
-  narrow_sweep(*first, trial);
-  if (first->sweep) sweep.params = first->sweep->params;
+  std::optional<Job> job = read(trial);
+  if (!job) return job;
+  if (!job->steps.empty() && (!asked.params.empty() || asked.parallel > 0))
+    throw Error("a pipeline cannot be swept as a whole; give one of its steps a `sweep`");
+  Sweep sweep = job->sweep.value_or(Sweep());
+  std::erase_if(sweep.params, [&](const SweepParam& param) { return sets(trial, param.name); });
   sweep.params.insert(sweep.params.end(), asked.params.begin(), asked.params.end());
-  if (sweep.params.empty()) {
-    take(std::move(*first));
-    return std::nullopt;
-  }
-  for (size_t number = 0, size = size_of(sweep); number < size; ++number) {
+  if (asked.parallel > 0) sweep.parallel = asked.parallel;
+  if (trial_count(sweep) > kMaxSweepJobs)
+    throw Error("the sweep makes more than the limit of 100,000 jobs");
+  job->sweep = sweep.params.empty() ? std::nullopt : std::optional(std::move(sweep));
+  return job;
+}
+
+void read_grid_jobs(const JobReader& read, const Params& set, const Sweep& sweep,
+                    const std::function<bool(Job)>& take) {
+  for (int64_t number = 0, size = trial_count(sweep); number < size; ++number) {
     const Params point = point_of(sweep, number);
     std::optional<Job> job = read(joined(set, point));
     if (!job) break;
@@ -78,7 +89,6 @@ std::optional<Sweep> read_sweep_jobs(const JobReader& read, const Params& set, c
     }
     if (!take(std::move(*job))) break;
   }
-  return sweep;
 }
 
 }  // namespace covey

@@ -110,7 +110,8 @@ std::string hint_for(std::string_view problem, std::string_view text, char at) {
     return "check the indentation, and put text that contains ': ' in quotes";
   }
   if (contains(problem, "escape")) return "use single quotes, where a backslash is plain text";
-  if (contains(problem, "cannot start any token")) return "put this value in quotes";
+  if (contains(problem, "cannot start any token") || contains(problem, "alphabetic or numeric"))
+    return "put this value in quotes";
   if (contains(problem, "expected key") || contains(problem, "expected '-'")) {
     return "check the indentation, and that a value in quotes ends at its closing quote";
   }

@@ -43,6 +43,9 @@ class Site {
     return facts().interface;
   }
 
+  // Where the job's code appears to a role. Empty: in the job's `workdir`.
+  virtual std::string code_directory(const Role& /*role*/) const { return {}; }
+
   // The job's hosts or their domain, apart from loopback, as `no_proxy` lists them.
   virtual Strings own_hosts() const { return {}; }
 

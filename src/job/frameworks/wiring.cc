@@ -8,9 +8,24 @@
 #include "base/format.h"
 #include "job/frameworks/programs.h"
 #include "job/spec/expansion.h"
+#include "job/spec/params.h"
 #include "job/spec/pod_marks.h"
 
 namespace covey {
+namespace {
+
+// The mark has been quoted for its place, so a plain path can take that place as it is.
+void fill_in_workdir(ProcessPlan& process, const std::string& workdir) {
+  const auto fill = [&](std::string& text, const std::string& path) {
+    if (contains(text, kWorkdirMark)) text = replace_all(text, kWorkdirMark, path);
+  };
+  const bool is_plain = workdir.find_first_of("'\"$`\\\n") == std::string::npos;
+  fill(process.command.script, is_plain ? workdir : ".");
+  for (std::string& word : process.command.argv) fill(word, workdir);
+  for (Setting& setting : process.env) fill(setting.value, workdir);
+}
+
+}  // namespace
 
 Wiring::Wiring(const Gang& of_gang, Site& on_site, const Role& of_role, int replica_index)
     : gang(of_gang), site(on_site), role(of_role), replica(replica_index) {
@@ -174,6 +189,9 @@ void Wiring::complete(ProcessPlan& process, std::initializer_list<const Env*> sp
   for (const std::string& word : entry_arguments.argv)
     process.entry_arguments.push_back(expand(word));
   for (Volume& volume : plan.volumes) volume.sub_path = expand(volume.sub_path);
+  std::string code = site.code_directory(role);
+  if (code.empty()) code = gang.job.absolute(gang.job.workdir);
+  fill_in_workdir(process, code);
 }
 
 ReplicaPlan Wiring::finish() {

@@ -26,8 +26,12 @@ bool is_metric_name(std::string_view name) {
 
 std::optional<double> parse_measure(std::string_view text) {
   text = trim(text);
+  // As Python prints `tensor(0.5, device='cuda:0')` and `np.float32(0.5)`.
+  if (const size_t open = text.find('(');
+      open != std::string_view::npos && text.find_first_not_of("+-.0123456789") == 0)
+    text.remove_prefix(open + 1);
   if (text.starts_with('+')) text.remove_prefix(1);
-  if (text.ends_with(',') || text.ends_with(';')) text.remove_suffix(1);
+  text = text.substr(0, text.find_last_not_of(",;.)") + 1);
   double value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;

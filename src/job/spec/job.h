@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -16,6 +17,7 @@
 #include "job/spec/policy.h"
 #include "job/spec/process_kind.h"
 #include "job/spec/resources.h"
+#include "job/spec/workflow.h"
 
 namespace covey {
 
@@ -146,11 +148,6 @@ struct TargetChoice {
   Place place;
 };
 
-struct Sweep {
-  std::vector<std::pair<std::string, Strings>> params;
-  int parallel = 0;
-};
-
 // Where the user wrote each field, by the field's path in Covey's own format. Checks that run after
 // reading use it to point into the file, whatever its format.
 class SourceMap {
@@ -193,6 +190,12 @@ struct Job {
   int priority = 0;
   std::map<std::string, std::string> labels;
   std::optional<Sweep> sweep;
+  Strings after;  // Jobs that have to succeed first.
+  std::optional<Schedule> schedule;
+  // If there are any, it is a pipeline, and has only a name, `params`, `after` and `schedule`.
+  std::vector<PipelineStep> steps;
+  // As written in Covey's format, to be read again later: a sweep's, or a pipeline's defaults.
+  std::shared_ptr<const Node> document;
   Strings preload;
   Strings metrics;  // Patterns for lines of output.
 

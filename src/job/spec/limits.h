@@ -10,6 +10,7 @@ inline constexpr size_t kMaxNesting = 64;
 inline constexpr size_t kMaxNodes = 100'000;
 inline constexpr int64_t kMaxProcesses = 100'000;
 inline constexpr int64_t kMaxSweepJobs = 100'000;
+inline constexpr size_t kMaxSteps = 10'000;
 inline constexpr unsigned kMaxJsonnetSeconds = 10;
 inline constexpr size_t kMaxJsonnetBytes = size_t{1} << 30U;
 

@@ -89,6 +89,26 @@ void ParamExpander::expand_script(Node& scalar, const std::string& path) {
   expand(scalar, path, ShellScript{});
 }
 
+Strings params_named_in(std::string_view text) {
+  Strings names;
+  for (size_t open = text.find(kOpen); open != std::string_view::npos;
+       open = text.find(kOpen, open + 1)) {
+    if (open > 0 && text[open - 1] == '$') continue;
+    const size_t start = open + kOpen.size();
+    open = text.find("}}", start);
+    if (open == std::string_view::npos) break;
+    names.emplace_back(trim(text.substr(start, open - start)));
+  }
+  return names;
+}
+
 std::string escape_params(std::string_view text) { return replace_all(text, kOpen, "$${{"); }
+
+Node with_params_escaped(Node node) {
+  node.text = escape_params(node.text);
+  for (Node& item : node.items) item = with_params_escaped(std::move(item));
+  for (Node::Entry& entry : node.entries) entry.value = with_params_escaped(std::move(entry.value));
+  return node;
+}
 
 }  // namespace covey

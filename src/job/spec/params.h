@@ -14,6 +14,9 @@ namespace covey {
 
 using Params = std::vector<std::pair<std::string, std::string>>;
 
+// In a command or a variable, it stands for the job's working directory wherever that will be.
+inline constexpr std::string_view kWorkdirMark = "<covey:workdir>";
+
 bool is_parameter_name(std::string_view name);
 
 class ParamExpander {
@@ -36,7 +39,11 @@ class ParamExpander {
   Diagnostics& diagnostics_;
 };
 
+// The names between the braces, in order.
+Strings params_named_in(std::string_view text);
+
 // Text that reads back as itself.
 std::string escape_params(std::string_view text);
+Node with_params_escaped(Node node);
 
 }  // namespace covey

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 // One run of a replica, as its agent carries it out.
 
 #include <deque>
@@ -62,6 +63,8 @@ class AgentReplica {
   void list_secret_variables(Strings& environment) const;
   void bypass_proxies(Strings& environment) const;
   void report_environment();
+  // From a probe: its version, and the names of its packages' folders, a line each.
+  void report_python(std::string_view lines);
   void start_metering();
 
   // verdicts.cc.
@@ -125,6 +128,7 @@ class AgentReplica {
   bool stopping_ = false;
   bool awaits_trainers_ = false;
   bool awaits_peers_ = false;
+  std::set<size_t> pythons_reported_;
 };
 
 constexpr bool has_to_succeed(ProcessKind kind) {

@@ -108,6 +108,27 @@ void AgentReplica::report_environment() {
   }
 }
 
+void AgentReplica::report_python(std::string_view lines) {
+  constexpr size_t kMostPythons = 8;
+  if (pythons_reported_.size() == kMostPythons ||
+      !pythons_reported_.insert(std::hash<std::string_view>()(lines)).second)
+    return;
+  const Strings names = split(trim(lines), '\n');
+  // The first of a name on the path is the one that is imported.
+  std::map<std::string, std::string> versions;
+  for (const std::string& name : names) {
+    const Strings parts = split(name.substr(0, name.rfind('.')), '-');
+    if (name.ends_with("-info") && parts.size() > 1)
+      versions.try_emplace(replace_all(lower(parts[0]), "_", "-"), parts[1]);
+  }
+  Json packages = Json::object();
+  for (const auto& [name, version] : versions) append(packages, name, version);
+  const ProcessId& id = children_.front().order().id;
+  supervisor_.send(
+      Output{{id.attempt, id.role, id.replica, kEnvironmentStream}},
+      dump({{"python", names.empty() ? "" : names.front()}, {"packages", packages}}) + "\n");
+}
+
 void AgentReplica::start_metering() {
   constexpr std::string_view kVisible = "CUDA_VISIBLE_DEVICES=";
   const Child& last = children_.back();

@@ -27,6 +27,10 @@ void AgentReplica::report(const AgentReport& message) { supervisor_.send(message
 void AgentReplica::start_probes() {
   if (order_.python_directory.empty()) return;
   const auto hear = [this](Probe& probe, const Strings& words, std::string_view text) {
+    if (words.front() == "python") {
+      if (probe.child) report_python(text);
+      return;
+    }
     if (words.front() != "ends") {
       worlds_.value().hear(probe, words, text);
       return;

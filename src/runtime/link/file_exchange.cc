@@ -10,7 +10,9 @@ namespace covey {
 void FileExchange::add(FarDirectory there, const std::string& here,
                        std::function<FileList()> list) {
   if (!list) list = [here] { return list_files(here); };
-  pairs_.emplace_back(std::move(there), std::make_shared<Collection>(here, std::move(list)));
+  auto collection =
+      std::make_shared<Collection>(here, std::move(list), there.scope == Scope::kWorkdir);
+  pairs_.emplace_back(std::move(there), std::move(collection));
 }
 
 FileExchange FileExchange::redirected(std::span<const FarDirectory> there) const {

@@ -15,6 +15,7 @@
 #include "base/utf8.h"
 #include "runtime/results/baseline.h"
 #include "runtime/results/container_root.h"
+#include "runtime/results/file_times.h"
 #include "runtime/results/parent_files.h"
 #include "system/http/connection.h"
 #include "system/os/file.h"
@@ -152,6 +153,32 @@ void link_baselines(const FarDirectory& directory, const std::string& from, cons
   }
 }
 
+Strings put_delivery(const FarDirectory& directory, const Staging& arrived) {
+  const bool has_only_code = directory.scope == Scope::kWorkdir &&
+                             !exists(baseline_beside(directory)) &&
+                             !list_directory(arrived.path()).empty();
+  const Baseline code =
+      has_only_code ? Baseline::take(directory.path, directory.scope) : Baseline();
+  FileTimes times;
+  arrived.commit(times);
+  if (has_only_code) times.backdate_code(directory.path, code);
+  times.put_in_order();
+  return mark_as_delivered(directory);
+}
+
+// On a host, that was the code alone.
+void backdate_first_delivery(const FarDirectory& directory, const FileTimes& times,
+                             Baseline& present) {
+  const std::string path = baseline_beside(directory) + kFirstBaseline;
+  Baseline code = Baseline::load(path);
+  const std::vector<FileEntry> backdated = times.backdate_code(directory.path, code);
+  for (const FileEntry& entry : backdated) {
+    code.add(entry);
+    present.add(entry);
+  }
+  if (!backdated.empty()) code.save(path);
+}
+
 void merge_delivery(const FarDirectory& directory, const Staging& arrived, const Strings& deleted) {
   Baseline baseline = Baseline::load(baseline_beside(directory));
   const auto as_it_is = [&](const std::string& path) {
@@ -169,7 +196,11 @@ void merge_delivery(const FarDirectory& directory, const Staging& arrived, const
     if (is_own) arrived.drop(entry.path);
     return is_own;
   });
-  arrived.commit();
+  FileTimes times;
+  arrived.commit(times);
+  if (directory.scope == Scope::kWorkdir && !entries.empty())
+    backdate_first_delivery(directory, times, baseline);
+  times.put_in_order();
   for (const FileEntry& entry : entries)
     baseline.add(entry.is_directory() ? entry : as_it_is(entry.path));
   if (directory.scope == Scope::kWorkdir) link_parent_files(directory.path);
@@ -212,8 +243,11 @@ bool serve_put(const Fd& visitor, const Json& request) {
         merge_delivery(directory_in(request), staging, sent.noted(StreamEnd::kDeleted));
         return;
       }
-      staging.commit();
-      if (request.contains("workdir")) end.remarks = mark_as_delivered(directory_in(request));
+      if (request.contains("workdir")) {
+        end.remarks = put_delivery(directory_in(request), staging);
+      } else {
+        staging.commit();
+      }
       return;
     }
     make_directories(parent_of(path));

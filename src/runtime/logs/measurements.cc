@@ -16,15 +16,17 @@ namespace {
 constexpr size_t kMeasurementBlock = size_t{256} << 10U;
 
 // Up to the file's present end. A line that is unfinished there, or longer than a block, is left
-// out, and so is the hole of a cut.
-void each_whole_line(const Fd& file, uint64_t from,
-                     const std::function<void(std::string_view)>& visit) {
+// out, and so is the hole of a cut. Returns where the last whole line ends.
+uint64_t each_whole_line(const Fd& file, uint64_t from,
+                         const std::function<void(std::string_view)>& visit) {
   std::string block;
+  uint64_t done = from;
   for (const uint64_t end = file ? file_size(file.get()) : 0; from < end;) {
     read_at(file.get(), from, std::min<uint64_t>(kMeasurementBlock, end - from), block);
     std::string_view lines(block.data(), block.rfind('\n') + 1);
     const bool is_in_hole = lines.empty() && block.ends_with('\0');
     from += lines.empty() ? kMeasurementBlock : lines.size();
+    if (!lines.empty()) done = from;
     if (const off_t data = is_in_hole ? lseek(file.get(), static_cast<off_t>(from), SEEK_DATA) : 0;
         data > 0) {
       from = static_cast<uint64_t>(data);
@@ -36,14 +38,20 @@ void each_whole_line(const Fd& file, uint64_t from,
       lines.remove_prefix(size + 1);
     }
   }
+  return done;
 }
 
 // A recap's lines are no rows.
-void each_metric_row(const Fd& file, const std::function<void(const MetricRow&)>& visit) {
-  each_whole_line(file, 0, [&](std::string_view line) {
+uint64_t each_metric_row(const Fd& file, const std::function<void(const MetricRow&)>& visit,
+                         uint64_t from = 0) {
+  return each_whole_line(file, from, [&](std::string_view line) {
     if (const auto row = parse_row(line)) visit(*row);
   });
 }
+
+constexpr std::string_view kPythonLine = R"({"python":)";
+
+bool is_shallow(int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 4; }
 
 std::string csv_heading(const LatestValues& latest) {
   std::string line = "time,attempt,role,replica,rank,step";
@@ -91,6 +99,11 @@ uint64_t last_recap_in(const Fd& file) {
     if (back >= kFarthestLook) return size - back;
   }
   return 0;
+}
+
+uint64_t each_metric_row(const LogFolder& logs, uint64_t from,
+                         const std::function<void(const MetricRow&)>& visit) {
+  return each_metric_row(logs.open(kMetricsFile), visit, from);
 }
 
 LatestValues read_latest_values(const LogFolder& logs) {
@@ -151,12 +164,21 @@ Json usage_json(const LogFolder& logs, ProcessId last, size_t most_points) {
 Json environment_json(const LogFolder& logs, ProcessId replica) {
   replica.process = kEnvironmentStream;
   Json processes = Json::array();
-  const auto shallow = [](int depth, auto, Json&) { return depth < 4; };
   each_whole_line(logs.open(log_file_of({std::move(replica)})), 0, [&](std::string_view line) {
-    Json process = Json::parse(line, shallow, false);
+    Json process = line.starts_with(kPythonLine) ? Json() : Json::parse(line, is_shallow, false);
     if (process.is_object()) processes.push_back(std::move(process));
   });
   return processes;
+}
+
+Json python_json(const LogFolder& logs, ProcessId replica) {
+  replica.process = kEnvironmentStream;
+  std::string last;
+  each_whole_line(logs.open(log_file_of({std::move(replica)})), 0, [&](std::string_view line) {
+    if (line.starts_with(kPythonLine)) last = line;
+  });
+  Json json = Json::parse(last, is_shallow, false);
+  return json.is_object() ? json : Json();
 }
 
 }  // namespace covey

@@ -5,13 +5,17 @@
 
 #include <functional>
 
-#include "job/metrics/curves.h"
+#include "job/metrics/goal_progress.h"
 #include "runtime/logs/log_reader.h"
 
 namespace covey {
 
 // From where the metrics file has the latest value of every name.
 uint64_t last_recap_in(const Fd& file);
+
+// Those from the offset `from` on. Returns the offset at which to go on.
+uint64_t each_metric_row(const LogFolder& logs, uint64_t from,
+                         const std::function<void(const MetricRow&)>& visit);
 
 LatestValues read_latest_values(const LogFolder& logs);
 
@@ -33,5 +37,7 @@ Json usage_json(const LogFolder& logs, ProcessId last, size_t most_points);
 
 // The processes of one attempt of a replica.
 Json environment_json(const LogFolder& logs, ProcessId replica);
+// The `python` and `packages` that it last told of. Null if it ran no Python.
+Json python_json(const LogFolder& logs, ProcessId replica);
 
 }  // namespace covey

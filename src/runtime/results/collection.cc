@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "runtime/results/path_set.h"
 #include "system/os/fd.h"
 #include "system/os/file.h"
 
@@ -21,8 +22,8 @@ void rename_or_throw(const std::string& from, const std::string& to) {
 
 }  // namespace
 
-Collection::Collection(std::string directory, std::function<FileList()> list)
-    : directory_(std::move(directory)), list_(std::move(list)) {}
+Collection::Collection(std::string directory, std::function<FileList()> list, bool is_of_workdirs)
+    : directory_(std::move(directory)), list_(std::move(list)), is_of_workdirs_(is_of_workdirs) {}
 
 void Collection::keep_notes_at(std::string path) {
   notes_ = std::move(path);
@@ -57,7 +58,7 @@ FileList Collection::files_for(const Contributor& who, bool is_new) {
            std::ranges::any_of(found->second, [&](const auto& by) { return by.second > seen; });
   };
   std::erase_if(files.entries, [&](const FileEntry& entry) {
-    if (lies_within(entry.path, kSetAsideFolder)) return true;
+    if (lies_within(entry.path, kSetAsideFolder) || entry.path == kDeletedList) return true;
     return !is_new && !entry.is_directory() && !is_news(entry) && !lacking.contains(entry.path);
   });
   return files;
@@ -149,6 +150,7 @@ void Collection::merge(const Contributor& who, const Staging& arrived, const Str
     }
   }
   arrived.commit();
+  list_deleted(files, deleted);
   for (const std::string& path : deleted) forget(who, path);
   // Deepest first. A checkpoint may be a directory, and an empty one would be taken for the latest.
   for (const std::string& path :
@@ -158,6 +160,18 @@ void Collection::merge(const Contributor& who, const Staging& arrived, const Str
     if (is_present(directory_ + "/" + path)) lacking_[who].insert(path);
   }
   if (files.has_files() || !deleted.empty()) save_notes();
+}
+
+void Collection::list_deleted(const FileList& arrived, const Strings& deleted) const {
+  const std::string list = directory_ + "/" + kDeletedList;
+  const PathSet before = load_paths(list);
+  PathSet paths = before;
+  for (const std::string& path : deleted) {
+    if (is_of_workdirs_ && !writers_.contains(path) && !directories_.contains(path))
+      paths.insert(path);
+  }
+  for (const FileEntry& entry : arrived.entries) paths.erase(entry.path);
+  if (paths != before) save_paths(list, paths);
 }
 
 // Decides under which name a file that has arrived is to be moved in.

@@ -23,8 +23,10 @@ namespace covey {
 
 class Collection {
  public:
-  // `list` says which of the directory's files belong to it.
-  Collection(std::string directory, std::function<FileList()> list);
+  // `list` says which of the directory's files belong to it. That of working directories notes
+  // in kDeletedList what replicas have deleted of the code, or of the files that the job began
+  // with.
+  Collection(std::string directory, std::function<FileList()> list, bool is_of_workdirs = false);
 
   const std::string& directory() const { return directory_; }
 
@@ -53,6 +55,7 @@ class Collection {
 
  private:
   void merge(const Contributor& who, const Staging& arrived, const Strings& deleted);
+  void list_deleted(const FileList& arrived, const Strings& deleted) const;
   void settle(const Contributor& who, const std::string& staging, const std::string& path);
   std::string name_apart(const Contributor& who, const std::string& path);
   void forget(const Contributor& who, std::string path);
@@ -62,6 +65,7 @@ class Collection {
   std::string directory_;
   std::string notes_;
   std::function<FileList()> list_;
+  bool is_of_workdirs_;
   std::mutex mutex_;
   int64_t version_ = 0;                   // Counts the calls of accept().
   std::map<Contributor, int64_t> given_;  // The version that each has seen.

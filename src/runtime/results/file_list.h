@@ -57,6 +57,10 @@ enum class Scope : uint8_t {
 inline constexpr std::string_view kStagingPrefix = ".covey-arriving-";
 // Holds saves that are not known to be whole. It is among a job's results, and no process gets it.
 inline constexpr const char* kSetAsideFolder = ".covey-incomplete";
+// Holds copies of other steps' outputs. It travels with the results, and goes when the job ends.
+inline constexpr const char* kInputsFolder = ".covey-steps";
+// Lists what replicas were given and have deleted. It travels with the results until the job ends.
+inline constexpr const char* kDeletedList = ".covey-deleted";
 inline constexpr const char* kIgnoreFile = ".coveyignore";
 
 // `root` may be one file, and the list is then rooted in its directory. If it is missing, the list

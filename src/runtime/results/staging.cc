@@ -10,6 +10,7 @@
 
 #include "base/format.h"
 #include "base/utf8.h"
+#include "runtime/results/file_times.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 
@@ -71,6 +72,17 @@ Strings Staging::find_conflicts(
     }
   }
   return conflicts;
+}
+
+void Staging::commit() const {
+  FileTimes times;
+  commit(times);
+  times.put_in_order();
+}
+
+void Staging::commit(FileTimes& times) const {
+  times.note(path_, destination_);
+  commit(destination_);
 }
 
 void Staging::commit(const std::string& elsewhere) const { move_contents(path_, elsewhere); }

@@ -10,6 +10,8 @@
 
 namespace covey {
 
+class FileTimes;
+
 class Staging {
  public:
   // Makes the destination if need be.
@@ -30,7 +32,9 @@ class Staging {
       const std::function<bool(const std::string& file)>& may_replace = {}) const;
 
   // Files replace files. Where a file meets a directory, the older is renamed.
-  void commit() const { commit(destination_); }
+  void commit() const;
+  // The caller then puts their times in order.
+  void commit(FileTimes& times) const;
   void commit(const std::string& elsewhere) const;
 
  private:

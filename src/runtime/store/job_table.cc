@@ -7,15 +7,25 @@
 #include "base/json.h"
 #include "core/lifecycle/lifecycle.h"
 #include "runtime/store/job_table_file.h"
+#include "runtime/store/workflow_table.h"
 
 namespace covey {
 
 COVEY_JSON_ENUM(Intent)
-COVEY_JSON_MEMBERS(Grant, since, boot, gpus, intent, reason, size)
+COVEY_JSON_MEMBERS(Grant, since, boot, gpus, intent, reason, size, cause)
 
 namespace {
 
 constexpr const char* kGranted = "Leased";
+// Queued, as users see it, and not to be started.
+constexpr const char* kHeld = "Held";
+
+std::string phase_column(const JobRow& job) {
+  if (job.grant) return kGranted;
+  return job.state.phase == Phase::kQueued && !job.is_in_queue()
+             ? kHeld
+             : std::string(name_of(job.state.phase));
+}
 
 // An index keeps rows with one value in the order of their tickets, so a page needs no sorting.
 constexpr std::array kSchema{
@@ -130,6 +140,12 @@ JobDocuments JobTable::documents(int64_t ticket) {
 }
 
 std::vector<JobRow> JobTable::page(const JobQuery& query, int size) {
+  Strings groups;
+  if (query.group) {
+    if (query.group->starts_with(PipelinePlan::kType))
+      groups = WorkflowTable(database_).sweeps_in(*query.group);
+    groups.push_back(*query.group);
+  }
   const auto with_phase = [&](const std::optional<std::string>& phase) {
     std::string index;
     std::string condition = "WHERE ticket < ?";
@@ -137,12 +153,17 @@ std::vector<JobRow> JobTable::page(const JobQuery& query, int size) {
     // From the least selective to the most: the last one's index is used.
     for (const auto& [column, value] :
          {std::pair("queue", query.queue), std::pair("owner", query.owner),
-          std::pair("phase", phase), std::pair("name", query.name),
-          std::pair("sweep", query.group)}) {
+          std::pair("phase", phase), std::pair("name", query.name)}) {
       if (!value) continue;
       index = format("INDEXED BY jobs_by_{} ", column);
       condition += format(" AND {} = ?", column);
       arguments.push_back(*value);
+    }
+    if (!groups.empty()) {
+      index = "INDEXED BY jobs_by_sweep ";
+      condition +=
+          groups.size() == 1 ? " AND sweep = ?" : " AND sweep IN (SELECT value FROM json_each(?))";
+      arguments.push_back(groups.size() == 1 ? groups.front() : dump(groups));
     }
     narrow_by_text(query, condition, arguments);
     if (phase == kGranted) index = "INDEXED BY jobs_by_phase ";
@@ -156,6 +177,8 @@ std::vector<JobRow> JobTable::page(const JobQuery& query, int size) {
   try {
     jobs = with_phase(std::string(name_of(*query.phase)));
     std::ranges::move(with_phase(kGranted), std::back_inserter(jobs));
+    if (query.phase == Phase::kQueued)
+      std::ranges::move(with_phase(kHeld), std::back_inserter(jobs));
   } catch (const Error&) {
     database_.run("COMMIT");
     throw;
@@ -181,6 +204,43 @@ Strings JobTable::ids_in_group(const std::string& group) {
       database_.run("SELECT id FROM jobs WHERE sweep = ? ORDER BY ticket", {group}));
 }
 
+std::vector<JobRow> JobTable::rows_in_group(const std::string& group) {
+  return select("WHERE sweep = ? ORDER BY ticket", {group});
+}
+
+bool JobTable::has_open_job_in(const std::string& group) {
+  return !database_
+              .run(
+                  "SELECT 1 FROM jobs WHERE sweep = ? AND ended IS NULL ORDER BY ticket DESC LIMIT "
+                  "1",
+                  {group})
+              .empty();
+}
+
+std::map<Phase, int64_t> JobTable::count_group(const std::string& group) {
+  std::map<Phase, int64_t> counts;
+  for (const Strings& row :
+       database_.run("SELECT phase, count(*) FROM jobs WHERE sweep = ? GROUP BY phase", {group})) {
+    counts[enum_named<Phase>(row[0]).value_or(Phase::kRunning)] +=
+        parse_integer(row[1]).value_or(0);
+  }
+  return counts;
+}
+
+std::optional<JobRow> JobTable::newest_alone(const std::optional<std::string>& name,
+                                             const std::optional<std::string>& owner) {
+  std::string condition =
+      "WHERE NOT EXISTS (SELECT 1 FROM documents WHERE kind = 'workflow' AND documents.name = "
+      "sweep)";
+  Strings arguments;
+  for (const auto& [column, value] : {std::pair("name", name), std::pair("owner", owner)}) {
+    if (value) condition += format(" AND {} = ?", column);
+    if (value) arguments.push_back(*value);
+  }
+  std::vector<JobRow> jobs = select(condition + " ORDER BY ticket DESC LIMIT 1", arguments);
+  return jobs.empty() ? std::nullopt : std::optional(std::move(jobs.front()));
+}
+
 std::optional<std::string> JobTable::user_of_output(const std::string& output) {
   // '0' is the character after '/'.
   const auto rows =
@@ -189,10 +249,15 @@ std::optional<std::string> JobTable::user_of_output(const std::string& output) {
   return rows.empty() ? std::nullopt : std::optional(rows.front().front());
 }
 
+std::vector<JobRow> JobTable::users_of_output_since(const std::string& output, Instant time) {
+  return select("WHERE output = ? AND (ended IS NULL OR ended > ?)", {output, micros(time)});
+}
+
 std::optional<std::string> JobTable::open_job_starting_with(const std::string& id) {
-  const auto rows =
-      database_.run("SELECT id FROM jobs WHERE ended IS NULL AND instr(record, ?) > 0 LIMIT 1",
-                    {R"("workdir_from":")" + id + '"'});
+  const auto rows = database_.run(
+      "SELECT id FROM jobs WHERE ended IS NULL AND (instr(record, ?) OR"
+      " instr(record, ?)) LIMIT 1",
+      {R"("workdir_from":")" + id + '"', R"({"id":")" + id + '"'});
   return rows.empty() ? std::nullopt : std::optional(rows.front().front());
 }
 
@@ -204,8 +269,11 @@ std::string JobTable::snapshot_of(const std::string& id) {
 }
 
 Strings JobTable::ended_before(Instant time, int most) {
-  return first_column(database_.run("SELECT id FROM jobs WHERE ended < ? ORDER BY ended LIMIT ?",
-                                    {micros(time), std::to_string(most)}));
+  return first_column(
+      database_.run(format("SELECT id FROM jobs WHERE ended < ? AND ifnull(sweep, '') NOT IN ({})"
+                           " ORDER BY ended LIMIT ?",
+                           WorkflowTable::kUnfinished),
+                    {micros(time), std::to_string(most)}));
 }
 
 void JobTable::add_submission(int64_t first_ticket, size_t jobs, const std::string& context,
@@ -221,9 +289,18 @@ void JobTable::add(const JobRow& job, const JobDocuments& documents, int64_t fir
       "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, NULLIF(?, ''), ?, ?, NULLIF(?, ''), NULL, NULL, ?,"
       " NULL, ?, ?, ?, ?)",
       {std::to_string(job.ticket), record.id, record.name, record.owner, record.queue, record.group,
-       std::string(name_of(job.state.phase)), std::to_string(first_ticket),
-       has_own_output ? "" : record.output, documents.claim, dump(record), documents.spec,
-       documents.secret_spec, documents.source});
+       phase_column(job), std::to_string(first_ticket), has_own_output ? "" : record.output,
+       documents.claim, dump(record), documents.spec, documents.secret_spec, documents.source});
+}
+
+void JobTable::replace(const JobRow& job, const JobDocuments& documents, bool has_own_output) {
+  const JobRecord& record = job.record;
+  database_.run(
+      "UPDATE jobs SET name = ?, queue = ?, output = NULLIF(?, ''), claim = ?, record = ?,"
+      " spec = ?, secret_spec = ? WHERE ticket = ?",
+      {record.name, record.queue, has_own_output ? "" : record.output, documents.claim,
+       dump(record), documents.spec, documents.secret_spec, std::to_string(job.ticket)});
+  update(job);
 }
 
 std::string JobTable::context_of(int64_t ticket) {
@@ -244,8 +321,7 @@ void JobTable::prune_submissions() {
 void JobTable::update(const JobRow& job) {
   const std::string ticket = std::to_string(job.ticket);
   database_.run("UPDATE jobs SET phase = ?, state = ?, lease = ? WHERE ticket = ?",
-                {std::string(job.grant ? kGranted : name_of(job.state.phase)), dump(job.state),
-                 job.grant ? dump(*job.grant) : "", ticket});
+                {phase_column(job), dump(job.state), job.grant ? dump(*job.grant) : "", ticket});
   if (job.grant || !job.state.ended) return;
   for (const Strings& row :
        database_.run("UPDATE jobs SET ended = ?, secret_spec = NULL"

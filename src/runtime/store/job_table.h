@@ -28,8 +28,9 @@ struct Grant {
   std::string boot;  // Which start of the machine.
   Strings gpus;
   Intent intent = Intent::kRun;
-  std::string reason;  // For the intent.
-  int size = 0;        // Of its elastic role, for which it holds resources.
+  std::string reason;               // For the intent.
+  int size = 0;                     // Of its elastic role, for which it holds resources.
+  Cause cause = Cause::kCancelled;  // For a cancellation.
 };
 
 // What becomes of a job that was running on this machine when it stopped.
@@ -43,6 +44,10 @@ struct JobRow {
   JobRecord record;
   State state;
   std::optional<Grant> grant;
+
+  bool is_in_queue() const {
+    return !grant && state.phase == Phase::kQueued && record.awaits.empty();
+  }
 };
 
 // What is kept of a job beside its record, as JSON.
@@ -73,12 +78,21 @@ class JobTable {
   // The longest waiting first.
   std::vector<JobRow> waiting_in(const std::string& queue, int most);
   Strings ids_in_group(const std::string& group);
+  std::vector<JobRow> rows_in_group(const std::string& group);
+  bool has_open_job_in(const std::string& group);
+  std::map<Phase, int64_t> count_group(const std::string& group);
+  // Of the jobs that belong to no workflow.
+  std::optional<JobRow> newest_alone(const std::optional<std::string>& name,
+                                     const std::optional<std::string>& owner);
   // A job whose output is this directory or lies in it.
   std::optional<std::string> user_of_output(const std::string& output);
+  // Those that were told to use it, and that had not ended at `time`.
+  std::vector<JobRow> users_of_output_since(const std::string& output, Instant time);
   // One that has not ended, and starts with the results of job `id`.
   std::optional<std::string> open_job_starting_with(const std::string& id);
   // Its name. Empty if the job has none.
   std::string snapshot_of(const std::string& id);
+  // But for those that a pipeline or a search still needs.
   Strings ended_before(Instant time, int most);
 
   // `context` is what the jobs of one submission share. It holds secrets, so all but its `origin`
@@ -87,6 +101,8 @@ class JobTable {
                       const std::string& snapshot);
   void add(const JobRow& job, const JobDocuments& documents, int64_t first_ticket,
            bool has_own_output);
+  // For a job that was held.
+  void replace(const JobRow& job, const JobDocuments& documents, bool has_own_output);
   std::string context_of(int64_t ticket);
   // Forgets the submissions whose jobs have all been removed.
   void prune_submissions();

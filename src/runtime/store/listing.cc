@@ -135,9 +135,16 @@ std::optional<std::string> Store::newest(const std::optional<std::string>& name,
     }
   }
   consult_job_table([&](JobTable& jobs) {
-    for (const JobRow& job : jobs.page({.name = name, .owner = among.owner}, 1)) {
-      best = std::max(best, std::optional(place_of(job)));
-    }
+    // A pipeline or a search stands for the jobs that it makes.
+    if (const auto job = jobs.newest_alone(name, among.owner))
+      best = std::max(best, std::optional(place_of(*job)));
+    if (const auto group = WorkflowTable(jobs.database()).newest(name, among.owner))
+      best = std::max(best, std::optional(JobCursor{group->created, group->id}));
+    if (best) return;
+    for (const JobRow& job : jobs.page({.name = name, .owner = among.owner}, 1))
+      best = {job.record.created, job.record.step.empty() && !job.record.group.empty()
+                                      ? job.record.group
+                                      : job.record.id};
   });
   return best ? std::optional(best->id) : std::nullopt;
 }
@@ -146,7 +153,7 @@ std::optional<std::string> Store::try_resolve(const std::string& reference,
                                               const Namesakes& among) {
   constexpr int kMostNamed = 5;
   if (reference.empty()) return std::nullopt;
-  if (has(reference)) return reference;
+  if (has(reference) || find_group(reference)) return reference;
   if (auto id = newest(reference == "last" ? std::nullopt : std::optional(reference), among)) {
     return id;
   }
@@ -164,11 +171,9 @@ std::optional<std::string> Store::try_resolve(const std::string& reference,
 std::string Store::resolve(const std::string& reference, const Namesakes& among) {
   constexpr int kMostCompared = 100;
   if (auto id = try_resolve(reference, among)) return *id;
-  if (job_table() != nullptr && !job_table()->page({.group = reference}, 1).empty()) {
-    throw AmbiguousJob(
-        format("{0} is a sweep, and this is for one job; `covey ls --group {0}` lists its jobs",
-               reference));
-  }
+  if (reference.starts_with(format("{}-", SchedulePlan::kType)))
+    throw NoSuchJob(
+        format("there is no job {}; for a schedule, use `covey schedule`", quote(reference)));
   Strings names;
   if (among.with_runs) {
     for (const IndexRow& row : index().page(nullptr, kMostCompared)) names.push_back(row.name);

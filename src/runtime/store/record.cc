@@ -9,9 +9,22 @@
 
 namespace covey {
 
+COVEY_JSON_MEMBERS(GitState, commit, is_dirty)
+COVEY_JSON_MEMBERS(SameCode, commits, as_job, checked)
+COVEY_JSON_MEMBERS(TimeSpan, started, ended)
+COVEY_JSON_MEMBERS(OwnDirectory, path, span, others, snapshot, is_snapshot_stale)
+COVEY_JSON_MEMBERS(EarlierJob, id, step, output, own_directory)
 COVEY_JSON_MEMBERS(JobRecord, id, name, framework, target, host, file, directory, output, created,
                    charter, ranks, labels, params, queue, priority, owner, group, uid, gid, origin,
-                   workdir_from, carry_on)
+                   workdir_from, carry_on, step, awaits, after, inputs, command, git, same_code,
+                   in_place)
+
+std::vector<EarlierJob> JobRecord::starts_with() const {
+  std::vector<EarlierJob> jobs = after;
+  if (!workdir_from.empty() && std::ranges::count(jobs, workdir_from, &EarlierJob::id) == 0)
+    jobs.push_back({.id = workdir_from, .is_carried_on = true});
+  return jobs;
+}
 
 Json lasting_variables(const Strings& environment) {
   constexpr std::array<std::string_view, 10> kNames{

@@ -43,6 +43,7 @@ void Store::remove(const std::string& id) {
   const auto job = !is_run(id) && job_table() != nullptr ? job_table()->find(id) : std::nullopt;
   if (job && (job->grant || !is_final(job->state.phase)))
     throw Error(format("job {} has not ended", id));
+  if (job) refuse_to_remove_from_open_group(id, job->record.group);
   refuse_to_move_an_output(id);
   forget_order(dir_of(id));
   mark_workdir_if_unmarked(id);
@@ -65,7 +66,7 @@ std::string Store::remove_output(const std::string& id, bool even_with_files) {
     try {
       std::optional<std::string> user = user_of_output(path);
       // A job of `covey run` takes its copy as it starts.
-      if (!user && path == results && job_table() != nullptr)
+      if (!user && !list_directory(path).empty() && job_table() != nullptr)
         user = job_table()->open_job_starting_with(id);
       return user ? format(", which job {} uses", *user) : "";
     } catch (const DamagedDatabase& damage) {

@@ -6,6 +6,7 @@
 #include "core/diagnosis/symptoms.h"
 #include "runtime/logs/measurements.h"
 #include "runtime/store/left_out.h"
+#include "runtime/store/provenance.h"
 #include "runtime/store/workdir.h"
 
 namespace covey {
@@ -18,6 +19,11 @@ Json time_or_null(std::optional<Instant> time) {
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json cause_json(Cause cause) { return cause == Cause::kNone ? Json() : Json(cause); }
+
+std::string reason_for(const JobView& job) {
+  const bool is_held = job.state.phase == Phase::kQueued && !job.record.awaits.empty();
+  return is_held ? "it waits for " + job.record.awaits : reason_of(job.state);
+}
 
 Json failure_json(const JobView& job, const Failure& failure) {
   const bool has_code = failure.signal == 0 && failure.exit_code != 0;
@@ -125,7 +131,7 @@ Json summary_json(const JobView& job, Instant now) {
           {"name", job.record.name},
           {"state", name_of(state.phase)},
           {"attempt", state.attempt},
-          {"reason", reason_of(state)},
+          {"reason", reason_for(job)},
           {"cause", cause_json(cause_of(state))},
           {"framework", job.record.framework},
           {"target", job.record.target},
@@ -147,6 +153,9 @@ Json status_json(const JobView& job, Instant now) {
   Json json = summary_json(job, now);
   json["host"] = job.record.host;
   json["file"] = text_or_null(job.record.file);
+  json["directory"] = job.record.directory;
+  json["stepName"] = text_or_null(job.record.step);
+  json["provenance"] = provenance_json(job);
   json["ranks"] = job.record.ranks;
   json["logs"] = job.dir.logs();
   // Until then, the code may still be arriving.
@@ -177,7 +186,7 @@ Json why_json(const JobView& job) {
   Json json{{"id", job.record.id},
             {"name", job.record.name},
             {"state", name_of(state.phase)},
-            {"reason", reason_of(state)},
+            {"reason", reason_for(job)},
             {"cause", cause_json(was_preempted ? state.pause->cause : cause_of(state))}};
   for (const char* key : {"role", "replica", "rank", "exitCode", "signal", "detail", "waiting"})
     json[key] = nullptr;

@@ -176,6 +176,11 @@ JobView Store::load_as_stored(const std::string& id) {
   if (is_run(id)) return load_run(id);
   if (auto job = job_table() != nullptr ? job_table()->find(id) : std::nullopt)
     return view_of(std::move(*job));
+  if (const auto group = find_group(id)) {
+    throw AmbiguousJob(
+        format("{0} is a {1}, and this is for one job; `covey status {0}` lists its jobs", id,
+               group->kind()));
+  }
   if (!has(id)) throw NoSuchJob(format("job {} has been removed", id));
   return load_run(id);
 }

@@ -10,6 +10,7 @@
 #include "runtime/store/index.h"
 #include "runtime/store/job_table.h"
 #include "runtime/store/report.h"
+#include "runtime/store/workflow_table.h"
 
 namespace covey {
 
@@ -33,6 +34,9 @@ class AmbiguousJob : public NoSuchJob {
  public:
   using NoSuchJob::NoSuchJob;
 };
+
+// What a group has in common with one of its jobs.
+WorkflowRecord workflow_record_for(const JobRecord& job);
 
 // Whose jobs a name or `last` may mean.
 struct Namesakes {
@@ -59,11 +63,22 @@ class Store {
   // the journal is held.
   Journal create(const JobRecord& record, const Json& spec);
 
-  // The id for an id, `last`, a name (its newest run) or a unique prefix of an id.
+  // The id for an id, `last`, a name (its newest run) or a unique prefix of an id. It may be that
+  // of a group: a pipeline or a sweep.
   std::string resolve(const std::string& reference, const Namesakes& among = {});
   std::optional<std::string> try_resolve(const std::string& reference, const Namesakes& among = {});
 
   JobView load(const std::string& id);
+
+  std::optional<WorkflowRecord> find_group(const std::string& id);
+  WorkflowRecord load_group(const std::string& id);
+  // Its JSON for `status`. A sweep's trials are ranked `by` that, or else by its own goal.
+  Json group_json(const std::string& id, const std::optional<Goal>& by);
+  // Oldest first, with the trials of a pipeline's sweeps, and without steps that another pipeline
+  // has.
+  Strings jobs_in_group(const std::string& id);
+  // Once it has ended and its jobs are gone.
+  void remove_group(const std::string& id);
 
   // The job in Covey's own format, without secrets.
   Json spec_of(const std::string& id);
@@ -102,6 +117,8 @@ class Store {
   bool has(const std::string& id);
   std::optional<std::string> newest(const std::optional<std::string>& name, const Namesakes& among);
   JobView load_as_stored(const std::string& id);
+  std::optional<JobView> try_view_of_member(const std::string& id);
+  void refuse_to_remove_from_open_group(const std::string& id, const std::string& group_id);
   void refuse_to_move_an_output(const std::string& id);
   void mark_workdir_if_unmarked(const std::string& id);
   JobView load_run(const std::string& id) const;

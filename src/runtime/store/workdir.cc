@@ -13,11 +13,12 @@
 #include <span>
 #include <unordered_set>
 
+#include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
 #include "runtime/results/baseline.h"
-#include "runtime/results/checksums.h"
 #include "runtime/results/parent_files.h"
+#include "runtime/results/staging.h"
 #include "system/archives/archive.h"
 #include "system/os/capture.h"
 #include "system/os/file.h"
@@ -31,6 +32,7 @@ std::string baseline_path(const JobDir& dir) { return dir.path + "/files/baselin
 std::string root_link_path(const JobDir& dir) { return dir.path + "/files/workdir"; }
 
 std::string checksums_path(const JobDir& dir) { return dir.path + "/files/checksums"; }
+std::string deletions_path(const JobDir& dir) { return dir.path + "/files/deleted"; }
 std::string late_mark_path(const JobDir& dir) { return dir.path + "/files/marked-afterwards"; }
 
 // In format 1 a .coveyignore only kept files out of the snapshot, so it may well list checkpoints.
@@ -112,14 +114,42 @@ std::vector<const FileEntry*> unlink_files(const Fd& root,
   return staying;
 }
 
+// Only once, since pruning then takes the rest of the code away. Returns whether there are any.
+bool note_deletions(const JobDir& dir, const Baseline& baseline, FileList& files) {
+  const Strings missing = baseline.missing_from(files);
+  PathSet deleted(missing.begin(), missing.end());
+  std::erase_if(files.entries, [&](const FileEntry& entry) {
+    const size_t name = entry.path.rfind('/') + 1;
+    if (std::string_view(entry.path).substr(name) != kDeletedList) return false;
+    // Pods may have been given only a part of `code/`.
+    const std::string part = entry.path.substr(0, name);
+    for (const std::string& path : load_paths(files.root + "/" + entry.path))
+      deleted.insert(part + path);
+    files.disposable.push_back(entry.path);
+    return true;
+  });
+  if (exists(deletions_path(dir))) return !load_paths(deletions_path(dir)).empty();
+  try {
+    if (is_workdir_marked(dir)) save_paths(deletions_path(dir), deleted);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a full disk needs the pruning more.
+  }
+  return !deleted.empty();
+}
+
 // Returns whether there are results. Files that .coveyignore names stay, unless `drops_ignored`.
 bool prune(const JobDir& dir, bool drops_ignored) {
   gather_parent_files(workdir_root(dir), {"code", "control", "files", "job.json", "journal",
                                           "left-out", "logs", "order"});
-  const FileList files = list_workdir(dir, Scope::kFreshWorkdir);
+  FileList files = list_workdir(dir, Scope::kFreshWorkdir);
+  const std::string folder = format("/{}/", kInputsFolder);
+  std::erase_if(files.entries, [&](const FileEntry& entry) {
+    if (("/" + entry.path + "/").ends_with(folder)) files.disposable.push_back(entry.path);
+    return contains("/" + entry.path + "/", folder);
+  });
+  const Baseline baseline = Baseline::load(baseline_path(dir));
+  const bool has_deletions = note_deletions(dir, baseline, files);
   if (files.entries.empty() && files.ignored.empty() && files.disposable.empty())
     return files.has_files();
-  const Baseline baseline = Baseline::load(baseline_path(dir));
   const Fd root = open_file(files.root, O_PATH | O_DIRECTORY);
   const bool has_ignored = !drops_ignored && !files.ignored.empty();
   for (const std::string& path : files.disposable) try_remove_tree(files.root + "/" + path);
@@ -145,7 +175,7 @@ bool prune(const JobDir& dir, bool drops_ignored) {
   }
   try {
     left.save(baseline_path(dir));
-    if (!has_results) unlink(checksums_path(dir).c_str());
+    if (!has_results && !has_deletions) unlink(checksums_path(dir).c_str());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the longer one says the same.
   }
   return has_results;
@@ -174,6 +204,18 @@ void note_code(const JobDir& dir, int archive) {
   make_directories(parent_of(checksums_path(dir)), 0700);
   save_checksums(checksums_path(dir),
                  archive >= 0 ? checksums_of_archive(archive) : checksums_of_directory(dir.code()));
+}
+
+std::optional<Checksums> code_checksums(const JobDir& dir) {
+  const std::string path = checksums_path(dir);
+  return exists(path) ? std::optional(load_checksums(path)) : std::nullopt;
+}
+
+void backdate_code(const JobDir& dir, const FileTimes& times) {
+  Baseline baseline = Baseline::load(baseline_path(dir));
+  const std::vector<FileEntry> changed = times.backdate_code(workdir_root(dir), baseline);
+  for (const FileEntry& entry : changed) baseline.add(entry);
+  if (!changed.empty()) baseline.save(baseline_path(dir));
 }
 
 bool is_workdir_marked(const JobDir& dir) { return exists(baseline_path(dir)); }
@@ -206,18 +248,9 @@ FileList results_of(const JobDir& dir) {
   return Baseline::load(baseline_path(dir)).changes_in(std::move(files));
 }
 
-FileList results_to_inherit(const JobDir& dir, const std::string& earlier) {
-  const std::string jobs = parent_of(dir.path);
-  const JobDir earlier_dir{jobs + "/" + earlier};
-  const std::string kept = kept_workdir(parent_of(jobs), earlier);
-  FileList results = exists(kept) ? list_files(kept) : results_of(earlier_dir);
-  const Checksums before = load_checksums(checksums_path(earlier_dir));
-  const Checksums present = load_checksums(checksums_path(dir));
-  std::erase_if(results.entries, [&](const FileEntry& entry) {
-    return before.contains(entry.path) && present.contains(entry.path) &&
-           before.at(entry.path) != present.at(entry.path);
-  });
-  return results;
+std::optional<PathSet> deletions_of(const JobDir& dir) {
+  const std::optional<std::string> listing = try_read_file(deletions_path(dir));
+  return listing ? std::optional(paths_in(*listing)) : std::nullopt;
 }
 
 Json results_json(const JobDir& dir) {

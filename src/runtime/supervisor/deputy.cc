@@ -93,7 +93,7 @@ State Deputy::state_after(const Event& event) const {
 
 Event stop_from_afar(const ControlRequest& request) {
   if (const auto* cancel = std::get_if<CancelRequested>(&request))
-    return GangEnded{Phase::kCancelled, Cause::kCancelled, cancel->reason};
+    return GangEnded{Phase::kCancelled, cancel->cause, cancel->reason};
   return GangLost{std::get<SuspendRequested>(request)};
 }
 

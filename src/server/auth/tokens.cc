@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "base/sha256.h"
@@ -28,12 +30,25 @@ Json token_json(const std::string& id, const Caller& caller) {
           {"createdAt", format_instant(now())}};
 }
 
+Caller holder_in(const Json& token) {
+  return {token.at("user"), token.at("unixUser"), token.at("namespaces"), token.at("admin")};
+}
+
 const Account& server_account() {
   static const Account account = own_account();
   return account;
 }
 
 }  // namespace
+
+bool Caller::has_rights_of(const Caller& other) const {
+  const auto may_use = [this](const std::string& name) {
+    return std::ranges::count(namespaces, name) > 0;
+  };
+  return user == other.user && unix_user == other.unix_user && (admin || !other.admin) &&
+         (namespaces.empty() ||
+          (!other.namespaces.empty() && std::ranges::all_of(other.namespaces, may_use)));
+}
 
 Caller server_owner() { return {.user = server_account().name, .admin = true}; }
 
@@ -101,9 +116,14 @@ int Tokens::revoke(const std::string& id_or_user) {
 
 std::optional<Caller> Tokens::holder_of(const std::string& digest) {
   const std::optional<Json> known = documents_.get(digest);
-  if (!known) return std::nullopt;
-  return Caller{known->at("user"), known->at("unixUser"), known->at("namespaces"),
-                known->at("admin")};
+  return known ? std::optional(holder_in(*known)) : std::nullopt;
+}
+
+bool Tokens::admits(const Caller& caller) {
+  return server_owner().has_rights_of(caller) ||
+         std::ranges::any_of(documents_.all(), [&](const auto& token) {
+           return holder_in(token.second).has_rights_of(caller);
+         });
 }
 
 }  // namespace covey

@@ -18,6 +18,7 @@ struct Caller {
   bool admin = false;
 
   bool may_change(const std::string& owner) const { return admin || owner == user; }
+  bool has_rights_of(const Caller& other) const;
 };
 
 // The user who runs the server.
@@ -42,6 +43,9 @@ class Tokens {
   int revoke(const std::string& id_or_user);
 
   std::optional<Caller> holder_of(const std::string& digest);
+
+  // Whether this user could still come in with these rights, by any token.
+  bool admits(const Caller& caller);
 
  private:
   Documents documents_;

@@ -32,7 +32,7 @@ std::optional<Receipt> Dispatcher::find_receipt(const std::string& owner, const 
   return receipt;
 }
 
-void Dispatcher::check_admissible(const Applicant& applicant) {
+void Dispatcher::check_admissible(const Applicant& applicant, bool is_accepted) {
   const std::string& queue = applicant.record.queue;
   if (!queues_.contains(queue)) {
     throw HttpError(
@@ -41,7 +41,7 @@ void Dispatcher::check_admissible(const Applicant& applicant) {
                "make it with `covey queue create`",
                quote(queue)));
   }
-  if (!queue_named(queue).open)
+  if (!queue_named(queue).open && !is_accepted)
     throw HttpError(409, format("queue {} is closed, and takes no new jobs", queue));
   if (const Queue& named = queue_named(queue);
       !named.uses_this_machine() && applicant.demand.target != named.target) {
@@ -55,67 +55,79 @@ void Dispatcher::check_admissible(const Applicant& applicant) {
   }
 }
 
+std::string Dispatcher::find_unused_id() {
+  std::string id = new_job_id();
+  while (job_table_.has(id) || exists(paths_.dir_of(id).path)) id = new_job_id();
+  return id;
+}
+
+void Dispatcher::place_output(JobRecord& record) const {
+  if (record.output.empty()) record.output = paths_.default_output(record.id);
+  if (record.output.ends_with(kIdToCome))
+    record.output.replace(record.output.rfind(kIdToCome), std::string::npos, record.id);
+}
+
 void Dispatcher::write_submission(Submission& submission, Ticket first) {
-  const Store store(home_);
-  const auto unused_id = [&] {
-    std::string id = new_job_id();
-    while (job_table_.has(id) || exists(store.dir_of(id).path)) id = new_job_id();
-    return id;
-  };
-  const std::string group = submission.is_sweep ? "sweep-" + new_job_id() : "";
-  job_table_.add_submission(first, submission.jobs.size(), submission.context, submission.snapshot);
+  if (submission.is_sweep && submission.group.empty()) submission.group = "sweep-" + new_job_id();
+  if (!submission.jobs.empty())
+    job_table_.add_submission(first, submission.jobs.size(), submission.context,
+                              submission.snapshot);
   for (Ticket ticket = first; Applicant & applicant : submission.jobs) {
     JobRecord& record = applicant.record;
-    record.id = unused_id();
+    if (record.id.empty()) record.id = find_unused_id();
+    if (submission.id.empty()) submission.id = record.id;
     record.created = Instant(Duration(ticket));
-    record.group = group;
     const bool has_own_output = record.output.empty();
-    if (has_own_output) record.output = store.default_output(record.id);
-    if (record.output.ends_with(kIdToCome))
-      record.output.replace(record.output.rfind(kIdToCome), std::string::npos, record.id);
+    place_output(record);
+    if (submission.is_sweep) record.group = submission.group;
     if (submission.is_sweep) applicant.demand.group = first;
     applicant.demand.parallel = submission.parallel;
     applicant.documents.claim = encode_demand(applicant.demand);
     job_table_.add({ticket++, record}, std::exchange(applicant.documents, {}), first,
                    has_own_output);
   }
+  if (submission.also_write) submission.also_write(job_table_.database());
   if (submission.key.empty()) return;
-  const JobRecord& record = submission.jobs.front().record;
   job_table_.database().run(
       "INSERT INTO receipts VALUES (?, ?, ?, ?, ?)",
-      {record.owner, submission.key, submission.digest, record.id, std::to_string(first)});
+      {submission.owner, submission.key, submission.digest, submission.id, std::to_string(first)});
 }
 
 Receipt Dispatcher::submit(Submission submission) {
-  const JobRecord& leader = submission.jobs.at(0).record;
-  const bool is_in_burst = bursts_.note_request(now());
+  // A trial is nobody's request, and the sync before its start will do.
+  const bool is_request = !submission.is_accepted;
+  const bool is_in_burst = is_request && bursts_.note_request(now());
   std::unique_lock lock(mutex_);
-  std::optional<Receipt> receipt = receipt_for(leader.owner, submission.key, submission.digest);
+  std::optional<Receipt> receipt = receipt_for(submission.owner, submission.key, submission.digest);
   if (!receipt) {
     if (!has_room(home_)) throw DatabaseError("the server's disk is full", true);
-    for (const Applicant& applicant : submission.jobs) check_admissible(applicant);
+    for (const Applicant& applicant : submission.jobs)
+      check_admissible(applicant, submission.is_accepted);
     const Ticket first = std::max(now().time_since_epoch().count(), last_ticket_ + 1);
     job_table_.database().transact([&] { write_submission(submission, first); });
     last_ticket_ = first - 1;
     for (const Applicant& applicant : submission.jobs) {
-      scheduler_for(applicant.demand.target)
-          .enqueue(claim_of(applicant.demand, ++last_ticket_, applicant.record.queue,
-                            applicant.record.owner, {}));
-      publish(applicant.record, name_of(Phase::kQueued), 0);
+      const JobRecord& record = applicant.record;
+      ++last_ticket_;
+      if (record.awaits.empty()) {
+        scheduler_for(applicant.demand.target)
+            .enqueue(claim_of(applicant.demand, last_ticket_, record.queue, record.owner, {}));
+      }
+      publish(record, name_of(Phase::kQueued), 0);
     }
     counts_.submitted += std::ssize(submission.jobs);
-    receipt = {leader.id};
+    receipt = {submission.id};
   }
   lock.unlock();
   wake_();
-  sync_job_table(home_);
-  bursts_.note_answer(now(), is_in_burst);
+  if (is_request) sync_job_table(home_);
+  if (is_request) bursts_.note_answer(now(), is_in_burst);
   return *receipt;
 }
 
 void Dispatcher::try_out(const Submission& submission) {
   const std::scoped_lock lock(mutex_);
-  for (const Applicant& applicant : submission.jobs) check_admissible(applicant);
+  for (const Applicant& applicant : submission.jobs) check_admissible(applicant, false);
 }
 
 Queue& Dispatcher::queue_named(const std::string& name) {

@@ -20,14 +20,14 @@ namespace {
 constexpr Duration kDiskRetry = std::chrono::seconds(1);
 constexpr const char* kLeftToOwner = "; it is not `resumable`, so it waits for `covey resume`";
 
-Event event_for(Intent intent, const std::string& reason) {
+Event event_for(Intent intent, const std::string& reason, Cause cause = Cause::kCancelled) {
   switch (intent) {
     case Intent::kRun:
       return ResumeRequested{};
     case Intent::kCancel:
-      return CancelRequested{reason};
+      return CancelRequested{reason, std::nullopt, cause};
     case Intent::kKill:
-      return CancelRequested{reason, Duration::zero()};
+      return CancelRequested{reason, Duration::zero(), cause};
     default:
       return SuspendRequested{reason, intent == Intent::kPreempt};
   }
@@ -45,9 +45,9 @@ State state_at_end(const JobRow& job, const Grant& grant, const Ending& ending,
     lifecycle.apply(grant.boot != boot ? event_after_reboot(job.record.charter) : SupervisorLost{},
                     now());
   }
-  lifecycle.apply(
-      event_for(grant.intent == Intent::kPreempt ? Intent::kRun : grant.intent, grant.reason),
-      now());
+  lifecycle.apply(event_for(grant.intent == Intent::kPreempt ? Intent::kRun : grant.intent,
+                            grant.reason, grant.cause),
+                  now());
   return lifecycle.state();
 }
 
@@ -56,6 +56,7 @@ State state_at_end(const JobRow& job, const Grant& grant, const Ending& ending,
 Dispatcher::Dispatcher(std::string home, const ServerSettings& settings, EventLog& events,
                        std::function<void()> wake)
     : home_(std::move(home)),
+      paths_(home_),
       settings_(settings),
       events_(events),
       wake_(std::move(wake)),
@@ -151,6 +152,8 @@ void Dispatcher::save(const JobRow& job) { job_table_.save(job, true); }
 void Dispatcher::publish(const JobRecord& record, std::string_view state, int attempt) {
   events_.publish(
       {record.id, record.name, record.queue, record.owner, std::string(state), attempt});
+  const auto phase = enum_named<Phase>(state);
+  if (observer_ && phase != Phase::kQueued) observer_(record, phase && is_final(*phase));
 }
 
 void Dispatcher::request(const std::string& id, Intent intent, const std::string& reason) {
@@ -172,7 +175,8 @@ void Dispatcher::request(const std::string& id, Intent intent, const std::string
   bursts_.note_answer(now(), is_in_burst);
 }
 
-void Dispatcher::change_granted(Granted& granted, Intent intent, const std::string& reason) {
+void Dispatcher::change_granted(Granted& granted, Intent intent, const std::string& reason,
+                                Cause cause) {
   const Intent current = granted.job.grant.value().intent;
   if (current >= Intent::kCancel && intent < Intent::kCancel) {
     throw HttpError(409, format("job {} is being cancelled", granted.job.record.id));
@@ -181,6 +185,7 @@ void Dispatcher::change_granted(Granted& granted, Intent intent, const std::stri
   JobRow changed = granted.job;
   changed.grant->intent = intent;
   changed.grant->reason = reason;
+  changed.grant->cause = cause;
   try {
     save(changed);
   } catch (const DatabaseError&) {
@@ -196,13 +201,14 @@ void Dispatcher::change_parked(JobRow job, Intent intent, const std::string& rea
     throw HttpError(409,
                     format("job {} has already ended: it is {}", job.record.id, name_of(before)));
   }
+  const bool was_in_queue = job.is_in_queue();
   Lifecycle lifecycle(job.record.charter, std::move(job.state));
   lifecycle.apply(event_for(intent, reason), now());
   job.state = lifecycle.state();
   if (job.state.phase == before) return;
   save(job);
-  if (before == Phase::kQueued) scheduler_for(job.record.target).remove(job.ticket);
-  if (job.state.phase == Phase::kQueued) enqueue(job);
+  if (was_in_queue) scheduler_for(job.record.target).remove(job.ticket);
+  if (job.is_in_queue()) enqueue(job);
   if (is_final(job.state.phase)) ++counts_.ended[job.state.phase];
   publish(job.record, name_of(job.state.phase), job.state.attempt);
 }
@@ -216,7 +222,7 @@ bool Dispatcher::is_granted(const std::string& id) {
 Json Dispatcher::explain(const std::string& id) {
   const std::scoped_lock lock(mutex_);
   const std::optional<JobRow> job = job_table_.find(id);
-  if (!job || job->grant || job->state.phase != Phase::kQueued) return nullptr;
+  if (!job || !job->is_in_queue()) return nullptr;
   const Explanation why = scheduler_for(job->record.target).explain(job->ticket, now());
   const auto mention = [&](Ticket ticket) {
     const JobRecord other = job_table_.at(ticket).record;
@@ -276,7 +282,7 @@ Round Dispatcher::next_round() {
   for (auto& [ticket, granted] : granted_) {
     const Grant& grant = granted.job.grant.value();
     if (std::exchange(granted.told, grant.intent) != grant.intent && grant.intent != Intent::kRun) {
-      round.orders.emplace_back(ticket, event_for(grant.intent, grant.reason));
+      round.orders.emplace_back(ticket, event_for(grant.intent, grant.reason, grant.cause));
     }
   }
   for (const auto& [target, scheduler] : schedulers_) {

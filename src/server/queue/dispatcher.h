@@ -13,7 +13,9 @@
 #include <string>
 #include <vector>
 
+#include "core/workflow/workflow.h"
 #include "runtime/protocol/control_messages.h"
+#include "runtime/store/store.h"
 #include "server/queue/bursts.h"
 #include "server/queue/event_log.h"
 #include "server/queue/intake.h"
@@ -23,9 +25,16 @@
 namespace covey {
 
 struct Receipt {
-  std::string first_id;
+  std::string id;  // Of its first job, or of the workflow that makes its jobs.
   bool is_repeat = false;
 };
+
+struct Halt {
+  std::string id;
+  WorkflowCancelled how;
+};
+
+enum class Durability : bool { kWithNextSync, kAtOnce };
 
 struct Assignment {
   JobRow job;
@@ -88,6 +97,20 @@ class Dispatcher {
   void delete_queue(const std::string& name);
   ServerCounts counts();
 
+  // For workflows; holding.cc. Only halt() and Durability::kAtOnce wait for the disk.
+  using Observer = std::function<void(const JobRecord& job, bool has_ended)>;
+  // It is called under the lock.
+  void tell_changes_to(Observer observer);
+  void write(const std::function<void(Database&)>& work,
+             Durability durability = Durability::kWithNextSync);
+  std::string unused_id();
+  int room_for(const Applicant& applicant);
+  // These two do nothing for a job that is not held. `again` is the job as it has been read anew.
+  void release(const std::string& id, std::optional<Applicant> again, std::vector<EarlierJob> after,
+               std::vector<EarlierJob> inputs);
+  void refuse_held(const std::string& id, const std::string& reason);
+  void halt(const std::vector<Halt>& halts);
+
   // For the launcher.
   std::vector<JobRow> granted_jobs();
   Instant end_of_burst() const { return bursts_.end(); }
@@ -141,11 +164,14 @@ class Dispatcher {
   Claim claim_of(const Demand& demand, Ticket ticket, const std::string& queue,
                  const std::string& owner, const State& state);
   void enqueue(const JobRow& job);
-  void check_admissible(const Applicant& applicant);
+  void check_admissible(const Applicant& applicant, bool is_accepted);
+  std::string find_unused_id();
+  void place_output(JobRecord& record) const;
   std::optional<Receipt> receipt_for(const std::string& owner, const std::string& key,
                                      const std::string& digest);
   void write_submission(Submission& submission, Ticket first);
-  void change_granted(Granted& granted, Intent intent, const std::string& reason);
+  void change_granted(Granted& granted, Intent intent, const std::string& reason,
+                      Cause cause = Cause::kCancelled);
   void change_parked(JobRow job, Intent intent, const std::string& reason);
   void grant(const std::vector<Ticket>& tickets, Round& round);
   void preempt(const PreemptJob& decision);
@@ -155,6 +181,7 @@ class Dispatcher {
   void publish(const JobRecord& record, std::string_view state, int attempt);
 
   std::string home_;
+  Store paths_;  // Only for the names of files.
   const ServerSettings& settings_;
   EventLog& events_;
   std::function<void()> wake_;
@@ -163,6 +190,7 @@ class Dispatcher {
 
   std::mutex mutex_;
   JobTable job_table_;
+  Observer observer_;
   std::map<std::string, Scheduler> schedulers_;  // Each has every queue.
   std::map<std::string, Queue> queues_;
   std::map<Ticket, Granted> granted_;

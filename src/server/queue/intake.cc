@@ -1,23 +1,26 @@
 #include "server/queue/intake.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
+#include <set>
 
 #include "base/format.h"
 #include "base/json.h"
+#include "job/formats/covey_reader.h"
 #include "job/formats/covey_writer.h"
 #include "job/formats/encoding.h"
 #include "job/formats/jsonnet/jsonnet.h"
 #include "job/formats/load.h"
+#include "job/formats/patch.h"
+#include "job/formats/pipeline.h"
 #include "job/formats/sweep.h"
 #include "job/spec/limits.h"
 #include "job/spec/objects.h"
+#include "job/spec/search_space.h"
 #include "job/spec/validate.h"
 #include "server/queue/heavy_turn.h"
 #include "server/queue/queue.h"
 #include "server/queue/request_fields.h"
+#include "server/queue/submit_request.h"
 #include "system/os/file.h"
 #include "system/os/system.h"
 #include "targets/driver.h"
@@ -29,21 +32,7 @@ namespace covey {
 namespace {
 
 constexpr size_t kMostSubmissionBytes = size_t{256} << 20U;
-constexpr size_t kLongestCarryOn = 4096;  // Each job of a sweep has a copy.
 constexpr Duration kMostReadingTime = std::chrono::minutes(2);
-
-std::map<std::string, std::string> text_map(const Field& field) {
-  std::map<std::string, std::string> values;
-  for (const Field& entry : field.entries()) values[entry.key()] = entry.text().value_or("");
-  return values;
-}
-
-std::optional<std::string> absolute_text(const Field& field) {
-  auto path = field.text();
-  if (path && (!path->starts_with('/') || path->find('\0') != std::string::npos))
-    field.expected("an absolute path");
-  return path;
-}
 
 // Reads and checks one request to submit, outside the dispatcher's lock. It queues nothing.
 class Intake {
@@ -56,142 +45,197 @@ class Intake {
 
   Submission read(const Node& request, KeepGang keep) && {
     keep_ = keep;
-    read_request(Field(request, "", diagnostics_));
+    read_request(request, true);
     refuse_if_invalid(diagnostics_);
-    for (std::string& spec : specs_) {
-      input_.bytes = std::move(spec);
+    for (std::string& spec : asked_.specs) {
+      asked_.input.bytes = std::move(spec);
       Diagnostics reported_later;
-      const auto source = decode_source(input_.name, input_.bytes, reported_later);
+      const auto source = decode_source(asked_.input.name, asked_.input.bytes, reported_later);
       if (source && is_jsonnet(*source)) turn_.take();
-      const auto sweep = read_sweep_jobs([&](const Params& set) { return load(set); }, set_, sweep_,
-                                         [&](Job job) { return take(std::move(job)); });
+      read_spec();
       refuse_if_invalid(diagnostics_);
-      if (!sweep) continue;
-      submission_.is_sweep = true;
-      submission_.parallel = sweep->parallel;
     }
-    submission_.context = dump(context_);
-    submission_.snapshot = context_.snapshot;
-    submission_.warnings = diagnostics_.sorted();
-    return std::move(submission_);
+    if (has_git_code_ && (submission_.is_sweep || submission_.is_workflow())) {
+      const SameCode shared{.commits = random_hex(8)};
+      for (Applicant& job : submission_.jobs) job.record.same_code = shared;
+    }
+    return finish();
+  }
+
+  Submission read(const Node& request, const LatePart& part, const Params& point,
+                  const Params& known) && {
+    output_folder_ = part.output_folder;
+    read_request(request, false);
+    take_late(parse_document(part.document), point, known, part.patch);
+    throw_if_errors(diagnostics_);
+    return finish();
   }
 
  private:
-  void read_request(const Field& request) {
-    Fields fields(request);
-    read_specs(fields);
-    read_files(fields);
-    options_.job = fields["job"].text();
-    options_.ksonnet_environment = fields["ksonnetEnvironment"].text();
-    for (std::string& text : fields["runtimes"].texts()) {
-      turn_.take_for(text.size());
-      options_.runtimes.push_back({"runtime", std::move(text)});
-    }
-    for (auto& param : text_map(fields["set"])) set_.emplace_back(param);
-    for (const Field& axis : fields["sweep"].entries())
-      sweep_.params.emplace_back(axis.key(), axis.texts());
-    submission_.parallel = sweep_.parallel = fields["parallel"].integer(1).value_or(0);
-
-    name_ = fields["name"].text();
-    queue_ = fields["queue"].text();
-    priority_ = fields["priority"].integer();
-    labels_ = text_map(fields["labels"]);
-    target_ = read_driver_name(fields["on"]);
-    drops_gpus_ = fields["noGpu"].boolean().value_or(false);
-    const std::string& output = fields["output"].node().text;
-    const bool is_on_cluster = target_ && !capabilities_of(*target_).shares_files &&
-                               (output.starts_with("claim:") || output.starts_with("pod:/"));
-    output_ = is_on_cluster ? fields["output"].text() : absolute_text(fields["output"]);
-    workdir_from_ = fields["workdirFrom"].text().value_or("");
-    directory_ = absolute_text(fields["directory"]);
-    file_ = fields["file"].text().value_or("");
-    carry_on_ = fields["carryOn"].text().value_or("");
-    if (carry_on_.size() > kLongestCarryOn) carry_on_.clear();
-    read_context(fields);
+  void read_request(const Node& request, bool needs_spec) {
+    asked_.read(Field(request, "", diagnostics_), caller_, account_, snapshots_, needs_spec);
+    for (const Input& runtime : asked_.options.runtimes) turn_.take_for(runtime.bytes.size());
+    submission_.is_sweep = asked_.has_several_specs;
+    submission_.parallel = asked_.sweep.parallel;
+    submission_.after = asked_.after;
+    submission_.seed = asked_.seed;
   }
 
-  void read_specs(Fields& fields) {
-    const Field one = fields["spec"];
-    const Field many = fields["specs"];
-    submission_.is_sweep = static_cast<bool>(many);
-    if (one && many) one.error("does not go with `specs`");
-    for (const Field& spec : many ? many.items() : std::vector{one}) {
-      // As bytes, since UTF-16 is full of NULs.
-      if (!spec.is_scalar()) spec.expected("the text of a job file");
-      specs_.push_back(spec.node().text);
-    }
-    if (specs_.empty() && many.is_list()) many.error("is empty");
+  Submission finish() {
+    submission_.context = dump(asked_.context);
+    submission_.snapshot = asked_.context.snapshot;
+    submission_.warnings = diagnostics_.sorted();
+    submission_.owner = caller_.user;
+    return std::move(submission_);
   }
 
-  // A path is as the job file writes it, so it may be absolute or start with `./`.
-  static std::string key_in_tree(const std::string& path) {
-    return (std::filesystem::path("/") / path).lexically_normal().relative_path();
+  void read_spec() {
+    const auto read = [this](const Params& set) { return load(set); };
+    std::optional<Job> job = read_with_sweep(read, asked_.set, asked_.sweep);
+    if (!job) return;
+    if (submission_.jobs.empty()) {
+      submission_.name = asked_.name.value_or(job->name);
+      submission_.schedule = job->schedule;
+      submission_.after.insert(submission_.after.end(), job->after.begin(), job->after.end());
+    }
+    const bool is_plain_grid = job->sweep && job->sweep->is_plain_grid();
+    if (asked_.specs.size() > 1 && (!job->steps.empty() || (job->sweep && !is_plain_grid)))
+      found_.error(job->where(""), "a pipeline or a search has to come alone, as `spec`");
+    if (submission_.schedule && !submission_.after.empty())
+      found_.error(job->where("schedule"), "does not go with `after`");
+    if (job->sweep && !is_plain_grid) divide_output_if_shared(*job);
+    if (!job->steps.empty()) {
+      take_steps(std::move(*job));
+    } else if (!job->sweep) {
+      take(std::move(*job), patch_at(0));
+    } else if (job->sweep->method == SearchMethod::kGrid) {
+      read_grid_jobs(read, asked_.set, *job->sweep,
+                     [this](Job one) { return take(std::move(one), patch_at(0)); });
+      submission_.is_sweep = true;
+      submission_.parallel = job->sweep->parallel;
+      if (!is_plain_grid) submission_.search = job->sweep;
+    } else {
+      submission_.search = job->sweep;
+      const Node document = sweep_document(*job, asked_.set);
+      if (!take(std::move(*job), patch_at(0))) return;
+      submission_.trials = late_part(document, patch_at(0));
+      try_corners(document, *submission_.search, {}, patch_at(0));
+    }
   }
 
-  void read_files(Fields& fields) {
-    const std::optional<std::string> name = fields["fileName"].text();
-    input_.name = name.value_or("spec");
-    const std::filesystem::path path = key_in_tree(input_.name);
-    input_.directory = path.has_parent_path() ? "/" + path.parent_path().string() : "";
-    input_.default_name = name ? name_from(path.stem().string()) : "job";
-    files_ = text_map(fields["files"]);
-    for (const auto& [where, text] : files_) imports_[key_in_tree(where)] = text;
-    options_.imports = FileTree(imports_);
+  void take_steps(Job pipeline) {
+    if (asked_.output)
+      found_.error({{}, "output"}, "is for one job", "give each step its own `output`");
+    if (asked_.name) pipeline.name = *std::exchange(asked_.name, std::nullopt);
+    diagnostics_.absorb(found_);
+    if (found_.has_errors()) return;
+    submission_.params = pipeline.params;
+    read_steps(pipeline,
+               [&](const PipelineStep& step, Job job, const Params& known, Diagnostics& found) {
+                 found_ = std::move(found);
+                 const std::string patch = patch_at(submission_.steps.size());
+                 StepDraft draft{step.name, step.after, job.sweep};
+                 // Or steps, and two runs of the file, would overwrite each other's files.
+                 const bool shares_output =
+                     written_output(pipeline) != nullptr && step.document.find("output") == nullptr;
+                 output_folder_ = shares_output ? format("/{}/{}", step.name, kIdToCome) : "";
+                 if (job.sweep) divide_output_if_shared(job);
+                 if (!take(std::move(job), patch)) return false;
+                 diagnostics_.absorb(found_);
+                 if (draft.sweep || !known.empty()) {
+                   const Node document = step_document(pipeline, step);
+                   draft.part = late_part(document, patch);
+                   if (draft.sweep) try_corners(document, *draft.sweep, known, patch);
+                 }
+                 submission_.steps.push_back(std::move(draft));
+                 return !diagnostics_.has_errors();
+               });
+    // Other users see them, and one may be the password in a git URL.
+    if (submission_.has_secret_spec) submission_.params.clear();
   }
 
-  void read_context(Fields& fields) {
-    if (account_.uid != geteuid()) context_.unix_user = account_.name;
-    environment_ = text_map(fields["environment"]);
-    for (const Field& entry : fields["environment"].entries()) {
-      if (entry.key().empty() ||
-          entry.key().find_first_of(std::string_view("=\0", 2)) != std::string::npos)
-        entry.error("is not the name of a variable");
+  static const Node* written_output(const Job& job) {
+    const Node* written = job.document ? job.document->find("output") : nullptr;
+    return written != nullptr && !written->is_null() ? written : nullptr;
+  }
+
+  // Any method but a grid may come to one point twice.
+  static bool tells_trials_apart(const std::string& output, const Job& job) {
+    const Sweep& sweep = job.sweep.value();
+    const Strings named = params_named_in(output);
+    const auto is_named = [&](const SweepParam& param) {
+      return std::ranges::count(named, param.name) > 0;
+    };
+    if (sweep.method != SearchMethod::kGrid || !std::ranges::all_of(sweep.params, is_named))
+      return false;
+    // Side by side, 1 and 11 read as 11 and 1 do.
+    std::set<std::string> seen;
+    for (int64_t number = 0; number < trial_count(sweep); ++number) {
+      Params point = point_of(sweep, number);
+      point.insert(point.end(), job.params.begin(), job.params.end());
+      Node text = Node::string(output);
+      Diagnostics reported_later;
+      ParamExpander(point, reported_later).expand_text(text, "output");
+      if (!seen.insert(text.text).second) return false;
     }
-    environment_.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
-    // Another machine's user is not the one that the job runs as.
-    const bool is_foreign = !directory_ || !context_.unix_user.empty();
-    for (const auto& [name, value] :
-         {std::pair("HOME", account_.home), {"USER", account_.name}, {"LOGNAME", account_.name}}) {
-      if (is_foreign || !environment_.contains(name)) environment_[name] = value;
+    return true;
+  }
+
+  // Or the best trial's checkpoint would be that of whichever wrote last.
+  void divide_output_if_shared(const Job& job) {
+    const Node* written = written_output(job);
+    const bool is_shared =
+        asked_.output || (written != nullptr && !tells_trials_apart(flow_text(*written), job));
+    if (is_shared && output_folder_.empty()) output_folder_ = format("/{}", kIdToCome);
+    if (asked_.workdir_from.empty()) return;
+    diagnostics_.error({{}, "--output"},
+                       "the trials would overwrite each other's files in that job's output",
+                       "pass --after with that job, and they start with its working files");
+  }
+
+  std::string patch_at(size_t index) const {
+    return index < asked_.patches.size() ? asked_.patches[index] : "";
+  }
+
+  // For the job that was taken last.
+  LatePart late_part(const Node& document, const std::string& patch) const {
+    return {flow_text(document), patch, last_target_.uses_this_machine && !asked_.context.container,
+            last_target_.shares_files && !asked_.context.container, output_folder_};
+  }
+
+  bool take_late(Node document, const Params& point, const Params& known,
+                 const std::string& patch) {
+    found_ = {};
+    return take(read_covey(std::move(document), point, found_, known), patch);
+  }
+
+  // So that a value which cannot work is found now, and not hours into the search.
+  void try_corners(const Node& document, const Sweep& sweep, const Params& known,
+                   const std::string& patch) {
+    for (const Params& point : corners_of(sweep)) {
+      if (!take_late(document, point, known, patch)) return;
+      submission_.jobs.pop_back();
     }
-    for (const auto& [name, value] : environment_)
-      context_.environment.push_back(name + "=" + value);
-    if (const auto digest = fields["snapshot"].text()) {
-      context_.snapshot = Snapshots::name_for(caller_.user, *digest);
-      if (!snapshots_.renew(context_.snapshot))
-        fields["snapshot"].error("has not been uploaded", "PUT it under /snapshots first");
-    }
-    context_.left_out = fields["leftOut"].texts();
-    context_.runs_in_place = directory_ && context_.snapshot.empty();
-    for (const Field& volume : fields["volumes"].entries())
-      context_.volumes[volume.key()] = absolute_text(volume).value_or("");
-    context_.container = fields["container"].boolean().value_or(false);
-    context_.mounts_workdir = fields["mountWorkdir"].boolean().value_or(false);
-    context_.entry_point = fields["command"].text();
-    context_.origin = dump({{"environment", lasting_variables(context_.environment)},
-                            {"directory", directory_},
-                            {"snapshot", fields["snapshot"].text()},
-                            {"leftOut", context_.left_out},
-                            {"volumes", context_.volumes},
-                            {"container", context_.container},
-                            {"mountWorkdir", context_.mounts_workdir},
-                            {"command", context_.entry_point}});
   }
 
   std::optional<Job> load(const Params& set) {
     if (now() > give_up_)
       throw HttpError(
           413, "reading the sweep ran past the limit of 2 minutes; send its jobs as `specs`");
-    turn_.take_for(input_.bytes.size());
-    options_.set = set;
+    turn_.take_for(asked_.input.bytes.size());
+    asked_.options.set = set;
     found_ = {};
-    std::optional<Job> job = load_job(input_, options_, found_);
+    std::optional<Job> job = load_job(asked_.input, asked_.options, found_);
     if (!job) diagnostics_.absorb(found_);
     return job;
   }
 
   // False once there is an error.
-  bool take(Job job) {
+  bool take(Job job, const std::string& patch) {
+    job.sweep.reset();
+    job.schedule.reset();
+    job.after.clear();
+    if (!found_.has_errors()) apply_patch(job, patch, found_);
     apply_overrides(job);
     check_target(job);
     take_secrets(job.env, job);
@@ -199,13 +243,17 @@ class Intake {
       take_secrets(role.env, job);
       for (const Companion& companion : role.setup.companions) take_secrets(companion.env, job);
     }
+    has_git_code_ = has_git_code_ || job.code;
     JobDocuments documents{.spec = stored_form_of(job)};
     if (!job.objects.empty() || job.code) documents.secret_spec = dump(write_covey(job));
+    if (!documents.secret_spec.empty() && documents.secret_spec != documents.spec)
+      submission_.has_secret_spec = true;
     const std::unique_ptr<PreparedJob> prepared = check_for_target(std::move(job));
     // The jobs of a sweep would all say the same.
     if (submission_.jobs.empty() || found_.has_errors()) diagnostics_.absorb(found_);
     if (found_.has_errors()) return false;
     const Gang& gang = prepared->gang();
+    last_target_ = driver_named(gang.job.target.type).capabilities_for(gang.job);
     turn_.take_for(documents.spec.size());
     bytes_ += documents.spec.size() + documents.secret_spec.size();
     if (bytes_ > kMostSubmissionBytes || std::ssize(submission_.jobs) == kMaxSweepJobs) {
@@ -213,39 +261,40 @@ class Intake {
     }
     if (keep_ == KeepGang::kYes && submission_.jobs.empty()) submission_.first_gang = gang;
     submission_.jobs.push_back({record_for(gang), demand_of(gang.job), std::move(documents)});
-    submission_.jobs.back().record.output = prepared->output();
+    submission_.jobs.back().record.output = prepared->output() + output_folder_;
     return true;
   }
 
   std::unique_ptr<PreparedJob> check_for_target(Job job) {
-    RunOptions options{
-        .volumes = context_.volumes, .entry_point = context_.entry_point, .queued = true};
-    if (context_.container) options.engine = "";
+    RunOptions options{.volumes = asked_.context.volumes,
+                       .entry_point = asked_.context.entry_point,
+                       .queued = true};
+    if (asked_.context.container) options.engine = "";
     return prepare_job({.job = std::move(job),
                         .purpose = Purpose::kCheck,
                         .id = "submitted",
                         .options = std::move(options),
-                        .stated_output = output_},
+                        .stated_output = asked_.output},
                        found_);
   }
 
   void apply_overrides(Job& job) const {
-    job.directory = directory_.value_or(home_);
-    if (name_) {
-      job.name = *name_;
+    job.directory = asked_.directory.value_or(home_);
+    if (asked_.name) {
+      job.name = *asked_.name;
       job.where.record("name", {{}, "name"});
     }
-    job.queue = queue_.value_or(job.queue);
-    job.priority = priority_.value_or(job.priority);
-    for (const auto& [key, value] : labels_) job.labels[key] = value;
-    if (drops_gpus_) drop_gpus(job);
+    job.queue = asked_.queue.value_or(job.queue);
+    job.priority = asked_.priority.value_or(job.priority);
+    for (const auto& [key, value] : asked_.labels) job.labels[key] = value;
+    if (asked_.drops_gpus) drop_gpus(job);
   }
 
   void check_target(Job& job) {
     const auto of_queue = queue_targets_.find(job.queue.empty() ? kDefaultQueue : job.queue);
     if (capabilities_of(job.target.type).uses_this_machine && of_queue != queue_targets_.end())
       job.target.type = of_queue->second;
-    if (target_ && target_ != job.target.type) job.target = {*target_};
+    if (asked_.target && asked_.target != job.target.type) job.target = {*asked_.target};
     const Node* option = job.target.options.find("namespace");
     std::string stated = job.cluster.find("namespace") != nullptr ? job.cluster_namespace() : "";
     if (option != nullptr) stated = option->text;
@@ -263,16 +312,17 @@ class Intake {
   void take_secrets(const Env& env, const Job& job) {
     for (const EnvVar& variable : env) {
       const std::string& where = variable.value;
-      if (variable.source == EnvSource::kFromFile && files_.contains(where)) {
-        context_.secret_files[where] = files_.at(where);
+      if (variable.source == EnvSource::kFromFile && asked_.files.contains(where)) {
+        asked_.context.secret_files[where] = asked_.files.at(where);
       } else if (variable.source == EnvSource::kFromFile) {
         found_.error(variable.place, "the server reads none of its own files",
                      "send its content under `files`");
-      } else if (variable.source == EnvSource::kFromEnv && !environment_.contains(where)) {
-        found_.error(variable.place, quote(where) + " is not set", "send it under `environment`");
+      } else if (variable.source == EnvSource::kFromEnv && !asked_.environment.contains(where)) {
+        found_.error(variable.place, quote(where) + " is not set",
+                     "export it, or over the API send it under `environment`");
       } else if (variable.source == EnvSource::kSecret &&
                  !capabilities_of(job.target.type).keeps_secrets &&
-                 !environment_.contains(variable.name) &&
+                 !asked_.environment.contains(variable.name) &&
                  !object_data(job, "Secret", where.substr(0, where.find('/')))) {
         found_.error(variable.place, quote(where) + " is not in this file",
                      format("send {} under `environment` to stand in for it", variable.name));
@@ -283,9 +333,11 @@ class Intake {
   JobRecord record_for(const Gang& gang) const {
     const Job& job = gang.job;
     JobRecord record = record_of(gang);
-    record.file = file_;
-    record.workdir_from = workdir_from_;
-    if (!has_secret_params(job)) record.carry_on = carry_on_;
+    record.file = asked_.file;
+    record.workdir_from = asked_.workdir_from;
+    record.in_place = asked_.context.runs_in_place && !job.code && last_target_.shares_files;
+    if (!job.code) record.git = asked_.git;
+    if (!has_secret_params(job)) record.carry_on = asked_.carry_on;
     record.queue = job.queue.empty() ? kDefaultQueue : job.queue;
     record.priority = job.priority;
     record.owner = caller_.user;
@@ -304,29 +356,13 @@ class Intake {
   HeavyTurn turn_;
   KeepGang keep_ = KeepGang::kNo;
 
-  Strings specs_;
-  Input input_;
-  LoadOptions options_;
-  Params set_;
-  Sweep sweep_;
-  std::map<std::string, std::string> files_;
-  FileTree::Contents imports_;
-  std::map<std::string, std::string> environment_;
-  std::map<std::string, std::string> labels_;
-  std::optional<std::string> name_;
-  std::optional<std::string> queue_;
-  std::optional<std::string> output_;
-  std::optional<std::string> directory_;
-  std::optional<int> priority_;
-  std::optional<std::string> target_;
-  std::string file_;
-  std::string workdir_from_;
-  std::string carry_on_;
-  bool drops_gpus_ = false;
+  SubmitRequest asked_;
+  std::string output_folder_;
+  bool has_git_code_ = false;
+  Capabilities last_target_;
 
   Diagnostics diagnostics_;
   Diagnostics found_;  // About the job at hand.
-  SubmissionContext context_;
   Submission submission_;
   size_t bytes_ = 0;
 };
@@ -336,6 +372,12 @@ class Intake {
 Submission read_submission(const Node& request, const Caller& caller, const Snapshots& snapshots,
                            const QueueTargets& targets, KeepGang keep) {
   return Intake(caller, snapshots, targets).read(request, keep);
+}
+
+Submission read_late_part(const Node& request, const Caller& caller, const Snapshots& snapshots,
+                          const QueueTargets& targets, const LatePart& part, const Params& point,
+                          const Params& known) {
+  return Intake(caller, snapshots, targets).read(request, part, point, known);
 }
 
 }  // namespace covey

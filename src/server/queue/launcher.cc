@@ -10,6 +10,7 @@
 #include <csignal>
 #include "base/json.h"
 #include "runtime/protocol/control_messages.h"
+#include "runtime/store/commits.h"
 #include "runtime/store/revival.h"
 #include "system/os/file.h"
 #include "system/os/process.h"
@@ -118,6 +119,10 @@ void Launcher::make_job_directories(const JobRecord& record) const {
   make_directories(dir.path, 0700);
   make_owned_directory(dir.code(), record);
   if (record.output == output) make_owned_directory(output, record);
+  if (const std::string commits = commits_folder(store_.home(), record); !commits.empty()) {
+    make_owned_directory(commits, record);
+    chmod(parent_of(commits).c_str(), 0711);
+  }
   if (!is_foreign) return;
   for (const std::string& path : {dir.logs(), parent_of(dir.files(1))})
     make_owned_directory(path, record);
@@ -145,7 +150,8 @@ void Launcher::start(const Assignment& assignment, Link& link) {
                     std::nullopt,
                     control_groups_,
                     link.revived != Instant()};
-  if (!settings_.gpus.empty()) order.gpus = job.grant.value().gpus;
+  const Strings& gpus = job.grant.value().gpus;
+  if (!settings_.gpus.empty() && !(order.context.sees_all_gpus && gpus.empty())) order.gpus = gpus;
   const bool unpacks = job.state.attempt == 0 && !order.context.snapshot.empty();
   const Fd snapshot =
       unpacks ? open_file(snapshots_.path_of(order.context.snapshot), O_RDONLY) : Fd();

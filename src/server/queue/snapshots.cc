@@ -25,8 +25,9 @@ std::set<std::string> snapshots_of_jobs(const std::string& home) {
   std::set<std::string> names;
   // A submission outlasts its last job until it is pruned, which a full disk may not allow.
   JobTable(home).database().each_row(
-      "SELECT DISTINCT snapshot FROM submissions WHERE ticket IN (SELECT submission FROM jobs)", {},
-      [&](const Strings& row) { names.insert(row.front()); });
+      "SELECT snapshot FROM submissions WHERE ticket IN (SELECT submission FROM jobs)"
+      " UNION SELECT body ->> 'snapshot' FROM documents WHERE kind = 'workflow'",
+      {}, [&](const Strings& row) { names.insert(row.front()); });
   return names;
 }
 

@@ -127,13 +127,23 @@ JobView ApiCall::own_job() const {
   throw HttpError(403, format("job {} is not {}'s", found.record.id, caller.user));
 }
 
+std::optional<WorkflowRecord> ApiCall::group() const {
+  return store.find_group(store.resolve(name, {caller.user, caller.admin}));
+}
+
+std::optional<WorkflowRecord> ApiCall::own_group() const {
+  std::optional<WorkflowRecord> found = group();
+  if (!found || caller.may_change(found->owner)) return found;
+  throw HttpError(403, format("{} is not {}'s", found->id, caller.user));
+}
+
 const Routes& all_routes() {
   static const Routes routes = [] {
     Routes all;
     for (const Routes& some :
          {job_routes(), file_routes(), submit_routes(), stream_routes(), measurement_routes(),
-          queue_routes(), pool_routes(), session_routes(), template_routes(), submarine_routes(),
-          submarine_documents_routes(), server_routes()}) {
+          queue_routes(), pool_routes(), session_routes(), schedule_routes(), template_routes(),
+          submarine_routes(), submarine_documents_routes(), server_routes()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;

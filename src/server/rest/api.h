@@ -13,6 +13,7 @@
 #include "server/queue/queue_history.h"
 #include "server/queue/request_fields.h"
 #include "server/rest/browser_ports.h"
+#include "server/workflow/runner.h"
 #include "system/os/control_group.h"
 
 namespace covey {
@@ -22,6 +23,7 @@ struct Service {
   std::string home;
   const ServerSettings& settings;
   Dispatcher& dispatcher;
+  WorkflowRunner& workflows;
   EventLog& events;
   const Snapshots& snapshots;
   GroupParents control_groups;
@@ -64,6 +66,9 @@ struct ApiCall {
   JobView job() const;
   // The same, for its owner or an admin only.
   JobView own_job() const;
+  // Absent if `name` means one job.
+  std::optional<WorkflowRecord> group() const;
+  std::optional<WorkflowRecord> own_group() const;
 };
 
 struct Route {
@@ -83,6 +88,7 @@ Routes measurement_routes();
 Routes pool_routes();
 Routes session_routes();
 Routes queue_routes();
+Routes schedule_routes();
 Routes template_routes();
 // Every answer of a route that `is_submarine`, a refusal too, comes in this.
 Json submarine_envelope(int status, Json result, const std::string& message = {});
@@ -111,9 +117,19 @@ class ApiSession {
   std::unique_ptr<Store> store_;
 };
 
+// What a submission takes over from an earlier one.
+struct Continuation {
+  std::map<std::string, std::string> reused;  // Steps, with their ids.
+  std::string pipeline;                       // Which has them.
+  std::optional<JobRecord> like;              // It starts with the files that this job did.
+  std::optional<SameCode> same_code;          // Absent if it takes the code as it is now.
+  bool is_once = false;                       // Even if it has a schedule.
+};
+
 // Shared between routes.
-Receipt submit_request(ApiCall& call, const Node& request, const std::string& body,
-                       Json* warnings = nullptr, const std::string& source = {});
+Receipt submit_request(ApiCall& call, Node request, const std::string& body,
+                       Json* warnings = nullptr, const std::string& source = {},
+                       const Continuation& from = {});
 // The query's keys join those of `request`, and win.
 void reply_submitted(ApiCall& call, Node request, const std::string& body);
 void remove_job(ApiCall& call, const JobView& job, bool force);

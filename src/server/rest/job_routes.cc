@@ -43,6 +43,25 @@ JobView await_rest(const ApiCall& call, const std::string& id, Duration patience
   }
 }
 
+// Returns once it has ended, or when `patience` has passed.
+void await_group(const ApiCall& call, const std::string& id, Duration patience) {
+  const Instant give_up = now() + std::min(patience, kLongestWait);
+  // A grid has no workflow to tell of its end.
+  const bool is_told = WorkflowTable(call.store.job_table()->database()).find(id).has_value();
+  for (;;) {
+    const int64_t seen = call.service.events.last_number();
+    call.confirm_caller();
+    if (call.store.load_group(id).end || now() >= give_up || call.exchange.client_has_left())
+      return;
+    call.service.events.await_change_of(id, seen,
+                                        std::min<Duration>(is_told ? 2s : 50ms, give_up - now()));
+  }
+}
+
+void reply_group(const ApiCall& call, const std::string& id, const std::optional<Goal>& by = {}) {
+  call.reply(as_seen_by(call.caller, call.store.group_json(id, by)));
+}
+
 void cancel_job(const ApiCall& call, const JobView& job, bool force) {
   const std::string reason = "by " + call.caller.user;
   if (job.record.is_submitted()) {
@@ -111,7 +130,17 @@ Duration read_wait(Fields& fields) { return fields["wait"].duration().value_or(0
 
 void get_job(ApiCall& call) {
   Duration wait{};
-  call.read_query([&](Fields& fields) { wait = read_wait(fields); });
+  std::optional<Goal> by;
+  call.read_query([&](Fields& fields) {
+    wait = read_wait(fields);
+    const bool descends = fields["descending"].boolean().value_or(false);
+    if (const auto metric = fields["sort"].text()) by = {*metric, descends};
+  });
+  if (const std::optional<WorkflowRecord> group = call.group()) {
+    await_group(call, group->id, wait);
+    reply_group(call, group->id, by);
+    return;
+  }
   const JobView job = call.job();
   reply_status(call, wait == 0s ? job : await_rest(call, job.record.id, wait, is_final));
 }
@@ -138,6 +167,12 @@ void post_cancel(ApiCall& call) {
     wait = read_wait(fields);
     force = fields["force"].boolean().value_or(false);
   });
+  if (const std::optional<WorkflowRecord> group = call.own_group()) {
+    call.service.workflows.cancel(group->id, {"by " + call.caller.user, Cause::kCancelled, force});
+    await_group(call, group->id, wait);
+    reply_group(call, group->id);
+    return;
+  }
   const JobView job = call.own_job();
   cancel_job(call, job, force);
   reply_status(call, await_rest(call, job.record.id, wait, is_final));
@@ -192,6 +227,11 @@ void delete_job(ApiCall& call) {
     force = fields["force"].boolean().value_or(false);
     with_output = fields["output"].boolean().value_or(false);
   });
+  if (const std::optional<WorkflowRecord> group = call.own_group()) {
+    call.store.remove_group(group->id);
+    call.reply({{"id", group->id}, {"remark", ""}});
+    return;
+  }
   const JobView job = call.own_job();
   remove_job(call, job, force);
   call.reply(

@@ -8,7 +8,9 @@
 #include "base/json.h"
 #include "base/sha256.h"
 #include "job/spec/limits.h"
+#include "job/spec/search_space.h"
 #include "server/rest/api.h"
+#include "server/rest/rerun.h"
 #include "server/rest/sketch.h"
 #include "system/os/system.h"
 
@@ -34,44 +36,45 @@ void add_submission_query(const ApiCall& call, Node& request) {
   }
 }
 
-// What a stored spec cannot be run with, unless the caller sends another.
-void refuse_to_repeat(const Json& spec, const Node& changes) {
-  if (changes.find("set") != nullptr || changes.find("sweep") != nullptr)
-    throw HttpError(
-        400,
-        "the job's parameters were filled in when it was submitted; send a `spec` that has them");
-  for (const Json& object : spec.value("objects", Json::array())) {
-    if (object.value("kind", "") != "Secret") continue;
-    throw HttpError(
-        409,
-        "the job's file had a Secret, whose data was not kept; edit the spec to give it again");
+// The id of a job or a group of the caller's, whose files a new job is to start with.
+std::string own_id(ApiCall& call, const std::string& reference) {
+  call.name = reference;
+  const std::optional<WorkflowRecord> group = call.own_group();
+  return group ? group->id : call.own_job().record.id;
+}
+
+// Whoever submits an edited file again may take it to replace the old schedule.
+void warn_of_like_schedules(const ApiCall& call, Submission& submission) {
+  for (const Json& other : call.service.workflows.schedules()) {
+    if (other["owner"] != call.caller.user || other["name"] != submission.name) continue;
+    submission.warnings.push_back(
+        {Severity::kWarning,
+         {{}, "schedule"},
+         format("you have another schedule named {}, which goes on", quote(submission.name)),
+         format("`covey schedule delete {}` ends it", other["id"].get<std::string>())});
   }
 }
 
-// The submission of the job that `call` names, with `changes` on top.
-Node request_again(const ApiCall& call, Node changes) {
-  const JobRecord record = call.own_job().record;
-  if (record.is_submitted() && record.owner != call.caller.user) {
-    throw HttpError(403, format("the code of job {} would run as {}; only {} can run it again",
-                                record.id, call.caller.user, record.owner));
+void reply_with_receipt(ApiCall& call, const Receipt& receipt, Json warnings) {
+  Json json;
+  Strings ids{receipt.id};
+  const std::optional<WorkflowRecord> group = call.store.find_group(receipt.id);
+  if (receipt.id.starts_with(std::string(SchedulePlan::kType) + "-")) {
+    // With the keys of a job, for clients that submit files without reading them.
+    json = summary_json({}, now());
+    json.update(call.service.workflows.schedule(receipt.id));
+  } else if (group) {
+    json = call.store.group_json(receipt.id, {});
+    if (json.value("method", "") == name_of(SearchMethod::kGrid))
+      ids = call.store.jobs_in_group(receipt.id);
+  } else {
+    const JobView job = call.store.load(receipt.id);
+    json = summary_json(job, now());
+    if (!job.record.group.empty()) ids = call.store.job_table()->ids_in_group(job.record.group);
   }
-  Node request = node_from_json(call.store.origin_of(record));
-  request.at("file") = Node::string(record.file);
-  if (changes.find("spec") == nullptr) {
-    Json spec = call.store.spec_of(record.id);
-    refuse_to_repeat(spec, changes);
-    spec.erase("sweep");
-    request.at("spec") = Node::string(dump(spec, 2));
-  }
-  for (Node::Entry& change : changes.entries) {
-    Node& known = request.at(change.key);
-    if (!change.value.is_map()) {
-      known = std::move(change.value);
-      continue;
-    }
-    for (Node::Entry& entry : change.value.entries) known.at(entry.key) = std::move(entry.value);
-  }
-  return request;
+  json["ids"] = ids;
+  json["warnings"] = std::move(warnings);
+  call.reply(json, receipt.is_repeat ? 200 : 201);
 }
 
 void post_job(ApiCall& call) {
@@ -85,7 +88,8 @@ void post_plan(ApiCall& call) {
   if (const Node* from = request.find("from")) {
     call.name = from->text;
     request.erase("from");
-    request = request_again(call, std::move(request));
+    request.at("currentCode") = Node::plain("true");
+    request = request_again(call, std::move(request)).request;
   }
   Dispatcher& dispatcher = call.service.dispatcher;
   Submission submission = read_submission(request, call.caller, call.service.snapshots,
@@ -93,11 +97,17 @@ void post_plan(ApiCall& call) {
   dispatcher.try_out(submission);
   const JobRecord& first = submission.jobs.at(0).record;
   Json plan = sketch_plan(std::move(submission.first_gang).value_or(Gang()));
-  plan.update({{"jobs", submission.jobs.size()},
-               {"queue", first.queue},
-               {"target", first.target},
-               {"params", first.params},
-               {"warnings", diagnostics_json(submission.warnings)}});
+  Json steps = Json::array();
+  for (const StepDraft& step : submission.steps)
+    steps.push_back({{"name", step.name}, {"after", step.after}});
+  plan.update(
+      {{"jobs", submission.search ? trial_count(*submission.search) : std::ssize(submission.jobs)},
+       {"steps", std::move(steps)},
+       {"schedule", submission.schedule ? Json(submission.schedule->cron) : Json()},
+       {"queue", first.queue},
+       {"target", first.target},
+       {"params", first.params},
+       {"warnings", diagnostics_json(submission.warnings)}});
   call.reply(plan);
 }
 
@@ -105,7 +115,12 @@ void post_rerun(ApiCall& call) {
   const std::string body = call.exchange.body(kMaxSpecBytes);
   Node changes = parse_json_object(body);
   add_submission_query(call, changes);
-  reply_submitted(call, request_again(call, std::move(changes)), body);
+  Rerun rerun = request_again(call, std::move(changes));
+  refuse_overwritten_outputs(call, rerun.from);
+  Json warnings = Json::array();
+  const Receipt receipt =
+      submit_request(call, std::move(rerun.request), body, &warnings, {}, rerun.from);
+  reply_with_receipt(call, receipt, std::move(warnings));
 }
 
 void get_snapshot(ApiCall& call) {
@@ -123,8 +138,8 @@ void put_snapshot(ApiCall& call) {
 
 }  // namespace
 
-Receipt submit_request(ApiCall& call, const Node& request, const std::string& body, Json* warnings,
-                       const std::string& source) {
+Receipt submit_request(ApiCall& call, Node request, const std::string& body, Json* warnings,
+                       const std::string& source, const Continuation& from) {
   constexpr size_t kLongestKey = 255;
   constexpr size_t kManyJobs = 1000;
   const std::string key = call.exchange.head().header("idempotency-key");
@@ -149,14 +164,35 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
   if (const std::string earlier = submission.jobs.front().record.workdir_from; !earlier.empty()) {
     call.name = earlier;
     const std::string id = call.own_job().record.id;
+    request.at("workdirFrom") = Node::string(id);
     for (Applicant& job : submission.jobs) job.record.workdir_from = id;
+  }
+  for (Applicant& job : submission.jobs) {
+    // One that was never released has no files to go by.
+    if (!from.like || !from.like->awaits.empty()) break;
+    job.record.after = from.like->after;
+    job.record.inputs = from.like->inputs;
+  }
+  if (from.same_code) {
+    for (Applicant& job : submission.jobs) job.record.same_code = from.same_code;
+  }
+  if (from.is_once) submission.schedule.reset();
+  if (submission.schedule) warn_of_like_schedules(call, submission);
+  Strings after;
+  for (const std::string& reference : submission.after) {
+    if (std::string id = own_id(call, reference); std::ranges::count(after, id) == 0)
+      after.push_back(std::move(id));
   }
   submission.key = key;
   submission.digest = digest;
   submission.jobs.front().documents.source = source;
   if (warnings != nullptr) *warnings = diagnostics_json(submission.warnings);
   const bool is_large = submission.jobs.size() >= kManyJobs;
-  Receipt receipt = dispatcher.submit(std::move(submission));
+  Receipt receipt = submission.is_workflow()
+                        ? call.service.workflows.submit(
+                              std::move(submission), {call.caller, std::move(request),
+                                                      std::move(after), from.reused, from.pipeline})
+                        : dispatcher.submit(std::move(submission));
   if (is_large) malloc_trim(0);
   return receipt;
 }
@@ -164,21 +200,18 @@ Receipt submit_request(ApiCall& call, const Node& request, const std::string& bo
 void reply_submitted(ApiCall& call, Node request, const std::string& body) {
   add_submission_query(call, request);
   Json warnings = Json::array();
-  const Receipt receipt = submit_request(call, request, body, &warnings);
-  const JobView job = call.store.load(receipt.first_id);
-  Json json = summary_json(job, now());
-  json["ids"] = job.record.group.empty() ? Strings{job.record.id}
-                                         : call.store.job_table()->ids_in_group(job.record.group);
-  json["warnings"] = std::move(warnings);
-  call.reply(json, receipt.is_repeat ? 200 : 201);
+  const Receipt receipt = submit_request(call, std::move(request), body, &warnings);
+  reply_with_receipt(call, receipt, std::move(warnings));
 }
 
 Routes submit_routes() {
-  return {{"POST", "/api/v1/jobs", post_job},
-          {"POST", "/api/v1/plan", post_plan},
-          {"POST", "/api/v1/jobs/{job}/rerun", post_rerun},
-          {"GET", "/api/v1/snapshots/{digest}", get_snapshot},
-          {"PUT", "/api/v1/snapshots/{digest}", put_snapshot}};
+  return {
+      {"POST", "/api/v1/jobs", post_job},
+      {"POST", "/api/v1/plan", post_plan},
+      {"POST", "/api/v1/jobs/{job}/rerun", post_rerun},
+      {"GET", "/api/v1/jobs/{job}/origin", [](ApiCall& call) { call.reply(origin_json(call)); }},
+      {"GET", "/api/v1/snapshots/{digest}", get_snapshot},
+      {"PUT", "/api/v1/snapshots/{digest}", put_snapshot}};
 }
 
 }  // namespace covey

@@ -62,11 +62,9 @@ class TemplateSearch {
 
   void check_document(const Node& document) {
     values_.clear();
-    const Node* sweep = document.find("sweep");
-    for (const Node* owner : {&document, sweep}) {
-      const Node* params = owner != nullptr ? owner->find("params") : nullptr;
-      if (params == nullptr) continue;
-      for (const Node::Entry& entry : params->entries) add_values(entry.key, entry.value);
+    add_params(document);
+    if (const Node* steps = document.find("steps")) {
+      for (const Node::Entry& step : steps->entries) add_params(step.value);
     }
     if (const Node* submarine = document.find("parameters")) {
       for (const Node& item : submarine->items) {
@@ -77,6 +75,14 @@ class TemplateSearch {
   }
 
  private:
+  void add_params(const Node& job) {
+    for (const Node* owner : {&job, job.find("sweep")}) {
+      const Node* params = owner != nullptr ? owner->find("params") : nullptr;
+      if (params == nullptr) continue;
+      for (const Node::Entry& entry : params->entries) add_values(entry.key, entry.value);
+    }
+  }
+
   void add_values(const std::string& parameter, const Node& node) {
     for (const Node& item : node.items) add_values(parameter, item);
     if (!node.is_scalar()) return;

@@ -34,6 +34,14 @@ constexpr auto kPublicKeys = std::to_array<std::string_view>({
     "lostShare",
     "elastic",
     "resumable",
+    // Of a pipeline or a sweep.
+    "kind",
+    "stepName",
+    "after",
+    "reused",
+    "shared",
+    "method",
+    "planned",
     // The scheduler's account of the queue.
     "waiting",
     // Of a replica or a failure.
@@ -50,7 +58,7 @@ constexpr auto kPublicKeys = std::to_array<std::string_view>({
 });
 // These hold objects that have public and private keys of their own.
 constexpr auto kMixedKeys =
-    std::to_array<std::string_view>({"replicas", "attempts", "failure", "failures"});
+    std::to_array<std::string_view>({"replicas", "attempts", "failure", "failures", "steps"});
 
 // An object without its required keys would not be of its type, so only a map stays one. A text
 // that is null where there is none is null here too.

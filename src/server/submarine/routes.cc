@@ -164,7 +164,7 @@ JobView start_experiment(ApiCall& call, Node spec, const std::string& body,
   drop_git_credentials(spec);
   Json origin{{"spec", node_to_json(spec)}};
   if (!first_id.empty()) origin["firstId"] = first_id;
-  return call.store.load(submit_request(call, request, body, nullptr, dump(origin)).first_id);
+  return call.store.load(submit_request(call, request, body, nullptr, dump(origin)).id);
 }
 
 void create_experiment(ApiCall& call) {

@@ -1,8 +1,12 @@
 #include "system/os/disk.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+#include <algorithm>
+#include <array>
 
 #include <algorithm>
 #include <cstdio>
@@ -28,6 +32,15 @@ std::optional<DiskSpace> disk_space(const std::string& path) {
   if (statvfs(path.c_str(), &disk) != 0 || disk.f_blocks == 0) return std::nullopt;
   return DiskSpace{disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize,
                    disk.f_files == 0 || disk.f_favail > 100};
+}
+
+bool is_on_local_disk(const Fd& file) {
+  constexpr int64_t kZfsMagic = 0x2fc12fc1;
+  constexpr std::array<int64_t, 7> kLocal{EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                          F2FS_SUPER_MAGIC,     TMPFS_MAGIC,     kZfsMagic,
+                                          OVERLAYFS_SUPER_MAGIC};
+  struct statfs disk{};
+  return fstatfs(file.get(), &disk) == 0 && std::ranges::count(kLocal, disk.f_type) > 0;
 }
 
 bool has_room(const std::string& path) {

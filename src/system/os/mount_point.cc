@@ -1,19 +1,17 @@
 #include "system/os/mount_point.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
 
+#include "system/os/disk.h"
 #include "system/os/file.h"
 
 namespace covey {
@@ -32,16 +30,6 @@ bool lock_in_place(const Fd& file, const std::string& path, int operation) {
   return (flock(file.get(), operation) == 0 || errno != EWOULDBLOCK) &&
          fstat(file.get(), &held) == 0 && lstat(path.c_str(), &named) == 0 &&
          held.st_ino == named.st_ino;
-}
-
-// On a network's file system, another machine does not see the lock on a directory.
-bool is_on_local_disk(const Fd& file) {
-  constexpr int64_t kZfsMagic = 0x2fc12fc1;
-  constexpr std::array<int64_t, 7> kLocal{EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                          F2FS_SUPER_MAGIC,     TMPFS_MAGIC,     kZfsMagic,
-                                          OVERLAYFS_SUPER_MAGIC};
-  struct statfs disk{};
-  return fstatfs(file.get(), &disk) == 0 && std::ranges::count(kLocal, disk.f_type) > 0;
 }
 
 // False if a part of the path was removed meanwhile.
@@ -86,6 +74,7 @@ void remove_mount_point(const std::string& path) {
     if (lstat(step.c_str(), &info) != 0) continue;
     if (!has_mount_point_mode(info) || info.st_uid != geteuid()) return;
     const Fd file = try_open(step, O_RDONLY | O_NOFOLLOW);
+    // On a network's file system, another machine does not see the lock on a directory.
     if (!file || !is_on_local_disk(file) || !lock_in_place(file, step, LOCK_EX | LOCK_NB) ||
         std::remove(step.c_str()) != 0) {
       return;

@@ -1,10 +1,14 @@
 #include "targets/host/checkout.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <iterator>
 #include <utility>
 
 #include "base/format.h"
+#include "base/sha256.h"
 #include "base/utf8.h"
 #include "runtime/agent/masker.h"
 #include "system/os/capture.h"
@@ -69,13 +73,14 @@ void drop_git_credentials(Job& job) {
     if (!contains(url, value) || std::ranges::none_of(credentials, is_held)) continue;
     hide(value);
     if (!job.sweep) continue;
-    for (auto& [axis, values] : job.sweep->params) {
-      if (axis == name) std::ranges::for_each(values, hide);
+    for (SweepParam& swept : job.sweep->params) {
+      if (swept.name == name) std::ranges::for_each(swept.values, hide);
     }
   }
 }
 
-void check_out(const GitCode& code, const std::string& base, const std::string& directory) {
+void check_out(const GitCode& code, const std::string& base, const std::string& directory,
+               const std::string& commits) {
   Strings environment = current_environment();
   // Inside a git hook, these would point every command at the user's own repository.
   std::erase_if(environment, [](const std::string& entry) {
@@ -86,18 +91,31 @@ void check_out(const GitCode& code, const std::string& base, const std::string& 
   const bool is_relative = !code.url.starts_with('/') && is_directory(base + "/" + code.url);
   const std::string url = is_relative ? base + "/" + code.url : code.url;
   const std::string argument = hide_login(url, environment);
-  const std::string ref = code.ref.empty() ? "HEAD" : code.ref;
+  std::string ref = code.ref.empty() ? "HEAD" : code.ref;
   const auto git = [&](Strings arguments) {
     arguments.insert(arguments.begin(), "git");
     const Captured result = capture({arguments, environment, directory}, {},
                                     {std::chrono::minutes(30), size_t{16} << 20U});
-    if (result.status.ok()) return;
+    if (result.status.ok()) return std::string(trim(result.output));
     throw Error(format("cannot fetch {} of {}: {}", quote(ref), quote(without_credentials(url)),
                        complaint_of_git(result.errors, url)));
   };
   make_directories(directory);
   git({"init", "--quiet"});
-  git({"fetch", "--quiet", "--depth=1", "--", argument, ref});
+  const auto fetch = [&] { git({"fetch", "--quiet", "--depth=1", "--", argument, ref}); };
+  const std::string note = commits + "/" + sha256_of(without_credentials(url) + "\n" + ref);
+  const std::optional<std::string> noted = commits.empty() ? std::nullopt : try_read_link(note);
+  ref = noted.value_or(ref);
+  fetch();
+  if (!commits.empty() && !noted) {
+    // A link is made with its content in one step, so exactly one of those who try at once wins.
+    const std::string commit = git({"rev-parse", "FETCH_HEAD^{commit}"});
+    if (symlink(commit.c_str(), note.c_str()) != 0 && errno != EEXIST)
+      throw_errno("cannot write " + note);
+    sync_path(commits);
+    ref = try_read_link(note).value_or(commit);
+    if (ref != commit) fetch();
+  }
   git({"checkout", "--quiet", "FETCH_HEAD"});
   // It has the URL, with its query.
   remove_tree(directory + "/.git/FETCH_HEAD");

@@ -57,6 +57,8 @@ bool has_secret_params(const Job& job) { return shown_params_of(job) != job.para
 JobRecord record_of(const Gang& gang) {
   const Job& job = gang.job;
   const auto params = shown_params_of(job);
+  const Command& command =
+      job.command.empty() && !job.roles.empty() ? job.roles.front().command : job.command;
   Charter charter = charter_of(job);
   for (const Role* role : gang.trainers())
     charter.trainers.emplace_back(role->name, launched_per_replica(*role));
@@ -68,7 +70,8 @@ JobRecord record_of(const Gang& gang) {
           .charter = std::move(charter),
           .ranks = gang.rank_count,
           .labels = job.labels,
-          .params = {params.begin(), params.end()}};
+          .params = {params.begin(), params.end()},
+          .command = command.script.empty() ? shell_join(command.argv) : command.script};
 }
 
 void fill_in_entry_point(Gang& gang, const std::string& entry_point, Diagnostics& diagnostics) {

@@ -5,9 +5,11 @@
 
 #include "base/format.h"
 #include "runtime/link/file_exchange.h"
+#include "runtime/results/file_times.h"
 #include "runtime/results/parent_files.h"
 #include "runtime/results/staging.h"
 #include "runtime/results/transfer.h"
+#include "runtime/store/inheritance.h"
 #include "runtime/store/workdir.h"
 #include "runtime/supervisor/supervision.h"
 #include "system/os/file.h"
@@ -17,38 +19,47 @@ namespace {
 
 enum class Owner : bool { kCovey, kUser };
 
-void copy_results(const std::string& earlier, const JobDir& dir, const std::string& destination,
-                  Owner owner) {
-  if (earlier.empty()) return;
+void copy_results(const std::vector<EarlierJob>& earlier, const JobDir& dir,
+                  const std::string& destination, Owner owner) {
+  if (earlier.empty() && !exists(dir.inputs())) return;
 
-  FileList results = results_to_inherit(dir, earlier);
   // Nothing is moved into place until all is known to fit.
   std::list<Staging> stagings;
-  const auto stage = [&](const FileList& files, const std::string& directory) {
-    if (!files.has_files()) return;
+  const auto stage = [&](const std::string& job, const FileList& files,
+                         const std::string& directory) {
+    if (files.entries.empty() && !files.has_files()) return;
     const Staging& staging = stagings.emplace_back(directory);
     if (const Strings remarks = copy_files(files, staging.path()); !remarks.empty())
-      throw Error(format("cannot start with the files of job {}: {}", earlier, remarks.front()));
+      throw Error(format("cannot start with the files of job {}: {}", job, remarks.front()));
     const Strings conflicts = owner == Owner::kUser ? staging.find_conflicts() : Strings();
     if (conflicts.empty()) return;
     throw Error(
         format("job {} left {}, and {} has other content there; move yours away, or give --output "
                "the path of that job's output to start without its files",
-               earlier, some_of(conflicts), directory));
+               job, some_of(conflicts), directory));
   };
-  if (owner == Owner::kUser) {
-    stage(results.part(kParentFolder), parent_of(absolute_path(destination)));
-    std::erase_if(results.entries,
-                  [](const FileEntry& entry) { return lies_within(entry.path, kParentFolder); });
+  for (size_t index = 0; FileList & results : inherit_results(dir, earlier)) {
+    const std::string& job = earlier[index++].id;
+    if (owner == Owner::kUser) {
+      stage(job, results.part(kParentFolder), parent_of(absolute_path(destination)));
+      std::erase_if(results.entries,
+                    [](const FileEntry& entry) { return lies_within(entry.path, kParentFolder); });
+    }
+    stage(job, results, destination);
   }
-  stage(results, destination);
-  for (const Staging& staging : stagings) staging.commit();
+  stage("an earlier step", list_files(dir.inputs()), destination);
+  FileTimes times;
+  for (const Staging& staging : stagings) staging.commit(times);
+  if (owner == Owner::kCovey) backdate_code(dir, times);
+  times.put_in_order();
+  try_remove_tree(dir.inputs());
   if (owner == Owner::kCovey) link_parent_files(destination);
 }
 
 }  // namespace
 
-void start_with_results_of(const std::string& earlier, const Job& job, const JobDir& dir) {
+void start_with_results_of(const std::vector<EarlierJob>& earlier, const Job& job,
+                           const JobDir& dir) {
   const std::string workdir = job.absolute(job.workdir);
   const std::string root = workdir_root(dir);
   if (job.code || lies_within(workdir, absolute_path(root)) || lies_within(workdir, root)) {
@@ -58,7 +69,7 @@ void start_with_results_of(const std::string& earlier, const Job& job, const Job
   }
 }
 
-void copy_results_into_workdir(const std::string& earlier, const JobDir& dir) {
+void copy_results_into_workdir(const std::vector<EarlierJob>& earlier, const JobDir& dir) {
   copy_results(earlier, dir, workdir_root(dir), Owner::kCovey);
 }
 
@@ -89,6 +100,7 @@ Troubles keep_results(const JobDir& dir, const std::string& output, const State&
   if (!is_final(state.phase)) return {};
   try {
     prune_workdir(dir);
+    share_inherited_files(dir);
     sync_files(workdir_root(dir));
     if (output.starts_with('/')) sync_files(output);
     return {};

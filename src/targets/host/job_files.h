@@ -7,6 +7,7 @@
 #include "core/lifecycle/state.h"
 #include "job/spec/job.h"
 #include "runtime/job_dir.h"
+#include "runtime/store/record.h"
 #include "runtime/supervisor/supervision.h"
 #include "system/archives/inventory.h"
 
@@ -14,12 +15,13 @@ namespace covey {
 
 class FileExchange;
 
-// Gives the job a copy of the results of `earlier`, a job of the same store, which may be empty.
-// A working directory of the user's own only gains files. Throws Error.
-void start_with_results_of(const std::string& earlier, const Job& job, const JobDir& dir);
+// Gives the job a copy of the results of `earlier`, which are jobs of the same store, and what is
+// in JobDir::inputs(). A working directory of the user's own only gains files. Throws Error.
+void start_with_results_of(const std::vector<EarlierJob>& earlier, const Job& job,
+                           const JobDir& dir);
 
 // The same for a job whose results are brought to `code/`, wherever its code is from.
-void copy_results_into_workdir(const std::string& earlier, const JobDir& dir);
+void copy_results_into_workdir(const std::vector<EarlierJob>& earlier, const JobDir& dir);
 
 inline constexpr int64_t kMostShippedBytes = int64_t{1} << 30;
 

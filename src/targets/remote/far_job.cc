@@ -182,7 +182,7 @@ void FarJob::carry(Supervision supervision) {
       const int archive = shipment()->archive();
       if (!is_code_in_store()) note_code(request_.dir, archive);
       if (!is_code_in_store()) note_left_out(request_.dir, ignored_);
-      copy_results_into_workdir(request_.workdir_from, request_.dir);
+      copy_results_into_workdir(request_.starts_with, request_.dir);
     }
     FarLaunch launched = launch(filled);
     launched.remarks = std::exchange(remarks_, {});

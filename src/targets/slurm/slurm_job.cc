@@ -62,7 +62,7 @@ class SlurmJob final : public PreparedJob {
       : order_{request.job, request.id, request.dir, output_on_nodes(request), request.options},
         job_(settle_node_job(order_, request.is_to_run(), diagnostics)),
         store_dir_(request.dir),
-        workdir_from_(request.workdir_from) {
+        starts_with_(request.starts_with) {
     if (request.is_to_run() && !request.options.queued) host_job_ = surrounding_allocation();
     if (!order_.output.empty() && !order_.output.starts_with('/'))
       diagnostics.error({{}, "--output"}, "is on another cluster", "`covey cp` brings it here");
@@ -168,7 +168,7 @@ class SlurmJob final : public PreparedJob {
 
   void prepare_workdir() const {
     if (is_moved()) share_code();
-    start_with_results_of(workdir_from_, order_.job, store_dir_);
+    start_with_results_of(starts_with_, order_.job, store_dir_);
   }
 
   // The job then runs in that copy, and its results stay there.
@@ -255,7 +255,7 @@ class SlurmJob final : public PreparedJob {
   NodeOrder order_;
   SlurmNodeJob job_;
   JobDir store_dir_;
-  std::string workdir_from_;
+  std::vector<EarlierJob> starts_with_;
   SlurmClient client_ = SlurmClient::of_this_process();
   SlurmRequest request_;
   std::optional<std::string> host_job_;  // The allocation that this process is in already.

@@ -25,6 +25,13 @@ TEST(Readings, KeepWhatIsANumberWithAName) {
   EXPECT_FALSE(parse_reading("step=nan").step);
 }
 
+TEST(Readings, TakeANumberAsScriptsPrintIt) {
+  const Reading reading = parse_reading(
+      "a=0.5. b=tensor(0.25) c=tensor(2., d=np.float32(1e-3), e=tensor([1, f=1,234 g=() h=1/2 "
+      "i=1(2)");
+  EXPECT_EQ(reading.values, (Values{{"a", 0.5}, {"b", 0.25}, {"c", 2}, {"d", 1e-3}}));
+}
+
 TEST(Readings, APatternThatBacktracksWithoutEndGivesUp) {
   Reading reading;
   MetricPattern pattern(R"(^(a+)+ (?P<x>\d)$)");

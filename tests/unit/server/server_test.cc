@@ -36,11 +36,14 @@ TEST(OpenApi, HasExactlyTheServersRoutes) {
 
 std::string points_of(const std::string& text, const Params& set, const Sweep& asked) {
   Strings commands;
-  read_sweep_jobs([&](const Params& values) { return job_from(text, values); }, set, asked,
-                  [&](const Job& job) {
-                    commands.push_back(join(job.command.argv, ""));
-                    return true;
-                  });
+  const auto read = [&](const Params& values) { return job_from(text, values); };
+  const auto take = [&](const Job& job) {
+    commands.push_back(join(job.command.argv, ""));
+    return true;
+  };
+  const Job first = read_with_sweep(read, set, asked).value();
+  if (first.sweep) read_grid_jobs(read, set, *first.sweep, take);
+  if (!first.sweep) take(first);
   return join(commands, " ");
 }
 
@@ -149,10 +152,10 @@ class ServerStorm {
                                 .context = R"({"environment": ["KEY=secret"], "origin": "{}"})",
                                 .key = std::to_string(ids_.size()),
                                 .digest = "d"};
-    ids_.push_back(dispatcher_->submit(submission).first_id);
+    ids_.push_back(dispatcher_->submit(submission).id);
     if (!dice_.one_in(4)) return;
     restart();
-    require_equal(dispatcher_->submit(submission).first_id, ids_.back());
+    require_equal(dispatcher_->submit(submission).id, ids_.back());
   }
 
   void ask(const std::string& id, Intent intent) {

@@ -151,4 +151,10 @@ Job read_volcano_job(const Field& root) {
   return job;
 }
 
+Job read_job_template(const Field& root) {
+  Job job = read_volcano_job(root);
+  job.is_template = true;
+  return job;
+}
+
 }  // namespace covey

@@ -7,6 +7,7 @@
 namespace covey {
 
 Job read_volcano_job(const Field& root);
+Job read_job_template(const Field& root);
 Json write_volcano_job(const Job& job);
 
 }  // namespace covey

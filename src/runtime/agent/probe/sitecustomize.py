@@ -47,6 +47,9 @@ for _trainer, _fabric in (
         "_AcceleratorConnector.__init__": "trainers.connect"
     }
     _HOOKS[_trainer + ".trainer.trainer"] = {"Trainer._fit_impl": "trainers.train"}
+    _HOOKS[_trainer + ".callbacks.model_checkpoint"] = {
+        "ModelCheckpoint.load_state_dict": "trainers.load_checkpoints_state"
+    }
     _HOOKS[_fabric + ".connector"] = {"_Connector.__init__": "trainers.connect"}
     _HOOKS[_fabric + ".fabric"] = {"Fabric._validate_setup": "trainers.train"}
 if "SLURM_JOB_ID" in os.environ:
@@ -83,6 +86,19 @@ def _connect(setting: str) -> None:
     tell(" ".join(("hello", index, first_variable(*names), str(os.getppid()))))
     if _Agent.has_framework:
         tell("imports")
+    if os.environ.get("COVEY_REPLICA") == "0" and first_variable(*names) in ("", "0"):
+        tell("\n".join(["python", sys.version.split()[0], *_installed()]))
+
+
+def _installed() -> "list[str]":
+    """The names of the packages' own folders have their versions, so no file has to be read."""
+    found = []
+    for directory in sys.path:
+        try:
+            found += [name for name in os.listdir(directory) if name.endswith("-info")]
+        except OSError:
+            continue
+    return found[:2000]
 
 
 def first_variable(*names: str) -> str:

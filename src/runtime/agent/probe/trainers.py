@@ -63,6 +63,32 @@ def train(method: "Any", trainer: "Any", *args: "Any", **kwargs: "Any") -> objec
     return method(trainer, *args, **kwargs)
 
 
+def load_checkpoints_state(load: "Any", callback: "Any", state: "Any") -> object:
+    """Lightning forgets its best and last checkpoints if their folder has another absolute path.
+
+    That is so in each job that starts with the files of an earlier one.
+    """
+    import re
+
+    before, present = state.get("dirpath"), callback.dirpath
+    # Only a working directory of Covey's: in the user's own, Lightning knows best.
+    job = re.escape(os.environ.get("COVEY_JOB", ""))
+    in_copy = re.fullmatch(rf"(?:/covey|.*{job}[^/]*)/code((?:/.*)?)", present or "")
+    if not job or not before or not in_copy or not before.endswith(in_copy[1]):
+        return load(callback, state)
+
+    def moved(value: "Any") -> "Any":
+        if isinstance(value, dict):
+            return {moved(path): score for path, score in value.items()}
+        is_within = isinstance(value, str) and (value + "/").startswith(before + "/")
+        return present + value[len(before) :] if is_within else value
+
+    here = {key: moved(value) for key, value in state.items()}
+    # A checkpoint may also be loaded from outside, and its folder not have come along.
+    has_come_along = os.path.exists(here.get("best_model_path") or present)
+    return load(callback, here if has_come_along else state)
+
+
 def load_data(loop: "Any", *args: "Any", **kwargs: "Any") -> object:
     """Slurm sends SIGTERM to every process. A worker that died of it would take its rank along."""
     import signal

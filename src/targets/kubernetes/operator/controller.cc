@@ -8,6 +8,7 @@
 #include "targets/kubernetes/operator/queue_controller.h"
 #include "targets/kubernetes/operator/reconciler.h"
 #include "targets/kubernetes/operator/requests.h"
+#include "targets/kubernetes/operator/workflow_controller.h"
 
 namespace covey {
 namespace {
@@ -58,14 +59,17 @@ Controller::Controller(EventLoop& loop, Mailbox::Sender post, SharedCluster clus
       kinds_(std::move(kinds)),
       log_(std::move(log)),
       requests_(cluster_, post_, kStepsAtOnce) {
+  const auto watch_all = [this](const std::string& collection, ObjectWatch::Handlers handlers) {
+    watch(collection, "", std::move(handlers));
+  };
+  const auto poke_job = [this](const std::string& id) { poke(id); };
   if (settings.pods.has_queues) {
-    queues_ = std::make_unique<QueueController>(
-        loop, requests_, settings,
-        QueueController::Links{
-            [this](const std::string& collection, ObjectWatch::Handlers handlers) {
-              watch(collection, "", std::move(handlers));
-            },
-            [this](const std::string& id) { poke(id); }, log_});
+    queues_ = std::make_unique<QueueController>(loop, requests_, settings,
+                                                QueueController::Links{watch_all, poke_job, log_});
+  }
+  if (!settings.workflow_kinds.empty()) {
+    workflows_ = std::make_unique<WorkflowController>(
+        loop, requests_, settings, WorkflowController::Links{watch_all, poke_job, log_});
   }
   for (const std::string& name : settings.namespaces.empty() ? Strings{""} : settings.namespaces) {
     if (queues_) queues_->expect("jobs in " + name);
@@ -78,6 +82,15 @@ Controller::Controller(EventLoop& loop, Mailbox::Sender post, SharedCluster clus
 }
 
 Controller::~Controller() = default;
+
+void Controller::stop() {
+  is_stopped_ = true;
+  if (workflows_) workflows_->stop();
+}
+
+bool Controller::is_busy() const {
+  return steps_in_flight_ > 0 || (workflows_ && workflows_->is_busy());
+}
 
 void Controller::watch(const std::string& collection, std::string query,
                        ObjectWatch::Handlers handlers) {
@@ -108,8 +121,12 @@ void Controller::watch_jobs(const std::string& in_namespace) {
     ObjectWatch::Handlers handlers{.on_change = [this, known = kind](Json& job, bool is_gone) {
       hear_of_job(*known, job, is_gone);
     }};
-    if (kind->family == Family::kVolcano && queues_)
-      handlers.on_listed = [this, in_namespace] { queues_->note_heard("jobs in " + in_namespace); };
+    if (kind->family == Family::kVolcano) {
+      handlers.on_listed = [this, in_namespace] {
+        if (queues_) queues_->note_heard("jobs in " + in_namespace);
+        if (workflows_) workflows_->note_jobs_listed(in_namespace);
+      };
+    }
     if (versions.size() > 1)
       handlers.trim = [served = versions](Json& job) { restore_written_version(served, job); };
     watch(collection_path(versions.front(), kind->plural, in_namespace), "", std::move(handlers));
@@ -147,6 +164,7 @@ void Controller::hear_of_job(const JobKind& kind, const Json& object, bool is_go
   Entry& entry = entry_for(id);
   const bool is_volcano = kind.family == Family::kVolcano;
   if (is_volcano) commands_.note_job(object, is_gone ? "" : id);
+  if (is_volcano && workflows_) workflows_->hear_of_job(id, object, is_gone);
   if (is_gone) {
     if (entry.reconciler && queues_) {
       // Its pods hold their share until they have gone too.
@@ -224,6 +242,7 @@ void Controller::take_turn(const std::string& id) {
     queues_->note_heard(id);
     reconciler.take_grant(queues_->grant_of(id));
   }
+  reconciler.keep(workflows_ && workflows_->needs(id));
   traffic_.may_create = turns_.is_turn_of(id);
   try {
     step = reconciler.next(entry.pods, traffic_, now());

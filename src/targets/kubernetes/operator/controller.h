@@ -21,6 +21,7 @@
 namespace covey {
 
 class QueueController;
+class WorkflowController;
 
 using OperatorLog = std::function<void(const std::string& line)>;
 
@@ -38,8 +39,8 @@ class Controller {
   ~Controller();
 
   // Begins no further step.
-  void stop() { is_stopped_ = true; }
-  bool is_busy() const { return steps_in_flight_ > 0; }
+  void stop();
+  bool is_busy() const;
 
  private:
   struct Entry;
@@ -74,7 +75,8 @@ class Controller {
   PlacementTurns turns_{loop_, [this](const std::string& id) { poke(id); }};
   GangTraffic traffic_;
   CommandTable commands_;
-  std::unique_ptr<QueueController> queues_;  // Null where the cluster has none.
+  std::unique_ptr<QueueController> queues_;        // Null where the cluster has none.
+  std::unique_ptr<WorkflowController> workflows_;  // Likewise.
   std::vector<std::unique_ptr<ObjectWatch>> watches_;
 };
 

@@ -46,6 +46,13 @@ Job read_native_object(const JobHead& head, const Json& object, Diagnostics& dia
   Node spec = node_from_json(value_at(object, {"spec"}));
   const Node policy = spec.at("runPolicy");
   spec.erase("runPolicy");
+  // These would make several jobs of one object, or order it among others.
+  for (const auto& [key, hint] : {std::pair{"steps", "use Volcano's JobFlow, or `covey submit`"},
+                                  {"after", "use Volcano's JobFlow, or `covey submit`"},
+                                  {"schedule", "use Volcano's CronJob, or `covey submit`"}}) {
+    if (!spec.at(key).is_blank()) diagnostics.error({{}, key}, "a CoveyJob cannot have this", hint);
+    spec.erase(key);
+  }
   Fields(Field(policy, "runPolicy", diagnostics))
       .accept({"suspend", "cleanPodPolicy", "ttlSecondsAfterFinished", "managedBy",
                "schedulingPolicy"});

@@ -9,12 +9,19 @@
 #include "system/os/system.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/operator/lease.h"
+#include "targets/kubernetes/operator/workflow_kinds.h"
 
 namespace covey {
 namespace {
 
 bool lists_resource(const Json& discovery, std::string_view plural) {
   return has_entry(value_at(discovery, {"resources"}), "name", std::string(plural));
+}
+
+Error missing_crd(std::string_view kind) {
+  return Error(
+      format("the cluster has no CRD for {}; create the one in deploy/crds, or upstream's", kind),
+      kExitUnavailable);
 }
 
 // A CRD that comes later is not noticed: watching for one would take cluster-wide rights.
@@ -34,10 +41,7 @@ std::vector<ServedKind> find_served_kinds(KubeApi& api, const Strings& wanted) {
     if (!served.api_versions.empty()) {
       found.push_back(std::move(served));
     } else if (!wanted.empty()) {
-      throw Error(
-          format("the cluster has no CRD for {}; create the one in deploy/crds, or upstream's",
-                 kind.name),
-          kExitUnavailable);
+      throw missing_crd(kind.name);
     }
   }
   if (found.empty())
@@ -59,6 +63,32 @@ void find_volcanos_other_kinds(KubeApi& api, OperatorSettings& settings, const O
   }
 }
 
+void find_workflow_kinds(KubeApi& api, OperatorSettings& settings, const OperatorLog& log) {
+  // These have no `managedBy`.
+  if (std::ranges::count(settings.managers, kNoManager) == 0) return;
+  const std::string in_namespace = settings.namespaces.empty() ? "" : settings.namespaces.front();
+  std::map<std::string_view, std::string> problems;
+  for (const WorkflowKind* kind : kWorkflowKinds) {
+    const bool is_named = std::ranges::count(settings.kinds, kind->name) > 0;
+    if (!is_named && !settings.kinds.empty()) continue;
+    const std::string_view group = kind->api_version.substr(0, kind->api_version.find('/'));
+    if (!lists_resource(api.find(format("/apis/{}", kind->api_version)), kind->plural)) {
+      if (is_named) throw missing_crd(kind->kind);
+      problems.emplace(kind->name, "");
+    } else if (!is_named && !api.may("watch", kind->plural, in_namespace, group)) {
+      // A watch that never lists would hold up the other kinds.
+      problems[kind->name] =
+          format("{}s will not run: that takes the rights in deploy/rbac.yaml", kind->name);
+    }
+    settings.workflow_kinds.push_back(kind);
+  }
+  std::erase_if(settings.workflow_kinds,
+                [&](const WorkflowKind* kind) { return problems.contains(kind->name); });
+  for (const auto& [name, problem] : problems) {
+    if (!problem.empty()) log(problem);
+  }
+}
+
 // Runs a Controller for as long as it holds the lease.
 class Candidate {
  public:
@@ -73,7 +103,9 @@ class Candidate {
     const auto is_volcano = [](const ServedKind& one) {
       return one.kind->family == Family::kVolcano;
     };
-    if (std::ranges::any_of(kinds_, is_volcano)) find_volcanos_other_kinds(api, settings_, log);
+    if (std::ranges::none_of(kinds_, is_volcano)) return;
+    find_volcanos_other_kinds(api, settings_, log);
+    find_workflow_kinds(api, settings_, log);
   }
 
   void run() {
@@ -125,6 +157,9 @@ class Candidate {
   void lead() {
     Strings names;
     for (const ServedKind& served : kinds_) names.emplace_back(served.kind->name);
+    for (const WorkflowKind* kind : settings_.workflow_kinds) {
+      if (kind != &kJobTemplateKind) names.emplace_back(kind->name);
+    }
     say(format("leading: running {} in {}", join(names, ", "),
                settings_.namespaces.empty() ? "all namespaces" : join(settings_.namespaces, ", ")));
     controller_.emplace(loop_, mailbox_.sender(), cluster_, settings_, kinds_, log_);

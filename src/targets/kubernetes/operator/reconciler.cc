@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/sha256.h"
+#include "job/formats/patch.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/operator/mpi_access.h"
 #include "targets/kubernetes/operator/pods.h"
@@ -381,7 +382,7 @@ void Reconciler::clean_up(const PodTable& pods, Step& step, Instant now) {
   gang_.reset();
   blueprint_.reset();
   unread_ = runtime_ = state_ = {};
-  if (!policy_.time_to_live) return;
+  if (!policy_.time_to_live || is_kept_) return;
   step.deletes_job = is_due(*end_in_status(head_.family, status_) + *policy_.time_to_live, now);
 }
 

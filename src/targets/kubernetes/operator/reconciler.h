@@ -31,6 +31,9 @@ class Reconciler {
 
   void take_grant(const QueueGrant& grant);
 
+  // A job that is kept outlasts its time to live.
+  void keep(bool is_kept) { is_kept_ = is_kept; }
+
   // Each step has to be answered by `finish` before the next is asked for.
   std::optional<Step> next(PodTable& pods, GangTraffic& traffic, Instant now);
   void finish(const Step& step, const StepResult& result, PodTable& pods, Instant now);
@@ -72,6 +75,7 @@ class Reconciler {
   std::optional<int64_t> generation_;
   RunPolicy policy_;
   bool is_ignored_ = false;
+  bool is_kept_ = false;
   std::string unread_;  // The object, until a blueprint is made of it.
   std::string runtime_;
   std::string runtime_path_;

@@ -214,19 +214,7 @@ class StepRequests {
 
   void post(const ClusterEvent& event, Json about) {
     about["namespace"] = head_.in_namespace;
-    const Instant at = now();
-    const std::string name =
-        format("{}.{:x}", object_name(head_.name), at.time_since_epoch().count());
-    api_.create(collection_of("v1", "Event"),
-                {{"metadata", {{"name", name + random_hex(2)}}},
-                 {"involvedObject", std::move(about)},
-                 {"reason", event.reason},
-                 {"message", first_characters(event.message, kLongestEvent)},
-                 {"type", event.is_warning ? "Warning" : "Normal"},
-                 {"source", {{"component", "covey-operator"}}},
-                 {"count", 1},
-                 {"firstTimestamp", format_api_time(at)},
-                 {"lastTimestamp", format_api_time(at)}});
+    post_event(api_, event, about);
   }
 
   void delete_job() { api_.remove(head_.path(), {.uid = head_.uid}); }
@@ -242,6 +230,22 @@ class StepRequests {
 
 StepResult carry_out(KubeApi& api, const JobHead& head, const Step& step) {
   return StepRequests(api, head, step).run();
+}
+
+void post_event(KubeApi& api, const ClusterEvent& event, const Json& about) {
+  const Instant at = now();
+  const std::string name =
+      format("{}.{:x}", object_name(text_in(about, {"name"})), at.time_since_epoch().count());
+  api.create(collection_path("v1", "events", text_in(about, {"namespace"})),
+             {{"metadata", {{"name", name + random_hex(2)}}},
+              {"involvedObject", about},
+              {"reason", event.reason},
+              {"message", first_characters(event.message, kLongestEvent)},
+              {"type", event.is_warning ? "Warning" : "Normal"},
+              {"source", {{"component", "covey-operator"}}},
+              {"count", 1},
+              {"firstTimestamp", format_api_time(at)},
+              {"lastTimestamp", format_api_time(at)}});
 }
 
 }  // namespace covey

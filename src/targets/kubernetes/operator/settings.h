@@ -1,11 +1,14 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/text.h"
 #include "base/time.h"
 
 namespace covey {
+
+struct WorkflowKind;
 
 // What the site has to say about the pods of every job.
 struct PodSettings {
@@ -29,6 +32,7 @@ struct OperatorSettings {
   std::string lease_namespace;
   Duration lease_duration{};
   bool has_commands = false;
+  std::vector<const WorkflowKind*> workflow_kinds;  // Those that it runs.
   PodSettings pods;
 };
 

@@ -199,21 +199,4 @@ Headline headline_of(Family family, const Json& status) {
   return {text_in(conditions.back(), {"reason"}), text_in(conditions.back(), {"message"})};
 }
 
-Json merge_patch_between(const Json& before, const Json& after) {
-  Json patch = Json::object();
-  for (const auto& [key, value] : after.items()) {
-    const Json& old = value_at(before, {key});
-    if (old.is_object() && value.is_object()) {
-      if (Json inner = merge_patch_between(old, value); !inner.empty()) patch[key] = inner;
-    } else if (old != value) {
-      patch[key] = value;
-    }
-  }
-  if (!before.is_object()) return patch;
-  for (const auto& entry : before.items()) {
-    if (!after.contains(entry.key())) patch[entry.key()] = nullptr;
-  }
-  return patch;
-}
-
 }  // namespace covey

@@ -24,7 +24,4 @@ struct Headline {
 };
 Headline headline_of(Family family, const Json& status);
 
-// The JSON merge patch that turns one object into the other.
-Json merge_patch_between(const Json& before, const Json& after);
-
 }  // namespace covey

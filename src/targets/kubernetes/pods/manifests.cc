@@ -136,12 +136,7 @@ class SupervisedPod {
     group.min_members = 1;
   }
 
-  // Where the code appears in the main container.
-  std::string code_directory() const {
-    const Job& job = job_.gang.job;
-    if (job.code && !job.code->mount_path.empty()) return job.code->mount_path;
-    return role_.setup.working_dir.empty() ? kPodCode : role_.setup.working_dir;
-  }
+  std::string code_directory() const { return site_.code_directory(role_); }
 
   std::string start_directory() const {
     const Job& job = job_.gang.job;
@@ -167,8 +162,8 @@ class SupervisedPod {
 
   void add_volumes() {
     std::vector<std::pair<std::string, std::string>> shared;  // Volumes, and where they go.
-    if (job_.terms.output == kPodOutput) {
-      const std::string& claim = job_.terms.output_claim;
+    if (const std::string& claim = job_.terms.output_claim;
+        job_.terms.output == kPodOutput || !claim.empty()) {
       add_volume(pod_, "covey-output",
                  claim.empty() ? Json{{"emptyDir", Json::object()}}
                                : Json{{"persistentVolumeClaim", {{"claimName", claim}}}});

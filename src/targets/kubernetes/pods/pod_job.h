@@ -32,7 +32,7 @@ struct PodTerms {
   bool ships_code = false;
   bool keeps_files = false;  // Some pod has an agent, which hands over what is written there.
   std::string output = kPodOutput;
-  std::string output_claim;
+  std::string output_claim;  // Mounted at kPodOutput, and `output` may be a folder in it.
   std::map<std::string, std::string> plugin_answers;  // Users' plugins run only on the client.
   std::string owner;  // The pods' entry of ownerReferences, as JSON.
 

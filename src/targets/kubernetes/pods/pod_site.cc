@@ -30,6 +30,12 @@ std::string PodSite::hostname(const Role& role, int replica) const {
   return object_name(name);
 }
 
+std::string PodSite::code_directory(const Role& role) const {
+  const Job& job = job_.gang.job;
+  if (job.code && !job.code->mount_path.empty()) return job.code->mount_path;
+  return role.setup.working_dir.empty() ? kPodCode : role.setup.working_dir;
+}
+
 std::string PodSite::host(const Role& role, int replica) const {
   return hostname(role, replica) + "." + job_.terms.service;
 }

@@ -23,6 +23,7 @@ class PodSite final : public Site {
 
   const Facts& facts() const override { return facts_; }
   std::string host(const Role& role, int replica) const override;
+  std::string code_directory(const Role& role) const override;
   Strings own_hosts() const override { return {job_.terms.service}; }
   std::optional<std::string> deferred(std::string_view name) const override;
   int port(const std::string& /*name*/, PortWish wish) override { return wish.usual; }

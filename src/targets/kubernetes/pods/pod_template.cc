@@ -6,8 +6,10 @@
 #include "base/json.h"
 #include "base/sha256.h"
 #include "job/formats/kubernetes/pod_writer.h"
+#include "job/spec/params.h"
 #include "targets/kubernetes/api/objects.h"
 #include "targets/kubernetes/api/pod_secrets.h"
+#include "targets/kubernetes/pods/pod_site.h"
 
 namespace covey {
 namespace {
@@ -47,6 +49,13 @@ Json template_of(const PodJob& job, const Role& role) {
   // A plugin may have added it, as Ray's does its head.
   const Role& written = stated != nullptr ? *stated : role;
   Json pod = write_pod(job.written, written, "main", false);
+  Json& first = pod["spec"]["containers"][0];
+  for (size_t i = 0; first.contains("env") && i < first["env"].size(); ++i) {
+    const std::string value = text_in(first["env"][i], {"value"});
+    if (contains(value, kWorkdirMark))
+      first["env"][i]["value"] =
+          replace_all(value, kWorkdirMark, PodSite(job).code_directory(role));
+  }
   Json env = Json::array();
   for (const Env* layer : {&job.written.env, &written.env}) {
     for (const EnvVar& variable : *layer) {

@@ -45,8 +45,7 @@ void KubeDeputy::begin() {
 
 void KubeDeputy::serve(const ControlRequest& request) {
   if (const auto* cancel = std::get_if<CancelRequested>(&request))
-    end_as({Phase::kCancelled, Cause::kCancelled, cancel->reason},
-           cancel->grace == Duration::zero());
+    end_as({Phase::kCancelled, cancel->cause, cancel->reason}, cancel->grace == Duration::zero());
   if (std::holds_alternative<SuspendRequested>(request))
     end_with(deputy_.state_after(stop_from_afar(request)), false);
 }

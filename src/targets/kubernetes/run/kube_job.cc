@@ -72,7 +72,9 @@ class KubeJob final : public PreparedJob {
   const Gang& gang() const override { return reshaped_ ? *reshaped_ : job_.gang; }
 
   std::string output() const override {
-    if (!job_.terms.output_claim.empty()) return "claim:" + job_.terms.output_claim;
+    if (!job_.terms.output_claim.empty())
+      return "claim:" + job_.terms.output_claim +
+             job_.terms.output.substr(std::string_view(kPodOutput).size());
     if (job_.terms.output != kPodOutput) return "pod:" + job_.terms.output;
     const std::string& path = job_.written.output.path;
     return request_.stated_output.value_or(path.empty() ? request_.default_output
@@ -157,7 +159,7 @@ class KubeJob final : public PreparedJob {
     if (request_.earlier_attempts == 0 && !is_workdir_marked(request_.dir))
       mark_workdir(request_.dir);
     if (code_ && !is_code_in_store()) note_code(request_.dir, code_->get());
-    copy_results_into_workdir(request_.workdir_from, request_.dir);
+    copy_results_into_workdir(request_.starts_with, request_.dir);
   }
 
   // Nothing of Covey's runs in such a pod, and an ended container's files are out of anyone's

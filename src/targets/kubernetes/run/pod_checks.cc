@@ -58,7 +58,13 @@ void settle_output(PodJob& job, const std::optional<std::string>& stated,
   const Job& spec = job.gang.job;
   const std::string path = stated.value_or(spec.output.path);
   if (!stated) job.terms.output_claim = spec.output.claim;
-  if (path.starts_with("claim:")) job.terms.output_claim = path.substr(6);
+  if (path.starts_with("claim:")) {
+    const size_t folder = std::min(path.find('/'), path.size());
+    job.terms.output_claim = path.substr(6, folder - 6);
+    job.terms.output += path.substr(folder);
+    if (contains(path + "/", "/../"))
+      diagnostics.error({{}, "--output"}, "leads out of the claim", "name a folder without `..`");
+  }
   if (path.starts_with("pod:")) {
     job.terms.output = path.substr(4);
     if (!is_on_a_volume(spec, job.terms.output))
