@@ -44,4 +44,6 @@ else()
   foreach(entry IN LISTS entries ITEMS jobs parl remote)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/covey/${entry} ${package}/${entry} SYMBOLIC)
   endforeach()
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/hydra_plugins
+       ${PROJECT_BINARY_DIR}/python/hydra_plugins SYMBOLIC)
 endif()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 _EXPORTS = {
     "_report": "report",
-    "jobs": "BadInput Client CoveyError Job JobFailed Role Unavailable WaitTimeout run",
+    "jobs": "BadInput Client CoveyError Executor Job JobFailed Role Unavailable WaitTimeout run",
     "remote.classes": "options remote_class",
     "remote.client": "connect disconnect pool_status",
     "remote.exceptions": "ActorLost CallTimeout PoolUnavailable RemoteError ResourceError",
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from covey.jobs import BadInput as BadInput
     from covey.jobs import Client as Client
     from covey.jobs import CoveyError as CoveyError
+    from covey.jobs import Executor as Executor
     from covey.jobs import Job as Job
     from covey.jobs import JobFailed as JobFailed
     from covey.jobs import Role as Role

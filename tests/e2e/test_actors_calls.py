@@ -162,6 +162,21 @@ def test_an_exception_is_its_own_type_too_and_leaves_the_actor_alive(pools: Pool
     assert "the program has ended, and with it unfinished calls of Plain" in result.err
 
 
+def test_no_wait_sleeps_through_ctrl_c(pools: Pools) -> None:
+    pools.run(
+        """
+        import threading
+        actor = Eager()
+        future = actor.hang()
+        for wait in (future.get, lambda: covey.wait([future])):
+            with raises(KeyboardInterrupt):
+                # Like a signal that comes just before the wait, one to another thread wakes nobody.
+                threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+                wait()
+        """
+    )
+
+
 def test_futures_pipeline_and_can_be_waited_for(pools: Pools) -> None:
     pools.run(
         """

@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from harness import BINARY, EXAMPLES, REPOSITORY, wait_until
+from harness import BINARY, EXAMPLES, REPOSITORY, paths_in, wait_until
 from kube import Kube
 from pools import PRELUDE, Pools
 from slurm import Slurm
@@ -45,7 +45,7 @@ def test_a_pool_runs_as_a_local_job(pools: Pools) -> None:
     result = pools.covey.run(JOB)
     assert result.values("hosts") == ["1"] and result.out.count("] looking") == 4
     pools.await_nothing_left()
-    assert list(pools.covey.store.rglob("key")) == []
+    assert paths_in(pools.covey.store, "key") == []
 
 
 def test_a_driver_alone_is_its_own_pool_and_its_failure_is_the_jobs(pools: Pools) -> None:

@@ -7,7 +7,7 @@ import socket
 import struct
 
 import pytest
-from harness import wait_until
+from harness import bytes_in, wait_until
 from pools import Machines, Pools
 
 
@@ -156,8 +156,8 @@ def test_only_the_key_gets_anybody_in(pools: Pools) -> None:
     covey("pool", "status", "--key-file", saved)
     saved.write_text("short")
     assert f"{saved}: a pool key is" in covey("pool", "status", "--key-file", saved, code=2).err
-    for file in (covey.store / "pools").rglob("*"):
-        assert file.name == "key" or file.is_dir() or key not in file.read_text()
+    for file, content in bytes_in(covey.store / "pools").items():
+        assert file.name == "key" or key.encode() not in content
 
 
 def test_garbage_from_strangers_does_no_harm(pools: Pools) -> None:

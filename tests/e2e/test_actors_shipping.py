@@ -106,6 +106,20 @@ def test_a_class_whose_globals_cannot_be_pickled_comes_from_its_script(pools: Po
     assert "Guarded uses a global that cannot be pickled" in result.err
 
 
+def test_a_module_with_a_class_of_its_own_goes_by_name(pools: Pools) -> None:
+    # As `torch.backends.cudnn` has.
+    odd = "import sys\nsys.modules[__name__].__class__ = type('Odd', (type(sys),), {})\nFLAG = 3"
+    pools.covey.write("odd.py", odd)
+    result = pools.run(
+        """
+        import odd
+        assert Actor().call(lambda: odd.FLAG) == 3
+        assert covey.run(lambda: odd.FLAG) == [3]
+        """
+    )
+    assert "cannot be pickled" not in result.err
+
+
 def test_a_scripts_definitions_and_settings_hold_in_its_actors(pools: Pools) -> None:
     result = pools.run(
         """

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import EXAMPLES, Covey, wait_until
+from harness import EXAMPLES, Covey, paths_in, wait_until
 from kube import Kube
 from slurm import Slurm
 
@@ -83,7 +83,7 @@ def travel(covey: Covey, keywords: str, more: str = "") -> None:
     assert sorted(result.lines) == [f"[worker:{rank}] working" for rank in range(4)]
     made = {path.name for path in set(covey.cwd.rglob("*")) - before}
     assert made == {"main0.py", "out", "kept0", "kept1", "kept2", "kept3"}
-    assert list(covey.root.rglob(".call-*")) == list(covey.root.glob("claim-*/.call-*"))
+    assert paths_in(covey.root, ".call-*") == list(covey.root.glob("claim-*/.call-*"))
 
 
 def test_a_function_runs_on_this_machine(covey: Covey) -> None:
@@ -244,7 +244,7 @@ def test_endings_that_are_not_a_return_or_an_exception(covey: Covey) -> None:
             (lambda: run(Unloadable), covey.CoveyError, "rank 0 returned cannot be loaded"),
             (lambda: run(int, python="python3.4", retries="unlimited"), covey.JobFailed, "n 3.4;"),
             (lambda: __import__("eager"), BadInput, "as it is imported"),
-            (lambda: run(print, [threading.Lock()]), TypeError, "covey.run pickles"),
+            (lambda: run(print, [threading.Lock()]), TypeError, "Covey pickles"),
             (lambda: run(int, replicas=-1), BadInput, "roles.worker.replicas"),
             (lambda: run(int, framework="pytorh"), BadInput, "did you mean 'pytorch'"),
             (lambda: run(int, files=["none"]), BadInput, "there is no 'none'"),
@@ -259,7 +259,7 @@ def test_endings_that_are_not_a_return_or_an_exception(covey: Covey) -> None:
         assert run(sys.exit) == [None]
         """
     )
-    assert list(covey.root.rglob(".call-*")) == []
+    assert paths_in(covey.root, ".call-*") == []
 
 
 def test_roles_without_ranks_run_the_function_and_give_no_result(covey: Covey) -> None:
@@ -286,7 +286,7 @@ def test_ctrl_c_cancels_the_job(covey: Covey) -> None:
     script.press_ctrl_c()
     assert script.finish().lines[-1] == "interrupted Cancelled"
     covey.await_no_processes()
-    assert list(covey.root.rglob(".call-*")) == []
+    assert paths_in(covey.root, ".call-*") == []
 
 
 def test_a_local_job_ends_with_its_caller(covey: Covey) -> None:
@@ -295,7 +295,7 @@ def test_a_local_job_ends_with_its_caller(covey: Covey) -> None:
     script.send(signal.SIGKILL)
     covey.await_no_processes()
     assert covey.status()["state"] == "Cancelled"
-    assert list(covey.root.rglob(".call-*")) == []
+    assert paths_in(covey.root, ".call-*") == []
 
 
 @pytest.mark.frameworks

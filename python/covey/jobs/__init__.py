@@ -1,4 +1,4 @@
-"""Submit jobs from code, and run a function on every rank."""
+"""Submit jobs from code, and run functions as jobs."""
 
 from covey.jobs.client import Client
 from covey.jobs.errors import (
@@ -10,21 +10,28 @@ from covey.jobs.errors import (
     Unavailable,
     WaitTimeout,
 )
+from covey.jobs.executor import Executor
 from covey.jobs.function import run
+from covey.jobs.future import JobFuture
 from covey.jobs.records import (
     Attempt,
+    Best,
     Diagnostic,
     Elastic,
     Failure,
     Latest,
     LogLine,
     Peers,
+    Provenance,
     Reading,
     Replica,
+    Schedule,
     StackGroup,
     State,
     Status,
+    Step,
     Summary,
+    Trial,
     Waiting,
     Why,
     Workdir,
@@ -34,25 +41,32 @@ from covey.jobs.spec import Job, Role
 __all__ = [
     "Attempt",
     "BadInput",
+    "Best",
     "Client",
     "CoveyError",
     "CoveyWarning",
     "Diagnostic",
     "Elastic",
+    "Executor",
     "Failure",
     "Job",
     "JobFailed",
+    "JobFuture",
     "Latest",
     "LogLine",
     "Peers",
+    "Provenance",
     "RankTraceback",
     "Reading",
     "Replica",
     "Role",
+    "Schedule",
     "StackGroup",
     "State",
     "Status",
+    "Step",
     "Summary",
+    "Trial",
     "Unavailable",
     "WaitTimeout",
     "Waiting",

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TextIO
 
+from covey._waiting import slices
 from covey.jobs._program import Program
 
 _KEPT_CHARACTERS = 16_384
@@ -94,8 +95,10 @@ class _Relay:
                 self._selector.register(pipe, selectors.EVENT_READ, (pipe, decoder, stream))
 
     def finish(self) -> None:
-        while self._selector.get_map():
-            for key, _ in self._selector.select():
+        for seconds in slices():
+            if not self._selector.get_map():
+                break
+            for key, _ in self._selector.select(seconds):
                 self._copy(*key.data)
         self._process.wait()
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import dis
+import functools
 import importlib.util
 import os
+import pkgutil
 import site
 import sys
 import sysconfig
@@ -12,6 +14,8 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import CodeType
+
+_NEVER_SENT = ("", "__main__", "__mp_main__", "cloudpickle")
 
 
 def own_directories() -> list[str]:
@@ -40,7 +44,7 @@ def own_sources(needed: Iterable[str]) -> dict[Path, Path]:
     # Covey's own package is of use to a rank only if the function says so.
     loaded = [name for name in list(sys.modules) if name.partition(".")[0] != "covey"]
     wanted = [*needed, *loaded]
-    seen = {"", "__main__", "__mp_main__", "cloudpickle"}
+    seen = set(_NEVER_SENT)
     sources: dict[Path, Path] = {}
     while wanted:
         name = wanted.pop().partition(".")[0]
@@ -48,7 +52,22 @@ def own_sources(needed: Iterable[str]) -> dict[Path, Path]:
             seen.add(name)
             for place, file in _files_of(name, installed).items():
                 sources[place] = file
-                wanted += _imports_of_file(file)
+                wanted += _imports_of_file(file, file.stat().st_mtime_ns)
+    return sources
+
+
+def neighbouring_sources() -> dict[Path, Path]:
+    """As `own_sources`, for the modules and packages beside the script and in this directory.
+
+    Code may import those by a name that it computes, or reads from a configuration.
+    """
+    installed = _installed_directories()
+    near = {os.getcwd(), *map(os.path.abspath, sys.path[:1])}
+    sources: dict[Path, Path] = {}
+    for module in pkgutil.iter_modules([path for path in own_directories() if path in near]):
+        if module.name.isidentifier() and module.name not in (*_NEVER_SENT, "covey"):
+            files = _files_of(module.name, installed).items()
+            sources |= {place: file for place, file in files if os.access(file, os.R_OK)}
     return sources
 
 
@@ -92,7 +111,9 @@ def _walk(package: Path) -> Iterator[Path]:
         yield from (Path(directory, name) for name in names)
 
 
-def _imports_of_file(file: Path) -> list[str]:
+@functools.lru_cache(maxsize=1 << 16)
+def _imports_of_file(file: Path, changed: int) -> list[str]:
+    """`changed` is only for the cache."""
     # Whatever is wrong with a file matters only if a rank imports it.
     with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -2,29 +2,38 @@
 
 .covey-call/            run as `python .covey-call`
   __main__.py, _covey/, cloudpickle/
-  call.pickle           the function and its arguments; the classes among them; the script's names
+  call.pickle           the function and each call's arguments; their classes; the script's names
   sources.pickle        the lines of functions that went by value, for tracebacks
+  modules.pickle        for a queued call in the caller's directory: the user's modules
   settings.json
 ...                     for an image: the user's modules and files
 """
 
+from __future__ import annotations
+
+import contextlib
 import json
 import linecache
 import os
 import pickle
 import shutil
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
 
+from covey._reducers import reduce_beyond_cloudpickle
 from covey._travel import add_note
-from covey.jobs._modules import imports_of, own_directories, own_sources
+from covey.jobs import _frozen
+from covey.jobs._modules import imports_of, neighbouring_sources, own_directories, own_sources
 from covey.jobs.errors import BadInput
 from covey.jobs.spec import AnyPath
+
+Call = tuple[tuple[Any, ...], Mapping[str, Any]]
 
 RUNNER = ".covey-call"
 _HERE = Path(__file__).parent
@@ -54,20 +63,32 @@ class _CallPickler(cloudpickle.Pickler):
             name = value.__qualname__
             if value.__module__ == "__main__" and vars(sys.modules["__main__"]).get(name) is value:
                 self.main_names[name] = value
-        return super().reducer_override(value)
+        return reduce_beyond_cloudpickle(value) or super().reducer_override(value)
 
 
 class Parcel:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, read_source: Callable[[Path], bytes]) -> None:
+        self._read_source = read_source
         self.root = root
         self.runner = root / RUNNER
-        # Where the ranks leave their outcomes, within the job's output.
-        self.outcomes = root.name
         self.classes: Sequence[type] = ()
 
-    def add_call(self, call: object, *, for_image: bool) -> None:
+    def add_calls(
+        self,
+        fn: Callable[..., Any],
+        calls: Sequence[Call],
+        *,
+        for_image: bool,
+        queued: bool,
+        per_replica: Sequence[str],
+    ) -> None:
+        """A `queued` call starts later, in a copy of the parcel, and any process may collect it.
+
+        `per_replica` has the roles that make the call once in each replica.
+        """
         self._copy(_HERE / "_entry.py", Path(RUNNER, "__main__.py"))
-        self._copy(_HERE / "_rank.py", Path(RUNNER, "_covey/jobs/_rank.py"))
+        for name in ("_rank.py", "_frozen.py"):
+            self._copy(_HERE / name, Path(RUNNER, "_covey/jobs", name))
         self._copy(_HERE.parent / "_travel.py", Path(RUNNER, "_covey/_travel.py"))
         for file in Path(cloudpickle.__file__).parent.glob("*.py"):
             self._copy(file, Path(RUNNER, "cloudpickle", file.name))
@@ -75,9 +96,9 @@ class Parcel:
         with (self.runner / "call.pickle").open("wb") as stream:
             pickler = _CallPickler(stream)
             try:
-                pickler.dump(call)
+                pickler.dump((fn, list(calls)))
             except (TypeError, pickle.PicklingError) as error:
-                add_note(error, "covey.run pickles the function, its arguments and its globals.")
+                add_note(error, "Covey pickles the function, its arguments and its globals.")
                 raise
             # The pickler remembers these, so the ranks get the very classes that the call has.
             self.classes = tuple(pickler.classes)
@@ -86,18 +107,38 @@ class Parcel:
         sources = {name: lines for name in names if (lines := linecache.getlines(name))}
         (self.runner / "sources.pickle").write_bytes(pickle.dumps(sources))
 
+        path = own_directories()
         settings = {
             "python": f"{sys.version_info.major}.{sys.version_info.minor}",
-            "outcomes": self.outcomes,
-            "path": ["."] if for_image else own_directories(),
+            "queued": queued,
+            "arguments": sys.argv[1:],
+            "perReplica": list(per_replica),
+            "directory": os.getcwd() if queued and not for_image else None,
+            "path": ["."] if for_image else path,
+            "callersPath": path,
         }
         (self.runner / "settings.json").write_text(json.dumps(settings))
+        if not (for_image or queued):
+            return
+        files = neighbouring_sources() if queued else {}
+        files |= own_sources(pickler.modules.union(*map(imports_of, pickler.code)))
         if for_image:
-            needed = pickler.modules.union(*map(imports_of, pickler.code))
-            for place, file in own_sources(needed).items():
-                self._copy(file, place)
-            # The parcel may be inside a repository, whose rules are not meant for it.
-            (self.root / ".coveyignore").write_text("!*\n")
+            for place, file in files.items():
+                (self.root / place).parent.mkdir(parents=True, exist_ok=True)
+                (self.root / place).write_bytes(self._read_source(file))
+                shutil.copymode(file, self.root / place)
+        else:
+            self._freeze(files)
+        # The parcel may be inside a repository, whose rules are not meant for it.
+        (self.root / ".coveyignore").write_text("!*\n")
+
+    def _freeze(self, files: Mapping[Path, Path]) -> None:
+        modules: _frozen.Modules = {}
+        # A package comes last, since it hides a module of the same name.
+        for place in sorted(files, key=lambda place: place.stem == "__init__"):
+            name = ".".join(place.with_suffix("").parts).removesuffix(".__init__")
+            modules[name] = (os.path.abspath(files[place]), self._read_source(files[place]))
+        (self.runner / _frozen.FILE).write_bytes(pickle.dumps(modules))
 
     def add_files(self, places: Sequence[Path]) -> None:
         for place in places:
@@ -115,6 +156,20 @@ class Parcel:
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)
         shutil.copy(file, copy)
+
+
+@contextlib.contextmanager
+def new_parcel(
+    directory: Path | None = None, read_source: Callable[[Path], bytes] = Path.read_bytes
+) -> Iterator[Parcel]:
+    if directory:
+        directory.mkdir(parents=True, exist_ok=True)
+    # Not a TemporaryDirectory, which a fork of the caller would delete as it exits.
+    root = Path(tempfile.mkdtemp(prefix=".call-", suffix=os.urandom(4).hex(), dir=directory))
+    try:
+        yield Parcel(root, read_source)
+    finally:
+        shutil.rmtree(root, ignore_errors=True)
 
 
 def places_of(files: Sequence[AnyPath]) -> list[Path]:

@@ -7,12 +7,13 @@ import os
 import re
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Container, Generator, Mapping, Sequence
 from typing import Any
 
 from covey._binary import find_binary
 from covey.jobs._documents import to_scalar
-from covey.jobs.errors import BadInput, CoveyError, Unavailable
+from covey.jobs.errors import BadInput, CoveyError, CoveyWarning, Unavailable
 from covey.jobs.records import Diagnostic
 
 JOB_FAILED, BAD_INPUT, UNAVAILABLE, WAIT_TIMED_OUT = 1, 2, 3, 124
@@ -56,6 +57,14 @@ def error_for(code: int, message: str) -> CoveyError:
     return kind(_without_colour(message).strip().removeprefix("covey: ") or ending)
 
 
+def pass_on_warnings(remarks: str, stacklevel: int) -> None:
+    """Raise the warnings among what a command printed. `stacklevel` counts from the caller."""
+    # A message's excerpt and hint are indented under it.
+    for message in re.split(r"\n(?=\S)", remarks.strip()):
+        if "warning: " in message.partition("\n")[0]:
+            warnings.warn(message.removeprefix("covey: "), CoveyWarning, stacklevel=stacklevel + 1)
+
+
 class Program:
     """The binary, with some variables changed. One that is None is unset."""
 
@@ -65,6 +74,13 @@ class Program:
         except FileNotFoundError as error:
             raise CoveyError(str(error)) from None
         self._variables = variables
+
+    @property
+    def names_server(self) -> bool:
+        return bool({**os.environ, **self._variables}.get("COVEY_SERVER"))
+
+    def changed(self, **variables: str | None) -> Program:
+        return Program({**self._variables, **variables})
 
     def start(self, words: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
         """Start a command, in a session of its own: what Ctrl-C means is for the caller to say."""
@@ -93,6 +109,12 @@ class Program:
 
     def ask(self, command: str, *words: str) -> Any:
         return json.loads(self.call([command, "--json", *words]).stdout)
+
+    def ask_each(self, command: str, *words: str) -> list[Any]:
+        """For a command that prints a line for each job."""
+        # Not splitlines(), which would also split at characters within JSON's strings.
+        lines = self.call([command, "--json", *words]).stdout.split("\n")[:-1]
+        return [json.loads(line) for line in lines]
 
     def read_job(
         self, command: str, flags: Sequence[str], reading: Sequence[str], document: str

@@ -7,16 +7,32 @@ import builtins
 import contextlib
 import json
 import os
-import re
-import warnings
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Union
+from typing import Any, Literal, Union
 
 from covey.jobs._documents import to_document
-from covey.jobs._program import JOB_FAILED, WAIT_TIMED_OUT, Program, options, to_text
-from covey.jobs.errors import BadInput, CoveyWarning, JobFailed, WaitTimeout
-from covey.jobs.records import LogLine, Reading, StackGroup, State, Status, Summary, Why
+from covey.jobs._program import (
+    JOB_FAILED,
+    WAIT_TIMED_OUT,
+    Program,
+    options,
+    pass_on_warnings,
+    to_text,
+)
+from covey.jobs._targets import Target, aimed
+from covey.jobs.errors import BadInput, JobFailed, WaitTimeout
+from covey.jobs.records import (
+    LogLine,
+    Reading,
+    Schedule,
+    StackGroup,
+    State,
+    Status,
+    Summary,
+    Trial,
+    Why,
+)
 from covey.jobs.spec import AnyPath, Document, Duration, Scalar
 
 # An id, a unique prefix, a name or "last"; or what a method has returned.
@@ -53,10 +69,11 @@ class Client:
         params: Mapping[str, Scalar | AnyPath] | None = None,
         env: Mapping[str, Scalar | AnyPath] | None = None,
         name: str | None = None,
-        on: str | None = None,
+        on: Target | None = None,
         queue: str | None = None,
         priority: int | None = None,
         labels: Mapping[str, str] | None = None,
+        after: JobRef | Sequence[JobRef] = (),
         sweep: Mapping[str, Sequence[Scalar]] | None = None,
         parallel: int | None = None,
         replicas: int | None = None,
@@ -78,7 +95,8 @@ class Client:
         """Queue a file, a dict, a Job or any object with `to_dict()`, and return at once.
 
         The keywords are the options of `covey submit`; `params` is `--set` and `select` is `--job`.
-        For a sweep this returns the first job, whose `group` stands for all of them.
+        For a grid with no goal this returns the first job, whose `group` stands for all of them.
+        Any other sweep, a pipeline and a schedule are returned themselves.
         """
         if isinstance(job, (str, os.PathLike)):
             file, document = os.path.abspath(job), ""
@@ -90,7 +108,6 @@ class Client:
         flags = options(
             env=env,
             name=name,
-            on=on,
             queue=queue,
             priority=priority,
             label=labels,
@@ -110,12 +127,17 @@ class Client:
             container=container,
             no_snapshot=not snapshot,
         )
-        done = self._program.read_job("submit", flags, [*reading, file], document)
-        # A message's excerpt and hint are indented under it.
-        for message in re.split(r"\n(?=\S)", done.stderr.strip()):
-            if "warning: " in message.partition("\n")[0]:
-                warnings.warn(message.removeprefix("covey: "), CoveyWarning, stacklevel=2)
+        earlier = [after] if isinstance(after, (str, Summary, Why)) else after
+        flags += [f"--after={_name_of(it)}" for it in earlier]
+        with aimed(self._program, on) as (program, aim):
+            done = program.read_job("submit", [*aim, *flags], [*reading, file], document)
+        pass_on_warnings(done.stderr, stacklevel=2)
         return Summary.from_json(json.loads(done.stdout))
+
+    def rerun(self, job: JobRef, *, current_code: bool = False) -> Summary:
+        """Submit a job again with the same code, or go on with a pipeline that has failed."""
+        flags = options(current_code=current_code)
+        return Summary.from_json(self._program.ask("rerun", *flags, "--", _name_of(job)))
 
     def status(self, job: JobRef) -> Status:
         return Status.from_json(self._program.ask("status", "--", _name_of(job)))
@@ -144,13 +166,15 @@ class Client:
     def wait(self, job: JobRef, timeout: Duration | None = None, *, check: bool = False) -> Status:
         """Return a job's status once it has ended, or raise WaitTimeout.
 
-        With `check`, a job that did not succeed raises JobFailed. A sweep's id waits for all of its
-        jobs, and gives one that did not succeed if there is one.
+        With `check`, a job that did not succeed raises JobFailed. A pipeline, or a sweep with a
+        goal, gives its own status. A grid gives a job that did not succeed, if there is one.
         """
         statuses = self._act("wait", job, options(timeout=timeout), JOB_FAILED, WAIT_TIMED_OUT)
         if not statuses[-1].state.is_final:
             raise WaitTimeout(statuses[-1])
         status = next((it for it in statuses if it.state != State.SUCCEEDED), statuses[0])
+        if statuses[-1].kind:
+            status = statuses[-1]
         if check and status.state != State.SUCCEEDED:
             raise JobFailed(self.why(status))
         return status
@@ -177,7 +201,8 @@ class Client:
 
     def cancel(self, job: JobRef, *, force: bool = False) -> Status:
         """Stop a job, and return once its processes are gone. `force` skips the grace period."""
-        return self._act("cancel", job, options(force=force))[0]
+        statuses = self._act("cancel", job, options(force=force))
+        return statuses[-1 if statuses[-1].kind else 0]
 
     def suspend(self, job: JobRef) -> Status:
         return self._act("suspend", job)[0]
@@ -194,9 +219,29 @@ class Client:
         answer = self._program.ask("stacks", "--", _name_of(job))
         return [StackGroup.from_json(group) for group in answer["groups"]]
 
-    def metrics(self, job: JobRef) -> builtins.list[Reading]:
-        """Return all that a job's processes have reported, in order."""
-        return [Reading.from_json(row) for row in self._program.ask("metrics", "--", _name_of(job))]
+    def metrics(self, job: JobRef) -> builtins.list[Any]:
+        """Return each Reading of a job's processes, in order. For a sweep, return its trials()."""
+        rows = self._program.ask("metrics", "--", _name_of(job))
+        return [(Trial if "id" in row else Reading).from_json(row) for row in rows]
+
+    def trials(
+        self, sweep: JobRef, *, sort: str | None = None, descending: bool = False
+    ) -> builtins.list[Trial]:
+        """Return a sweep's jobs, best first by its goal or by the metric `sort`."""
+        status = self.status(sweep)
+        if not status.group:
+            raise BadInput(f"job {status.id} belongs to no sweep")
+        flags = options(sort=sort, descending=descending)
+        return [Trial.from_json(row) for row in self._program.ask("metrics", *flags, status.group)]
+
+    def schedules(self) -> builtins.list[Schedule]:
+        return [Schedule.from_json(row) for row in self._program.ask("schedule", "list")]
+
+    def change_schedule(
+        self, schedule: JobRef | Schedule, action: Literal["pause", "resume", "delete"]
+    ) -> Schedule:
+        name = schedule.id if isinstance(schedule, Schedule) else _name_of(schedule)
+        return Schedule.from_json(self._program.ask("schedule", "--", action, name))
 
     def copy_output(
         self, job: JobRef, directory: AnyPath, *, path: str = "", force: bool = False

@@ -94,7 +94,7 @@ class Summary(_Record):
     queue: Optional[str]
     priority: int
     owner: Optional[str]
-    group: Optional[str]  # The id of its sweep.
+    group: Optional[str]  # The id of its sweep or pipeline.
     preemptions: int
 
 
@@ -203,7 +203,35 @@ class Workdir(_Record):
 
 
 @dataclass(frozen=True)
+class Provenance(_Record):
+    command: Optional[str]
+    git_commit: Optional[str]
+    git_dirty: Optional[bool]
+    python: Optional[str]
+    packages: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Best(_Record):
+    id: str
+    params: dict[str, str]
+    value: float
+
+
+@dataclass(frozen=True)
+class Step(_Record):
+    name: str
+    id: str  # Of a job or a sweep.
+    state: Optional[State]  # None once that has been removed.
+    cause: Optional[str]
+    after: list[str]
+    reused: bool
+
+
+@dataclass(frozen=True)
 class Status(Summary):
+    """A pipeline or a sweep has only the fields of a Summary, `file`, and the last three."""
+
     host: str
     file: Optional[str]
     ranks: int
@@ -219,6 +247,31 @@ class Status(Summary):
     elastic: Optional[Elastic]
     metrics: dict[str, Latest]
     workdir: Optional[Workdir]
+    provenance: Optional[Provenance]
+    kind: Optional[str]  # "pipeline" or "sweep".
+    steps: list[Step]
+    best: Optional[Best]
+
+
+@dataclass(frozen=True)
+class Trial(Status):
+    value: Optional[float]  # The best of the metric that it is ranked by.
+    value_step: Optional[int]
+    step: Optional[int]  # How far it got.
+    diverged: bool
+
+
+@dataclass(frozen=True)
+class Schedule(_Record):
+    id: str
+    name: str
+    owner: str
+    cron: str
+    time_zone: Optional[str]
+    overlap: str
+    paused: bool
+    next_run_at: Optional[datetime]
+    active: list[str]  # The ids of its runs that have not ended.
 
 
 @dataclass(frozen=True)

@@ -99,3 +99,6 @@ class Job(_Section):
     metrics: str | Sequence[str] | None = None
     ship_workdir: bool | None = None
     objects: Sequence[Document] | None = None
+    after: Sequence[str] | None = None
+    steps: Mapping[str, Job] | None = None
+    schedule: str | Mapping[str, Any] | None = None

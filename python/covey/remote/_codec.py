@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from covey._reducers import reduce_beyond_cloudpickle
 from covey.remote import _by_value, _here
 from covey.remote._failures import Pins
 from covey.remote._session import Terms, new_id
@@ -21,7 +22,6 @@ from covey.remote.client import join_when_needed, session
 _SMALLEST_BUFFER = 32 << 10
 
 _SCRIPTS = ("__main__", "__mp_main__")
-_CACHED_FUNCTION = type(functools.cache(id))
 
 # Classes that went by value and are whole in this process.
 _whole: weakref.WeakSet[type] = weakref.WeakSet()
@@ -104,10 +104,8 @@ class _Pickler(_by_value.Pickler):
         if kind.__name__ == "ndarray" and kind.__module__ == "numpy":
             # Or it would arrive read-only.
             return (value if value.flags.writeable else value.copy("A")).__reduce_ex__(5)
-        if kind is functools.cached_property:
-            return kind, (value.func,), {"attrname": value.attrname}
-        if kind is _CACHED_FUNCTION and value.__module__ in _SCRIPTS:
-            return _cached, (value.__wrapped__, value.cache_parameters())
+        if reduced := reduce_beyond_cloudpickle(value):
+            return reduced
         reduced = super().reducer_override(value)
         if kind is types.FunctionType and _is_by_value(reduced):
             return *reduced[:5], functools.partial(_set_up_function, reduced[5])
@@ -116,10 +114,6 @@ class _Pickler(_by_value.Pickler):
 
 def _is_by_value(reduced: Any) -> bool:
     return isinstance(reduced, tuple) and len(reduced) == 6
-
-
-def _cached(function: Any, parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
 
 
 def _reduce_class(kind: type, reduced: Any) -> Any:

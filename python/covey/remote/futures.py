@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from covey._native import Inbox, Ticket
+from covey._waiting import slices
 from covey.remote._conduit import Connection
 from covey.remote._failures import failure_of_kind
 from covey.remote.exceptions import CallTimeout, FutureFunctionError, FutureObjectEmpty, Misuse
@@ -165,7 +166,9 @@ def _completions(futures: list[Future[T]], deadline: float | None) -> Iterator[F
         else:
             inbox.post(index)
     for left in range(len(futures), 0, -1):
-        taken = inbox.take(_time_until(deadline))
-        if taken is None:
+        for seconds in slices(_time_until(deadline)):
+            if taken := inbox.take(seconds):
+                break
+        else:
             raise FutureObjectEmpty(f"{left} of {len(futures)} calls have not finished")
         yield futures[taken[2]]
