@@ -300,12 +300,13 @@ def test_a_sweep_has_its_curves_together_and_a_table_that_sorts(api: Api, tab: T
         """
     first = submit(api.covey, spec, "--sweep", "lr=10,2,5").split()[0]
     tab.get_by_role("link", name="sweep").first.click()
-    losses = tab.locator("tbody td:nth-child(4)")
+    losses = tab.locator("tbody td:last-child").locator("xpath=preceding-sibling::td[1]")
     expect(losses).to_have_text(["30", "6", "15"])
     tab.button("lr").click()
     expect(losses).to_have_text(["6", "15", "30"])
-    tab.button("loss").click()
-    tab.button("loss").click()
+    tab.get_by_role("button", name="loss", exact=True).click()
+    expect(tab.get_by_role("columnheader", name="Best loss")).to_be_visible()
+    tab.get_by_role("button", name="loss", exact=True).click()
     tab.reload()
     expect(losses).to_have_text(["30", "15", "6"])
 
@@ -323,6 +324,42 @@ def test_a_sweep_has_its_curves_together_and_a_table_that_sorts(api: Api, tab: T
     with tab.expect_download() as download:
         tab.button("Export CSV").click()
     assert download.value.path().read_text() == api.covey("metrics", first).out
+
+
+def test_a_pipeline_leads_to_its_search_in_the_order_of_the_command(api: Api, tab: Tab) -> None:
+    spec = """
+        steps:
+          search:
+            command: printf 'covey-metrics loss=%s\\n' 0.9 ${{ x }} 0.8; [ ${{ x }} != 0 ]
+            sweep: {params: {x: [0, 0.3, 0.1, 0.2]}, goal: {minimize: loss}}
+          use: {after: search, command: "[ -e MENDED ]"}
+        """.replace("MENDED", str(api.covey.root / "mended"))
+    pipeline = submit(api.covey, spec)
+    api.covey("wait", pipeline, code=1)
+    tab.open(f"pipelines/{pipeline}")
+    expect(tab.get_by_role("row", name=re.compile("use search Failed"))).to_be_visible()
+    (api.covey.root / "mended").touch()
+    tab.button("Run again from where it stopped").click()
+    expect(tab.get_by_role("row", name=re.compile("use search Succeeded"))).to_be_visible()
+    tab.get_by_role("link", name="search").click()
+    expect(tab.locator("tbody td:nth-child(3)")).to_have_text(["0.1", "0.2", "0.3", "0"])
+    ranked = api.covey("metrics", api.covey.status(pipeline)["steps"][0]["id"], "--json").json
+    expect(tab.locator("tbody a")).to_have_text([run["id"] for run in ranked])
+
+
+def test_run_again_says_that_the_directory_has_changed(api: Api, tab: Tab) -> None:
+    api.covey.write("train.sh", "echo old")
+    job = api.covey("run", "--json", "--", "sh", "train.sh").json["id"]
+    api.covey.write("train.sh", "echo new")
+    tab.open(f"jobs/{job}")
+    tab.button("Run again").click()
+    confirm = tab.get_by_role("dialog").get_by_role("button", name="Run again")
+    confirm.click()
+    expect(tab.get_by_role("dialog")).to_contain_text("has changed since: train.sh")
+    tab.get_by_label("Run the code that is in its directory now").check()
+    confirm.click()
+    expect(tab.get_by_role("dialog")).to_have_count(0)
+    assert api.covey("attach", "last").texts == ["new"]
 
 
 def test_submit_marks_errors_on_their_lines_and_shows_the_plan(api: Api, tab: Tab) -> None:

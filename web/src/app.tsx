@@ -12,6 +12,7 @@ import { ActorLog, Pools } from "./views/pools";
 import { Queues } from "./views/queues";
 import { Entering, SignedOut } from "./views/sign-in";
 import { Submit } from "./views/submit/page";
+import { Pipeline } from "./views/pipeline";
 import { Sweep } from "./views/sweep";
 
 const SECTIONS = { jobs: "Jobs", queues: "Queues", pools: "Pools", submit: "Submit" };
@@ -28,6 +29,7 @@ function View({ route: { path, query }, server }: { route: Route; server: Server
       <Jobs query={query} server={server} />
     );
   if (section === "sweeps" && name) return <Sweep id={name} query={query} />;
+  if (section === "pipelines" && name) return <Pipeline id={name} />;
   if (section === "queues") return <Queues only={name} query={query} />;
   if (section === "pools")
     return name && part ? <ActorLog pool={name} actor={part} query={query} /> : <Pools />;
@@ -94,7 +96,9 @@ function Dashboard({ route }: { route: Route }) {
             <a
               key={key}
               href={link([key])}
-              aria-current={key === section.replace("sweeps", "jobs") ? "page" : undefined}
+              aria-current={
+                key === section.replace(/sweeps|pipelines/, "jobs") ? "page" : undefined
+              }
             >
               {title}
             </a>

@@ -74,6 +74,35 @@ export interface Summary {
   metrics?: Record<string, { value: Measure; step: number | null }>;
 }
 
+export interface Trial {
+  id: string;
+  /** The best of the metric that it is ranked by. */
+  value: number | null;
+  step: number | null;
+  diverged: boolean;
+}
+
+export interface Step {
+  name: string;
+  id: string;
+  after: string[];
+  reused: boolean;
+  /** Null once its job has been removed. */
+  state: State | null;
+  reason?: string;
+  elapsedSeconds?: number;
+  best?: { value: number } | null;
+}
+
+/** A pipeline or a sweep. */
+export interface Group extends Summary {
+  steps?: Step[];
+  /** Best first. Empty for another user's sweep. */
+  trials?: Trial[];
+  goal?: Texts | null;
+  planned?: number;
+}
+
 export interface JobPage {
   jobs: Summary[];
   nextCursor: string | null;
@@ -115,6 +144,12 @@ export interface Attempt {
 }
 
 export interface Job extends Summary {
+  provenance: {
+    command: string | null;
+    gitCommit: string | null;
+    gitDirty: boolean | null;
+    python: string | null;
+  } | null;
   file: string | null;
   /** What it made or changed in a working directory of Covey's. */
   workdir?: { path: string; files: number; bytes: number; names: string[] } | null;

@@ -54,3 +54,8 @@ export function useTitle(title: string): void {
     document.title = `${title} · Covey`;
   }, [title]);
 }
+
+export const kindOf = (id: string): string => /^(pipeline|sweep)-/.exec(id)?.[1] ?? "job";
+
+/** To a job, a sweep or a pipeline. */
+export const linkTo = (id: string): string => link([`${kindOf(id)}s`, id]);

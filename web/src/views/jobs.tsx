@@ -3,7 +3,7 @@ import { address, type Query } from "../api/client";
 import { useLive } from "../api/live";
 import { type JobPage, type Queue, type Server, STATES, type Summary } from "../api/types";
 import { bytes, duration, measure, whole } from "../lib/format";
-import { link, type Route, setQuery, useTitle, withQuery } from "../lib/route";
+import { kindOf, link, linkTo, type Route, setQuery, useTitle, withQuery } from "../lib/route";
 import { useSettled } from "../lib/waits";
 import { Ago, Badge, Empty, Heading, Loaded, Pairs, Table, Tile } from "../parts/basics";
 import { orAny, Search, Select } from "../parts/controls";
@@ -55,8 +55,8 @@ function JobRow({ job }: { job: Summary }) {
           </a>
           <span class="mono muted">{job.id}</span>
           {job.group && (
-            <a class="chip accent" href={link(["sweeps", job.group])}>
-              sweep
+            <a class="chip accent" href={linkTo(job.group)}>
+              {kindOf(job.group)}
             </a>
           )}
           <Pairs

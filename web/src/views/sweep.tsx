@@ -1,7 +1,14 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { address, ApiError, get } from "../api/client";
 import { ONCE, useLoaded } from "../api/live";
-import { type Curves, hasEnded, type JobPage, type Summary } from "../api/types";
+import {
+  type Curves,
+  type Group,
+  hasEnded,
+  type JobPage,
+  type Summary,
+  type Trial,
+} from "../api/types";
 import { counted, duration, measure } from "../lib/format";
 import { link, type Route, setQuery, useTitle } from "../lib/route";
 import { colour, COLOURS } from "../lib/theme";
@@ -17,6 +24,16 @@ interface Column {
   title: string;
   valueOf: (run: Summary) => number | string | undefined;
   format?: (value: number) => string;
+}
+
+const METRIC = "metric.";
+
+/** The server ranks by a metric, so that the order is that of `covey metrics`. */
+function loadRanking(id: string, { sort, descending }: Route["query"], signal: AbortSignal) {
+  const by = sort?.startsWith(METRIC)
+    ? { sort: sort.slice(METRIC.length), descending: Boolean(descending) }
+    : {};
+  return get<Group>(address(["jobs", id], by), signal);
 }
 
 async function loadRuns(group: string, signal: AbortSignal): Promise<JobPage> {
@@ -41,7 +58,12 @@ function sweptNames(runs: Summary[]): string[] {
   return varying.length > 0 ? varying : names;
 }
 
-function columnsOf(runs: Summary[], swept: string[]): Column[] {
+function columnsOf(
+  runs: Summary[],
+  swept: string[],
+  trials: Map<string, Trial>,
+  goal?: string,
+): Column[] {
   const metrics = [...new Set(runs.flatMap((run) => Object.keys(run.metrics ?? {})))].sort();
   return [
     { key: "state", title: "State", valueOf: (run) => run.state },
@@ -50,8 +72,20 @@ function columnsOf(runs: Summary[], swept: string[]): Column[] {
       title: name,
       valueOf: (run) => run.params[name],
     })),
+    {
+      key: "step",
+      title: "Step",
+      valueOf: (run) => trials.get(run.id)?.step ?? undefined,
+      format: String,
+    },
+    ...(goal ? [goal] : []).map((name): Column => ({
+      key: "best",
+      title: `Best ${name}`,
+      valueOf: (run) => trials.get(run.id)?.value ?? undefined,
+      format: measure,
+    })),
     ...metrics.slice(0, MOST_METRIC_COLUMNS).map((name): Column => ({
-      key: `metric.${name}`,
+      key: METRIC + name,
       title: name,
       valueOf: (run) => run.metrics?.[name]?.value,
       format: measure,
@@ -106,16 +140,29 @@ function useCurves(runs: Summary[]): Map<string, Curves> | undefined {
   ).data;
 }
 
-function Comparison({ runs, query }: { runs: Summary[]; query: Route["query"] }) {
+function Comparison({
+  runs,
+  sweep,
+  query,
+}: {
+  runs: Summary[];
+  sweep: Group;
+  query: Route["query"];
+}) {
   const [rowCount, setRowCount] = useState(ROWS_AT_ONCE);
   const swept = sweptNames(runs);
-  const columns = columnsOf(runs, swept);
+  const trials = new Map(sweep.trials?.map((trial) => [trial.id, trial]));
+  const columns = columnsOf(runs, swept, trials, Object.values(sweep.goal ?? {})[0]);
   const direction = query.descending ? -1 : 1;
+  const places = new Map([...trials.keys()].map((id, place) => [id, place]));
+  const placeOf = ({ id }: Summary) => places.get(id) ?? places.size;
   const rows = sorted(
-    runs,
-    columns.find(({ key }) => key === query.sort),
+    runs.toSorted((one, other) => placeOf(one) - placeOf(other)),
+    columns.find(({ key }) => key === query.sort && !key.startsWith(METRIC)),
     direction,
   );
+  const noteOn = (run: Summary) =>
+    trials.get(run.id)?.diverged ? "diverged" : run.cause === "stopped-early" && "stopped early";
   const chosen = new Set(query.runs?.split(",") ?? rows.slice(0, COLOURS).map(({ id }) => id));
   const drawn = runs.filter(({ id }) => chosen.has(id));
   const colourOf = (run: Summary) => colour((runs.length > COLOURS ? drawn : runs).indexOf(run));
@@ -128,7 +175,7 @@ function Comparison({ runs, query }: { runs: Summary[]; query: Route["query"] })
     swept.map((name) => `${name}=${run.params[name]}`).join(" ") || run.id;
   return (
     <>
-      {columns.some(({ key }) => key.startsWith("metric.")) ? (
+      {columns.some(({ key }) => key.startsWith(METRIC)) ? (
         <>
           <div class="row toolbar">
             <CurveControls query={query} />
@@ -168,10 +215,14 @@ function Comparison({ runs, query }: { runs: Summary[]; query: Route["query"] })
                   >
                     <button
                       onClick={() =>
-                        setQuery({
-                          sort: key,
-                          descending: (key === query.sort && direction > 0) || null,
-                        })
+                        setQuery(
+                          key === "best"
+                            ? { sort: null, descending: null }
+                            : {
+                                sort: key,
+                                descending: (key === query.sort && direction > 0) || null,
+                              },
+                        )
                       }
                     >
                       {title}
@@ -200,7 +251,9 @@ function Comparison({ runs, query }: { runs: Summary[]; query: Route["query"] })
                     return (
                       <td key={key}>
                         {key === "state" ? (
-                          <Badge state={run.state} />
+                          <>
+                            <Badge state={run.state} /> <span class="muted">{noteOn(run)}</span>
+                          </>
                         ) : typeof value === "number" ? (
                           format?.(value)
                         ) : (
@@ -226,18 +279,25 @@ function Comparison({ runs, query }: { runs: Summary[]; query: Route["query"] })
 
 export function Sweep({ id, query }: { id: string; query: Route["query"] }) {
   const [isOver, setOver] = useState(false);
-  const live = useLoaded(id, (signal) => loadRuns(id, signal), isOver ? ONCE : undefined);
-  useEffect(
-    () => setOver(live.data?.jobs.every(({ state }) => hasEnded(state)) ?? false),
-    [live.data],
+  const live = useLoaded(
+    [id, query.sort, query.descending].join(),
+    // In this order, so that a sweep that has ended comes with all of its runs.
+    async (signal) => ({
+      sweep: await loadRanking(id, query, signal),
+      ...(await loadRuns(id, signal)),
+    }),
+    isOver ? ONCE : undefined,
   );
-  const name = live.data?.jobs[0]?.name ?? "Sweep";
+  useEffect(() => setOver(live.data ? hasEnded(live.data.sweep.state) : false), [live.data]);
+  const name = live.data?.sweep.name ?? "Sweep";
   useTitle(name);
+  if (live.error?.status === 404)
+    return <Empty title="There is no such sweep">Its jobs may have been removed.</Empty>;
   return (
     <Loaded live={live}>
-      {({ jobs, nextCursor }) =>
+      {({ sweep, jobs, nextCursor }) =>
         jobs.length === 0 ? (
-          <Empty title="There is no such sweep">Its jobs may have been removed.</Empty>
+          <Empty title="This sweep has no runs">{sweep.reason}</Empty>
         ) : (
           <>
             <Heading
@@ -250,10 +310,10 @@ export function Sweep({ id, query }: { id: string; query: Route["query"] }) {
               <span class="muted">
                 {jobs.filter(({ state }) => hasEnded(state)).length} of{" "}
                 {nextCursor && "the newest "}
-                {counted(jobs.length, "run")} ended
+                {counted(nextCursor ? jobs.length : (sweep.planned ?? jobs.length), "run")} ended
               </span>
             </Heading>
-            <Comparison runs={jobs} query={query} />
+            <Comparison runs={jobs} sweep={sweep} query={query} />
           </>
         )
       }

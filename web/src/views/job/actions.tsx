@@ -22,7 +22,7 @@ const WORDS: Record<Verb, [title: string, consequence: string]> = {
   ],
   rerun: [
     "Run again",
-    "A new job is queued with the same spec and code. Of the old job's environment, only PATH and the like were kept.",
+    "A new job is queued with the same spec and code, unless it ran in a directory that has changed since. Of the old job's environment, only PATH and the like were kept.",
   ],
 };
 
@@ -63,6 +63,12 @@ function Confirmation({ verb, job, onClose }: { verb: Verb; job: Job; onClose: (
           <label>
             <input type="checkbox" name="output" value={job.output} /> Use this job's output, to
             carry on from its checkpoints
+          </label>
+        )}
+        {verb === "rerun" && action.error?.message.includes("--current-code") && (
+          <label>
+            <input type="checkbox" name="currentCode" value="true" /> Run the code that is in its
+            directory now
           </label>
         )}
         {verb === "scale" && job.elastic && (

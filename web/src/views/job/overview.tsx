@@ -1,6 +1,6 @@
 import type { Job } from "../../api/types";
 import { bytes, counted, duration, moment } from "../../lib/format";
-import { link } from "../../lib/route";
+import { kindOf, link, linkTo } from "../../lib/route";
 import { Card, Facts, Pairs } from "../../parts/basics";
 import { Attempts } from "./attempts";
 import { Diagnosis } from "./diagnosis";
@@ -25,7 +25,7 @@ function KeptFiles({ workdir }: { workdir: NonNullable<Job["workdir"]> }) {
 }
 
 export function Overview({ job }: TabProps) {
-  const { elastic } = job;
+  const { elastic, provenance } = job;
   const pairs = (values: Record<string, string>) =>
     Object.keys(values).length > 0 && (
       <span class="row tight">
@@ -48,7 +48,9 @@ export function Overview({ job }: TabProps) {
             Queue: job.queue && <a href={link(["queues", job.queue])}>{job.queue}</a>,
             Priority: job.priority || null,
             Owner: job.owner,
-            Sweep: job.group && <a href={link(["sweeps", job.group])}>{job.group}</a>,
+            [job.group && kindOf(job.group) === "pipeline" ? "Pipeline" : "Sweep"]: job.group && (
+              <a href={linkTo(job.group)}>{job.group}</a>
+            ),
             Elastic:
               elastic && `${elastic.replicas} of ${counted(elastic.wanted, "replica")} wanted`,
             Created: moment(job.createdAt),
@@ -57,6 +59,14 @@ export function Overview({ job }: TabProps) {
             Parameters: pairs(job.params),
             Labels: pairs(job.labels),
             File: job.file && <code>{job.file}</code>,
+            Command: provenance?.command && <code>{provenance.command}</code>,
+            Commit: provenance?.gitCommit && (
+              <>
+                <code>{provenance.gitCommit}</code>
+                {provenance.gitDirty && ", with changes"}
+              </>
+            ),
+            Python: provenance?.python,
             Output: job.output && <code>{job.output}</code>,
             Workdir: job.workdir && <KeptFiles workdir={job.workdir} />,
           }}

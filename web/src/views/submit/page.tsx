@@ -3,7 +3,7 @@ import { address, type ApiError, get, post } from "../../api/client";
 import { ONCE, useAction, useLive, useLoaded } from "../../api/live";
 import type { Plan, Queue, Server, Session, Summary, Texts } from "../../api/types";
 import { draftOf, saveDraft } from "../../lib/draft";
-import { link, useTitle } from "../../lib/route";
+import { link, linkTo, useTitle } from "../../lib/route";
 import { specText } from "../../lib/spec-text";
 import { useSettled } from "../../lib/waits";
 import { Card, Empty, Heading, Loaded, Trouble } from "../../parts/basics";
@@ -146,7 +146,7 @@ function SubmitForm({ initial, from, server }: { initial: Form; from?: string; s
       from ? address(["jobs", from, "rerun"]) : "jobs",
       submissionOf(form, from),
     );
-    location.hash = job.group ? link(["sweeps", job.group]) : link(["jobs", job.id]);
+    location.hash = "cron" in job ? link(["jobs"]) : linkTo(job.group ?? job.id);
   };
   const take = (files?: FileList | null) => void readFiles([...(files ?? [])]).then(change);
   const unplaced = (error?: ApiError) => (error?.problems.length ? undefined : error);
