@@ -23,12 +23,14 @@ from bench import (
     restart,
     results,
     scaling,
+    search,
     server,
     simulate,
     slurm,
     ssh,
     startup,
     takeover,
+    workflows,
 )
 from bench.harness import Bench, BenchError
 from bench.table import Row, format_table
@@ -43,6 +45,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "check": check.measure,
     "server": server.measure,
     "backlog": backlog.measure,
+    "workflows": workflows.measure,
+    "search": search.measure,
     "results": results.measure,
     "simulate": simulate.measure,
     "pods": pods.measure,
