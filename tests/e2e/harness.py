@@ -47,11 +47,14 @@ os.execvp(sys.argv[1], sys.argv[1:])
 
 def wait_until(condition: Callable[[], T], what: str, patience: float = PATIENCE) -> T:
     """Return the first true value of `condition`."""
-    deadline = time.monotonic() + patience
+    asked = time.monotonic()
+    deadline = asked + patience
     while not (value := condition()):
         if time.monotonic() > deadline:
             pytest.fail(f"gave up waiting for {what}")
-        time.sleep(0.02)
+        # A condition that starts programs would else take a core from what it waits for.
+        time.sleep(min(0.02 + 2 * (time.monotonic() - asked), 0.25))
+        asked = time.monotonic()
     return value
 
 
@@ -210,6 +213,8 @@ class Covey:
             "LANG": "C.UTF-8",
             "COVEY_HOME": str(root / "store"),
             "PYTHONDONTWRITEBYTECODE": "1",
+            # An idle OpenMP thread would spin on a core that another test needs.
+            "OMP_WAIT_POLICY": "passive",
             "E2E_SANDBOX": str(root),
         }
         self._started: list[subprocess.Popen[bytes]] = []

@@ -237,6 +237,8 @@ class Hosts:
     def configure(self, text: str) -> None:
         """Put these lines before the usual ones of ssh's configuration, over which they win."""
         usual = "User ml\nIdentityFile /run/hosts/user\nUserKnownHostsFile /run/hosts/known_hosts\n"
+        # The default key exchange costs several times the CPU of all the rest of a sign-in.
+        usual += "KexAlgorithms curve25519-sha256\n"
         self.config.write_text(f"{textwrap.dedent(text)}\nHost *\n{usual}")
 
     def set_target(self, **options: Any) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+import yaml
 from harness import (
     CACHE,
     CONDA_ENVS,
@@ -19,6 +20,7 @@ from harness import (
     Word,
     wait_until,
 )
+from kube_api import Api
 from manifests import core_object
 
 SCRIPT = REPOSITORY / "testbed/kube.sh"
@@ -51,17 +53,19 @@ class Kube:
         # The sandbox has another home, where the script would not find its programs.
         settings = (f"KUBE_TESTBED_DIR={directory}", f"KUBE_TESTBED_TOOLS={TOOLS}")
         self.enter = ("env", *settings, "bash", str(SCRIPT), "exec")
-        self.config = json.loads(self._kubectl("config", "view", "--raw", "-o", "json"))
+        self.api = Api(Path(directory, "run/api.sock"), self.namespace)
+        self.config = yaml.safe_load(Path(directory, "run/admin.conf").read_text())
         self.config["contexts"][0]["context"]["namespace"] = self.namespace
-        self._kubectl("create", "namespace", self.namespace)
+        self.api.json("POST", "/api/v1/namespaces", body=core_object("Namespace", self.namespace))
         self.use_config(self.config)
         self.set_target()
         # No pod is admitted before the controller has made this.
         wait_until(lambda: self.names("serviceaccounts"), "the default service account")
 
-    def _kubectl(self, *words: str, text: str | None = None, check: bool = True) -> str:
+    def __call__(self, *words: str, text: str | None = None, check: bool = True) -> str:
+        """Run kubectl in the test's namespace. Without `check`, a failure returns its message."""
         done = subprocess.run(
-            [*self.enter, "kubectl", *words],
+            [*self.enter, "kubectl", "-n", self.namespace, *words],
             input=text,
             capture_output=True,
             text=True,
@@ -70,10 +74,6 @@ class Kube:
         )
         assert done.returncode == 0 or not check, done.stderr
         return done.stdout if done.returncode == 0 else done.stdout + done.stderr
-
-    def __call__(self, *words: str, text: str | None = None, check: bool = True) -> str:
-        """Run kubectl in the test's namespace. Without `check`, a failure returns its message."""
-        return self._kubectl("-n", self.namespace, *words, text=text, check=check)
 
     def testbed(self, *words: str) -> None:
         run_testbed(self.directory, *words)
@@ -121,13 +121,13 @@ class Kube:
         self("apply", "-f", "-", text="\n---\n".join(documents))
 
     def get(self, kind: str, name: str) -> dict[str, Any]:
-        return dict(json.loads(self("get", kind, name, "-o", "json")))
+        return dict(self.api.json("GET", f"{self.api.path_of(kind)}/{name}"))
 
-    def items(self, kind: str, *words: str) -> list[dict[str, Any]]:
-        return list(json.loads(self("get", kind, "-o", "json", *words))["items"])
+    def items(self, kinds: str, *selectors: str) -> list[dict[str, Any]]:
+        return [item for kind in kinds.split(",") for item in self.api.items(kind, *selectors)]
 
-    def names(self, kind: str, *words: str) -> list[str]:
-        return sorted(item["metadata"]["name"] for item in self.items(kind, *words))
+    def names(self, kinds: str, *selectors: str) -> list[str]:
+        return sorted(item["metadata"]["name"] for item in self.items(kinds, *selectors))
 
     def conda_pod(self, name: str) -> dict[str, Any]:
         """Return a pod template in which a conda environment is first on PATH, or skip the test."""
@@ -143,6 +143,6 @@ class Kube:
 
     def close(self) -> None:
         # A supervisor would replace the other pods.
-        self("delete", "rolebindings", "--all", "--wait=false", check=False)
-        self("delete", "pods", "--all", "--force", "--grace-period=0", "--wait=false", check=False)
-        self._kubectl("delete", "namespace", self.namespace, "--wait=false", check=False)
+        self.api.request("DELETE", self.api.path_of("rolebindings"))
+        self.api.request("DELETE", self.api.path_of("pods"), {"gracePeriodSeconds": 0})
+        self.api.request("DELETE", f"/api/v1/namespaces/{self.namespace}")

@@ -35,7 +35,7 @@ NOWHERE = {"nodeSelector": {"covey.dev/test": "nowhere"}}
 
 def is_served(kube: Kube, api_version: str, plural: str) -> bool:
     """Clients go by discovery, which lists a CRD some time after it is established."""
-    return f'"name":"{plural}"' in kube("get", "--raw", f"/apis/{api_version}", check=False)
+    return f'"name":"{plural}"' in kube.api.request("GET", f"/apis/{api_version}")[1]
 
 
 def await_served(kube: Kube, api_version: str, plural: str) -> None:
