@@ -59,7 +59,7 @@ def conda_setup(covey: Covey, name: str) -> list[str]:
     covey.patience = 5 * PATIENCE
     return [
         f"export PATH={shlex.quote(str(programs))}:$PATH PYTHONPATH={shlex.quote(str(PACKAGES))}",
-        "export NO_GCE_CHECK=true",
+        f"export NO_GCE_CHECK=true OMP_WAIT_POLICY={covey.env['OMP_WAIT_POLICY']}",
     ]
 
 

@@ -134,6 +134,7 @@ class Kube:
         self.covey.use_conda_env(name)
         path = str(CONDA_ENVS / name)
         env = {"PATH": f"{path}/bin:/usr/bin:/bin", "NO_GCE_CHECK": "true", "USER": "root"}
+        env["OMP_WAIT_POLICY"] = self.covey.env["OMP_WAIT_POLICY"]
         container = {
             "env": [{"name": key, "value": value} for key, value in env.items()],
             "volumeMounts": [{"name": "conda", "mountPath": path, "readOnly": True}],
