@@ -143,6 +143,7 @@ class Kube:
         return {"spec": {"containers": [container], "volumes": [volume]}}
 
     def close(self) -> None:
+        self.api.end_watches()
         # A supervisor would replace the other pods.
         self.api.request("DELETE", self.api.path_of("rolebindings"))
         self.api.request("DELETE", self.api.path_of("pods"), {"gracePeriodSeconds": 0})

@@ -1,8 +1,10 @@
 """Plain requests to the testbed's API server, for what tests ask too often to start kubectl."""
 
+import contextlib
 import http.client
 import json
 import socket
+import threading
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -20,15 +22,19 @@ class Api:
         self._proxy = proxy
         self._namespace = namespace
         self._paths: dict[str, str] = {}
+        self._watches: list[socket.socket] = []
+
+    def _connect(self) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.connect(str(self._proxy))
+        return connection
 
     def request(
         self, method: str, path: str, body: Any = None, accept: str = "application/json"
     ) -> tuple[int, str]:
-        with socket.socket(socket.AF_UNIX) as stream:
-            stream.settimeout(3 * PATIENCE)
-            stream.connect(str(self._proxy))
-            connection = http.client.HTTPConnection("localhost")
-            connection.sock = stream
+        with contextlib.closing(self._connect()) as connection:
+            connection.sock.settimeout(3 * PATIENCE)
             headers = {"Accept": accept, "Content-Type": "application/json"}
             connection.request(method, path, body and json.dumps(body), headers)
             with connection.getresponse() as response:
@@ -48,6 +54,33 @@ class Api:
         pairs = zip(selectors[::2], selectors[1::2], strict=True)
         query = urlencode({SELECTORS[flag]: value for flag, value in pairs})
         return list(self.json("GET", f"{self.path_of(kind)}?{query}")["items"])
+
+    def watch(self, kind: str) -> list[dict[str, Any]]:
+        """Return a list that grows by each event of a kind, from its present objects on.
+
+        To ask for them afterwards will not do: the server may have kept only the last hundred.
+        """
+        connection = self._connect()
+        self._watches.append(connection.sock)
+        connection.request("GET", f"{self.path_of(kind)}?watch=1")
+        response = connection.getresponse()
+        assert response.status == 200, response.read()
+        events: list[dict[str, Any]] = []
+
+        def record() -> None:
+            # `end_watches` can cut a line short.
+            cut_short = contextlib.suppress(http.client.IncompleteRead, json.JSONDecodeError)
+            with contextlib.closing(connection), cut_short:
+                for line in response:
+                    events.append(json.loads(line))
+
+        threading.Thread(target=record, daemon=True).start()
+        return events
+
+    def end_watches(self) -> None:
+        for stream in self._watches:
+            with contextlib.suppress(OSError):
+                stream.shutdown(socket.SHUT_RDWR)
 
     def _discover(self) -> None:
         """Groups and versions come in order of preference, so the first with a name keeps it."""

@@ -1,7 +1,6 @@
 """Volcano's phases, gangs, queues and commands under the operator."""
 
 import itertools
-import json
 import signal
 
 import pytest
@@ -97,28 +96,15 @@ def await_message(kube, name, words):
     wait_until(says_so, f"{name} to say: {words}")
 
 
-def changes(kube, path, since, is_whole):
-    """Return all that has happened under `path`, from the API server's own record."""
-
-    def replay():
-        lines = kube("get", "--raw", f"{path}watch=1&resourceVersion={since}&timeoutSeconds=1")
-        events = [json.loads(line) for line in lines.splitlines()]
-        return events if events and is_whole(events) else None
-
-    return wait_until(replay, f"the history of {path}")
-
-
-def history(kube, since, name):
+def history(kube, events, name):
     """Return every status that a job has had until it ended."""
-    path = f"/apis/batch.volcano.sh/v1alpha1/namespaces/{kube.namespace}/jobs"
-    last = status_of(kube, name)
-    events = changes(
-        kube,
-        f"{path}?fieldSelector=metadata.name={name}&",
-        since,
-        lambda seen: seen[-1]["object"].get("status") == last,
-    )
-    return [event["object"]["status"] for event in events if "status" in event["object"]]
+
+    def statuses():
+        versions = [each["object"] for each in events if each["object"]["metadata"]["name"] == name]
+        return [version["status"] for version in versions if "status" in version]
+
+    wait_until(lambda: statuses()[-1:] == [status_of(kube, name)], f"the history of {name}")
+    return statuses()
 
 
 def phases(statuses):
@@ -128,13 +114,8 @@ def phases(statuses):
     ]
 
 
-def version_now(kube):
-    path = f"/apis/batch.volcano.sh/v1alpha1/namespaces/{kube.namespace}/jobs"
-    return json.loads(kube("get", "--raw", path))["metadata"]["resourceVersion"]
-
-
 def test_a_job_passes_through_each_phase_and_ends_after_its_pods(kube, operator):
-    since = version_now(kube)
+    events = kube.api.watch("vcjob")
     # Each of these two ends when the test says so, with the code that it is given.
     obedient = "until test -s /tmp/code; do sleep 0.1; done; exit `cat /tmp/code`"
     both = (task("lead", obedient), task("idle"))
@@ -168,13 +149,13 @@ def test_a_job_passes_through_each_phase_and_ends_after_its_pods(kube, operator)
     for name, (_, action, _, last) in ends.items():
         await_state(kube, "vcjob", name, last[-1])
         assert [*pods_of(kube, name)] == [f"{name}-lead-0"]
-        statuses = history(kube, since, name)
+        statuses = history(kube, events, name)
         assert phases(statuses) == ["Pending", "Running", *last]
         assert next(one for one in statuses if one["state"]["phase"] == last[0])["terminating"] == 1
         assert "terminating" not in statuses[-1]
         assert action in events_of(kube, name)["ExecuteAction"]
     assert await_state(kube, "vcjob", "retried", "Failed")["status"]["retryCount"] == 2
-    assert phases(history(kube, since, "retried")) == [
+    assert phases(history(kube, events, "retried")) == [
         *["Pending", "Running", "Restarting"] * 2,
         "Failed",
     ]
@@ -258,18 +239,18 @@ def test_a_gang_that_has_evicted_others_is_not_rolled_back(kube, operator):
 
 def test_gangs_that_come_together_create_their_pods_one_gang_at_a_time(kube, operator):
     names = ("one", "two", "three")
-    path = f"/api/v1/namespaces/{kube.namespace}/pods"
-    since = json.loads(kube("get", "--raw", path))["metadata"]["resourceVersion"]
+    events = kube.api.watch("pods")
     operator.send(signal.SIGSTOP)
     tasks = (task("a", replicas=3, pod=NOWHERE, minAvailable=1), task("b", pod=NOWHERE))
     create(kube, *(job(name, *tasks) for name in names))
     operator.send(signal.SIGCONT)
     wait_until(lambda: len(pods_of(kube)) == 12, "every pod")
 
-    def new_pods(events):
+    def new_pods():
         return [event["object"] for event in events if event["type"] == "ADDED"]
 
-    added = new_pods(changes(kube, f"{path}?", since, lambda seen: len(new_pods(seen)) == 12))
+    wait_until(lambda: len(new_pods()) == 12, "the event of every pod")
+    added = new_pods()
     owners = [pod["metadata"]["labels"]["volcano.sh/job-name"] for pod in added]
     assert sorted(name for name, _ in itertools.groupby(owners)) == sorted(names)
     # Pods that a gang can do without come last, or they could take its room.

@@ -1,6 +1,5 @@
 """Volcano's JobFlow, JobTemplate and CronJob under the operator."""
 
-import json
 import signal
 from datetime import datetime
 
@@ -46,20 +45,16 @@ class JobHistory:
     """What becomes of the namespace's jobs from now on, from the API server's own record."""
 
     def __init__(self, kube):
-        self.kube = kube
-        self.path = f"/apis/batch.volcano.sh/v1alpha1/namespaces/{kube.namespace}/jobs"
-        self.since = json.loads(kube("get", "--raw", self.path))["metadata"]["resourceVersion"]
+        self.events = kube.api.watch("vcjob")
 
     def until(self, is_whole):
         """Return each change as its type, the job's name and the job."""
 
-        def replay():
-            query = f"watch=1&resourceVersion={self.since}&timeoutSeconds=1"
-            events = map(json.loads, self.kube("get", "--raw", f"{self.path}?{query}").splitlines())
-            seen = [(e["type"], e["object"]["metadata"]["name"], e["object"]) for e in events]
+        def whole():
+            seen = [(e["type"], e["object"]["metadata"]["name"], e["object"]) for e in self.events]
             return seen if is_whole(seen) else None
 
-        return wait_until(replay, "the history of the jobs")
+        return wait_until(whole, "the history of the jobs")
 
 
 def names(changes, change):
