@@ -125,7 +125,8 @@ def test_a_flow_ends_at_a_failure_and_takes_no_job_of_anothers(kube):
     assert "spec.flows[1].dependsOn.targets[0]: the steps form a cycle" in said
     wait_until(lambda: "ForeignJob" in events_of(kube, "taken"), "the name to be taken")
     assert kube.names("vcjob") == ["f-bad", "taken-bad"]
-    assert status_of(kube, "jf", "taken") == {"state": {"phase": "Pending"}}
+    status = wait_until(lambda: status_of(kube, "jf", "taken"), "its status")
+    assert status == {"state": {"phase": "Pending"}}
     kill(operator)
 
 
@@ -146,11 +147,8 @@ def test_a_cron_job_runs_no_time_twice_and_keeps_its_history_short(kube):
         jobs = kube.names("vcjob")
         return (status, jobs) if "active" not in status and len(jobs) == 1 else None
 
-    wait_until(is_at_rest, "the history to be cut")
-    changes = history.until(
-        lambda seen: len(names(seen, "ADDED")) == len(names(seen, "DELETED")) + 1
-    )
-    status, kept = wait_until(is_at_rest, "the last run")
+    status, kept = wait_until(is_at_rest, "the history to be cut")
+    changes = history.until(lambda seen: kept[0] in names(seen, "ADDED"))
     added = names(changes, "ADDED")
     assert (added, len(added) >= 3, kept) == (sorted(set(added)), True, added[-1:])
     stamp = kube.get("vcjob", kept[0])["metadata"]["annotations"][SCHEDULED]
