@@ -196,7 +196,7 @@ def test_each_kind_gets_upstreams_names_labels_and_variables(kube: Kube) -> None
     kube("scale", "pytorchjob/pytorchjob", "--replicas=1")
     shrunk = await_pods(kube, "pytorchjob", "master-0", "worker-0")
     assert uids(shrunk).items() <= uids(pods).items()
-    assert "pytorchjob-worker-1" not in kube.names("services")
+    wait_until(lambda: "pytorchjob-worker-1" not in kube.names("services"), "its Service to go")
 
 
 def test_run_policies_and_restarts(kube: Kube, tmp_path: Path) -> None:
