@@ -56,13 +56,16 @@ class Api:
         return list(self.json("GET", f"{self.path_of(kind)}?{query}")["items"])
 
     def watch(self, kind: str) -> list[dict[str, Any]]:
-        """Return a list that grows by each event of a kind, from its present objects on.
+        """Return a list that grows by each event of a kind from now on.
 
         To ask for them afterwards will not do: the server may have kept only the last hundred.
         """
+        path = self.path_of(kind)
+        # With no version, the server first waits for its cache, and gives up if the kind is quiet.
+        since = self.json("GET", path)["metadata"]["resourceVersion"]
         connection = self._connect()
         self._watches.append(connection.sock)
-        connection.request("GET", f"{self.path_of(kind)}?watch=1")
+        connection.request("GET", f"{path}?watch=1&resourceVersion={since}")
         response = connection.getresponse()
         assert response.status == 200, response.read()
         events: list[dict[str, Any]] = []
