@@ -148,7 +148,12 @@ def test_a_cron_job_runs_no_time_twice_and_keeps_its_history_short(kube):
         return (status, jobs) if "active" not in status and len(jobs) == 1 else None
 
     status, kept = wait_until(is_at_rest, "the history to be cut")
-    changes = history.until(lambda seen: kept[0] in names(seen, "ADDED"))
+
+    def shows_the_rest(seen):
+        added = names(seen, "ADDED")
+        return kept[0] in added and len(added) == len(names(seen, "DELETED")) + 1
+
+    changes = history.until(shows_the_rest)
     added = names(changes, "ADDED")
     assert (added, len(added) >= 3, kept) == (sorted(set(added)), True, added[-1:])
     stamp = kube.get("vcjob", kept[0])["metadata"]["annotations"][SCHEDULED]
