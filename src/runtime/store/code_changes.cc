@@ -17,6 +17,7 @@
 #include "base/json.h"
 #include "runtime/results/file_list.h"
 #include "runtime/results/path_set.h"
+#include "runtime/store/job_times.h"
 #include "runtime/store/provenance.h"
 #include "system/archives/inventory.h"
 #include "system/archives/selection.h"
@@ -47,22 +48,18 @@ class RunningTimes {
       try {
         const JobView job = store.load(id);
         if (job.record.directory == first.directory && job.state.started)
-          spans_.emplace_back(*job.state.started, job.state.ended.value_or(Instant::max()));
+          spans_.push_back(running_time_of(job));
       } catch (const NoSuchJob&) {  // NOLINT(bugprone-empty-catch): it has just been removed.
       }
     }
   }
 
   bool has(Instant time) const {
-    // A file's time is that of the kernel's last tick.
-    constexpr Duration kTick = std::chrono::milliseconds(10);
-    return std::ranges::any_of(spans_, [&](const auto& span) {
-      return span.first - kTick <= time && time <= span.second;
-    });
+    return std::ranges::any_of(spans_, [&](const TimeSpan& span) { return is_during(span, time); });
   }
 
  private:
-  std::vector<std::pair<Instant, Instant>> spans_;
+  std::vector<TimeSpan> spans_;
 };
 
 // A file of code or settings by its path, and a folder that was listed whole as "./" or "path/".

@@ -11,6 +11,7 @@
 #include "job/spec/job.h"
 #include "runtime/results/staging.h"
 #include "runtime/results/transfer.h"
+#include "runtime/store/job_times.h"
 #include "runtime/store/provenance.h"
 #include "runtime/store/workdir.h"
 #include "system/os/disk.h"
@@ -50,7 +51,7 @@ std::vector<TimeSpan> others_in(Store& store, const OwnDirectory& own, const Str
     try {
       const JobView job = store.load(id);
       if (job.record.in_place && job.state.started && are_nested(job.record.directory, own.path))
-        spans.push_back({*job.state.started, job.state.ended.value_or(Instant::max())});
+        spans.push_back(running_time_of(job));
     } catch (const NoSuchJob&) {  // NOLINT(bugprone-empty-catch): it has just been removed.
     }
   }
@@ -104,11 +105,7 @@ class WrittenFiles {
   }
 
  private:
-  bool is_in(const TimeSpan& span, Instant time) const {
-    // A file's time is that of the kernel's last tick.
-    constexpr Duration kTick = std::chrono::milliseconds(10);
-    return span.started - kTick - skew_ <= time && time - skew_ <= span.ended;
-  }
+  bool is_in(const TimeSpan& span, Instant time) const { return is_during(span, time, skew_); }
 
   Instant birth_of(const std::string& path) const {
     struct statx info{};
